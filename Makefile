@@ -28,12 +28,10 @@ ROOT := $(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))
 COMPLETIONS := clyde.bash:bash-completion/completions/clyde _clyde:zsh/site-functions/_clyde \
 	clyde.fish:fish/vendor_completions.d/clyde.fish
 
-.PHONY: build install uninstall clippy test test-tools stress link-order conformance real-model
+.PHONY: build install uninstall clippy test test-tools stress conformance real-model
 
-# clyde itself is built without features, as src/link/order.ld expects.
 build: $(DUCKDB_LIBRARY)
-	cargo build --locked --profile $(PROFILE) --bin clyde-data --features $(FEATURES)
-	cargo build --locked --profile $(PROFILE) --bin clyde
+	cargo build --locked --profile $(PROFILE) --bins --features $(FEATURES)
 	$(if $(DUCKDB_LIBRARY),ln -f "$(DUCKDB_LIBRARY)" "$(BUILT)/")
 
 # Each program is copied under another name and then renamed, so a running clyde keeps working.
@@ -78,13 +76,6 @@ test-tools:
 # The kills and the fuzzing at full size.
 stress:
 	STRESS=1 cargo test --locked -- stress:: store::crowd
-
-# Writes src/link/order.ld again. Any change to the code can add to what a launch touches, so it is
-# due before a release.
-link-order:
-	cargo rustc --locked --release --bin clyde -- -C strip=none -C link-arg=-Wl,-Map="$(TARGET)/clyde.map"
-	LINK_MAP="$(TARGET)/clyde.map" BENCH_CLYDE="$(TARGET)/release/clyde" cargo bench --locked --profile dev -- link-order
-	touch src/main.rs
 
 # The client scenarios of the MCP conformance suite, which needs Node.js 22.
 conformance: $(MCP_CONFORMANCE)

@@ -1,13 +1,12 @@
 //! Benchmarks, a module for each area: `cargo bench -- [AREA…]`.
 //!
 //! `BENCH_CLYDE` names another binary to time, and `BENCH_SCALE=0.1` makes the inputs a tenth.
+#![allow(clippy::disallowed_methods, reason = "those rules are for the product")]
 
 mod agent;
 mod branches;
 #[cfg(feature = "data")]
 mod data;
-#[cfg(all(target_os = "linux", target_arch = "x86_64", target_env = "gnu"))]
-mod link_order;
 #[path = "../tests/support/model/mod.rs"]
 pub mod model;
 mod search;
@@ -37,8 +36,6 @@ const AREAS: &[(&str, Area)] = &[
     ("terminal", terminal::run),
     ("shell", shell::run),
     ("ways-in", ways_in::run),
-    #[cfg(all(target_os = "linux", target_arch = "x86_64", target_env = "gnu"))]
-    ("link-order", link_order::run),
 ];
 
 /// An empty home folder and project, and the binary to time in them.
@@ -53,9 +50,9 @@ fn main() -> Result<()> {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
     let names: Vec<_> = AREAS.iter().map(|area| area.0).collect();
     ensure!(wanted.iter().all(|name| names.contains(&name.as_str())), "the areas are {names:?}");
-    for (name, run) in AREAS.iter().filter(|area| {
-        wanted.iter().any(|name| name == area.0) || wanted.is_empty() && area.0 != "link-order"
-    }) {
+    for (name, run) in
+        AREAS.iter().filter(|area| wanted.iter().any(|name| name == area.0) || wanted.is_empty())
+    {
         let guard = tempfile::tempdir()?;
         let root = guard.path().canonicalize()?;
         let clyde = std::env::var_os("BENCH_CLYDE").unwrap_or(env!("CARGO_BIN_EXE_clyde").into());

@@ -3,9 +3,9 @@
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use clyde::conversation::{Block, Message, Prefix};
-use clyde::store::{Entry, Journal, NewSession, Setup, Store};
-use clyde::text;
+use clyde::internals::conversation::{Block, Message, Prefix};
+use clyde::internals::store::{Entry, Journal, NewSession, SessionSetup, Store};
+use clyde::internals::text;
 
 use super::model::{Model, say};
 use super::{Bench, output, time};
@@ -54,7 +54,7 @@ fn open(bench: &Bench) -> Result<Store> {
 }
 
 fn start(bench: &Bench, store: &Store, name: &str) -> Result<Journal> {
-    let setup = Setup { model: "anthropic:claude-bench".into(), ..Setup::default() };
+    let setup = SessionSetup { model: "anthropic:claude-bench".into(), ..SessionSetup::default() };
     store.create(NewSession { project: &bench.project, name, setup, from: None })
 }
 

@@ -6,8 +6,8 @@ use std::sync::mpsc::{Receiver, sync_channel};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use clyde::conversation::{Block, Message};
-use clyde::store::{Entry, Journal, NewSession, Setup, Store};
+use clyde::internals::conversation::{Block, Message};
+use clyde::internals::store::{Entry, Journal, NewSession, SessionSetup, Store};
 use portable_pty::{Child, CommandBuilder, PtySize, native_pty_system};
 use serde_json::json;
 
@@ -138,7 +138,7 @@ fn unending(text: &str, bytes: usize) -> Reply {
 }
 
 fn start(bench: &Bench, store: &Store, name: &str) -> Result<Journal> {
-    let setup = Setup { model: "anthropic:claude-bench".into(), ..Setup::default() };
+    let setup = SessionSetup { model: "anthropic:claude-bench".into(), ..SessionSetup::default() };
     store.create(NewSession { project: &bench.project, name, setup, from: None })
 }
 

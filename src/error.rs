@@ -4,7 +4,7 @@ use std::fmt;
 
 /// The command line or the settings are wrong.
 #[derive(Debug)]
-pub struct Usage(pub String);
+pub struct UsageError(pub String);
 
 /// Ends the program with this code, when the cause has been shown already.
 #[derive(Debug)]
@@ -18,10 +18,10 @@ impl Exit {
 
 /// An error that exits with 2. The message names the cause and the next step.
 pub fn usage(message: impl Into<String>) -> anyhow::Error {
-    Usage(message.into()).into()
+    UsageError(message.into()).into()
 }
 
-impl fmt::Display for Usage {
+impl fmt::Display for UsageError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
     }
@@ -33,5 +33,5 @@ impl fmt::Display for Exit {
     }
 }
 
-impl std::error::Error for Usage {}
+impl std::error::Error for UsageError {}
 impl std::error::Error for Exit {}

@@ -2,43 +2,51 @@
 //!
 //! Modules are listed from the top down. Each imports only from those below it.
 
-pub mod cli;
+#[doc(hidden)]
+pub mod internals;
 
-pub mod frontend;
+mod cli;
 
-pub mod sessions;
+mod frontend;
 
-pub mod upkeep;
+mod sessions;
 
-pub mod launch;
+mod maintenance;
 
-pub mod agent;
+mod launch;
 
-pub mod extensions;
+mod agent;
 
-pub mod tools;
+mod extensions;
 
-pub mod provider;
+mod tools;
 
-pub mod policy;
+mod provider;
 
-pub mod config;
-pub mod spec;
+mod policy;
 
-pub mod store;
+mod config;
 
-pub mod data;
-pub mod map;
+mod spec;
 
-pub mod workspace;
+mod store;
 
-pub mod process;
+mod data;
+mod map;
 
-pub mod conversation;
+mod workspace;
 
-pub mod trace;
+mod process;
 
-pub mod error;
-pub mod files;
-pub mod front_matter;
-pub mod text;
+mod conversation;
+
+mod trace;
+
+mod front_matter;
+
+mod env;
+mod error;
+mod files;
+mod text;
+
+pub use cli::main;

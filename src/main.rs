@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    clyde::cli::main()
+    clyde::main()
 }

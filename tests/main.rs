@@ -1,4 +1,5 @@
 //! Every test, in one binary. Most drive the real `clyde` against a scripted model.
+#![allow(clippy::disallowed_methods, reason = "those rules are for the product")]
 
 mod agent;
 mod archive;
@@ -9,6 +10,8 @@ mod config;
 mod data;
 mod editors;
 mod hooks;
+mod layers;
+mod maintenance;
 mod map;
 mod mcp;
 mod policy;
@@ -22,5 +25,4 @@ pub mod support;
 mod terminal;
 mod tools;
 mod traces;
-mod upkeep;
 mod web;

@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Lines, Write};
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use clyde::store::Session;
+use clyde::internals::store::Session;
 use serde_json::{Value, json};
 
 use super::web::Bonnie;

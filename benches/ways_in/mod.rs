@@ -14,13 +14,13 @@ use std::sync::mpsc;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use clyde::conversation::{Block, Message};
-use clyde::store::{Entry, NewSession, Session, Setup, Store};
+use clyde::internals::conversation::{Block, Message};
+use clyde::internals::store::{Entry, NewSession, Session, SessionSetup, Store};
+use drivers::{REPLY, WAYS, Way};
 use serde_json::json;
 
 use crate::model::{Model, call, say};
 use crate::{Bench, report, time};
-use drivers::{REPLY, WAYS, Way};
 
 const RUNS: usize = 21;
 const ROUNDS: usize = 20;
@@ -131,7 +131,7 @@ fn over_tls(bench: &Bench) -> Result<Track<'_>> {
 
 /// It is compacted every 100 messages, as a long one must be to fit any model.
 fn session(bench: &Bench, store: &Store, name: &str, messages: usize) -> Result<Session> {
-    let setup = Setup { model: "anthropic:claude-bench".into(), ..Setup::default() };
+    let setup = SessionSetup { model: "anthropic:claude-bench".into(), ..SessionSetup::default() };
     let new = NewSession { project: &bench.project, name, setup, from: None };
     let mut journal = store.create(new)?;
     let text = |words: &str| vec![Block::Text(words.repeat(6))];

@@ -7,7 +7,7 @@ use anyhow::Result;
 use futures::{StreamExt, stream};
 use tokio_util::sync::CancellationToken;
 
-use super::gate::{Gate, INTERRUPTED, Passage};
+use super::gate::{CallOutcome, Gate, INTERRUPTED};
 use super::{Agent, user_entry};
 use crate::conversation::{Block, Message, Role, ToolCall, ToolResult};
 
@@ -21,10 +21,10 @@ impl Agent {
         mut calls: &[&ToolCall],
         cancel: &CancellationToken,
     ) -> Result<Option<String>> {
-        self.kit.open_skill_folders();
-        let (kit, model) = (self.kit.clone(), self.lineup.current().clone());
+        self.config.open_skill_folders();
+        let (config, model) = (self.config.clone(), self.models.current().clone());
         let messages = self.journal.window().messages.clone();
-        let gate = Gate { kit: &kit, model: &model, messages: &messages, cancel };
+        let gate = Gate { config: &config, model: &model, messages: &messages, cancel };
         let (mut halt, mut refused) = (None, false);
         while !(calls.is_empty() || refused || halt.is_some() || cancel.is_cancelled()) {
             let overlapping = match calls {
@@ -33,13 +33,13 @@ impl Agent {
             };
             let (batch, rest) = calls.split_at(overlapping.max(1));
             calls = rest;
-            let passages: Vec<_> = batch.iter().map(|call| gate.pass(call)).collect();
-            let mut passages = stream::iter(passages).buffered(MAX_CONCURRENT_CALLS);
-            while let Some(Passage { result, aftermath }) = passages.next().await {
+            let outcomes: Vec<_> = batch.iter().map(|call| gate.pass(call)).collect();
+            let mut outcomes = stream::iter(outcomes).buffered(MAX_CONCURRENT_CALLS);
+            while let Some(CallOutcome { result, effects }) = outcomes.next().await {
                 self.commit(vec![user_entry(vec![Block::ToolResult(result)])])?;
-                self.note(aftermath.context);
-                refused |= aftermath.refused_by_user;
-                halt = halt.or(aftermath.halt);
+                self.queue_context(effects.context);
+                refused |= effects.refused_by_user;
+                halt = halt.or(effects.halt);
             }
         }
         self.journal_side_requests()?;

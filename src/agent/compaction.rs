@@ -7,12 +7,12 @@ use anyhow::{Result, bail};
 use indicatif::HumanCount;
 use serde_json::json;
 
-use super::gauge::{bytes_in, message_tokens};
+use super::context_usage::{bytes_in, message_tokens};
 use super::request::side_request;
-use super::{Agent, Event, Level};
+use super::{Agent, Event, NoticeLevel};
 use crate::conversation::{Block, Context, Message, Role};
 use crate::extensions::hooks::HookEvent;
-use crate::provider::FailureKind;
+use crate::provider::ProviderErrorKind;
 use crate::store::Entry;
 use crate::text::head_and_tail;
 
@@ -36,7 +36,7 @@ worked and errors that were met; what is verified and what is not; and the very 
 summary so far is given, keep all of it that still matters. Reply with the summary alone.";
 
 #[derive(Clone, Copy)]
-pub enum Trigger<'a> {
+pub enum CompactionTrigger<'a> {
     Manual {
         focus: &'a str,
     },
@@ -48,65 +48,74 @@ pub enum Trigger<'a> {
 }
 
 /// A compaction that is not yet in the journal.
-pub struct Draft {
+pub struct PendingCompaction {
     pub summary: String,
     cut: usize,
 }
 
 impl Agent {
     pub(super) fn is_nearly_full(&self) -> bool {
-        self.kit.bench.spec.settings.session.auto_compact
-            && self.context_tokens() * 100 >= self.lineup.current().context_window() * FULL_PERCENT
+        self.config.context.spec.settings.session.auto_compact
+            && self.context_tokens() * 100 >= self.models.current().context_window() * FULL_PERCENT
     }
 
     /// Returns whether there was anything to compact.
-    pub async fn compact(&mut self, trigger: Trigger<'_>) -> Result<bool> {
+    pub async fn compact(&mut self, trigger: CompactionTrigger<'_>) -> Result<bool> {
         let Some(draft) = self.draft_compaction(trigger).await? else { return Ok(false) };
         self.apply_compaction(draft).await?;
         Ok(true)
     }
 
-    pub async fn draft_compaction(&mut self, trigger: Trigger<'_>) -> Result<Option<Draft>> {
+    pub async fn draft_compaction(
+        &mut self,
+        trigger: CompactionTrigger<'_>,
+    ) -> Result<Option<PendingCompaction>> {
         let messages = &self.journal.window().messages;
         // After an overflow the window is evidently no larger than what was just sent.
-        let size = self.lineup.current().context_window();
+        let size = self.models.current().context_window();
         let (size, focus) = match trigger {
-            Trigger::Manual { focus } => (size, focus),
-            Trigger::NearlyFull => (size, ""),
-            Trigger::Overflow { times } => (size.min(self.context_tokens()) >> (times - 1), ""),
+            CompactionTrigger::Manual { focus } => (size, focus),
+            CompactionTrigger::NearlyFull => (size, ""),
+            CompactionTrigger::Overflow { times } => {
+                (size.min(self.context_tokens()) >> (times - 1), "")
+            }
         };
         let mut cut = cut_point(messages, (size * KEPT_PERCENT / 100).min(MAX_KEPT_TOKENS));
-        if matches!(trigger, Trigger::NearlyFull) {
+        if matches!(trigger, CompactionTrigger::NearlyFull) {
             cut = cut.min(unseen_from(messages, size * UNSEEN_PERCENT / 100).unwrap_or(cut));
         }
         let older: u64 =
             messages[..cut].iter().filter(|m| is_talk(m)).map(|m| message_tokens(m)).sum();
         // Where the prefix and memory files fill the window, a summary on every round gains nothing.
-        let least = if matches!(trigger, Trigger::NearlyFull) { size / 10 } else { 0 };
+        let least = if matches!(trigger, CompactionTrigger::NearlyFull) { size / 10 } else { 0 };
         if older <= least {
             return Ok(None);
         }
-        let kind = if matches!(trigger, Trigger::Manual { .. }) { "manual" } else { "auto" };
+        let kind =
+            if matches!(trigger, CompactionTrigger::Manual { .. }) { "manual" } else { "auto" };
         let hooked = self.hook(HookEvent::PreCompact { trigger: kind, focus }).await;
         match (hooked.block.or(hooked.halt), trigger) {
-            (Some(_), Trigger::NearlyFull) => return Ok(None),
+            (Some(_), CompactionTrigger::NearlyFull) => return Ok(None),
             (Some(why), _) => bail!("a hook blocked the compaction: {why}"),
             (None, _) => {}
         }
         let record = transcript(&messages[..cut]);
         self.refine_before_compaction(cut).await;
-        self.kit.narrate(Event::Activity("Compacting".into()));
+        self.config.emit_own(Event::Activity("Compacting".into()));
         let focus = format!("{focus}\n{}", hooked.context.join("\n"));
         let summary = self.summarise(&record, focus.trim(), size).await;
         self.journal_side_requests()?;
-        Ok(Some(Draft { summary: summary?, cut }))
+        Ok(Some(PendingCompaction { summary: summary?, cut }))
     }
 
-    pub async fn apply_compaction(&mut self, Draft { summary, cut }: Draft) -> Result<()> {
+    pub async fn apply_compaction(
+        &mut self,
+        PendingCompaction { summary, cut }: PendingCompaction,
+    ) -> Result<()> {
         let before = self.context_tokens();
-        let (window, state) = (self.journal.window(), &self.kit.bench.state);
+        let (window, state) = (self.journal.window(), &self.config.context.state);
         let last_request = window.messages.iter().rposition(|message| message.is_request());
-        let skill = crate::extensions::skills::restate_active(state);
+        let skill = crate::extensions::active_skills::restate_active(state);
         match last_request {
             Some(at) if at < cut => {
                 let (request, text) = (&window.messages[at], window.messages[at].text());
@@ -120,26 +129,27 @@ impl Agent {
         let mut entries =
             vec![Entry::Compaction { summary, kept_from: window.ids.get(cut).copied() }];
         if let Some(request) = state.get::<String>(LAST_REQUEST) {
-            let room = bytes_in(self.lineup.current().context_window().min(before) / 3);
+            let room = bytes_in(self.models.current().context_window().min(before) / 3);
             let room = room.max(TOOL_TEXT_BYTES);
             if request.len() > room && last_request.is_some() {
                 let text = "your message is too long for this model to keep, so it has a summary \
                             with the start and the end. For exact answers, save the text to a file \
                             and name that.";
-                self.kit.narrate(Event::Notice { level: Level::Warning, text: text.into() });
+                self.config
+                    .emit_own(Event::Notice { level: NoticeLevel::Warning, text: text.into() });
             }
             let request = head_and_tail(&request, room);
             let restated = Context::new("the user's last request", request);
             entries.push(super::user_entry(vec![Block::Context(restated)]));
         }
-        self.gauge.forget();
+        self.context_usage.forget();
         self.commit(entries)?;
         let after = self.context_tokens();
-        self.kit.trace.record("compaction", "done", json!({"before": before, "after": after}));
+        self.config.trace.record("compaction", "done", json!({"before": before, "after": after}));
         let (before, after) = (HumanCount(before), HumanCount(after));
         let text = format!("Compacted the conversation from about {before} tokens to {after}.");
-        self.kit.narrate(Event::Notice { level: Level::Info, text });
-        if self.kit.errand.is_none() {
+        self.config.emit_own(Event::Notice { level: NoticeLevel::Info, text });
+        if self.config.subagent.is_none() {
             self.start_session("compact").await;
         }
         Ok(())
@@ -159,7 +169,8 @@ impl Agent {
             if !focus.is_empty() {
                 write!(text, " The user asks that it focus on: {focus}")?;
             }
-            match side_request(&self.kit, self.lineup.current(), SUMMARISER_PROMPT, &text).await {
+            match side_request(&self.config, self.models.current(), SUMMARISER_PROMPT, &text).await
+            {
                 Ok(reply) if reply.trim().is_empty() => {
                     bail!(
                         "cannot compact: the model wrote no summary. Try /compact again, or /clear."
@@ -167,7 +178,7 @@ impl Agent {
                 }
                 Ok(reply) => (summary, record) = (reply, rest),
                 Err(failure)
-                    if failure.kind == FailureKind::Overflow
+                    if failure.kind == ProviderErrorKind::Overflow
                         && part.len() > SMALLEST_PART_BYTES =>
                 {
                     part_bytes = part.len() / 2;

@@ -9,15 +9,14 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::asking::Refusal;
-use super::{Denial, Event, Kit, hook_contexts, unwrapped};
+use super::{AgentConfig, Denial, Event, hook_contexts, unwrapped};
 use crate::conversation::{Context, Message, ToolCall, ToolResult};
 use crate::extensions::hooks::HookEvent;
 use crate::files;
 use crate::policy::{Action, Decision, Touch, Verdict};
 use crate::provider::Model;
 use crate::spec::Mode;
-use crate::tools::{Call, Host, Output, Preview, Question, RealDisk, Tool};
+use crate::tools::{Preview, Question, RealFilesystem, Tool, ToolHost, ToolInvocation, ToolOutput};
 
 /// How long an interrupted tool that winds down has to hand in what it has.
 const GRACE: Duration = Duration::from_secs(1);
@@ -25,20 +24,20 @@ const GRACE: Duration = Duration::from_secs(1);
 pub(super) const INTERRUPTED: &str = "The user interrupted this call.";
 
 pub(super) struct Gate<'a> {
-    pub kit: &'a Kit,
+    pub config: &'a AgentConfig,
     pub model: &'a Model,
     pub messages: &'a [Arc<Message>],
     pub cancel: &'a CancellationToken,
 }
 
 /// What came of one call.
-pub(super) struct Passage {
+pub(super) struct CallOutcome {
     pub result: ToolResult,
-    pub aftermath: Aftermath,
+    pub effects: CallEffects,
 }
 
 #[derive(Default)]
-pub(super) struct Aftermath {
+pub(super) struct CallEffects {
     pub context: Vec<Context>,
     /// The user refused, so the calls after this one should not run either.
     pub refused_by_user: bool,
@@ -46,7 +45,7 @@ pub(super) struct Aftermath {
     pub halt: Option<String>,
 }
 
-struct Admitted {
+struct AuthorizedCall {
     tool: Arc<dyn Tool>,
     touches: Vec<Touch>,
     decision: Decision,
@@ -54,22 +53,22 @@ struct Admitted {
 }
 
 impl Gate<'_> {
-    pub async fn pass(&self, call: &ToolCall) -> Passage {
+    pub async fn pass(&self, call: &ToolCall) -> CallOutcome {
         let mut call = unwrapped(call).into_owned();
-        let parent = self.kit.errand.as_ref().map(|errand| errand.call_id.clone());
-        self.kit.control.emit(Event::ToolStarted { call: call.clone(), parent });
-        let mut aftermath = Aftermath::default();
-        let admitted = self.cancel.run_until_cancelled(self.admit(&mut call, &mut aftermath)).await;
+        let parent = self.config.subagent.as_ref().map(|subagent| subagent.call_id.clone());
+        self.config.control.emit(Event::ToolStarted { call: call.clone(), parent });
+        let mut effects = CallEffects::default();
+        let admitted = self.cancel.run_until_cancelled(self.admit(&mut call, &mut effects)).await;
         let started = Instant::now();
         let output = match admitted {
-            Some(Ok(admitted)) => self.run(&call, admitted, &mut aftermath).await,
-            Some(Err(error)) => Output::error(format!("{error:#}")),
-            None => Output::error(format!("{INTERRUPTED} It did not run.")),
+            Some(Ok(admitted)) => self.run(&call, admitted, &mut effects).await,
+            Some(Err(error)) => ToolOutput::error(format!("{error:#}")),
+            None => ToolOutput::error(format!("{INTERRUPTED} It did not run.")),
         };
         let took = started.elapsed();
         let result = ToolResult {
             call_id: call.id,
-            text: self.kit.jobs.shorten_for(&self.kit.bench, output.text),
+            text: self.config.jobs.shorten_for(&self.config.context, output.text),
             images: output.images,
             is_error: output.is_error,
         };
@@ -79,10 +78,10 @@ impl Gate<'_> {
             "ms": took.as_millis(),
             "error": result.is_error.then_some(&result.text),
         });
-        self.kit.trace.record("tools", "call", fields);
+        self.config.trace.record("tools", "call", fields);
         let finished = Event::ToolFinished { result: result.clone(), change: output.change, took };
-        self.kit.control.emit(finished);
-        Passage { result, aftermath }
+        self.config.control.emit(finished);
+        CallOutcome { result, effects }
     }
 
     /// Whether the call changes nothing and needs no yes, so that it can run beside others.
@@ -97,18 +96,19 @@ impl Gate<'_> {
     }
 
     fn validate(&self, call: &ToolCall) -> Result<(Arc<dyn Tool>, Vec<Touch>)> {
-        let tool = self.kit.toolbox.find(&call.name)?;
+        let tool = self.config.toolbox.find(&call.name)?;
         if !call.input.is_object() {
             bail!("the arguments were not a JSON object, so nothing ran. Send the call again.");
         }
-        let touches = tool.touches(&call.input, &self.kit.bench)?;
+        let touches = tool.touches(&call.input, &self.config.context)?;
         Ok((tool, touches))
     }
 
     fn decide(&self, call: &ToolCall, touches: &[Touch]) -> Decision {
         let action = Action { tool: &call.name, input: &call.input, touches };
-        let decision = self.kit.policy().decide(self.kit.control.mode(), action, &RealDisk);
-        match self.kit.skills.refusal(action) {
+        let decision =
+            self.config.policy().decide(self.config.control.mode(), action, &RealFilesystem);
+        match self.config.skills.refusal(action) {
             Some(reason) => {
                 Decision { verdict: Verdict::Deny, would_ask: false, reason, ..decision }
             }
@@ -116,13 +116,17 @@ impl Gate<'_> {
         }
     }
 
-    async fn admit(&self, call: &mut ToolCall, aftermath: &mut Aftermath) -> Result<Admitted> {
+    async fn admit(
+        &self,
+        call: &mut ToolCall,
+        effects: &mut CallEffects,
+    ) -> Result<AuthorizedCall> {
         let (tool, mut touches) = self.validate(call)?;
         let event = HookEvent::PreToolUse { tool: &call.name, id: &call.id, input: &call.input };
-        let hooked = self.kit.hook(event, self.messages).await;
-        aftermath.context.extend(hook_contexts(hooked.context));
-        aftermath.halt = hooked.halt;
-        if let Some(reason) = hooked.block.as_ref().or(aftermath.halt.as_ref()) {
+        let hooked = self.config.hook(event, self.messages).await;
+        effects.context.extend(hook_contexts(hooked.context));
+        effects.halt = hooked.halt;
+        if let Some(reason) = hooked.block.as_ref().or(effects.halt.as_ref()) {
             return Err(self.deny(call, format!("a hook blocked it: {reason}")));
         }
         if let Some(input) = hooked.updated_input {
@@ -131,11 +135,11 @@ impl Gate<'_> {
         }
         let mut decision = self.decide(call, &touches);
         if let Some((verdict, reason)) = hooked.permission {
-            heed_hook(&mut decision, verdict, reason, self.kit.control.mode());
+            apply_hook_outcome(&mut decision, verdict, reason, self.config.control.mode());
         }
-        let preview = || tool.preview(&call.input, &self.kit.bench);
-        let approved = self.settle(call, &decision, preview, aftermath).await?;
-        Ok(Admitted { tool, touches, decision, approved })
+        let preview = || tool.preview(&call.input, &self.config.context);
+        let approved = self.settle(call, &decision, preview, effects).await?;
+        Ok(AuthorizedCall { tool, touches, decision, approved })
     }
 
     /// Acts on a decision. `Ok` lets the call go on, and says whether that took a yes.
@@ -144,25 +148,25 @@ impl Gate<'_> {
         call: &ToolCall,
         decision: &Decision,
         preview: impl FnOnce() -> Result<Preview>,
-        aftermath: &mut Aftermath,
+        effects: &mut CallEffects,
     ) -> Result<bool> {
         let reason = &decision.reason;
         match decision.verdict {
             Verdict::Allow => Ok(false),
             Verdict::Deny => Err(self.deny(call, reason.clone())),
-            Verdict::Ask if !self.kit.has_someone_to_ask() => {
+            Verdict::Ask if !self.config.can_ask() => {
                 Err(self
                     .deny(call, format!("it needs a yes, and there is nobody to ask: {reason}")))
             }
             Verdict::Ask => {
                 let preview = preview()?;
                 let Err(refusal) = self.ask(call, decision, preview).await else { return Ok(true) };
-                aftermath.refused_by_user = true;
+                effects.refused_by_user = true;
                 Err(self.deny(
                     call,
                     match refusal {
-                        Refusal::No => "the user said no".into(),
-                        Refusal::Words => "the user held it; their message follows".into(),
+                        UserRefusal::No => "the user said no".into(),
+                        UserRefusal::Words => "the user held it; their message follows".into(),
                     },
                 ))
             }
@@ -170,19 +174,24 @@ impl Gate<'_> {
     }
 
     fn deny(&self, call: &ToolCall, reason: String) -> anyhow::Error {
-        self.kit.trace.record(
+        self.config.trace.record(
             "permissions",
             "denied",
             json!({"tool": call.name, "reason": reason}),
         );
         let error = anyhow::anyhow!("Denied: {reason}");
-        self.kit.meter.count_denial(Denial { call: call.clone(), reason });
+        self.config.costs.count_denial(Denial { call: call.clone(), reason });
         error
     }
 
-    async fn run(&self, call: &ToolCall, admitted: Admitted, aftermath: &mut Aftermath) -> Output {
-        let Admitted { tool, touches, decision, approved } = admitted;
-        let kit = self.kit;
+    async fn run(
+        &self,
+        call: &ToolCall,
+        admitted: AuthorizedCall,
+        effects: &mut CallEffects,
+    ) -> ToolOutput {
+        let AuthorizedCall { tool, touches, decision, approved } = admitted;
+        let config = self.config;
         let written: Vec<PathBuf> = touches
             .iter()
             .filter_map(|touch| match touch {
@@ -191,40 +200,41 @@ impl Gate<'_> {
             })
             .collect();
         if !decision.read_only {
-            match self.cancel.run_until_cancelled(kit.checkpoints.before_change(&written)).await {
+            match self.cancel.run_until_cancelled(config.checkpoints.before_change(&written)).await
+            {
                 Some(Ok(())) => {}
-                Some(Err(error)) => return Output::error(format!("Nothing ran: {error:#}")),
-                None => return Output::error(format!("{INTERRUPTED} It did not run.")),
+                Some(Err(error)) => return ToolOutput::error(format!("Nothing ran: {error:#}")),
+                None => return ToolOutput::error(format!("{INTERRUPTED} It did not run.")),
             }
         }
-        let running = Call {
+        let running = ToolInvocation {
             id: &call.id,
-            bench: &kit.bench,
-            policy: kit.policy(),
-            mode: kit.control.mode(),
+            context: &config.context,
+            policy: config.policy(),
+            mode: config.control.mode(),
             decision: &decision,
             approved,
             cancel: self.cancel.child_token(),
-            host: &Running { gate: self, call, was_approved: approved },
+            host: &RunningCall { gate: self, call, was_approved: approved },
         };
         let out_of_grace = async {
             self.cancel.cancelled().await;
-            if tool.winds_down() {
+            if tool.handles_cancel() {
                 tokio::time::sleep(GRACE).await;
             }
         };
         let mut output = tokio::select! {
             biased;
             output = tool.run(&call.input, &running) => {
-                output.unwrap_or_else(|error| Output::error(format!("{error:#}")))
+                output.unwrap_or_else(|error| ToolOutput::error(format!("{error:#}")))
             }
-            () = out_of_grace => Output::error(format!("{INTERRUPTED} It may have run in part.")),
+            () = out_of_grace => ToolOutput::error(format!("{INTERRUPTED} It may have run in part.")),
         };
-        let follow_up = self.follow_up(call, &touches, &mut output, aftermath);
+        let follow_up = self.follow_up(call, &touches, &mut output, effects);
         self.cancel.run_until_cancelled(follow_up).await;
         // After the hooks, because one may have formatted the file.
         if !decision.read_only {
-            kit.checkpoints.after_change(&written).await;
+            config.checkpoints.after_change(&written).await;
         }
         output
     }
@@ -233,34 +243,34 @@ impl Gate<'_> {
         &self,
         call: &ToolCall,
         touches: &[Touch],
-        output: &mut Output,
-        aftermath: &mut Aftermath,
+        output: &mut ToolOutput,
+        effects: &mut CallEffects,
     ) {
-        let Kit { checks, bench, .. } = self.kit;
+        let AgentConfig { checks, context, .. } = self.config;
         if let Some(change) = &output.change
-            && let Some(report) = checks.after_edit(change, bench, &self.kit.policy()).await
+            && let Some(report) = checks.after_edit(change, context, &self.config.policy()).await
         {
             output.text = format!("{}\n{report}", output.text);
         }
         let event =
             HookEvent::PostToolUse { tool: &call.name, id: &call.id, input: &call.input, output };
-        let hooked = self.kit.hook(event, self.messages).await;
-        aftermath.context.extend(hook_contexts(hooked.context));
-        aftermath.halt = hooked.halt;
+        let hooked = self.config.hook(event, self.messages).await;
+        effects.context.extend(hook_contexts(hooked.context));
+        effects.halt = hooked.halt;
         if let Some(text) = hooked.updated_output {
             (output.text, output.images) = (text, Vec::new());
         }
         if let Some(feedback) = hooked.block {
             output.text.push_str(&format!("\n\nA hook reports: {feedback}"));
         }
-        for brief in &self.kit.briefs {
-            brief.notice(touches, &self.kit.bench);
+        for source in &self.config.context_sources {
+            source.notice(touches, &self.config.context);
         }
     }
 }
 
 /// A hook may settle what only the mode would ask, or ask for a yes. It never lifts a rule.
-fn heed_hook(decision: &mut Decision, verdict: Verdict, reason: String, mode: Mode) {
+fn apply_hook_outcome(decision: &mut Decision, verdict: Verdict, reason: String, mode: Mode) {
     let would_ask = decision.verdict == Verdict::Ask || decision.would_ask;
     let never_asks = matches!(mode, Mode::DontAsk | Mode::BypassPermissions);
     match verdict {
@@ -275,18 +285,18 @@ fn heed_hook(decision: &mut Decision, verdict: Verdict, reason: String, mode: Mo
     }
 }
 
-struct Running<'a> {
+struct RunningCall<'a> {
     gate: &'a Gate<'a>,
     call: &'a ToolCall,
     was_approved: bool,
 }
 
 #[async_trait]
-impl Host for Running<'_> {
+impl ToolHost for RunningCall<'_> {
     fn progress(&self, text: &str) {
-        if self.gate.kit.control.attended {
+        if self.gate.config.control.attended {
             let (id, text) = (self.call.id.clone(), text.into());
-            self.gate.kit.control.emit(Event::ToolProgress { id, text });
+            self.gate.config.control.emit(Event::ToolProgress { id, text });
         }
     }
 
@@ -300,7 +310,7 @@ impl Host for Running<'_> {
         };
         let decision = self.gate.decide(self.call, &[touch]);
         let preview = || Ok(Preview::Text(shown));
-        self.gate.settle(self.call, &decision, preview, &mut Aftermath::default()).await.map(drop)
+        self.gate.settle(self.call, &decision, preview, &mut CallEffects::default()).await.map(drop)
     }
 
     async fn permit_as(&self, tool: &str, input: &Value) -> Result<()> {
@@ -310,14 +320,20 @@ impl Host for Running<'_> {
         let call = ToolCall { id: self.call.id.clone(), name: tool.into(), input: input.clone() };
         let decision = self.gate.decide(&call, &[]);
         let preview = || Ok(Preview::Text(format!("{:#}", self.call.input)));
-        self.gate.settle(&call, &decision, preview, &mut Aftermath::default()).await.map(drop)
+        self.gate.settle(&call, &decision, preview, &mut CallEffects::default()).await.map(drop)
     }
 
     async fn ask(&self, question: Question) -> Option<Vec<String>> {
-        let kit = self.gate.kit;
-        if !kit.has_someone_to_ask() || kit.control.mode() == Mode::DontAsk {
+        let config = self.gate.config;
+        if !config.can_ask() || config.control.mode() == Mode::DontAsk {
             return None;
         }
-        kit.control.question(question).await
+        config.control.question(question).await
     }
+}
+
+pub(super) enum UserRefusal {
+    No,
+    /// The user's words have been queued as their next message.
+    Words,
 }

@@ -20,12 +20,12 @@ pub struct Laya {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Judgment {
+pub enum LoopJudgment {
     Warn(String),
     Stuck(String),
 }
 
-impl Judgment {
+impl LoopJudgment {
     pub fn name(&self) -> &'static str {
         match self {
             Self::Warn(_) => "warned",
@@ -36,7 +36,7 @@ impl Judgment {
 
 impl Laya {
     /// Takes in one round. A round makes progress if any of its calls does or finds something new.
-    pub fn judge(&mut self, calls: &[&ToolCall], results: &[&ToolResult]) -> Option<Judgment> {
+    pub fn judge(&mut self, calls: &[&ToolCall], results: &[&ToolResult]) -> Option<LoopJudgment> {
         let round: Vec<_> = calls
             .iter()
             .map(|call| unwrapped(call))
@@ -53,12 +53,12 @@ impl Laya {
         self.seen.drain(..self.seen.len().saturating_sub(MEMORY));
         let rounds = self.circling;
         match rounds {
-            WARN_AFTER | WARN_AGAIN_AFTER => Some(Judgment::Warn(format!(
+            WARN_AFTER | WARN_AGAIN_AFTER => Some(LoopJudgment::Warn(format!(
                 "Your last {rounds} rounds repeated the same calls or failures, so you may be \
                  stuck. Find the cause or take another approach; if there is none, stop and say \
                  what is in the way."
             ))),
-            STUCK_AFTER.. => Some(Judgment::Stuck(format!(
+            STUCK_AFTER.. => Some(LoopJudgment::Stuck(format!(
                 "stopped: the model is stuck, having repeated the same calls or failures for \
                  {rounds} rounds. Tell it what to try, or change the model."
             ))),

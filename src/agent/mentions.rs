@@ -6,20 +6,20 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::gate::Gate;
-use super::{Agent, Level};
+use super::{Agent, NoticeLevel};
 use crate::conversation::{Block, Context, ToolCall, ToolResult};
 
 const MAX_ATTACHED: usize = 100;
 
 impl Agent {
     pub(super) async fn attach_mentions(&mut self, text: &str, cancel: &CancellationToken) {
-        let bench = self.kit.bench.clone();
+        let context = self.config.context.clone();
         let mut attached: Vec<&str> = Vec::new();
         let mut seen = HashSet::new();
         for mention in mentions(text).filter(|mention| seen.insert(*mention)) {
             let spellings =
                 [mention, mention.trim_end_matches(['.', ',', ';', ':', '!', '?', ')'])];
-            let exists = |written: &&str| !written.is_empty() && bench.path(written).exists();
+            let exists = |written: &&str| !written.is_empty() && context.path(written).exists();
             let Some(written) = spellings.into_iter().find(exists) else { continue };
             if attached.contains(&written) {
                 continue;
@@ -29,10 +29,10 @@ impl Agent {
                     "a message attaches at most {MAX_ATTACHED} files, so @{written} and those after \
                      it are only named; the model can read them"
                 );
-                return self.kit.control.notify(Level::Warning, notice);
+                return self.config.control.notify(NoticeLevel::Warning, notice);
             }
             attached.push(written);
-            let (tool, input) = if bench.path(written).is_dir() {
+            let (tool, input) = if context.path(written).is_dir() {
                 ("Glob", json!({"pattern": "**/*", "path": written}))
             } else {
                 ("Read", json!({"file_path": written}))
@@ -46,14 +46,14 @@ impl Agent {
     /// that led to it may have been piped in from anywhere.
     pub async fn call(&self, tool: &str, input: Value, cancel: &CancellationToken) -> ToolResult {
         let messages = &self.journal.window().messages;
-        let gate = Gate { kit: &self.kit, model: self.lineup.current(), messages, cancel };
+        let gate = Gate { config: &self.config, model: self.models.current(), messages, cancel };
         let id = format!("attached_{}", uuid::Uuid::new_v4().simple());
         gate.pass(&ToolCall { id, name: tool.into(), input }).await.result
     }
 
     /// Adds a tool's output to the next message.
     pub fn attach(&mut self, topic: &str, result: ToolResult) {
-        self.note([Context::new(topic, result.text)]);
+        self.queue_context([Context::new(topic, result.text)]);
         self.pending.extend(result.images.into_iter().map(Block::Image));
     }
 }

@@ -1,16 +1,16 @@
 //! The loop, its ops and events, and the gate.
 
-mod asking;
-pub mod briefing;
 mod calls;
 mod compaction;
+pub mod context;
+mod context_usage;
 mod control;
+mod cost;
 mod gate;
-mod gauge;
 pub mod laya;
-mod lineup;
 mod mentions;
-mod meter;
+mod model_chain;
+mod permission;
 pub mod plan;
 pub mod prompt;
 mod protocol;
@@ -24,70 +24,69 @@ mod turn;
 use std::sync::Arc;
 
 use anyhow::Result;
-use parking_lot::Mutex;
-
-pub use compaction::Trigger;
+pub use compaction::CompactionTrigger;
+pub use context_usage::{block_tokens, prefix_tokens, text_tokens};
 pub use control::Control;
-pub use gauge::{block_tokens, prefix_tokens, text_tokens};
-pub use lineup::Lineup;
-pub use meter::Meter;
+pub use cost::CostTracker;
+pub use model_chain::ModelChain;
+use parking_lot::Mutex;
 pub use protocol::*;
-pub use refine::Proposal;
+pub use refine::NoteProposal;
 pub use toolbox::{Toolbox, unwrapped};
 
 use crate::conversation::{Block, Context, Message, Usage};
-use crate::extensions::Brief;
+use crate::extensions::ContextSource;
+use crate::extensions::active_skills::{Skills, forget_loaded};
 use crate::extensions::checks::Checks;
-use crate::extensions::hooks::{HookEvent, HookOutcome, HookScene, Hooks};
-use crate::extensions::mcp::Servers;
-use crate::extensions::skills::{Skills, forget_loaded};
+use crate::extensions::hooks::{HookEvent, HookOutcome, HookSession, Hooks};
+use crate::extensions::mcp::McpServers;
 use crate::policy::Policy;
 use crate::provider::Providers;
 use crate::spec::Effort;
 use crate::store::checkpoints::Checkpoints;
 use crate::store::{Entry, Journal};
-use crate::tools::Bench;
-use crate::tools::everyday::TODOS;
+use crate::tools::ToolContext;
+use crate::tools::builtin::TODOS;
 use crate::tools::shell::Jobs;
 use crate::trace::Trace;
 
 /// One conversation with a model: a session's own, or a sub-agent's.
 pub struct Agent {
     pub journal: Journal,
-    pub kit: Kit,
-    pub lineup: Lineup,
+    pub config: AgentConfig,
+    pub models: ModelChain,
     pub effort: Option<Effort>,
-    gauge: gauge::Gauge,
+    context_usage: context_usage::ContextUsage,
     /// What waits for the next message, such as a hook's context or an attached file.
     pending: Vec<Block>,
 }
 
 /// What `launch` wires together for an agent.
 #[derive(Clone)]
-pub struct Kit {
-    pub bench: Bench,
+pub struct AgentConfig {
+    pub context: ToolContext,
     pub toolbox: Arc<Toolbox>,
     pub policy: Arc<Mutex<Arc<Policy>>>,
     pub hooks: Hooks,
     pub checks: Arc<Checks>,
     pub skills: Skills,
-    pub briefs: Vec<Arc<dyn Brief>>,
+    pub context_sources: Vec<Arc<dyn ContextSource>>,
     pub providers: Providers,
     pub control: Arc<Control>,
-    pub meter: Arc<Meter>,
+    pub costs: Arc<CostTracker>,
     pub jobs: Jobs,
-    pub mcp: Servers,
+    pub mcp: McpServers,
     pub checkpoints: Checkpoints,
     pub trace: Trace,
     /// The checkout is trusted for this run.
     pub trust_project: bool,
     /// Set for a sub-agent.
-    pub errand: Option<Errand>,
+    pub subagent: Option<SubagentTask>,
 }
 
 /// What sets a sub-agent apart from the session's own.
 #[derive(Clone)]
-pub struct Errand {
+pub struct SubagentTask {
     pub call_id: String,
     pub agent_type: String,
     pub instructions: String,
@@ -96,17 +95,23 @@ pub struct Errand {
 }
 
 impl Agent {
-    pub fn new(journal: Journal, kit: Kit, lineup: Lineup, effort: Option<Effort>) -> Self {
-        let gauge = gauge::Gauge::default();
-        let mut agent = Self { journal, kit, lineup, effort, gauge, pending: Vec::new() };
+    pub fn new(
+        journal: Journal,
+        config: AgentConfig,
+        models: ModelChain,
+        effort: Option<Effort>,
+    ) -> Self {
+        let context_usage = context_usage::ContextUsage::default();
+        let mut agent =
+            Self { journal, config, models, effort, context_usage, pending: Vec::new() };
         agent.reload();
         agent
     }
 
     /// Takes in a window that was replaced from outside the loop, as by a rewind.
     pub fn reload(&mut self) {
-        self.kit.bench.state.restore(self.journal.window().state.clone());
-        self.gauge.forget();
+        self.config.context.state.restore(self.journal.window().state.clone());
+        self.context_usage.forget();
     }
 
     /// Journals the entries, together with any state that tools have changed.
@@ -122,20 +127,20 @@ impl Agent {
                 _ => None,
             })
             .collect();
-        let changes = self.kit.bench.state.take_changes();
+        let changes = self.config.context.state.take_changes();
         let mut all: Vec<_> =
             changes.into_iter().map(|(key, value)| Entry::State { key, value }).collect();
         all.extend(entries);
         match charge {
             Some((model, usage)) => {
-                self.kit.meter.charge(model, usage);
+                self.config.costs.charge(model, usage);
                 self.journal.append_charged(all, model, usage)?;
             }
             None if all.is_empty() => {}
             None => drop(self.journal.append(all)?),
         }
         for message in shown {
-            self.kit.narrate(Event::Message(message));
+            self.config.emit_own(Event::Message(message));
         }
         self.publish_status();
         Ok(())
@@ -150,25 +155,25 @@ impl Agent {
         entries.push(request);
         self.commit(entries)?;
         if let Some(&request) =
-            self.journal.window().ids.last().filter(|_| self.kit.errand.is_none())
+            self.journal.window().ids.last().filter(|_| self.config.subagent.is_none())
         {
-            self.kit.checkpoints.open(request);
+            self.config.checkpoints.open(request);
         }
         Ok(())
     }
 
     /// Adds something for the model to know, without starting a turn.
-    pub fn tell(&mut self, context: Context) -> Result<()> {
+    pub fn add_context(&mut self, context: Context) -> Result<()> {
         self.commit(vec![user_entry(vec![Block::Context(context)])])
     }
 
     /// Starts the conversation afresh. The name, spec, context, goal and plan stay.
     pub async fn clear(&mut self) -> Result<()> {
         for key in [TODOS, compaction::LAST_REQUEST] {
-            self.kit.bench.state.set(key, None::<()>);
+            self.config.context.state.set(key, None::<()>);
         }
-        forget_loaded(&self.kit.bench.state);
-        self.gauge.forget();
+        forget_loaded(&self.config.context.state);
+        self.context_usage.forget();
         self.commit(vec![Entry::Clear])?;
         self.start_session("clear").await;
         Ok(())
@@ -176,12 +181,12 @@ impl Agent {
 
     pub async fn start_session(&mut self, source: &str) {
         let outcome = self.hook(HookEvent::SessionStart { source }).await;
-        self.kit.bench.state.export(outcome.exports);
-        self.note(hook_contexts(outcome.context));
+        self.config.context.state.export(outcome.exports);
+        self.queue_context(hook_contexts(outcome.context));
     }
 
     /// Adds context to the next message.
-    pub fn note(&mut self, contexts: impl IntoIterator<Item = Context>) {
+    pub fn queue_context(&mut self, contexts: impl IntoIterator<Item = Context>) {
         self.pending.extend(contexts.into_iter().map(Block::Context));
     }
 
@@ -190,59 +195,60 @@ impl Agent {
     }
 
     async fn hook(&self, event: HookEvent<'_>) -> HookOutcome {
-        self.kit.hook(event, &self.journal.window().messages).await
+        self.config.hook(event, &self.journal.window().messages).await
     }
 
     pub fn publish_status(&self) {
-        let kit = &self.kit;
-        kit.control.update_status(|status| {
-            status.usage = kit.meter.session_total();
-            if kit.errand.is_none() {
-                let model = self.lineup.current();
+        let config = &self.config;
+        config.control.update_status(|status| {
+            status.usage = config.costs.session_total();
+            if config.subagent.is_none() {
+                let model = self.models.current();
                 status.model = model.name().into();
                 status.effort = self.effort;
                 status.reads_images = model.reads_images();
                 status.context_window = model.context_window();
                 status.context_tokens = self.context_tokens();
-                status.todos = kit.bench.state.get(TODOS).unwrap_or_default();
-                status.jobs = kit.jobs.list();
+                status.todos = config.context.state.get(TODOS).unwrap_or_default();
+                status.jobs = config.jobs.list();
             }
         });
     }
 
     pub fn context_tokens(&self) -> u64 {
-        self.gauge.tokens(self.journal.window())
+        self.context_usage.tokens(self.journal.window())
     }
 }
 
-impl Kit {
+impl AgentConfig {
     pub fn policy(&self) -> Arc<Policy> {
         self.policy.lock().clone()
     }
 
     /// Lets the files of the skills that this conversation has loaded be read without a yes.
     fn open_skill_folders(&self) {
-        for folder in self.skills.open_folders(&self.bench.state) {
+        for folder in self.skills.open_folders(&self.context.state) {
             Arc::make_mut(&mut self.policy.lock()).open_for_reading(folder);
         }
     }
 
     /// Sends an event of the conversation. Of a sub-agent's, only the tool calls are shown.
-    fn narrate(&self, event: Event) {
-        if self.errand.is_none() {
+    fn emit_own(&self, event: Event) {
+        if self.subagent.is_none() {
             self.control.emit(event);
         }
     }
 
-    fn has_someone_to_ask(&self) -> bool {
-        self.control.attended && self.errand.as_ref().is_none_or(|errand| !errand.in_background)
+    fn can_ask(&self) -> bool {
+        self.control.attended
+            && self.subagent.as_ref().is_none_or(|subagent| !subagent.in_background)
     }
 
     async fn hook(&self, event: HookEvent<'_>, messages: &[Arc<Message>]) -> HookOutcome {
-        let hooks = self.hooks.and(self.skills.hooks(&self.bench.state));
-        let outcome = hooks.run(event, HookScene { mode: self.control.mode(), messages }).await;
+        let hooks = self.hooks.and(self.skills.hooks(&self.context.state));
+        let outcome = hooks.run(event, HookSession { mode: self.control.mode(), messages }).await;
         for notice in &outcome.notices {
-            self.control.notify(Level::Warning, notice);
+            self.control.notify(NoticeLevel::Warning, notice);
         }
         outcome
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::{Agent, Kit};
+use super::{Agent, AgentConfig};
 use crate::conversation::Prefix;
 use crate::store::Entry;
 
@@ -34,37 +34,37 @@ asked. Never reveal secrets.
 - Report honestly and briefly: the result first, then what you checked and what you did not. Say \
 plainly what failed or is unfinished. Cite code as path:line.";
 
-const ERRAND: &str = "\
+const SUBAGENT_ROLE: &str = "\
 Another agent has handed you one task. It sees only your last message, so make that a complete and \
 concise report.";
 
-pub fn prefix(kit: &Kit) -> Prefix {
-    let (settings, style) = (&kit.bench.spec.settings, kit.bench.spec.style.as_ref());
+pub fn prefix(config: &AgentConfig) -> Prefix {
+    let (settings, style) = (&config.context.spec.settings, config.context.spec.style.as_ref());
     let keeps_craft =
-        kit.errand.is_some() || style.is_none_or(|style| style.keep_coding_instructions);
+        config.subagent.is_some() || style.is_none_or(|style| style.keep_coding_instructions);
     let mut parts = match &settings.replace_system_prompt {
         Some(replacement) => vec![replacement.as_str()],
         None if keeps_craft => vec![ROLE, CRAFT],
         None => vec![ROLE],
     };
-    match &kit.errand {
-        Some(errand) => parts.extend([ERRAND, &errand.instructions]),
+    match &config.subagent {
+        Some(subagent) => parts.extend([SUBAGENT_ROLE, &subagent.instructions]),
         None => parts.extend(style.map(|style| style.text.as_str())),
     }
     parts.extend(settings.append_system_prompt.as_deref());
     let parts: Vec<_> = parts.into_iter().map(str::trim).filter(|part| !part.is_empty()).collect();
-    Prefix { system: parts.join("\n\n"), tools: kit.toolbox.definitions(&kit.policy()) }
+    Prefix { system: parts.join("\n\n"), tools: config.toolbox.definitions(&config.policy()) }
 }
 
 /// Names what the user chose for the prefix. A new version of clyde, or a tool that has arrived
 /// since, does not change it.
-pub fn basis(kit: &Kit, model: &str) -> String {
-    let settings = &kit.bench.spec.settings;
+pub fn basis(config: &AgentConfig, model: &str) -> String {
+    let settings = &config.context.spec.settings;
     let chosen = json!([
         settings.profile,
         settings.replace_system_prompt,
         settings.append_system_prompt,
-        kit.bench.spec.style.as_ref().map(|style| &style.text),
+        config.context.spec.style.as_ref().map(|style| &style.text),
         settings.tools,
     ]);
     format!("{model} {}", &blake3::hash(chosen.to_string().as_bytes()).to_hex()[..16])
@@ -73,12 +73,12 @@ pub fn basis(kit: &Kit, model: &str) -> String {
 impl Agent {
     /// The entry that starts a new prefix, if the model, prompt or profile is not the stored one's.
     pub(super) async fn prefix_break(&mut self) -> Option<Entry> {
-        let basis = basis(&self.kit, self.lineup.current().name());
+        let basis = basis(&self.config, self.models.current().name());
         if self.journal.window().basis == basis {
             return None;
         }
-        self.kit.toolbox.settle().await;
-        self.gauge.forget();
-        Some(Entry::Prefix { prefix: Arc::new(prefix(&self.kit)), basis })
+        self.config.toolbox.settle().await;
+        self.context_usage.forget();
+        Some(Entry::Prefix { prefix: Arc::new(prefix(&self.config)), basis })
     }
 }

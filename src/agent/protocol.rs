@@ -7,20 +7,20 @@ use serde::Serialize;
 
 use crate::conversation::{Image, Message, ToolCall, ToolResult, Usage};
 use crate::spec::Mode;
-use crate::tools::everyday::Todo;
+use crate::tools::builtin::Todo;
 use crate::tools::shell::JobSummary;
 use crate::tools::{FileChange, Preview, Question};
 
 /// What the user typed. The engine reads `/command`, `!command` and `@file` in it.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Input {
+pub struct UserInput {
     pub text: String,
     pub images: Vec<Image>,
     /// The text with its paste markers unexpanded, for the transcript.
     pub typed: Option<String>,
 }
 
-impl Input {
+impl UserInput {
     /// Text that the user did not type, and that therefore is never a command.
     pub fn plain(text: String) -> Self {
         let input = Self::from(text);
@@ -49,7 +49,7 @@ impl Input {
     }
 }
 
-impl From<String> for Input {
+impl From<String> for UserInput {
     fn from(text: String) -> Self {
         Self { text, ..Self::default() }
     }
@@ -59,9 +59,9 @@ impl From<String> for Input {
 pub enum Op {
     /// Starts a turn or, while one runs, steers it at its next step. A command then waits for
     /// the turn to end, unless it only reports.
-    Send(Input),
+    Send(UserInput),
     /// Starts a turn once those before it have ended.
-    Queue(Input),
+    Queue(UserInput),
     /// Gives back the input that is still waiting, as [`Event::Draft`].
     Withdraw,
     /// Stops the turn, and withdraws what is waiting.
@@ -91,13 +91,13 @@ pub enum Answer {
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Ask {
-    Permission(Permission),
+    Permission(PermissionAsk),
     Question(Question),
 }
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Permission {
+pub struct PermissionAsk {
     pub call: ToolCall,
     pub preview: Preview,
     pub reason: String,
@@ -110,11 +110,11 @@ pub enum Event {
     /// The first event, and again whenever the conversation is replaced: by `/resume`, `/fork`,
     /// `/clear` or `/rewind`.
     Opened {
-        status: Box<Status>,
+        status: Box<SessionStatus>,
         history: Vec<Arc<Message>>,
         commands: Vec<CommandInfo>,
     },
-    Status(Box<Status>),
+    Status(Box<SessionStatus>),
     /// The slash commands have changed.
     Commands(Vec<CommandInfo>),
     /// Work on an input has begun. Each is followed by one [`Event::Finished`].
@@ -152,14 +152,14 @@ pub enum Event {
         id: u64,
     },
     Notice {
-        level: Level,
+        level: NoticeLevel,
         text: String,
     },
     /// What a slash command has to show.
     Report(Report),
     /// Text to put back in the prompt.
     Draft(String),
-    Finished(Box<Outcome>),
+    Finished(Box<TurnOutcome>),
     /// The last event. `resumable` is false for a session that left nothing stored.
     Closed {
         resumable: bool,
@@ -168,7 +168,7 @@ pub enum Event {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Level {
+pub enum NoticeLevel {
     Info,
     Warning,
     Error,
@@ -200,7 +200,7 @@ pub struct CommandInfo {
 
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Status {
+pub struct SessionStatus {
     pub name: String,
     pub uuid: String,
     pub cwd: std::path::PathBuf,
@@ -215,7 +215,7 @@ pub struct Status {
     /// The names of the tools that the session opened with.
     pub tools: Arc<[String]>,
     /// Each MCP server's name, and its state when the session opened.
-    pub mcp_servers: Arc<[(String, crate::extensions::mcp::State)]>,
+    pub mcp_servers: Arc<[(String, crate::extensions::mcp::ServerState)]>,
     pub sandbox: String,
     pub context_tokens: u64,
     pub context_window: u64,
@@ -230,8 +230,8 @@ pub struct Status {
 
 /// How the work on one input ended.
 #[derive(Clone, Debug, Default)]
-pub struct Outcome {
-    pub end: End,
+pub struct TurnOutcome {
+    pub end: TurnEnd,
     /// The model's last words.
     pub answer: String,
     /// Model requests made by the turn itself.
@@ -245,17 +245,17 @@ pub struct Outcome {
 
 /// A front end shows the text of each end that has one; no notice repeats it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum End {
+pub enum TurnEnd {
     #[default]
     Done,
     Interrupted,
-    Limit(Limit, String),
+    Limit(TurnLimit, String),
     Refused(String),
     Failed(String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Limit {
+pub enum TurnLimit {
     Turns,
     Cost,
     Time,
@@ -269,16 +269,16 @@ pub struct Denial {
     pub reason: String,
 }
 
-impl End {
+impl TurnEnd {
     pub fn name(&self) -> &'static str {
         match self {
             Self::Done => "done",
             Self::Interrupted => "interrupted",
-            Self::Limit(Limit::Turns, _) => "out of rounds",
-            Self::Limit(Limit::Cost, _) => "out of money",
-            Self::Limit(Limit::Time, _) => "out of time",
-            Self::Limit(Limit::OutputTokens, _) => "cut short",
-            Self::Limit(Limit::Stuck, _) => "stuck",
+            Self::Limit(TurnLimit::Turns, _) => "out of rounds",
+            Self::Limit(TurnLimit::Cost, _) => "out of money",
+            Self::Limit(TurnLimit::Time, _) => "out of time",
+            Self::Limit(TurnLimit::OutputTokens, _) => "cut short",
+            Self::Limit(TurnLimit::Stuck, _) => "stuck",
             Self::Refused(_) => "refused",
             Self::Failed(_) => "failed",
         }

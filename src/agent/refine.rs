@@ -8,10 +8,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::compaction::transcript;
-use super::gauge::bytes_in;
-use super::{Agent, Event, Level};
+use super::context_usage::bytes_in;
+use super::{Agent, Event, NoticeLevel};
 use crate::conversation::Message;
-use crate::extensions::notes::{Edit, Notebook, Scope, worded};
+use crate::extensions::notes::{NoteEdit, NoteScope, NotesFile, worded};
 use crate::spec::AutoRefine;
 use crate::text::head_and_tail;
 
@@ -26,17 +26,17 @@ const REVIEWER_PROMPT: &str = r#"You keep the notes that a coding agent has in l
 Reply with a JSON array alone. Each edit is {"action": "add" | "replace" | "remove", "scope": "user" | "project", "number": the note's number (not for add), "text": the note, under 300 characters (not for remove), "cue": the situation in which it applies (optional), "quote": the user's own words that justify it, copied exactly from a [user] line}."#;
 
 /// An edit whose quote is really the user's.
-pub struct Proposal {
-    pub edit: Edit,
+pub struct NoteProposal {
+    pub edit: NoteEdit,
     pub quote: String,
 }
 
 #[derive(Deserialize)]
-struct Proposed {
+struct RawNoteProposal {
     #[serde(default, alias = "op")]
     action: String,
     #[serde(default)]
-    scope: Scope,
+    scope: NoteScope,
     number: Option<usize>,
     #[serde(default, alias = "note")]
     text: String,
@@ -51,28 +51,28 @@ impl Agent {
         &mut self,
         count: usize,
         focus: &str,
-    ) -> Result<Vec<Result<Proposal>>> {
+    ) -> Result<Vec<Result<NoteProposal>>> {
         let messages = self.journal.window().messages[..count].to_vec();
         ensure!(
             messages.iter().any(|message| message.is_request()),
             "there is nothing to look back over yet"
         );
         let mut text = String::new();
-        for scope in Scope::BOTH {
+        for scope in NoteScope::BOTH {
             writeln!(text, "{}:", scope.title())?;
             for (note, number) in
-                Notebook::to_write(&self.kit.bench, scope)?.notes()?.iter().zip(1..)
+                NotesFile::to_write(&self.config.context, scope)?.notes()?.iter().zip(1..)
             {
                 writeln!(text, "{number}. {note}")?;
             }
         }
-        let room = bytes_in(self.lineup.current().context_window() / 2);
+        let room = bytes_in(self.models.current().context_window() / 2);
         writeln!(text, "<record>\n{}\n</record>", head_and_tail(&transcript(&messages), room))?;
         if !focus.is_empty() {
             writeln!(text, "The user asks you to focus on: {focus}")?;
         }
-        self.kit.narrate(Event::Activity("Reviewing the notes".into()));
-        let reply = self.consult(REVIEWER_PROMPT, &text).await?;
+        self.config.emit_own(Event::Activity("Reviewing the notes".into()));
+        let reply = self.ask_model(REVIEWER_PROMPT, &text).await?;
         let array =
             reply.find('[').zip(reply.rfind(']')).and_then(|(start, end)| reply.get(start..=end));
         let edits: Vec<Value> = array
@@ -85,8 +85,8 @@ impl Agent {
             .collect())
     }
 
-    fn check_proposal(&self, proposed: Value, messages: &[Arc<Message>]) -> Result<Proposal> {
-        let Proposed { action, scope, number, text, cue, quote } =
+    fn check_proposal(&self, proposed: Value, messages: &[Arc<Message>]) -> Result<NoteProposal> {
+        let RawNoteProposal { action, scope, number, text, cue, quote } =
             serde_json::from_value(proposed)?;
         let plain =
             |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase();
@@ -97,7 +97,7 @@ impl Agent {
         let is_long = quoted.chars().count() >= SHORTEST_QUOTE_CHARS;
         let is_theirs = typed.any(|typed| typed == quoted || is_long && typed.contains(&quoted));
         ensure!(is_theirs, "its quote is in none of your messages");
-        let notebook = Notebook::of(&self.kit.bench.places, scope);
+        let notebook = NotesFile::of(&self.config.context.paths, scope);
         let old = || notebook.numbered(number.context("it names no note")?);
         let new = || worded(&text, cue.as_deref());
         let (old, new) = match action.as_str() {
@@ -105,7 +105,7 @@ impl Agent {
             "replace" | "update" => (Some(old()?), Some(new()?)),
             _ => (None, Some(new()?)),
         };
-        Ok(Proposal { edit: Edit { notebook, old, new }, quote })
+        Ok(NoteProposal { edit: NoteEdit { notebook, old, new }, quote })
     }
 
     pub(super) async fn refine_before_compaction(&mut self, count: usize) {
@@ -120,16 +120,16 @@ impl Agent {
             AutoRefine::Every25Turns => 25,
             AutoRefine::Off | AutoRefine::BeforeCompaction => return,
         };
-        let turns = self.kit.bench.state.get::<u32>(TURNS).unwrap_or(0) + 1;
-        self.kit.bench.state.set(TURNS, turns % every);
+        let turns = self.config.context.state.get::<u32>(TURNS).unwrap_or(0) + 1;
+        self.config.context.state.set(TURNS, turns % every);
         if turns.is_multiple_of(every) {
             self.refine_unasked(self.journal.window().messages.len()).await;
         }
     }
 
     fn auto_refine(&self) -> AutoRefine {
-        let may_write = self.kit.errand.is_none() && !self.kit.bench.incognito;
-        if may_write { self.kit.bench.spec.settings.auto_refine } else { AutoRefine::Off }
+        let may_write = self.config.subagent.is_none() && !self.config.context.incognito;
+        if may_write { self.config.context.spec.settings.auto_refine } else { AutoRefine::Off }
     }
 
     /// Only ever adds. A review that fails costs the session nothing more than a warning.
@@ -141,18 +141,19 @@ impl Agent {
             Ok(proposals) => proposals,
             Err(error) => {
                 return self
-                    .kit
+                    .config
                     .control
-                    .notify(Level::Warning, format!("auto-refine failed: {error:#}"));
+                    .notify(NoticeLevel::Warning, format!("auto-refine failed: {error:#}"));
             }
         };
-        for Proposal { edit, .. } in proposals.into_iter().flatten() {
+        for NoteProposal { edit, .. } in proposals.into_iter().flatten() {
             if let (None, Some(note)) = (&edit.old, &edit.new)
-                && edit.apply_and_log(&self.kit.bench.places).is_ok()
+                && edit.apply_and_log(&self.config.context.paths).is_ok()
             {
-                self.kit
-                    .control
-                    .notify(Level::Info, format!("Noted: {note} (`/refine undo` takes it back)"));
+                self.config.control.notify(
+                    NoticeLevel::Info,
+                    format!("Noted: {note} (`/refine undo` takes it back)"),
+                );
             }
         }
     }

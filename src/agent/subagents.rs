@@ -11,13 +11,13 @@ use serde_json::{Value, json};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
-use super::{Agent, End};
+use super::{Agent, TurnEnd};
 use crate::conversation::ToolDefinition;
-use crate::extensions::agent_types::GENERAL_PURPOSE;
+use crate::extensions::GENERAL_PURPOSE;
 use crate::policy::Touch;
 use crate::text::one_line;
 use crate::tools::shell::Jobs;
-use crate::tools::{Bench, Call, Output, Tool, parse_input};
+use crate::tools::{Tool, ToolContext, ToolInvocation, ToolOutput, parse_input};
 
 const MAX_TEAM: usize = 16;
 const MAX_IN_BACKGROUND: usize = 64;
@@ -26,31 +26,34 @@ const TEAMS: &str = "teams";
 
 /// Makes sub-agents. `launch` supplies it.
 #[async_trait]
-pub trait Hirer: Send + Sync {
+pub trait SubagentSpawner: Send + Sync {
     /// `call_id` names the sub-agent's branch of the journal.
-    async fn hire(&self, agent_type: &str, call_id: &str, in_background: bool) -> Result<Agent>;
+    async fn spawn(&self, agent_type: &str, call_id: &str, in_background: bool) -> Result<Agent>;
 }
 
-pub fn tools(hirer: Arc<dyn Hirer>, jobs: &Jobs) -> Vec<Arc<dyn Tool>> {
-    let office =
-        Office { hirer, jobs: jobs.clone(), desks: Semaphore::new(MAX_IN_BACKGROUND).into() };
+pub fn tools(spawner: Arc<dyn SubagentSpawner>, jobs: &Jobs) -> Vec<Arc<dyn Tool>> {
+    let runner = SubagentRunner {
+        spawner,
+        jobs: jobs.clone(),
+        slots: Semaphore::new(MAX_IN_BACKGROUND).into(),
+    };
     vec![
-        Arc::new(AgentTool(office.clone())),
-        Arc::new(TeamCreate(office)),
+        Arc::new(AgentTool(runner.clone())),
+        Arc::new(TeamCreate(runner)),
         Arc::new(TeamDelete(jobs.clone())),
     ]
 }
 
 #[derive(Clone)]
-struct Office {
-    hirer: Arc<dyn Hirer>,
+struct SubagentRunner {
+    spawner: Arc<dyn SubagentSpawner>,
     jobs: Jobs,
     /// Each sub-agent in the background holds one.
-    desks: Arc<Semaphore>,
+    slots: Arc<Semaphore>,
 }
 
 #[derive(Deserialize)]
-struct Task {
+struct AgentToolInput {
     prompt: String,
     #[serde(alias = "agent_type", alias = "type")]
     subagent_type: Option<String>,
@@ -60,7 +63,7 @@ struct Task {
     run_in_background: bool,
 }
 
-impl Task {
+impl AgentToolInput {
     fn agent_type(&self) -> &str {
         self.subagent_type.as_deref().unwrap_or(GENERAL_PURPOSE)
     }
@@ -70,16 +73,21 @@ impl Task {
     }
 }
 
-impl Office {
-    async fn hire(&self, task: &Task, id: &str, call: &Call<'_>) -> Result<Agent> {
+impl SubagentRunner {
+    async fn spawn(
+        &self,
+        task: &AgentToolInput,
+        id: &str,
+        call: &ToolInvocation<'_>,
+    ) -> Result<Agent> {
         ensure!(!task.prompt.trim().is_empty(), "the prompt is empty");
         // A rule on an agent type holds however the type was asked for.
         call.host.permit_as("Agent", &json!({"subagent_type": task.agent_type()})).await?;
-        self.hirer.hire(task.agent_type(), id, task.run_in_background).await
+        self.spawner.spawn(task.agent_type(), id, task.run_in_background).await
     }
 
-    fn take_desk(&self) -> Result<OwnedSemaphorePermit> {
-        self.desks.clone().try_acquire_owned().ok().with_context(|| {
+    fn reserve_slot(&self) -> Result<OwnedSemaphorePermit> {
+        self.slots.clone().try_acquire_owned().ok().with_context(|| {
             format!("at most {MAX_IN_BACKGROUND} sub-agents run in the background; wait for some with TaskOutput")
         })
     }
@@ -87,32 +95,36 @@ impl Office {
     fn start_job(
         &self,
         agent: Agent,
-        task: Task,
-        desk: OwnedSemaphorePermit,
-        bench: &Bench,
+        task: AgentToolInput,
+        slot: OwnedSemaphorePermit,
+        context: &ToolContext,
     ) -> String {
         let cancel = CancellationToken::new();
         let title = format!("agent: {}", task.title());
-        let working = work(agent, task.prompt, cancel.clone()).inspect(|_| drop(desk));
-        self.jobs.start(bench, &title, cancel, Box::pin(working))
+        let working = work(agent, task.prompt, cancel.clone()).inspect(|_| drop(slot));
+        self.jobs.start(context, &title, cancel, Box::pin(working))
     }
 }
 
-pub(super) async fn work(mut agent: Agent, prompt: String, cancel: CancellationToken) -> Output {
+pub(super) async fn work(
+    mut agent: Agent,
+    prompt: String,
+    cancel: CancellationToken,
+) -> ToolOutput {
     let (end, answer) = agent.turn(prompt.into(), &cancel).await;
     match end {
-        End::Done if answer.trim().is_empty() => {
-            Output::text("The sub-agent finished without a report.")
+        TurnEnd::Done if answer.trim().is_empty() => {
+            ToolOutput::text("The sub-agent finished without a report.")
         }
-        End::Done => Output::text(answer),
+        TurnEnd::Done => ToolOutput::text(answer),
         end => {
             let why = end.problem().unwrap_or("it was interrupted");
-            Output::error(format!("The sub-agent did not finish: {why}\n{answer}").trim_end())
+            ToolOutput::error(format!("The sub-agent did not finish: {why}\n{answer}").trim_end())
         }
     }
 }
 
-struct AgentTool(Office);
+struct AgentTool(SubagentRunner);
 
 #[async_trait]
 impl Tool for AgentTool {
@@ -141,32 +153,34 @@ impl Tool for AgentTool {
         }
     }
 
-    fn touches(&self, input: &Value, _: &Bench) -> Result<Vec<Touch>> {
-        parse_input::<Task>(input).map(|_| Vec::new())
+    fn touches(&self, input: &Value, _: &ToolContext) -> Result<Vec<Touch>> {
+        parse_input::<AgentToolInput>(input).map(|_| Vec::new())
     }
 
-    fn winds_down(&self) -> bool {
+    fn handles_cancel(&self) -> bool {
         true
     }
 
-    async fn run(&self, input: &Value, call: &Call<'_>) -> Result<Output> {
-        let task: Task = parse_input(input)?;
-        let agent = self.0.hire(&task, call.id, call).await?;
-        if agent.kit.errand.as_ref().is_some_and(|errand| errand.in_background) {
-            let id = self.0.start_job(agent, task, self.0.take_desk()?, call.bench);
-            return Ok(Output::text(format!("Started as task {id}. TaskOutput reads its report.")));
+    async fn run(&self, input: &Value, call: &ToolInvocation<'_>) -> Result<ToolOutput> {
+        let task: AgentToolInput = parse_input(input)?;
+        let agent = self.0.spawn(&task, call.id, call).await?;
+        if agent.config.subagent.as_ref().is_some_and(|subagent| subagent.in_background) {
+            let id = self.0.start_job(agent, task, self.0.reserve_slot()?, call.context);
+            return Ok(ToolOutput::text(format!(
+                "Started as task {id}. TaskOutput reads its report."
+            )));
         }
         Ok(work(agent, task.prompt, call.cancel.clone()).await)
     }
 }
 
-struct TeamCreate(Office);
+struct TeamCreate(SubagentRunner);
 
 #[derive(Deserialize)]
 struct Team {
     #[serde(alias = "name")]
     team_name: String,
-    members: Vec<Task>,
+    members: Vec<AgentToolInput>,
 }
 
 type Teams = BTreeMap<String, Vec<String>>;
@@ -204,39 +218,39 @@ impl Tool for TeamCreate {
         }
     }
 
-    fn touches(&self, input: &Value, _: &Bench) -> Result<Vec<Touch>> {
+    fn touches(&self, input: &Value, _: &ToolContext) -> Result<Vec<Touch>> {
         let size = parse_input::<Team>(input)?.members.len();
         ensure!((1..=MAX_TEAM).contains(&size), "a team has from 1 to {MAX_TEAM} members");
         Ok(Vec::new())
     }
 
-    async fn run(&self, input: &Value, call: &Call<'_>) -> Result<Output> {
+    async fn run(&self, input: &Value, call: &ToolInvocation<'_>) -> Result<ToolOutput> {
         let Team { team_name, members } = parse_input(input)?;
-        // All are hired before any starts, so that one bad member starts none.
-        let mut hired = Vec::new();
+        // All are made before any starts, so that one bad member starts none.
+        let mut spawned = Vec::new();
         for (number, task) in members.into_iter().enumerate() {
-            let task = Task { run_in_background: true, ..task };
-            let agent = self.0.hire(&task, &format!("{}-{number}", call.id), call).await?;
-            hired.push((agent, task, self.0.take_desk()?));
+            let task = AgentToolInput { run_in_background: true, ..task };
+            let agent = self.0.spawn(&task, &format!("{}-{number}", call.id), call).await?;
+            spawned.push((agent, task, self.0.reserve_slot()?));
         }
-        let mut teams: Teams = call.bench.state.get(TEAMS).unwrap_or_default();
+        let mut teams: Teams = call.context.state.get(TEAMS).unwrap_or_default();
         let mut lines =
             vec![format!("Team {team_name} has started. TaskOutput reads each report.")];
-        for (agent, task, desk) in hired {
+        for (agent, task, slot) in spawned {
             let title = task.title();
-            let id = self.0.start_job(agent, task, desk, call.bench);
+            let id = self.0.start_job(agent, task, slot, call.context);
             lines.push(format!("task {id}: {title}"));
             teams.entry(team_name.clone()).or_default().push(id);
         }
-        call.bench.state.set(TEAMS, teams);
-        Ok(Output::text(lines.join("\n")))
+        call.context.state.set(TEAMS, teams);
+        Ok(ToolOutput::text(lines.join("\n")))
     }
 }
 
 struct TeamDelete(Jobs);
 
 #[derive(Deserialize)]
-struct TeamName {
+struct TeamDeleteInput {
     #[serde(alias = "name")]
     team_name: String,
 }
@@ -263,20 +277,20 @@ impl Tool for TeamDelete {
         }
     }
 
-    fn touches(&self, input: &Value, _: &Bench) -> Result<Vec<Touch>> {
-        parse_input::<TeamName>(input).map(|_| Vec::new())
+    fn touches(&self, input: &Value, _: &ToolContext) -> Result<Vec<Touch>> {
+        parse_input::<TeamDeleteInput>(input).map(|_| Vec::new())
     }
 
-    async fn run(&self, input: &Value, call: &Call<'_>) -> Result<Output> {
-        let TeamName { team_name } = parse_input(input)?;
-        let mut teams: Teams = call.bench.state.get(TEAMS).unwrap_or_default();
+    async fn run(&self, input: &Value, call: &ToolInvocation<'_>) -> Result<ToolOutput> {
+        let TeamDeleteInput { team_name } = parse_input(input)?;
+        let mut teams: Teams = call.context.state.get(TEAMS).unwrap_or_default();
         let members =
             teams.remove(&team_name).with_context(|| format!("there is no team {team_name}"))?;
         let mut running = self.0.list();
         running.retain(|job| job.running && members.contains(&job.id));
         running.iter().try_for_each(|job| self.0.stop(&job.id))?;
-        call.bench.state.set(TEAMS, teams);
-        Ok(Output::text(format!(
+        call.context.state.set(TEAMS, teams);
+        Ok(ToolOutput::text(format!(
             "Team {team_name} is gone; {} still had to be stopped.",
             running.len()
         )))

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::conversation::{Prefix, ToolCall, ToolDefinition};
 use crate::policy::{Policy, Touch};
 use crate::text;
-use crate::tools::{Bench, Call, Output, Tool, ToolSource};
+use crate::tools::{Tool, ToolContext, ToolInvocation, ToolOutput, ToolSource};
 
 const SEARCH: &str = "ToolSearch";
 const DISPATCHER: &str = "UseTool";
@@ -21,12 +21,12 @@ const NAMED: u32 = 1_000;
 /// The most that the names of unlisted tools may add to a request.
 const INDEX_BYTES: usize = 1_500;
 
-type Filter = Box<dyn Fn(&str) -> bool + Send + Sync>;
+type ToolFilter = Box<dyn Fn(&str) -> bool + Send + Sync>;
 
 pub struct Toolbox {
     fixed: Vec<Arc<dyn Tool>>,
     sources: Vec<Arc<dyn ToolSource>>,
-    keeps: Filter,
+    keeps: ToolFilter,
 }
 
 impl Toolbox {
@@ -39,7 +39,7 @@ impl Toolbox {
         keeps: impl Fn(&str) -> bool + Send + Sync + 'static,
     ) -> Arc<Self> {
         Arc::new_cyclic(|toolbox| {
-            fixed.push(Arc::new(Search(toolbox.clone())));
+            fixed.push(Arc::new(ToolSearch(toolbox.clone())));
             fixed.retain(|tool| keeps(tool.name()));
             Self { fixed, sources, keeps: Box::new(keeps) }
         })
@@ -115,10 +115,10 @@ fn dispatcher() -> ToolDefinition {
     }
 }
 
-struct Search(Weak<Toolbox>);
+struct ToolSearch(Weak<Toolbox>);
 
 #[async_trait]
-impl Tool for Search {
+impl Tool for ToolSearch {
     fn name(&self) -> &str {
         SEARCH
     }
@@ -138,13 +138,13 @@ impl Tool for Search {
         }
     }
 
-    fn touches(&self, input: &Value, _: &Bench) -> Result<Vec<Touch>> {
+    fn touches(&self, input: &Value, _: &ToolContext) -> Result<Vec<Touch>> {
         let query = input["query"].as_str().context("`query` must be a string")?;
         ensure!(query.len() <= MAX_QUERY_BYTES, "`query` is over 4 KiB; use a few names or words");
         Ok(Vec::new())
     }
 
-    async fn run(&self, input: &Value, call: &Call<'_>) -> Result<Output> {
+    async fn run(&self, input: &Value, call: &ToolInvocation<'_>) -> Result<ToolOutput> {
         let toolbox = self.0.upgrade().context("the session has ended")?;
         toolbox.settle().await;
         let query = input["query"].as_str().unwrap_or_default().to_lowercase();
@@ -161,10 +161,10 @@ impl Tool for Search {
         let named = found.iter().take_while(|(relevance, _)| *relevance >= NAMED).count();
         found.truncate(if named == words.len() { named } else { MAX_FOUND.max(named) });
         if found.is_empty() {
-            return Ok(Output::text("No tool matches. Try other words."));
+            return Ok(ToolOutput::text("No tool matches. Try other words."));
         }
         let lines = found.iter().map(|(_, definition)| json!(definition).to_string());
-        Ok(Output::text(lines.collect::<Vec<_>>().join("\n")))
+        Ok(ToolOutput::text(lines.collect::<Vec<_>>().join("\n")))
     }
 }
 

@@ -7,13 +7,15 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::calls::since_last_reply;
-use super::compaction::Trigger;
-use super::laya::{Judgment, Laya};
-use super::request::Heard;
-use super::{Agent, End, Event, Input, Level, Limit, hook_contexts, meter, user_entry};
+use super::compaction::CompactionTrigger;
+use super::laya::{Laya, LoopJudgment};
+use super::request::ModelResponse;
+use super::{
+    Agent, Event, NoticeLevel, TurnEnd, TurnLimit, UserInput, cost, hook_contexts, user_entry,
+};
 use crate::conversation::{Block, Context, Message, ToolCall};
 use crate::extensions::hooks::HookEvent;
-use crate::provider::{Failure, FailureKind, Stop};
+use crate::provider::{ProviderError, ProviderErrorKind, StopReason};
 use crate::store::Entry;
 use crate::tools::shell;
 
@@ -32,7 +34,7 @@ const CUT_SHORT: &str = "Your reply was cut at the output limit, and any unfinis
 did not run. Carry on from there, in smaller pieces.";
 
 #[derive(Default)]
-struct Turn {
+struct TurnState {
     /// What the user last asked, which picks the notes that the model is shown.
     request: String,
     answer: String,
@@ -48,15 +50,21 @@ struct Turn {
 
 impl Agent {
     /// Works on one input, and returns how that ended and the model's last words.
-    pub async fn turn(&mut self, input: Input, cancel: &CancellationToken) -> (End, String) {
-        let is_own = self.kit.errand.is_none();
+    pub async fn turn(
+        &mut self,
+        input: UserInput,
+        cancel: &CancellationToken,
+    ) -> (TurnEnd, String) {
+        let is_own = self.config.subagent.is_none();
         if is_own {
-            self.kit.trace.record("turn", "start", json!({"prompt": input.shown()}));
+            self.config.trace.record("turn", "start", json!({"prompt": input.shown()}));
         }
-        let _shells = shell::stand_by(&self.kit.bench, self.kit.policy(), self.kit.control.mode());
-        let mut turn = Turn::default();
+        let _shells =
+            shell::prestart(&self.config.context, self.config.policy(), self.config.control.mode());
+        let mut turn = TurnState::default();
         let stop = cancel.child_token();
-        let time_left = self.kit.meter.time_left(&self.kit.bench.spec.settings).filter(|_| is_own);
+        let time_left =
+            self.config.costs.time_left(&self.config.context.spec.settings).filter(|_| is_own);
         let timer = time_left.map(|time_left| {
             let stop = stop.clone();
             tokio::spawn(async move {
@@ -65,33 +73,33 @@ impl Agent {
             })
         });
         let worked = Box::pin(self.work(input, &mut turn, &stop)).await;
-        if matches!(worked, Ok(End::Done)) {
+        if matches!(worked, Ok(TurnEnd::Done)) {
             stop.run_until_cancelled(self.refine_after_turn()).await;
         }
         self.end_skills_turn();
         timer.inspect(|timer| timer.abort());
-        let end = match worked.and_then(|end| self.wrap_up(end, cancel)) {
+        let end = match worked.and_then(|end| self.finish_turn(end, cancel)) {
             Ok(end) => end,
-            Err(error) => End::Failed(format!("{error:#}")),
+            Err(error) => TurnEnd::Failed(format!("{error:#}")),
         };
         if is_own {
             let fields =
                 json!({"rounds": turn.rounds, "end": end.name(), "problem": end.problem()});
-            self.kit.trace.record("turn", "end", fields);
+            self.config.trace.record("turn", "end", fields);
         }
         (end, turn.answer)
     }
 
     async fn work(
         &mut self,
-        input: Input,
-        turn: &mut Turn,
+        input: UserInput,
+        turn: &mut TurnState,
         stop: &CancellationToken,
-    ) -> Result<End> {
-        stop.run_until_cancelled(self.lineup.start_turn(&self.kit)).await.transpose()?;
+    ) -> Result<TurnEnd> {
+        stop.run_until_cancelled(self.models.start_turn(&self.config)).await.transpose()?;
         self.answer_open_calls(OUTCOME_UNKNOWN)?;
         self.take_skills_model().await;
-        if let Some(end) = self.take_request(input, turn, stop).await? {
+        if let Some(end) = self.commit_user_input(input, turn, stop).await? {
             return Ok(end);
         }
         if let Some(halt) = self.run_typed_skill(stop).await? {
@@ -103,7 +111,7 @@ impl Agent {
                 reached => reached,
             };
             if let Some(end) = end
-                && !self.relieve(&end, turn).await
+                && !self.hand_off_if_stuck(&end, turn).await
             {
                 return Ok(end);
             }
@@ -111,63 +119,69 @@ impl Agent {
     }
 
     /// Under cardShuffle, passes on a turn whose model is stuck or out of rounds.
-    async fn relieve(&mut self, end: &End, turn: &mut Turn) -> bool {
-        if !(self.lineup.is_dealt() && matches!(end, End::Limit(Limit::Turns | Limit::Stuck, _))) {
+    async fn hand_off_if_stuck(&mut self, end: &TurnEnd, turn: &mut TurnState) -> bool {
+        if !(self.models.is_shuffled()
+            && matches!(end, TurnEnd::Limit(TurnLimit::Turns | TurnLimit::Stuck, _)))
+        {
             return false;
         }
-        let cause = format!("{} is {}.", self.lineup.current().name(), end.name());
-        let is_passed = self.pass_on(&cause, turn).await;
+        let cause = format!("{} is {}.", self.models.current().name(), end.name());
+        let is_passed = self.fall_back(&cause, turn).await;
         if is_passed {
-            self.note([Context::new("progress", TAKING_OVER)]);
+            self.queue_context([Context::new("progress", TAKING_OVER)]);
         }
         is_passed
     }
 
-    async fn pass_on(&mut self, cause: &str, turn: &mut Turn) -> bool {
-        if self.lineup.is_dealt() {
-            turn.rounds_of_others = self.kit.meter.rounds();
+    async fn fall_back(&mut self, cause: &str, turn: &mut TurnState) -> bool {
+        if self.models.is_shuffled() {
+            turn.rounds_of_others = self.config.costs.rounds();
             (turn.laya, turn.overflows_in_a_row, turn.pauses_in_a_row) = (Laya::default(), 0, 0);
         }
-        self.lineup.pass_on(&self.kit, cause).await
+        self.models.fall_back(&self.config, cause).await
     }
 
     /// One request and the calls in its reply. `Some` ends the turn.
-    async fn round(&mut self, turn: &mut Turn, stop: &CancellationToken) -> Result<Option<End>> {
+    async fn round(
+        &mut self,
+        turn: &mut TurnState,
+        stop: &CancellationToken,
+    ) -> Result<Option<TurnEnd>> {
         while let Some(input) = self.take_steering() {
-            if let Some(End::Failed(why)) = self.take_request(input, turn, stop).await? {
-                self.kit.control.notify(Level::Error, why);
+            if let Some(TurnEnd::Failed(why)) = self.commit_user_input(input, turn, stop).await? {
+                self.config.control.notify(NoticeLevel::Error, why);
             }
         }
-        match stop.run_until_cancelled(self.make_ready(turn)).await {
-            None => return Ok(Some(End::Interrupted)),
+        match stop.run_until_cancelled(self.prepare_window(turn)).await {
+            None => return Ok(Some(TurnEnd::Interrupted)),
             Some(Ok(())) => {}
             Some(Err(error)) => {
                 // A compaction's request may be the one that finds the provider down.
-                let kind = error.downcast_ref::<Failure>().map(|failure| failure.kind);
-                let is_passed = kind == Some(FailureKind::Unavailable)
-                    && self.pass_on(&format!("{error:#}"), turn).await;
+                let kind = error.downcast_ref::<ProviderError>().map(|failure| failure.kind);
+                let is_passed = kind == Some(ProviderErrorKind::Unavailable)
+                    && self.fall_back(&format!("{error:#}"), turn).await;
                 return if is_passed { Ok(None) } else { Err(error) };
             }
         }
         // A compaction costs money too.
-        if let Some(end) = self.kit.meter.over_cost(&self.kit.bench.spec.settings) {
+        if let Some(end) = self.config.costs.over_cost(&self.config.context.spec.settings) {
             return Ok(Some(end));
         }
-        let (reply, why) = match self.hear_model(stop).await? {
-            Heard::Reply(reply, why) => (reply, why),
-            Heard::Interrupted => return Ok(Some(End::Interrupted)),
-            Heard::Failure(failure) => {
+        let (reply, why) = match self.request_reply(stop).await? {
+            ModelResponse::Reply(reply, why) => (reply, why),
+            ModelResponse::Interrupted => return Ok(Some(TurnEnd::Interrupted)),
+            ModelResponse::Failure(failure) => {
                 let recovered = match failure.kind {
-                    FailureKind::Overflow if turn.overflows_in_a_row < MAX_RECOVERIES => {
+                    ProviderErrorKind::Overflow if turn.overflows_in_a_row < MAX_RECOVERIES => {
                         turn.overflows_in_a_row += 1;
                         true
                     }
-                    kind if kind == FailureKind::Unavailable || self.lineup.is_dealt() => {
-                        self.pass_on(&failure.message, turn).await
+                    kind if kind == ProviderErrorKind::Unavailable || self.models.is_shuffled() => {
+                        self.fall_back(&failure.message, turn).await
                     }
                     _ => false,
                 };
-                return Ok((!recovered).then_some(End::Failed(failure.message)));
+                return Ok((!recovered).then_some(TurnEnd::Failed(failure.message)));
             }
         };
         turn.rounds += 1;
@@ -177,23 +191,23 @@ impl Agent {
         }
         turn.answer.push_str(&reply.text());
         let calls: Vec<_> = reply.tool_calls().collect();
-        turn.cuts_in_a_row = if why == Stop::Length { turn.cuts_in_a_row + 1 } else { 0 };
-        turn.pauses_in_a_row = if why == Stop::Paused { turn.pauses_in_a_row + 1 } else { 0 };
+        turn.cuts_in_a_row = if why == StopReason::Length { turn.cuts_in_a_row + 1 } else { 0 };
+        turn.pauses_in_a_row = if why == StopReason::Paused { turn.pauses_in_a_row + 1 } else { 0 };
         match why {
-            Stop::Refused(why) => return Ok(Some(End::Refused(why))),
-            Stop::Length if turn.cuts_in_a_row > MAX_RECOVERIES => {
+            StopReason::Refused(why) => return Ok(Some(TurnEnd::Refused(why))),
+            StopReason::Length if turn.cuts_in_a_row > MAX_RECOVERIES => {
                 let why = "stopped: the model's replies keep hitting their token limit. Ask for \
                            less at a time, or raise the model's maxOutputTokens.";
-                return Ok(Some(End::Limit(Limit::OutputTokens, why.into())));
+                return Ok(Some(TurnEnd::Limit(TurnLimit::OutputTokens, why.into())));
             }
-            Stop::Length => self.note([Context::new("limit", CUT_SHORT)]),
-            Stop::Paused if turn.pauses_in_a_row > MAX_PAUSES => {
+            StopReason::Length => self.queue_context([Context::new("limit", CUT_SHORT)]),
+            StopReason::Paused if turn.pauses_in_a_row > MAX_PAUSES => {
                 let why = "stopped: the provider keeps pausing its reply. Try again, or change \
                            the model.";
-                return Ok(Some(End::Limit(Limit::Stuck, why.into())));
+                return Ok(Some(TurnEnd::Limit(TurnLimit::Stuck, why.into())));
             }
-            Stop::Done if calls.is_empty() => return self.try_to_stop(turn, stop).await,
-            Stop::Done | Stop::Paused => {}
+            StopReason::Done if calls.is_empty() => return self.try_to_stop(turn, stop).await,
+            StopReason::Done | StopReason::Paused => {}
         }
         if let Some(halt) = self.run_calls(&calls, stop).await? {
             return Ok(Some(halted(&halt)));
@@ -203,29 +217,29 @@ impl Agent {
 
     /// Journals the user's message, after what the model must know with it. `Some` if it is not
     /// to be sent.
-    async fn take_request(
+    async fn commit_user_input(
         &mut self,
-        input: Input,
-        turn: &mut Turn,
+        input: UserInput,
+        turn: &mut TurnState,
         stop: &CancellationToken,
-    ) -> Result<Option<End>> {
-        if self.kit.errand.is_none() {
+    ) -> Result<Option<TurnEnd>> {
+        if self.config.subagent.is_none() {
             let hooking = self.hook(HookEvent::UserPromptSubmit { prompt: &input.text });
             let Some(hooked) = stop.run_until_cancelled(hooking).await else {
                 // No hook has passed it, so it goes back to the prompt and not to the model.
-                self.kit.control.emit(Event::Draft(input.text));
-                return Ok(Some(End::Interrupted));
+                self.config.control.emit(Event::Draft(input.text));
+                return Ok(Some(TurnEnd::Interrupted));
             };
             if let Some(why) = hooked.block.or(hooked.halt) {
-                return Ok(Some(End::Failed(format!("a hook blocked the message: {why}"))));
+                return Ok(Some(TurnEnd::Failed(format!("a hook blocked the message: {why}"))));
             }
-            self.note(hook_contexts(hooked.context));
+            self.queue_context(hook_contexts(hooked.context));
             self.attach_mentions(input.shown(), stop).await;
         }
         turn.request.clone_from(&input.text);
         turn.laya = Laya::default();
         let entries: Vec<_> = self.prefix_break().await.into_iter().collect();
-        let mut blocks = self.news(Some(&input.text), entries.first());
+        let mut blocks = self.context_updates(Some(&input.text), entries.first());
         blocks.extend(input.images.into_iter().map(Block::Image));
         blocks.push(Block::Text(input.text));
         let request = Message { typed: input.typed, ..Message::user(blocks) };
@@ -233,16 +247,16 @@ impl Agent {
         Ok(None)
     }
 
-    fn take_steering(&self) -> Option<Input> {
-        self.kit.errand.is_none().then(|| self.kit.control.take_steering())?
+    fn take_steering(&self) -> Option<UserInput> {
+        self.config.subagent.is_none().then(|| self.config.control.take_steering())?
     }
 
     /// Brings the window up to date, and within the model's size.
-    async fn make_ready(&mut self, turn: &Turn) -> Result<()> {
+    async fn prepare_window(&mut self, turn: &TurnState) -> Result<()> {
         self.take_skills_model().await;
         let trigger = match turn.overflows_in_a_row {
-            0 => self.is_nearly_full().then_some(Trigger::NearlyFull),
-            times => Some(Trigger::Overflow { times }),
+            0 => self.is_nearly_full().then_some(CompactionTrigger::NearlyFull),
+            times => Some(CompactionTrigger::Overflow { times }),
         };
         let compacted = match trigger {
             Some(trigger) => self.compact(trigger).await?,
@@ -250,93 +264,93 @@ impl Agent {
         };
         let mut entries: Vec<_> = self.prefix_break().await.into_iter().collect();
         let restate = (compacted || !entries.is_empty()).then_some(turn.request.as_str());
-        let news = self.news(restate, entries.first());
-        if !news.is_empty() {
-            entries.push(user_entry(news));
+        let context_updates = self.context_updates(restate, entries.first());
+        if !context_updates.is_empty() {
+            entries.push(user_entry(context_updates));
         }
         if entries.is_empty() { Ok(()) } else { self.commit(entries) }
     }
 
-    fn limit_reached(&self, turn: &Turn, stop: &CancellationToken) -> Option<End> {
-        let settings = &self.kit.bench.spec.settings;
-        let (rounds, max_rounds) = match &self.kit.errand {
-            Some(errand) => {
-                (turn.rounds, errand.max_turns.into_iter().chain(settings.max_turns).min())
+    fn limit_reached(&self, turn: &TurnState, stop: &CancellationToken) -> Option<TurnEnd> {
+        let settings = &self.config.context.spec.settings;
+        let (rounds, max_rounds) = match &self.config.subagent {
+            Some(subagent) => {
+                (turn.rounds, subagent.max_turns.into_iter().chain(settings.max_turns).min())
             }
-            None => (self.kit.meter.rounds() - turn.rounds_of_others, settings.max_turns),
+            None => (self.config.costs.rounds() - turn.rounds_of_others, settings.max_turns),
         };
         if stop.is_cancelled() {
-            return Some(End::Interrupted);
+            return Some(TurnEnd::Interrupted);
         }
-        let out_of_rounds = max_rounds.filter(|limit| rounds >= *limit).map(meter::out_of_rounds);
-        self.kit.meter.over_cost(settings).or(out_of_rounds)
+        let out_of_rounds = max_rounds.filter(|limit| rounds >= *limit).map(cost::out_of_rounds);
+        self.config.costs.over_cost(settings).or(out_of_rounds)
     }
 
     /// The model has finished, unless the user has said more or a Stop hook sends it back.
     async fn try_to_stop(
         &mut self,
-        turn: &mut Turn,
+        turn: &mut TurnState,
         stop: &CancellationToken,
-    ) -> Result<Option<End>> {
+    ) -> Result<Option<TurnEnd>> {
         let (active, last_message) = (turn.sent_back > 0, turn.answer.as_str());
-        let event = match &self.kit.errand {
-            None if self.kit.control.is_steered() => return Ok(None),
+        let event = match &self.config.subagent {
+            None if self.config.control.is_steered() => return Ok(None),
             None => HookEvent::Stop { active, last_message },
-            Some(errand) => HookEvent::SubagentStop {
+            Some(subagent) => HookEvent::SubagentStop {
                 active,
                 last_message,
-                agent_id: &errand.call_id,
-                agent_type: &errand.agent_type,
+                agent_id: &subagent.call_id,
+                agent_type: &subagent.agent_type,
             },
         };
         let Some(hooked) = stop.run_until_cancelled(self.hook(event)).await else {
-            return Ok(Some(End::Interrupted));
+            return Ok(Some(TurnEnd::Interrupted));
         };
         // Context can only reach the model if the model goes on.
         let why = hooked.block.into_iter().chain(hooked.context).collect::<Vec<_>>().join("\n");
         if why.is_empty() || hooked.halt.is_some() {
-            return Ok(Some(End::Done));
+            return Ok(Some(TurnEnd::Done));
         }
         if turn.sent_back == MAX_SENT_BACK {
             let notice = format!("a Stop hook still objects after {MAX_SENT_BACK} tries: {why}");
-            self.kit.control.notify(Level::Warning, notice);
-            return Ok(Some(End::Done));
+            self.config.control.notify(NoticeLevel::Warning, notice);
+            return Ok(Some(TurnEnd::Done));
         }
         turn.sent_back += 1;
-        self.tell(Context::new("hook", format!("You are not done yet: {why}")))?;
+        self.add_context(Context::new("hook", format!("You are not done yet: {why}")))?;
         Ok(None)
     }
 
-    fn judge_progress(&mut self, turn: &mut Turn, calls: &[&ToolCall]) -> Option<End> {
+    fn judge_progress(&mut self, turn: &mut TurnState, calls: &[&ToolCall]) -> Option<TurnEnd> {
         let results = since_last_reply(&self.journal.window().messages).1;
         let results: Vec<_> = results.iter().flat_map(|message| message.tool_results()).collect();
         let judgment = turn.laya.judge(calls, &results)?;
-        self.kit.trace.record("laya", judgment.name(), json!({"round": turn.rounds}));
+        self.config.trace.record("laya", judgment.name(), json!({"round": turn.rounds}));
         match judgment {
-            Judgment::Warn(advice) => {
-                self.note([Context::new("progress", advice)]);
+            LoopJudgment::Warn(advice) => {
+                self.queue_context([Context::new("progress", advice)]);
                 None
             }
-            Judgment::Stuck(why) => Some(End::Limit(Limit::Stuck, why)),
+            LoopJudgment::Stuck(why) => Some(TurnEnd::Limit(TurnLimit::Stuck, why)),
         }
     }
 
-    fn wrap_up(&mut self, end: End, cancel: &CancellationToken) -> Result<End> {
+    fn finish_turn(&mut self, end: TurnEnd, cancel: &CancellationToken) -> Result<TurnEnd> {
         self.journal_side_requests()?;
         self.answer_open_calls("Not run, because the turn ended first.")?;
-        if end != End::Interrupted {
+        if end != TurnEnd::Interrupted {
             return Ok(end);
         }
         if !cancel.is_cancelled() {
-            return Ok(meter::out_of_time());
+            return Ok(cost::out_of_time());
         }
         if !self.journal.window().messages.is_empty() {
-            self.tell(Context::new("interrupt", "The user interrupted you here."))?;
+            self.add_context(Context::new("interrupt", "The user interrupted you here."))?;
         }
         Ok(end)
     }
 }
 
-fn halted(why: &str) -> End {
-    End::Failed(format!("a hook ended the turn: {why}"))
+fn halted(why: &str) -> TurnEnd {
+    TurnEnd::Failed(format!("a hook ended the turn: {why}"))
 }

@@ -66,6 +66,7 @@ fn send(answer: &Value) -> io::Result<()> {
 fn watch_memory(limit: u64) {
     let unit = if cfg!(target_os = "macos") { 1 } else { 1_024 };
     loop {
+        #[expect(clippy::disallowed_methods, reason = "this program has no runtime")]
         std::thread::sleep(Duration::from_millis(20));
         // SAFETY: all zeros is a valid `rusage`, and the call only fills it in.
         let usage = unsafe {

@@ -2,16 +2,16 @@
 
 use anyhow::Result;
 
-use super::skills::View;
-use crate::config::Places;
+use super::skills::SkillsListFlags;
+use crate::config::Paths;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct AgentsArgs {
     #[command(flatten)]
-    view: View,
+    view: SkillsListFlags,
 }
 
-pub async fn run(Args { view }: Args, places: Places) -> Result<()> {
-    let installed = view.installed(&places)?;
+pub async fn run(AgentsArgs { view }: AgentsArgs, paths: Paths) -> Result<()> {
+    let installed = view.installed(&paths)?;
     view.show(installed.agents.iter().map(|(listing, _)| listing).collect(), "No agent types.")
 }

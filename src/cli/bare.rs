@@ -5,15 +5,15 @@ use clap::CommandFactory;
 
 use super::run::RunArgs;
 use super::{Cli, complete, resume};
-use crate::config::Places;
+use crate::config::Paths;
 use crate::error::usage;
 use crate::frontend::acp;
-use crate::sessions::Target;
+use crate::sessions::OpenTarget;
 use crate::text;
 
 #[derive(clap::Args)]
 #[group(id = "bare")]
-pub struct Args {
+pub struct BareArgs {
     /// Continue the latest interactive session that is not running
     #[arg(short, long = "continue")]
     continue_latest: bool,
@@ -30,18 +30,18 @@ pub struct Args {
     run: RunArgs,
 }
 
-pub async fn run(args: Args, places: Places) -> Result<()> {
+pub async fn run(args: BareArgs, paths: Paths) -> Result<()> {
     if args.acp {
-        let invocation = args.run.read(Target::New { name: None }, &places)?;
+        let invocation = args.run.read(OpenTarget::New { name: None }, &paths)?;
         if invocation.prompt.is_some() || !invocation.opening.attended {
             return Err(usage(
                 "--acp takes its prompts from the editor; leave out -p and the prompt",
             ));
         }
-        return acp::serve(places, invocation.opening).await;
+        return acp::serve(paths, invocation.opening).await;
     }
     if let Some(name) = args.resume {
-        return resume::run(resume::Args { name, save: false, run: args.run }, places).await;
+        return resume::run(resume::ResumeArgs { name, save: false, run: args.run }, paths).await;
     }
     // One word is far more often a mistyped command than a message.
     if let Some(word) = &args.run.prompt
@@ -55,6 +55,7 @@ pub async fn run(args: Args, places: Places) -> Result<()> {
         };
         return Err(usage(format!("there is no command `{word}`; {hint}")));
     }
-    let target = if args.continue_latest { Target::Latest } else { Target::New { name: None } };
-    args.run.read(target, &places)?.run(&places).await
+    let target =
+        if args.continue_latest { OpenTarget::Latest } else { OpenTarget::New { name: None } };
+    args.run.read(target, &paths)?.run(&paths).await
 }

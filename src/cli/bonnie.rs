@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 
-use crate::config::Places;
+use crate::config::Paths;
 use crate::frontend::web;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct BonnieArgs {
     /// The port to listen on; without it, a free one
     #[arg(long, value_name = "N")]
     port: Option<u16>,
@@ -15,6 +15,6 @@ pub struct Args {
     no_open: bool,
 }
 
-pub async fn run(args: Args, places: Places) -> Result<()> {
-    web::serve(places, args.port.unwrap_or(0), !args.no_open).await
+pub async fn run(args: BonnieArgs, paths: Paths) -> Result<()> {
+    web::serve(paths, args.port.unwrap_or(0), !args.no_open).await
 }

@@ -5,17 +5,17 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::interrupt::until_interrupted;
-use crate::config::{Config, Places};
+use crate::config::{Config, Paths};
 use crate::error::Exit;
 use crate::extensions::checks::Checks;
 use crate::frontend::output;
 use crate::launch;
 use crate::policy::Policy;
 use crate::provider::Providers;
-use crate::tools::{Bench, State};
+use crate::tools::{ToolContext, ToolState};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct CheckArgs {
     /// Trust this checkout's settings and checkers for this run
     #[arg(long)]
     trust_project: bool,
@@ -25,21 +25,21 @@ pub struct Args {
     json: bool,
 }
 
-pub async fn run(args: Args, places: Places) -> Result<()> {
-    let spec = Config::load(&places, args.trust_project)?.base()?;
-    let policy = Policy::new(&spec, &places)?;
-    let bench = Bench {
-        env: launch::child_env(&Providers::new(&spec.settings, &places), &spec),
-        places: Arc::new(places),
+pub async fn run(args: CheckArgs, paths: Paths) -> Result<()> {
+    let spec = Config::load(&paths, args.trust_project)?.base()?;
+    let policy = Policy::new(&spec, &paths)?;
+    let context = ToolContext {
+        env: launch::child_env(&Providers::new(&spec.settings, &paths), &spec),
+        paths: Arc::new(paths),
         spec: Arc::new(spec),
-        state: State::default(),
+        state: ToolState::default(),
         session_uuid: String::new(),
         incognito: false,
     };
     let checks = Checks::new(args.trust_project);
     let starting = |name: &str| output::say(format_args!("Running {name}…"));
     let report =
-        until_interrupted(async { Ok(checks.whole_project(&bench, &policy, &starting).await) })
+        until_interrupted(async { Ok(checks.whole_project(&context, &policy, &starting).await) })
             .await?;
     if args.json {
         output::json(&report)?

@@ -10,7 +10,7 @@ use anyhow::Result;
 use clap::CommandFactory;
 use clap_complete::{ArgValueCandidates, CompletionCandidate};
 
-use crate::config::{Config, Places};
+use crate::config::{Config, Paths};
 use crate::frontend::output;
 use crate::provider::Providers;
 use crate::sessions::archive;
@@ -92,46 +92,46 @@ fn for_bash(value: &str, typed: &str) -> String {
 }
 
 /// Asked only when a shell wants them. What goes wrong must not spill into the user's line.
-fn live(names: fn(&Places) -> Result<Vec<String>>) -> ArgValueCandidates {
+fn live(names: fn(&Paths) -> Result<Vec<String>>) -> ArgValueCandidates {
     ArgValueCandidates::new(move || {
         let words = question().map(|(_, words)| words).unwrap_or_default();
         let folder = words.windows(2).rfind(|pair| pair[0] == "-C").map_or(".", |pair| &pair[1]);
-        let places = Places::find(".".as_ref())
-            .and_then(|here| Places::find(&here.absolute(folder.as_ref(), &here.cwd)));
-        let names = places.and_then(|places| names(&places)).unwrap_or_default();
+        let paths = Paths::find(".".as_ref())
+            .and_then(|here| Paths::find(&here.absolute(folder.as_ref(), &here.cwd)));
+        let names = paths.and_then(|paths| names(&paths)).unwrap_or_default();
         names.into_iter().map(CompletionCandidate::new).collect()
     })
 }
 
 pub fn sessions() -> ArgValueCandidates {
-    live(|places| {
+    live(|paths| {
         // clap filters them too, but making thousands of candidates takes longer than all the rest.
         let typed = question().and_then(|(_, mut words)| words.pop());
         let beginning = typed.filter(|typed| !typed.starts_with('-')).unwrap_or_default();
-        archive::open(places)?.names(&places.project.main, &beginning)
+        archive::open(paths)?.names(&paths.project.main, &beginning)
     })
 }
 
 /// The sessions that settings declare.
 pub fn declarations() -> ArgValueCandidates {
-    live(|places| {
-        Ok(Config::load(places, false)?.declarations().into_iter().map(|(name, _)| name).collect())
+    live(|paths| {
+        Ok(Config::load(paths, false)?.declarations().into_iter().map(|(name, _)| name).collect())
     })
 }
 
 pub fn profiles() -> ArgValueCandidates {
-    live(|places| Ok(Config::load(places, false)?.profile_names()))
+    live(|paths| Ok(Config::load(paths, false)?.profile_names()))
 }
 
 pub fn models() -> ArgValueCandidates {
-    live(|places| {
-        let settings = Config::load(places, false)?.base()?.settings;
-        Ok(Providers::new(&settings, places).known_names())
+    live(|paths| {
+        let settings = Config::load(paths, false)?.base()?.settings;
+        Ok(Providers::new(&settings, paths).known_names())
     })
 }
 
 pub fn styles() -> ArgValueCandidates {
-    live(|places| Ok(Config::load(places, false)?.style_names()))
+    live(|paths| Ok(Config::load(paths, false)?.style_names()))
 }
 
 /// What `start` can open: a declared session, or with `--or-resume` one that exists.

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use crate::config::Places;
+use crate::config::Paths;
 use crate::frontend::output;
 
 pub const BASH: &str = include_str!("../../completions/clyde.bash");
@@ -17,7 +17,7 @@ Set-up, once:
 
 #[derive(clap::Args)]
 #[command(after_help = SET_UP)]
-pub struct Args {
+pub struct CompletionArgs {
     /// The shell to print it for
     #[arg(ignore_case = true)]
     shell: Shell,
@@ -32,7 +32,7 @@ enum Shell {
     Powershell,
 }
 
-pub async fn run(args: Args, _places: Places) -> Result<()> {
+pub async fn run(args: CompletionArgs, _paths: Paths) -> Result<()> {
     output::show(match args.shell {
         Shell::Bash => BASH,
         Shell::Zsh => include_str!("../../completions/_clyde"),

@@ -8,25 +8,25 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::interrupt::until_interrupted;
-use crate::config::{Config, Places};
-use crate::data::{self, Guard};
+use crate::config::{Config, Paths};
+use crate::data::{self, FileGuard};
 use crate::frontend::output;
 use crate::policy::{Action, Policy, Touch, Verdict};
 use crate::spec::Mode;
-use crate::tools::{self, RealDisk};
+use crate::tools::{self, RealFilesystem};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct DataArgs {
     /// Print JSON
     #[arg(long, global = true)]
     json: bool,
 
     #[command(subcommand)]
-    command: Command,
+    command: DataCommand,
 }
 
 #[derive(clap::Subcommand)]
-enum Command {
+enum DataCommand {
     /// Show the rows, columns, types, ranges and a sample of a file
     Profile {
         /// CSV, TSV, Parquet, JSON, JSONL or SQLite; a quoted glob takes several as one
@@ -44,16 +44,16 @@ enum Command {
     },
 }
 
-pub async fn run(Args { json, command }: Args, places: Places) -> Result<()> {
-    let spec = Config::load(&places, false)?.base()?;
-    let guard = Rules { policy: Policy::new(&spec, &places)?, places: &places };
-    let scope = tools::data::scope(&places, &spec.settings, &guard, CancellationToken::new());
+pub async fn run(DataArgs { json, command }: DataArgs, paths: Paths) -> Result<()> {
+    let spec = Config::load(&paths, false)?.base()?;
+    let guard = PolicyFileGuard { policy: Policy::new(&spec, &paths)?, paths: &paths };
+    let scope = tools::data::scope(&paths, &spec.settings, &guard, CancellationToken::new());
     match command {
-        Command::Profile { file } => {
+        DataCommand::Profile { file } => {
             let profile = until_interrupted(data::profile(&file, &scope)).await?;
             if json { output::json(&profile) } else { show(&profile.render(), profile.notes()) }
         }
-        Command::Query { sql, database } => {
+        DataCommand::Query { sql, database } => {
             let table = until_interrupted(data::query(&sql, database.as_deref(), &scope)).await?;
             if json { output::json(&table) } else { show(&table.render(), &table.notes) }
         }
@@ -65,19 +65,19 @@ fn show(text: &str, notes: &[String]) -> Result<()> {
     output::show(text)
 }
 
-struct Rules<'a> {
+struct PolicyFileGuard<'a> {
     policy: Policy,
-    places: &'a Places,
+    paths: &'a Paths,
 }
 
 #[async_trait]
-impl Guard for Rules<'_> {
+impl FileGuard for PolicyFileGuard<'_> {
     async fn permit(&self, path: &Path) -> Result<()> {
         let action =
             Action { tool: "Data", input: &Value::Null, touches: &[Touch::Read(path.into())] };
         // A model can run this command too, so no mode loosens it.
-        let decision = self.policy.decide(Mode::Default, action, &RealDisk);
-        let (shown, reason) = (self.places.shown(path), decision.reason);
+        let decision = self.policy.decide(Mode::Default, action, &RealFilesystem);
+        let (shown, reason) = (self.paths.shown(path), decision.reason);
         match decision.verdict {
             Verdict::Allow => {}
             Verdict::Deny => bail!("reading {shown} is denied: {reason}"),

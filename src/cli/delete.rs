@@ -3,14 +3,14 @@
 use anyhow::{Result, bail};
 
 use super::complete;
-use crate::config::Places;
+use crate::config::Paths;
 use crate::error::Exit;
 use crate::frontend::output;
 use crate::sessions::archive::{self, deletion};
 
 #[derive(clap::Args)]
 #[command(visible_alias = "rm")]
-pub struct Args {
+pub struct DeleteArgs {
     /// The sessions
     #[arg(required = true, value_name = "NAME", add = complete::sessions())]
     names: Vec<String>,
@@ -22,12 +22,12 @@ pub struct Args {
     yes: bool,
 }
 
-pub async fn run(args: Args, places: Places) -> Result<()> {
-    let store = archive::open(&places)?;
+pub async fn run(args: DeleteArgs, paths: Paths) -> Result<()> {
+    let store = archive::open(&paths)?;
     let mut sessions = Vec::new();
     for name in &args.names {
-        let session = store.require(&places.project.main, name)?;
-        if let Some(obstacle) = deletion::obstacle(&places, &store, &session, args.force)? {
+        let session = store.require(&paths.project.main, name)?;
+        if let Some(obstacle) = deletion::obstacle(&paths, &store, &session, args.force)? {
             bail!(obstacle);
         }
         sessions.push(session);
@@ -39,7 +39,7 @@ pub async fn run(args: Args, places: Places) -> Result<()> {
         output::say("Nothing was deleted.");
         return Err(Exit::FAILED.into());
     }
-    let outcome = deletion::delete(&places, &store, &sessions, args.force)?;
+    let outcome = deletion::delete(&paths, &store, &sessions, args.force)?;
     outcome
         .deleted
         .iter()

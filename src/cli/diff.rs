@@ -4,14 +4,14 @@ use anyhow::Result;
 use crossterm::style::Stylize;
 
 use super::complete;
-use crate::config::Places;
+use crate::config::Paths;
 use crate::frontend::output;
 use crate::sessions::archive;
-use crate::sessions::branches::diff::{Diff, FilePatch};
+use crate::sessions::branches::diff::{FilePatch, SessionDiff};
 use crate::text;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct DiffArgs {
     /// The session
     #[arg(add = complete::sessions())]
     name: String,
@@ -26,13 +26,13 @@ pub struct Args {
     json: bool,
 }
 
-pub async fn run(args: Args, places: Places) -> Result<()> {
-    let (config, store, session) = archive::find(&places, &args.name)?;
-    let other = args.other.map(|name| store.require(&places.project.main, &name)).transpose()?;
+pub async fn run(args: DiffArgs, paths: Paths) -> Result<()> {
+    let (config, store, session) = archive::find(&paths, &args.name)?;
+    let other = args.other.map(|name| store.require(&paths.project.main, &name)).transpose()?;
     let spec = config.base()?;
     let diff = match other {
-        Some(other) => Diff::between(&places, &spec, &store, [&session, &other])?,
-        None => Diff::of(&places, &spec, &store, &session)?,
+        Some(other) => SessionDiff::between(&paths, &spec, &store, [&session, &other])?,
+        None => SessionDiff::of(&paths, &spec, &store, &session)?,
     };
     if args.json {
         return output::json(&diff.patches().collect::<Vec<_>>());

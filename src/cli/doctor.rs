@@ -2,15 +2,15 @@
 
 use anyhow::Result;
 
-use crate::config::{Config, Places};
+use crate::config::{Config, Paths};
 use crate::error::Exit;
 use crate::frontend::output;
+use crate::maintenance::doctor::{self, Health};
 use crate::store::Store;
 use crate::text::count;
-use crate::upkeep::doctor::{self, Health};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct DoctorArgs {
     /// Replace a damaged store with all that can be read of it
     #[arg(long)]
     repair: bool,
@@ -20,24 +20,24 @@ pub struct Args {
     json: bool,
 }
 
-pub async fn run(args: Args, places: Places) -> Result<()> {
+pub async fn run(args: DoctorArgs, paths: Paths) -> Result<()> {
     if args.repair {
-        repair(&places)?;
+        repair(&paths)?;
     }
-    let findings = doctor::examine(&places, false).await;
+    let findings = doctor::examine(&paths, false).await;
     if args.json { output::json(&findings) } else { output::show(doctor::report(&findings)) }?;
     let is_well = findings.iter().all(|finding| finding.status != Health::Failed);
     if is_well { Ok(()) } else { Err(Exit::FAILED.into()) }
 }
 
-fn repair(places: &Places) -> Result<()> {
-    let folder = Config::load(places, false)?.store_dir();
+fn repair(paths: &Paths) -> Result<()> {
+    let folder = Config::load(paths, false)?.store_dir();
     if Store::open_existing(&folder).is_ok_and(|store| store.check().is_empty()) {
         output::say("The database of sessions is sound, so it is left as it is.");
         return Ok(());
     }
     doctor::ensure_writable(&folder)?;
-    let saved = Store::salvage(&folder, &places.project.main)?;
+    let saved = Store::salvage(&folder, &paths.project.main)?;
     let outcome = match saved.sessions {
         0 => "No session could be read, so the store starts empty".into(),
         sessions => format!(
@@ -46,6 +46,6 @@ fn repair(places: &Places) -> Result<()> {
             count(saved.lost_entries, "record")
         ),
     };
-    output::say(format_args!("{outcome}. The damaged file is {}.", places.shown(&saved.damaged)));
+    output::say(format_args!("{outcome}. The damaged file is {}.", paths.shown(&saved.damaged)));
     Ok(())
 }

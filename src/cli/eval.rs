@@ -4,16 +4,16 @@ use anyhow::Result;
 use indicatif::ProgressBar;
 
 use super::interrupt::until_interrupted;
-use super::login;
-use crate::config::{Config, Places};
+use super::models::providers;
+use crate::config::{Config, Paths};
 use crate::error::Exit;
 use crate::frontend::output;
-use crate::provider::eval::Step;
+use crate::provider::eval::EvalStep;
 use crate::store::Store;
 use crate::text;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct EvalArgs {
     /// A model's name, or a part of the names of several. Without it, every usable model
     filter: Option<String>,
 
@@ -26,23 +26,23 @@ pub struct Args {
     json: bool,
 }
 
-pub async fn run(args: Args, places: Places) -> Result<()> {
-    let exam = login::providers(&places)?.exam(&args.filter.unwrap_or_default()).await?;
-    if let Some(question) = exam.question().filter(|_| !args.yes)
+pub async fn run(args: EvalArgs, paths: Paths) -> Result<()> {
+    let evaluation = providers(&paths)?.evaluation(&args.filter.unwrap_or_default()).await?;
+    if let Some(question) = evaluation.question().filter(|_| !args.yes)
         && !output::confirm(&question, "--yes")?
     {
         return Err(Exit::FAILED.into());
     }
-    let store = Store::open(&Config::load(&places, false)?.store_dir())?;
+    let store = Store::open(&Config::load(&paths, false)?.store_dir())?;
     let spinner = ProgressBar::new_spinner();
-    let mut follow = |step: Step<'_>| match step {
-        Step::Asking { model, part } => {
+    let mut follow = |step: EvalStep<'_>| match step {
+        EvalStep::Asking { model, part } => {
             spinner.set_message(format!("{}: {part}", text::printable(model)));
             Ok(())
         }
-        Step::Spent { model, usage } => store.charge(model, usage),
+        EvalStep::Spent { model, usage } => store.charge(model, usage),
     };
-    let results = until_interrupted(exam.run(&mut follow)).await;
+    let results = until_interrupted(evaluation.run(&mut follow)).await;
     spinner.finish_and_clear();
     let results = results?;
     if args.json {

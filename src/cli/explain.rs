@@ -8,15 +8,15 @@ use serde_json::{Value, json};
 use super::complete;
 use super::flags::Flags;
 use crate::agent::text_tokens;
-use crate::config::Places;
+use crate::config::Paths;
 use crate::extensions::plugins;
 use crate::frontend::output;
 use crate::launch;
-use crate::sessions::{Resolution, explanation};
+use crate::sessions::{SessionResolution, explanation};
 use crate::store::Window;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ExplainArgs {
     /// A session, or one that the settings declare; without it, a new session
     #[arg(add = complete::sessions())]
     name: Option<String>,
@@ -37,28 +37,28 @@ pub struct Args {
     flags: Flags,
 }
 
-pub async fn run(args: Args, places: Places) -> Result<()> {
-    let resolution = args.flags.resolution(&places, args.name.as_deref())?;
+pub async fn run(args: ExplainArgs, paths: Paths) -> Result<()> {
+    let resolution = args.flags.resolution(&paths, args.name.as_deref())?;
     let resolved = &resolution.resolved;
     resolved.warnings.iter().for_each(|warning| output::say(format_args!("clyde: {warning}")));
     match (args.prompt, args.json) {
         (true, json) => prompt(resolution, json),
-        (false, true) => output::json(&explanation::json(resolved, &resolution.places)?),
+        (false, true) => output::json(&explanation::json(resolved, &resolution.paths)?),
         (false, false) => {
-            let spec = plugins::with_installed_hooks(&resolved.spec, &resolution.places);
-            let settings = explanation::text(&spec, &resolution.places, args.all)?;
-            output::show(settings + &explanation::inert(resolved, &resolution.places))
+            let spec = plugins::with_installed_hooks(&resolved.spec, &resolution.paths);
+            let settings = explanation::text(&spec, &resolution.paths, args.all)?;
+            output::show(settings + &explanation::inert(resolved, &resolution.paths))
         }
     }
 }
 
-fn prompt(resolution: Resolution, as_json: bool) -> Result<()> {
+fn prompt(resolution: SessionResolution, as_json: bool) -> Result<()> {
     let window = match &resolution.source {
         Some(session) => resolution.store()?.window(session.head)?,
         None => Window::default(),
     };
     let (prefix, context) = launch::preview(
-        resolution.places,
+        resolution.paths,
         resolution.resolved.spec,
         &window,
         resolution.opening.trust_project,

@@ -6,33 +6,33 @@ use anyhow::{Context, Result};
 use clap::ValueEnum;
 
 use super::complete;
-use crate::config::Places;
+use crate::config::Paths;
 use crate::files::{self, Readers};
 use crate::frontend::output;
 use crate::sessions::archive;
-use crate::sessions::archive::bundle::{self, Format};
+use crate::sessions::archive::bundle::{self, ExportFormat};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ExportArgs {
     /// The session
     #[arg(add = complete::sessions())]
     name: String,
     /// The default is what the file's extension says, else json
     #[arg(long, ignore_case = true)]
-    format: Option<Format>,
+    format: Option<ExportFormat>,
     /// Write to this file instead of standard output
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
 }
 
-pub async fn run(args: Args, places: Places) -> Result<()> {
-    let store = archive::open(&places)?;
-    let session = store.require(&places.project.main, &args.name)?;
+pub async fn run(args: ExportArgs, paths: Paths) -> Result<()> {
+    let store = archive::open(&paths)?;
+    let session = store.require(&paths.project.main, &args.name)?;
     let file = args
         .output
         .filter(|file| file.as_os_str() != "-")
-        .map(|file| places.absolute(&file, &places.cwd));
-    let implied = || Format::from_str(file.as_ref()?.extension()?.to_str()?, true).ok();
+        .map(|file| paths.absolute(&file, &paths.cwd));
+    let implied = || ExportFormat::from_str(file.as_ref()?.extension()?.to_str()?, true).ok();
     let text = bundle::export(&store, &session, args.format.or_else(implied).unwrap_or_default())?;
     let Some(file) = file else { return output::show(text) };
     if file.exists() && !file.is_file() {
@@ -41,6 +41,6 @@ pub async fn run(args: Args, places: Places) -> Result<()> {
     } else {
         files::replace(&file, text.as_bytes(), Readers::OwnerOnly)?;
     }
-    output::say(format_args!("Exported {} to {}.", session.name, places.shown(&file)));
+    output::say(format_args!("Exported {} to {}.", session.name, paths.shown(&file)));
     Ok(())
 }

@@ -7,10 +7,10 @@ use clap::{ArgGroup, ValueEnum, ValueHint};
 use serde_json::{Value, json};
 
 use super::complete;
-use crate::config::{Choice, Config, Places, Resolved};
+use crate::config::{Config, LaunchLayers, Paths, ResolvedSpec};
 use crate::error::usage;
 use crate::frontend::output;
-use crate::sessions::{self, Opening, Resolution, Target};
+use crate::sessions::{self, OpenRequest, OpenTarget, SessionResolution};
 use crate::spec::{Effort, Mode, Seconds};
 use crate::{files, text};
 
@@ -141,36 +141,36 @@ enum SandboxChoice {
 
 impl Flags {
     /// What these flags would resolve to, for the named session or a new one.
-    pub fn resolution(&self, places: &Places, name: Option<&str>) -> Result<Resolution> {
-        let opening = |target| -> Result<Opening> {
-            let (this_run, trust_project) = (self.layer(places)?, self.trust_project);
-            Ok(Opening { this_run, trust_project, ..Opening::of(target) })
+    pub fn resolution(&self, paths: &Paths, name: Option<&str>) -> Result<SessionResolution> {
+        let opening = |target| -> Result<OpenRequest> {
+            let (this_run, trust_project) = (self.layer(paths)?, self.trust_project);
+            Ok(OpenRequest { this_run, trust_project, ..OpenRequest::of(target) })
         };
         let Some(name) = name.map(String::from) else {
-            return sessions::resolve(places, opening(Target::New { name: None })?);
+            return sessions::resolve(paths, opening(OpenTarget::New { name: None })?);
         };
         let found =
-            sessions::resolve(places, opening(Target::NewOrResume { name: name.clone() })?)?;
+            sessions::resolve(paths, opening(OpenTarget::NewOrResume { name: name.clone() })?)?;
         if found.source.is_some() || found.opening.declared.is_some() {
             return Ok(found);
         }
         // This fails, with the nearest name.
-        sessions::resolve(places, opening(Target::Resume { name })?)
+        sessions::resolve(paths, opening(OpenTarget::Resume { name })?)
     }
 
     /// A mistyped `--add-dir` would otherwise show only as prompts about the folder that was meant.
-    pub fn warn_of_missing_folders(&self, places: &Places) {
-        let folders = self.add_dir.iter().map(|folder| places.absolute(folder, &places.cwd));
+    pub fn warn_of_missing_folders(&self, paths: &Paths) {
+        let folders = self.add_dir.iter().map(|folder| paths.absolute(folder, &paths.cwd));
         for folder in folders.filter(|folder| !folder.exists()) {
             let folder = folder.display();
             output::say(format_args!("clyde: --add-dir names {folder}, which does not exist"));
         }
     }
 
-    pub fn layer(&self, places: &Places) -> Result<Value> {
+    pub fn layer(&self, paths: &Paths) -> Result<Value> {
         let text_of = |flag, text: &Option<String>, file: &Option<PathBuf>| match (file, text) {
-            (Some(file), _) => read(places, file).map(Some),
-            (_, Some(text)) if text.contains('.') && places.cwd.join(text).is_file() => {
+            (Some(file), _) => read(paths, file).map(Some),
+            (_, Some(text)) if text.contains('.') && paths.cwd.join(text).is_file() => {
                 Err(usage(format!("--{flag} takes text; to use that file, write --{flag}-file")))
             }
             _ => Ok(text.clone()),
@@ -186,7 +186,7 @@ impl Flags {
             &self.replace_system_prompt_file,
         )?;
         let folders = |written: &[PathBuf]| -> Vec<String> {
-            let real = |folder: &PathBuf| files::resolve(&places.absolute(folder, &places.cwd));
+            let real = |folder: &PathBuf| files::resolve(&paths.absolute(folder, &paths.cwd));
             written.iter().map(|folder| real(folder).display().to_string()).collect()
         };
         let mut layer = json!({
@@ -231,13 +231,13 @@ impl Flags {
 }
 
 /// The settings in force, with a profile if one is named.
-pub fn with_profile(places: &Places, profile: Option<&str>) -> Result<Resolved> {
-    let choice = Choice { this_run: json!({"profile": profile}), ..Choice::default() };
-    Config::load(places, false)?.resolve(&choice)
+pub fn with_profile(paths: &Paths, profile: Option<&str>) -> Result<ResolvedSpec> {
+    let choice = LaunchLayers { this_run: json!({"profile": profile}), ..LaunchLayers::default() };
+    Config::load(paths, false)?.resolve(&choice)
 }
 
-fn read(places: &Places, file: &Path) -> Result<String> {
-    text::read(&places.absolute(file, &places.cwd))
+fn read(paths: &Paths, file: &Path) -> Result<String> {
+    text::read(&paths.absolute(file, &paths.cwd))
         .map_err(|error| usage(format!("cannot read {}: {error}", file.display())))
 }
 

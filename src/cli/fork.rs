@@ -5,13 +5,13 @@ use anyhow::Result;
 use super::piped::with_piped_input;
 use super::run::RunArgs;
 use super::{complete, up};
-use crate::config::Places;
-use crate::frontend::print::Format;
-use crate::sessions::Target;
+use crate::config::Paths;
+use crate::frontend::print::OutputFormat;
+use crate::sessions::OpenTarget;
 use crate::sessions::declared::Trial;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ForkArgs {
     /// The session to branch from
     #[arg(add = complete::sessions())]
     parent: String,
@@ -55,18 +55,18 @@ pub struct Args {
     run: RunArgs,
 }
 
-pub async fn run(args: Args, places: Places) -> Result<()> {
-    let target = Target::Fork { parent: args.parent, name: args.name, at: args.at };
-    let json = args.json || args.run.given.output_format.is_some_and(|it| it != Format::Text);
-    let mut invocation = args.run.read(target, &places)?;
+pub async fn run(args: ForkArgs, paths: Paths) -> Result<()> {
+    let target = OpenTarget::Fork { parent: args.parent, name: args.name, at: args.at };
+    let json = args.json || args.run.given.output_format.is_some_and(|it| it != OutputFormat::Text);
+    let mut invocation = args.run.read(target, &paths)?;
     if !args.candidates.is_empty() {
         let (candidates, verify, attempts) = (args.candidates, args.verify, args.attempts);
         let prompt = with_piped_input(invocation.prompt.map(Into::into))?.text;
         let trial = Trial { opening: invocation.opening, candidates, prompt, verify, attempts };
-        return up::run_trials(&places, trial, json).await;
+        return up::run_trials(&paths, trial, json).await;
     }
     invocation.opening.incognito = args.incognito;
     invocation.opening.worktree = args.worktree;
     invocation.opening.summarise = args.summary;
-    invocation.run(&places).await
+    invocation.run(&paths).await
 }

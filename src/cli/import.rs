@@ -4,16 +4,17 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-use crate::config::{Config, Places};
+use crate::config::{Config, Paths};
 use crate::frontend::output;
 use crate::sessions::archive::bundle::{self, Bundle};
-use crate::sessions::archive::import::{Agent, Importer};
+use crate::sessions::archive::import::Importer;
 use crate::sessions::archive::listing;
+use crate::sessions::archive::other_agents::ImportSource;
 use crate::store::Store;
 use crate::text;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ImportArgs {
     /// What `clyde export` wrote as JSON, or - for standard input
     #[arg(required_unless_present = "from")]
     file: Option<PathBuf>,
@@ -22,7 +23,7 @@ pub struct Args {
     name: Option<String>,
     /// Import from another agent
     #[arg(long, value_name = "AGENT", ignore_case = true, conflicts_with_all = ["file", "name"])]
-    from: Option<Agent>,
+    from: Option<ImportSource>,
     /// Say yes to all that the settings ask for
     #[arg(long, alias = "yes")]
     trust: bool,
@@ -31,20 +32,17 @@ pub struct Args {
     json: bool,
 }
 
-pub async fn run(args: Args, places: Places) -> Result<()> {
+pub async fn run(args: ImportArgs, paths: Paths) -> Result<()> {
     let bundle = args.file.map(|file| {
-        let path = if file.as_os_str() == "-" {
-            file.clone()
-        } else {
-            places.absolute(&file, &places.cwd)
-        };
+        let path =
+            if file.as_os_str() == "-" { file.clone() } else { paths.absolute(&file, &paths.cwd) };
         let bundle = bundle::read_long(&path).and_then(|json| Bundle::parse(&json));
         bundle.with_context(|| format!("cannot import {}", file.display()))
     });
     let bundle = bundle.transpose()?;
-    let store = Store::open(&Config::load(&places, false)?.store_dir())?;
+    let store = Store::open(&Config::load(&paths, false)?.store_dir())?;
     let consent = &mut |who: &str, powers: &[String]| consent(who, powers, args.trust);
-    let mut importer = Importer { places: &places, store: &store, consent, notes: Vec::new() };
+    let mut importer = Importer { paths: &paths, store: &store, consent, notes: Vec::new() };
     let mut sessions =
         args.from.map(|agent| importer.agent(agent)).transpose()?.unwrap_or_default();
     if let Some(mut bundle) = bundle {
@@ -53,7 +51,7 @@ pub async fn run(args: Args, places: Places) -> Result<()> {
     }
     importer.notes.iter().for_each(output::say);
     if args.json {
-        output::json(&sessions.iter().map(listing::Summary::from).collect::<Vec<_>>())?;
+        output::json(&sessions.iter().map(listing::SessionSummary::from).collect::<Vec<_>>())?;
     } else {
         output::show(listing::table(&sessions, None))?;
     }

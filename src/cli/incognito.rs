@@ -3,11 +3,11 @@
 use anyhow::Result;
 
 use super::run::RunArgs;
-use crate::config::Places;
-use crate::sessions::Target;
+use crate::config::Paths;
+use crate::sessions::OpenTarget;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct IncognitoArgs {
     /// A name to show; one is generated if it is left out
     name: Option<String>,
 
@@ -15,8 +15,8 @@ pub struct Args {
     run: RunArgs,
 }
 
-pub async fn run(args: Args, places: Places) -> Result<()> {
-    let mut invocation = args.run.read(Target::New { name: args.name }, &places)?;
+pub async fn run(args: IncognitoArgs, paths: Paths) -> Result<()> {
+    let mut invocation = args.run.read(OpenTarget::New { name: args.name }, &paths)?;
     invocation.opening.incognito = true;
-    invocation.run(&places).await
+    invocation.run(&paths).await
 }

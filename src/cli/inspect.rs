@@ -3,12 +3,12 @@
 use anyhow::Result;
 
 use super::complete;
-use crate::config::Places;
+use crate::config::Paths;
 use crate::frontend::output;
 use crate::sessions::archive::{self, inspection};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct InspectArgs {
     /// The session
     #[arg(add = complete::sessions())]
     name: String,
@@ -17,8 +17,8 @@ pub struct Args {
     json: bool,
 }
 
-pub async fn run(args: Args, places: Places) -> Result<()> {
-    let (config, store, session) = archive::find(&places, &args.name)?;
-    let inspection = inspection::inspect(&places, &config, &store, &session)?;
+pub async fn run(args: InspectArgs, paths: Paths) -> Result<()> {
+    let (config, store, session) = archive::find(&paths, &args.name)?;
+    let inspection = inspection::inspect(&paths, &config, &store, &session)?;
     if args.json { output::json(&inspection) } else { output::show(inspection.text()) }
 }

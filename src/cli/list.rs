@@ -2,13 +2,13 @@
 
 use anyhow::Result;
 
-use crate::config::Places;
+use crate::config::Paths;
 use crate::frontend::output;
 use crate::sessions::archive::{self, listing};
 
 #[derive(clap::Args)]
 #[command(visible_alias = "ls")]
-pub struct Args {
+pub struct ListArgs {
     /// Cover every project
     #[arg(short, long)]
     all: bool,
@@ -17,16 +17,18 @@ pub struct Args {
     json: bool,
 }
 
-pub async fn run(args: Args, places: Places) -> Result<()> {
-    let store = archive::open(&places)?;
+pub async fn run(args: ListArgs, paths: Paths) -> Result<()> {
+    let store = archive::open(&paths)?;
     store.notice().inspect(|notice| output::say(notice));
-    let sessions = store.list((!args.all).then_some(&places.project.main))?;
+    let sessions = store.list((!args.all).then_some(&paths.project.main))?;
     if args.json {
-        return output::json(&sessions.iter().map(listing::Summary::from).collect::<Vec<_>>());
+        return output::json(
+            &sessions.iter().map(listing::SessionSummary::from).collect::<Vec<_>>(),
+        );
     }
     if sessions.is_empty() {
         output::say(listing::NO_SESSIONS);
         return Ok(());
     }
-    output::show(listing::table(&sessions, args.all.then_some(&places)))
+    output::show(listing::table(&sessions, args.all.then_some(&paths)))
 }

@@ -3,12 +3,12 @@
 use anyhow::Result;
 
 use super::complete;
-use crate::config::Places;
+use crate::config::Paths;
 use crate::frontend::output;
 use crate::sessions::archive::{self, transcript};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct LogArgs {
     /// The session
     #[arg(add = complete::sessions())]
     name: String,
@@ -20,9 +20,9 @@ pub struct Args {
     json: bool,
 }
 
-pub async fn run(args: Args, places: Places) -> Result<()> {
-    let store = archive::open(&places)?;
-    let items = transcript::read(&store, &store.require(&places.project.main, &args.name)?)?;
+pub async fn run(args: LogArgs, paths: Paths) -> Result<()> {
+    let store = archive::open(&paths)?;
+    let items = transcript::read(&store, &store.require(&paths.project.main, &args.name)?)?;
     if args.json {
         output::json(&items)
     } else {

@@ -6,7 +6,8 @@ use anyhow::{Result, ensure};
 use dialoguer::Password;
 
 use super::models;
-use crate::config::{self, Config, Places, Scope};
+use super::models::providers;
+use crate::config::{self, Paths, SettingsScope};
 use crate::error::{Exit, usage};
 use crate::frontend::output;
 use crate::provider::{KeySource, ListingScope, NoModel, Provider, Providers, key_file};
@@ -16,7 +17,7 @@ use crate::text;
 const MAX_PIPED_BYTES: u64 = 64 << 10;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct LoginArgs {
     /// Such as anthropic, openai, google or openrouter
     provider: Option<String>,
 
@@ -25,27 +26,27 @@ pub struct Args {
     no_check: bool,
 }
 
-pub async fn run(args: Args, places: Places) -> Result<()> {
-    let providers = providers(&places)?;
+pub async fn run(args: LoginArgs, paths: Paths) -> Result<()> {
+    let providers = providers(&paths)?;
     let provider = match args.provider {
         Some(name) => providers.get(&name)?,
         None => pick(&providers)?,
     };
-    log_in(&providers, &provider, !args.no_check, &places).await
+    log_in(&providers, &provider, !args.no_check, &paths).await
 }
 
 /// Offers the two ways to a model. On success the settings, read again, lead to one.
-pub async fn first_run(places: &Places) -> Result<()> {
+pub async fn first_run(paths: &Paths) -> Result<()> {
     if !output::can_ask() {
         return Err(NoModel.into());
     }
-    let providers = providers(places)?;
+    let providers = providers(paths)?;
     let ways = ["Enter an API key", "Run a model on this machine, through Ollama"];
     let model = if output::select("clyde needs a model", &ways)? == 1 {
         format!("ollama:{}", models::offer_local(&providers).await?)
     } else {
         let provider = pick(&providers)?;
-        log_in(&providers, &provider, true, places).await?;
+        log_in(&providers, &provider, true, paths).await?;
         if providers.full_name(&ModelChoice::WhateverIsThere).is_some() {
             return Ok(());
         }
@@ -60,13 +61,9 @@ pub async fn first_run(places: &Places) -> Result<()> {
         );
         names.swap_remove(output::select("Model", &names)?)
     };
-    let file = config::edit(places, Scope::User, &["model"], Some(model.as_str().into()))?;
-    output::say(format_args!("Saved {model} as your model in {}.", places.shown(&file)));
+    let file = config::edit(paths, SettingsScope::User, &["model"], Some(model.as_str().into()))?;
+    output::say(format_args!("Saved {model} as your model in {}.", paths.shown(&file)));
     Ok(())
-}
-
-pub(super) fn providers(places: &Places) -> Result<Providers> {
-    Ok(Providers::new(&Config::load(places, false)?.base()?.settings, places))
 }
 
 fn pick(providers: &Providers) -> Result<Provider> {
@@ -83,7 +80,7 @@ async fn log_in(
     providers: &Providers,
     provider: &Provider,
     check: bool,
-    places: &Places,
+    paths: &Paths,
 ) -> Result<()> {
     let name = &provider.name;
     let key = if output::can_ask() {
@@ -100,7 +97,7 @@ async fn log_in(
         )));
     }
     providers.log_in(provider, &key, check).await?;
-    output::say(format_args!("Stored the key of {name} in {}.", places.shown(&key_file(places))));
+    output::say(format_args!("Stored the key of {name} in {}.", paths.shown(&key_file(paths))));
     if let Some(source) =
         providers.key_source(provider)?.filter(|source| *source != KeySource::Stored)
     {

@@ -2,18 +2,18 @@
 
 use anyhow::Result;
 
-use super::login;
-use crate::config::Places;
+use super::models::providers;
+use crate::config::Paths;
 use crate::frontend::output;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct LogoutArgs {
     /// The provider whose key to forget [default: every provider]
     provider: Option<String>,
 }
 
-pub async fn run(args: Args, places: Places) -> Result<()> {
-    let providers = login::providers(&places)?;
+pub async fn run(args: LogoutArgs, paths: Paths) -> Result<()> {
+    let providers = providers(&paths)?;
     let known = args.provider.as_deref().map(|name| providers.get(name));
     // A provider that has left the settings may still have a key.
     let name = match &known {

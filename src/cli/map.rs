@@ -4,15 +4,15 @@ use anyhow::Result;
 use clap::builder::RangedU64ValueParser;
 use tokio_util::sync::CancellationToken;
 
-use crate::config::{Config, Places};
+use crate::config::{Config, Paths};
 use crate::error::usage;
 use crate::frontend::output;
-use crate::map::{self, Question, Storage};
+use crate::map::{self, MapQuestion, Storage};
 use crate::policy::Policy;
 use crate::tools;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct MapArgs {
     /// Cut the answer to about this many tokens
     #[arg(long, global = true, value_name = "TOKENS", default_value_t = map::DEFAULT_TOKENS)]
     #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(map::MIN_TOKENS as u64..))]
@@ -23,11 +23,11 @@ pub struct Args {
     json: bool,
 
     #[command(subcommand)]
-    command: Command,
+    command: MapCommand,
 }
 
 #[derive(clap::Subcommand)]
-enum Command {
+enum MapCommand {
     /// List the symbols and files that relate to a question
     Query {
         #[arg(required = true)]
@@ -55,30 +55,30 @@ enum Command {
     },
 }
 
-pub fn run(args: Args, places: Places) -> Result<()> {
-    let spec = Config::load(&places, false)?.base()?;
+pub fn run(args: MapArgs, paths: Paths) -> Result<()> {
+    let spec = Config::load(&paths, false)?.base()?;
     if !spec.settings.map.enabled {
         return Err(usage("the code map is off; unset CLYDE_MAP, or set map.enabled to true"));
     }
     let mut storage = Storage::Shared;
     let question = match args.command {
-        Command::Query { words } => Question::Query(words.join(" ")),
-        Command::Explain { symbol } => Question::Explain(symbol),
-        Command::Path { from, to } => Question::Path(from, to),
-        Command::Affected { symbol, depth } => Question::Affected { name: symbol, depth },
-        Command::GodNodes => Question::Hubs,
-        Command::Update { background } => {
+        MapCommand::Query { words } => MapQuestion::Query(words.join(" ")),
+        MapCommand::Explain { symbol } => MapQuestion::Explain(symbol),
+        MapCommand::Path { from, to } => MapQuestion::Path(from, to),
+        MapCommand::Affected { symbol, depth } => MapQuestion::Affected { name: symbol, depth },
+        MapCommand::GodNodes => MapQuestion::Hubs,
+        MapCommand::Update { background } => {
             if background {
                 storage = Storage::IfFree;
                 // SAFETY: this changes only the priority of this thread and those it starts.
                 unsafe { libc::nice(19) };
             }
-            Question::Update
+            MapQuestion::Update
         }
     };
-    let question = question.asked_in(&places.cwd, &places.project.root);
-    let policy = Policy::new(&spec, &places)?;
-    let fresh = tools::map::refresh(&places, &policy, storage, &CancellationToken::new())?;
+    let question = question.asked_in(&paths.cwd, &paths.project.root);
+    let policy = Policy::new(&spec, &paths)?;
+    let fresh = tools::map::refresh(&paths, &policy, storage, &CancellationToken::new())?;
     if let Some(error) = &fresh.unsaved {
         output::say(format_args!("warning: cannot save the map in {}: {error}", map::FOLDER));
     }

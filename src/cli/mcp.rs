@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::flags::with_profile;
-use crate::config::{self, Config, Places, Scope};
+use crate::config::{self, Config, Paths, SettingsScope};
 use crate::error::usage;
 use crate::extensions::mcp::{self, ServerReport, Transport};
 use crate::frontend::output;
@@ -15,13 +15,13 @@ use crate::spec::{McpServer, Selection, SessionSpec};
 use crate::text;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct McpArgs {
     #[command(subcommand)]
-    action: Option<Action>,
+    action: Option<McpAction>,
 }
 
 #[derive(clap::Subcommand)]
-enum Action {
+enum McpAction {
     /// Connect to each server, and list it with its origin and state
     List {
         /// As this profile has them
@@ -32,13 +32,13 @@ enum Action {
         json: bool,
     },
     /// Add a server: `add NAME URL`, or `add NAME -- COMMAND [ARGS]`
-    Add(Addition),
+    Add(McpAddArgs),
     /// Remove a server from your settings
     Remove {
         name: String,
         /// The settings to remove it from, where several have it
         #[arg(short, long)]
-        scope: Option<Layer>,
+        scope: Option<McpLayerFlags>,
     },
     /// Copy your servers from Claude Code, Cursor, Gemini CLI, Codex and Copilot CLI
     Import {
@@ -56,7 +56,7 @@ enum Action {
 }
 
 #[derive(clap::Args)]
-struct Addition {
+struct McpAddArgs {
     name: String,
     /// A URL, or a command and its arguments
     #[arg(required = true)]
@@ -72,34 +72,34 @@ struct Addition {
     header: Vec<String>,
     /// The settings to add it to
     #[arg(short, long, default_value = "user")]
-    scope: Layer,
+    scope: McpLayerFlags,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Layer {
+enum McpLayerFlags {
     User,
     Project,
     Local,
 }
 
-impl From<Layer> for Scope {
-    fn from(layer: Layer) -> Self {
+impl From<McpLayerFlags> for SettingsScope {
+    fn from(layer: McpLayerFlags) -> Self {
         match layer {
-            Layer::User => Self::User,
-            Layer::Project => Self::Project,
-            Layer::Local => Self::Local,
+            McpLayerFlags::User => Self::User,
+            McpLayerFlags::Project => Self::Project,
+            McpLayerFlags::Local => Self::Local,
         }
     }
 }
 
-pub async fn run(args: Args, places: Places) -> Result<()> {
-    match args.action.unwrap_or(Action::List { profile: None, json: false }) {
-        Action::List { profile, json } => list(&places, profile, json).await,
-        Action::Add(addition) => add(&places, addition),
-        Action::Remove { name, scope } => remove(&places, &name, scope),
-        Action::Import { yes, json } => import(&places, yes, json),
-        Action::Login { name } => {
-            let servers = mcp_servers(&places, &only(&places, &name)?, true);
+pub async fn run(args: McpArgs, paths: Paths) -> Result<()> {
+    match args.action.unwrap_or(McpAction::List { profile: None, json: false }) {
+        McpAction::List { profile, json } => list(&paths, profile, json).await,
+        McpAction::Add(addition) => add(&paths, addition),
+        McpAction::Remove { name, scope } => remove(&paths, &name, scope),
+        McpAction::Import { yes, json } => import(&paths, yes, json),
+        McpAction::Login { name } => {
+            let servers = mcp_servers(&paths, &only(&paths, &name)?, true);
             servers.login(&name, &|page| output::say(format_args!("Sign in at {page}"))).await?;
             output::say(format_args!("Signed in to {name}."));
             let reports = servers.reports().into_iter().filter(|report| report.name == name);
@@ -108,24 +108,24 @@ pub async fn run(args: Args, places: Places) -> Result<()> {
                 .for_each(|it| output::say(format_args!("It is still not connected: {it}")));
             Ok(())
         }
-        Action::Logout { name } => {
-            output::say(mcp_servers(&places, &only(&places, &name)?, false).logout(&name)?);
+        McpAction::Logout { name } => {
+            output::say(mcp_servers(&paths, &only(&paths, &name)?, false).logout(&name)?);
             Ok(())
         }
     }
 }
 
 /// The settings in force, with every other server left out.
-fn only(places: &Places, name: &str) -> Result<SessionSpec> {
-    let mut spec = Config::load(places, false)?.base()?;
+fn only(paths: &Paths, name: &str) -> Result<SessionSpec> {
+    let mut spec = Config::load(paths, false)?.base()?;
     spec.settings.mcp = Selection(Some(vec![name.into()]));
     Ok(spec)
 }
 
-async fn list(places: &Places, profile: Option<String>, as_json: bool) -> Result<()> {
-    let resolved = with_profile(places, profile.as_deref())?;
+async fn list(paths: &Paths, profile: Option<String>, as_json: bool) -> Result<()> {
+    let resolved = with_profile(paths, profile.as_deref())?;
     resolved.warnings.iter().for_each(output::say);
-    let reports = check_servers(places, &resolved.spec).await;
+    let reports = check_servers(paths, &resolved.spec).await;
     let waiting = resolved.untrusted.iter().filter(|item| item.kind == "MCP server").count();
     if waiting > 0 {
         output::say(format_args!(
@@ -144,8 +144,8 @@ async fn list(places: &Places, profile: Option<String>, as_json: bool) -> Result
     }
 }
 
-fn add(places: &Places, addition: Addition) -> Result<()> {
-    let Addition { name, target, transport, env, header, scope } = addition;
+fn add(paths: &Paths, addition: McpAddArgs) -> Result<()> {
+    let McpAddArgs { name, target, transport, env, header, scope } = addition;
     if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) {
         return Err(usage("a server's name has only letters, digits, `-` and `_`"));
     }
@@ -168,13 +168,13 @@ fn add(places: &Places, addition: Addition) -> Result<()> {
     } else if entry.url.as_ref().is_some_and(|url| !is_url(url) && !url.starts_with("${")) {
         return Err(usage("the URL must start with http:// or https://"));
     }
-    if let Some(file) = config::files_with(places, scope.into(), &["mcpServers", &name])?.first() {
-        let file = places.shown(file);
+    if let Some(file) = config::files_with(paths, scope.into(), &["mcpServers", &name])?.first() {
+        let file = paths.shown(file);
         return Err(usage(format!(
             "{file} has a server {name} already; `clyde mcp remove {name}` first"
         )));
     }
-    let file = save(places, scope.into(), &name, &entry)?;
+    let file = save(paths, scope.into(), &name, &entry)?;
     output::say(format_args!("Added {name} to {file}. `clyde mcp list` tries it."));
     Ok(())
 }
@@ -190,32 +190,35 @@ fn pairs(written: &[String], separator: char, form: &str) -> Result<BTreeMap<Str
 }
 
 /// Writes the entry and returns its file. The user has just given it, so it needs no second yes.
-fn save(places: &Places, scope: Scope, name: &str, entry: &McpServer) -> Result<String> {
+fn save(paths: &Paths, scope: SettingsScope, name: &str, entry: &McpServer) -> Result<String> {
     let (mut written, unset) = (json!(entry), json!(McpServer::default()));
     if let Value::Object(keys) = &mut written {
         keys.retain(|key, value| unset[key.as_str()] != *value);
     }
-    let before = Config::load(places, false)?.trust_items();
-    let file = config::edit(places, scope, &["mcpServers", name], Some(written))?;
-    if scope == Scope::Local {
-        places.project.exclude_from_git(&[".clyde/settings.local.*"])?;
+    let before = Config::load(paths, false)?.trust_items();
+    let file = config::edit(paths, scope, &["mcpServers", name], Some(written))?;
+    if scope == SettingsScope::Local {
+        paths.project.exclude_from_git(&[".clyde/settings.local.*"])?;
     }
-    if scope != Scope::User {
-        let mut added = Config::load(places, false)?.trust_items();
+    if scope != SettingsScope::User {
+        let mut added = Config::load(paths, false)?.trust_items();
         added.retain(|item| {
             item.file == file && item.kind == "MCP server" && !before.contains(item)
         });
-        config::trust(places, &added)?;
+        config::trust(paths, &added)?;
     }
-    Ok(places.shown(&file))
+    Ok(paths.shown(&file))
 }
 
-fn remove(places: &Places, name: &str, layer: Option<Layer>) -> Result<()> {
+fn remove(paths: &Paths, name: &str, layer: Option<McpLayerFlags>) -> Result<()> {
     let key = ["mcpServers", name];
     let mut holders = Vec::new();
-    for layer in layer.map_or(vec![Layer::User, Layer::Project, Layer::Local], |layer| vec![layer])
+    for layer in layer
+        .map_or(vec![McpLayerFlags::User, McpLayerFlags::Project, McpLayerFlags::Local], |layer| {
+            vec![layer]
+        })
     {
-        if !config::files_with(places, layer.into(), &key)?.is_empty() {
+        if !config::files_with(paths, layer.into(), &key)?.is_empty() {
             holders.push(layer);
         }
     }
@@ -228,20 +231,20 @@ fn remove(places: &Places, name: &str, layer: Option<Layer>) -> Result<()> {
         }));
     };
     // Its tokens could not be reached by name afterwards. A local server has none.
-    if let Ok(spec) = only(places, name) {
-        let _ = mcp_servers(places, &spec, false).logout(name);
+    if let Ok(spec) = only(paths, name) {
+        let _ = mcp_servers(paths, &spec, false).logout(name);
     }
-    let file = config::edit(places, layer.into(), &key, None)?;
-    output::say(format_args!("Removed {name} from {}.", places.shown(&file)));
+    let file = config::edit(paths, layer.into(), &key, None)?;
+    output::say(format_args!("Removed {name} from {}.", paths.shown(&file)));
     Ok(())
 }
 
 /// Shows other agents' servers, without the values of variables or headers, and copies them.
-fn import(places: &Places, yes: bool, as_json: bool) -> Result<()> {
-    let have = Config::load(places, false)?.base()?.settings.mcp_servers;
-    let (found, warnings) = mcp::import::find(places, &have);
+fn import(paths: &Paths, yes: bool, as_json: bool) -> Result<()> {
+    let have = Config::load(paths, false)?.base()?.settings.mcp_servers;
+    let (found, warnings) = mcp::import::find(paths, &have);
     warnings.iter().for_each(output::say);
-    let names = |found: &mcp::import::Found| -> Vec<String> {
+    let names = |found: &mcp::import::ImportedServers| -> Vec<String> {
         found.entry.env.keys().chain(found.entry.headers.keys()).cloned().collect()
     };
     if as_json {
@@ -254,7 +257,7 @@ fn import(places: &Places, yes: bool, as_json: bool) -> Result<()> {
         let rows = found.iter().map(|it| {
             vec![
                 it.name.clone(),
-                places.shown(&it.file),
+                paths.shown(&it.file),
                 mcp::target(&it.entry),
                 names(it).join(", "),
             ]
@@ -268,7 +271,7 @@ fn import(places: &Places, yes: bool, as_json: bool) -> Result<()> {
     let servers = text::count(found.len(), "MCP server");
     if yes || output::confirm(&format!("Copy {servers}, to start with each session?"), "--yes")? {
         for server in &found {
-            save(places, server.scope, &server.name, &server.entry)?;
+            save(paths, server.scope, &server.name, &server.entry)?;
         }
         output::say(format_args!("Copied {servers}."));
     }

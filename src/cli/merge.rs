@@ -3,14 +3,14 @@
 use anyhow::{Result, bail};
 
 use super::complete;
-use crate::config::Places;
+use crate::config::Paths;
 use crate::error::Exit;
 use crate::frontend::output;
 use crate::sessions::archive;
-use crate::sessions::branches::merge::{Merge, merge};
+use crate::sessions::branches::merge::{MergePlan, merge};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct MergeArgs {
     /// The fork
     #[arg(add = complete::sessions())]
     name: String,
@@ -22,10 +22,10 @@ pub struct Args {
     json: bool,
 }
 
-pub async fn run(args: Args, places: Places) -> Result<()> {
-    let (config, store, fork) = archive::find(&places, &args.name)?;
-    let merged = merge(&places, &config.base()?, &store, &fork, args.markers)?;
-    let Merge { fork, receiver, applied, conflicts, .. } = &merged;
+pub async fn run(args: MergeArgs, paths: Paths) -> Result<()> {
+    let (config, store, fork) = archive::find(&paths, &args.name)?;
+    let merged = merge(&paths, &config.base()?, &store, &fork, args.markers)?;
+    let MergePlan { fork, receiver, applied, conflicts, .. } = &merged;
     if args.json {
         output::json(&merged.to_json())?;
     } else if *applied {

@@ -58,8 +58,8 @@ use anyhow::Result;
 use clap::parser::ValueSource;
 use clap::{Arg, CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::config::Places;
-use crate::error::{Exit, Usage};
+use crate::config::Paths;
+use crate::error::{Exit, UsageError};
 use crate::frontend::output;
 
 /// A launcher and session manager for coding agents, with its own agent loop
@@ -73,121 +73,121 @@ pub struct Cli {
     folder: Option<PathBuf>,
 
     #[command(subcommand)]
-    command: Option<Command>,
+    command: Option<CliCommand>,
 
     #[command(flatten)]
-    bare: bare::Args,
+    bare: bare::BareArgs,
 }
 
 // Only the arguments of the chosen command are built.
 #[derive(Subcommand)]
 #[command(defer = true)]
-enum Command {
+enum CliCommand {
     /// Start a named session
-    Start(start::Args),
+    Start(start::StartArgs),
     /// Carry on with a session
-    Resume(resume::Args),
+    Resume(resume::ResumeArgs),
     /// Branch a session, leaving the original as it is
-    Fork(fork::Args),
+    Fork(fork::ForkArgs),
     /// Start a session that leaves nothing on disk, even if it crashes
-    Incognito(incognito::Args),
+    Incognito(incognito::IncognitoArgs),
     /// Show the settings that a session would run with, and where each comes from
-    Explain(explain::Args),
+    Explain(explain::ExplainArgs),
     /// Review changes, reading only, and print the findings worst first
-    Review(review::Args),
+    Review(review::ReviewArgs),
     /// Run the declared sessions side by side, with nobody to ask
-    Up(up::Args),
+    Up(up::UpArgs),
     /// Work on this project's sessions in a browser
     ///
     /// It listens on 127.0.0.1 only, and prints a link that works once. Ctrl+C closes the sessions
     /// that it has open.
-    Bonnie(bonnie::Args),
+    Bonnie(bonnie::BonnieArgs),
     /// List this project's sessions, most recently used first
-    List(list::Args),
+    List(list::ListArgs),
     /// Show a session's settings, context, usage, forks and files
-    Inspect(inspect::Args),
+    Inspect(inspect::InspectArgs),
     /// Give a session another name
-    Rename(rename::Args),
+    Rename(rename::RenameArgs),
     /// Delete sessions and all that is theirs alone. Their forks stay whole
-    Delete(delete::Args),
+    Delete(delete::DeleteArgs),
     /// Draw which sessions were forked from which
-    Tree(tree::Args),
+    Tree(tree::TreeArgs),
     /// Print a session's conversation, with your messages numbered
-    Log(log::Args),
+    Log(log::LogArgs),
     /// Find sessions by what was said or done in them
     ///
     /// A message matches if it has all of the words, in any case, accents or English word form. Put a
     /// phrase in double quotes, and end a word with * to match its beginning.
-    Search(search::Args),
+    Search(search::SearchArgs),
     /// Take a session's files and conversation back to before a message
-    Rewind(rewind::Args),
+    Rewind(rewind::RewindArgs),
     /// Show what a session changed, or how the files of two sessions differ
-    Diff(diff::Args),
+    Diff(diff::DiffArgs),
     /// Bring a fork's file changes and findings into its parent
-    Merge(merge::Args),
+    Merge(merge::MergeArgs),
     /// Write a session out, to read or to import elsewhere
-    Export(export::Args),
+    Export(export::ExportArgs),
     /// Bring in an exported session, or this project's sessions of another agent
     ///
     /// Hooks, servers, variables, providers and looser permissions come only after a yes.
-    Import(import::Args),
+    Import(import::ImportArgs),
     /// Delete this project's sessions that have not been used for some time
     ///
     /// A session is kept if it is running, or if its worktree holds unmerged work. On a terminal the
     /// sessions are listed, and deleted after a yes.
-    Prune(prune::Args),
+    Prune(prune::PruneArgs),
     /// Sum the tokens and money spent, over every project
-    Usage(usage::Args),
+    Usage(usage::UsageArgs),
     /// Write a commented settings file for this project; nothing needs it first
-    Init(init::Args),
+    Init(init::InitArgs),
     /// Read and change settings
-    Config(config::Args),
+    Config(config::ConfigArgs),
     /// List the profiles: the built-in presets, yours and the project's
-    Profiles(profiles::Args),
+    Profiles(profiles::ProfilesArgs),
     /// Review and accept what this project's settings ask for
-    Trust(trust::Args),
+    Trust(trust::TrustArgs),
     /// List the permission rules in force, or test a call against them
-    Permissions(permissions::Args),
+    Permissions(permissions::PermissionsArgs),
     /// List the hooks in force, or copy those of other agents
-    Hooks(hooks::Args),
+    Hooks(hooks::HooksArgs),
     /// Ask the code map where things are defined and what depends on them
     ///
     /// Name a symbol as NAME, Class.method, FILE, FILE:NAME or FILE:LINE.
-    Map(map::Args),
+    Map(map::MapArgs),
     /// Add, list and sign in to MCP servers
-    Mcp(mcp::Args),
+    Mcp(mcp::McpArgs),
     /// List the skills and Markdown commands, each with its origin and state
-    Skills(skills::Args),
+    Skills(skills::SkillsArgs),
     /// List the types of sub-agent, each with its origin and state
-    Agents(agents::Args),
+    Agents(agents::AgentsArgs),
     /// Install and manage plugins, or copy those of other agents
-    Plugin(plugin::Args),
+    Plugin(plugin::PluginArgs),
     /// Look through a skill, agent file or plugin for signs of an attack
     ///
     /// This is a heuristic: a verdict of safe is no proof. Exits with 1 if it would be held back.
-    Scan(scan::Args),
+    Scan(scan::ScanArgs),
     /// Profile a data file, or query data files with read-only SQL
-    Data(data::Args),
+    Data(data::DataArgs),
     /// Run the project's checkers and tests: Python, Cargo, npm and Go
-    Check(check::Args),
+    Check(check::CheckArgs),
     /// Store a provider's API key, typed unseen or piped in
-    Login(login::Args),
+    Login(login::LoginArgs),
     /// Forget stored API keys
-    Logout(logout::Args),
+    Logout(logout::LogoutArgs),
     /// List the models that can be used, or get one for this machine
-    Models(models::Args),
+    Models(models::ModelsArgs),
     /// Check that models can use tools, and score them on small tasks
     ///
     /// Models that fail leave `clyde models`. Those that pass are dealt by `--model cardShuffle:TIER`.
-    Eval(eval::Args),
+    Eval(eval::EvalArgs),
     /// Walk through a model, what you have set up in other agents, and completions
-    Setup(setup::Args),
+    Setup(setup::SetupArgs),
     /// Check the installation, settings, keys, provider, sandbox, store and servers
-    Doctor(doctor::Args),
+    Doctor(doctor::DoctorArgs),
     /// Move to the newest version, built from the git source that this copy came from
-    Update(update::Args),
+    Update(update::UpdateArgs),
     /// Print the script that completes commands, flags, sessions, profiles, models and styles
-    Completion(completion::Args),
+    Completion(completion::CompletionArgs),
 }
 
 pub fn main() -> ExitCode {
@@ -200,7 +200,7 @@ pub fn main() -> ExitCode {
         return ExitCode::from(*code);
     }
     output::say(format_args!("clyde: {error:#}"));
-    ExitCode::from(if error.is::<Usage>() { Exit::USAGE.0 } else { Exit::FAILED.0 })
+    ExitCode::from(if error.is::<UsageError>() { Exit::USAGE.0 } else { Exit::FAILED.0 })
 }
 
 fn parse() -> Result<Cli> {
@@ -224,12 +224,12 @@ fn parse() -> Result<Cli> {
 
 fn run() -> Result<()> {
     let cli = parse()?;
-    let places = Places::find(cli.folder.as_deref().unwrap_or(".".as_ref()))?;
+    let paths = Paths::find(cli.folder.as_deref().unwrap_or(".".as_ref()))?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(async {
         match cli.command {
-            Some(command) => dispatch(command, places).await,
-            None => bare::run(cli.bare, places).await,
+            Some(command) => dispatch(command, paths).await,
+            None => bare::run(cli.bare, paths).await,
         }
     });
     // A thread may still be blocked on a read that nobody waits for.
@@ -238,51 +238,51 @@ fn run() -> Result<()> {
     result
 }
 
-async fn dispatch(command: Command, places: Places) -> Result<()> {
+async fn dispatch(command: CliCommand, paths: Paths) -> Result<()> {
     match command {
-        Command::Start(args) => start::run(args, places).await,
-        Command::Resume(args) => resume::run(args, places).await,
-        Command::Fork(args) => fork::run(args, places).await,
-        Command::Incognito(args) => incognito::run(args, places).await,
-        Command::Explain(args) => explain::run(args, places).await,
-        Command::Review(args) => review::run(args, places).await,
-        Command::Up(args) => up::run(args, places).await,
-        Command::Bonnie(args) => bonnie::run(args, places).await,
-        Command::List(args) => list::run(args, places).await,
-        Command::Inspect(args) => inspect::run(args, places).await,
-        Command::Rename(args) => rename::run(args, places).await,
-        Command::Delete(args) => delete::run(args, places).await,
-        Command::Tree(args) => tree::run(args, places).await,
-        Command::Log(args) => log::run(args, places).await,
-        Command::Search(args) => search::run(args, places).await,
-        Command::Rewind(args) => rewind::run(args, places).await,
-        Command::Diff(args) => diff::run(args, places).await,
-        Command::Merge(args) => merge::run(args, places).await,
-        Command::Export(args) => export::run(args, places).await,
-        Command::Import(args) => import::run(args, places).await,
-        Command::Prune(args) => prune::run(args, places).await,
-        Command::Usage(args) => usage::run(args, places).await,
-        Command::Init(args) => init::run(args, places).await,
-        Command::Config(args) => config::run(args, places).await,
-        Command::Profiles(args) => profiles::run(args, places).await,
-        Command::Trust(args) => trust::run(args, places).await,
-        Command::Permissions(args) => permissions::run(args, places).await,
-        Command::Hooks(args) => hooks::run(args, places).await,
-        Command::Map(args) => map::run(args, places),
-        Command::Skills(args) => skills::run(args, places).await,
-        Command::Agents(args) => agents::run(args, places).await,
-        Command::Plugin(args) => plugin::run(args, places).await,
-        Command::Scan(args) => scan::run(args, places).await,
-        Command::Data(args) => data::run(args, places).await,
-        Command::Check(args) => check::run(args, places).await,
-        Command::Mcp(args) => mcp::run(args, places).await,
-        Command::Login(args) => login::run(args, places).await,
-        Command::Logout(args) => logout::run(args, places).await,
-        Command::Eval(args) => eval::run(args, places).await,
-        Command::Models(args) => models::run(args, places).await,
-        Command::Setup(args) => setup::run(args, places).await,
-        Command::Doctor(args) => doctor::run(args, places).await,
-        Command::Update(args) => update::run(args, places).await,
-        Command::Completion(args) => completion::run(args, places).await,
+        CliCommand::Start(args) => start::run(args, paths).await,
+        CliCommand::Resume(args) => resume::run(args, paths).await,
+        CliCommand::Fork(args) => fork::run(args, paths).await,
+        CliCommand::Incognito(args) => incognito::run(args, paths).await,
+        CliCommand::Explain(args) => explain::run(args, paths).await,
+        CliCommand::Review(args) => review::run(args, paths).await,
+        CliCommand::Up(args) => up::run(args, paths).await,
+        CliCommand::Bonnie(args) => bonnie::run(args, paths).await,
+        CliCommand::List(args) => list::run(args, paths).await,
+        CliCommand::Inspect(args) => inspect::run(args, paths).await,
+        CliCommand::Rename(args) => rename::run(args, paths).await,
+        CliCommand::Delete(args) => delete::run(args, paths).await,
+        CliCommand::Tree(args) => tree::run(args, paths).await,
+        CliCommand::Log(args) => log::run(args, paths).await,
+        CliCommand::Search(args) => search::run(args, paths).await,
+        CliCommand::Rewind(args) => rewind::run(args, paths).await,
+        CliCommand::Diff(args) => diff::run(args, paths).await,
+        CliCommand::Merge(args) => merge::run(args, paths).await,
+        CliCommand::Export(args) => export::run(args, paths).await,
+        CliCommand::Import(args) => import::run(args, paths).await,
+        CliCommand::Prune(args) => prune::run(args, paths).await,
+        CliCommand::Usage(args) => usage::run(args, paths).await,
+        CliCommand::Init(args) => init::run(args, paths).await,
+        CliCommand::Config(args) => config::run(args, paths).await,
+        CliCommand::Profiles(args) => profiles::run(args, paths).await,
+        CliCommand::Trust(args) => trust::run(args, paths).await,
+        CliCommand::Permissions(args) => permissions::run(args, paths).await,
+        CliCommand::Hooks(args) => hooks::run(args, paths).await,
+        CliCommand::Map(args) => map::run(args, paths),
+        CliCommand::Skills(args) => skills::run(args, paths).await,
+        CliCommand::Agents(args) => agents::run(args, paths).await,
+        CliCommand::Plugin(args) => plugin::run(args, paths).await,
+        CliCommand::Scan(args) => scan::run(args, paths).await,
+        CliCommand::Data(args) => data::run(args, paths).await,
+        CliCommand::Check(args) => check::run(args, paths).await,
+        CliCommand::Mcp(args) => mcp::run(args, paths).await,
+        CliCommand::Login(args) => login::run(args, paths).await,
+        CliCommand::Logout(args) => logout::run(args, paths).await,
+        CliCommand::Eval(args) => eval::run(args, paths).await,
+        CliCommand::Models(args) => models::run(args, paths).await,
+        CliCommand::Setup(args) => setup::run(args, paths).await,
+        CliCommand::Doctor(args) => doctor::run(args, paths).await,
+        CliCommand::Update(args) => update::run(args, paths).await,
+        CliCommand::Completion(args) => completion::run(args, paths).await,
     }
 }

@@ -5,17 +5,16 @@ use std::io::{self, IsTerminal};
 use anyhow::{Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::login;
-use crate::config::Places;
+use crate::config::{Config, Paths};
 use crate::error::{Exit, usage};
 use crate::frontend::output;
-use crate::provider::local::{self, Fit, Progress};
+use crate::provider::local::{self, Fit, PullProgress};
 use crate::provider::{ListingScope, NoModel, Providers};
 use crate::text;
 
 #[derive(clap::Args)]
-pub struct Args {
-    what: Option<What>,
+pub struct ModelsArgs {
+    what: Option<ModelsAction>,
 
     /// With `local`, the model to download through Ollama
     model: Option<String>,
@@ -26,7 +25,7 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum What {
+enum ModelsAction {
     /// Every known model of every provider
     All,
     /// Ask each provider for its models again
@@ -35,17 +34,17 @@ enum What {
     Local,
 }
 
-pub async fn run(args: Args, places: Places) -> Result<()> {
-    let providers = login::providers(&places)?;
+pub async fn run(args: ModelsArgs, paths: Paths) -> Result<()> {
+    let providers = providers(&paths)?;
     let scope = match (args.what, &args.model) {
-        (Some(What::Local), Some(model)) => {
+        (Some(ModelsAction::Local), Some(model)) => {
             let name = model.trim_start_matches("ollama:");
             return pull(&providers, name).await.map(|()| say_how_to_use(name));
         }
-        (Some(What::Local), None) => return list_local(&providers, args.json).await,
+        (Some(ModelsAction::Local), None) => return list_local(&providers, args.json).await,
         (_, Some(_)) => return Err(usage("only `clyde models local` takes the name of a model")),
-        (Some(What::All), None) => ListingScope::All,
-        (Some(What::Refresh), None) => ListingScope::Refresh,
+        (Some(ModelsAction::All), None) => ListingScope::All,
+        (Some(ModelsAction::Refresh), None) => ListingScope::Refresh,
         (None, None) => ListingScope::Usable,
     };
     let listing = providers.list(scope).await;
@@ -107,7 +106,7 @@ fn say_how_to_use(name: &str) {
 async fn pull(providers: &Providers, name: &str) -> Result<()> {
     let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes} {eta}")?;
     let bar = ProgressBar::new(0).with_style(style);
-    let mut show = |progress: Progress<'_>| {
+    let mut show = |progress: PullProgress<'_>| {
         bar.set_message(text::printable(&text::one_line(progress.status, 30)).into_owned());
         if progress.total > 0 {
             bar.set_length(progress.total);
@@ -117,4 +116,8 @@ async fn pull(providers: &Providers, name: &str) -> Result<()> {
     let pulled = providers.pull(name, &mut show).await;
     bar.finish_and_clear();
     pulled
+}
+
+pub(super) fn providers(paths: &Paths) -> Result<Providers> {
+    Ok(Providers::new(&Config::load(paths, false)?.base()?.settings, paths))
 }

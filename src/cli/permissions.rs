@@ -7,13 +7,13 @@ use serde_json::{Map, Value, json};
 
 use super::complete;
 use super::flags::Flags;
-use crate::config::{Places, Resolved};
+use crate::config::{Paths, ResolvedSpec};
 use crate::error::usage;
 use crate::frontend::output;
 use crate::policy::{Action, Policy, Touch, Verdict};
 use crate::spec::{Rule, SessionSpec};
 use crate::text;
-use crate::tools::RealDisk;
+use crate::tools::RealFilesystem;
 
 /// Tools that change nothing and name no file.
 const HARMLESS_TOOLS: &[&str] = &[
@@ -28,7 +28,7 @@ const HARMLESS_TOOLS: &[&str] = &[
 ];
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct PermissionsArgs {
     /// Decide on a call without running it
     #[arg(value_name = "test", value_parser = ["test"], hide_possible_values = true, requires = "call")]
     test: Option<String>,
@@ -60,23 +60,23 @@ fn object(text: &str) -> serde_json::Result<Map<String, Value>> {
     serde_json::from_str(text)
 }
 
-pub async fn run(args: Args, places: Places) -> Result<()> {
-    let resolution = args.flags.resolution(&places, args.session.as_deref())?;
-    let (places, resolved) = (&resolution.places, &resolution.resolved);
+pub async fn run(args: PermissionsArgs, paths: Paths) -> Result<()> {
+    let resolution = args.flags.resolution(&paths, args.session.as_deref())?;
+    let (paths, resolved) = (&resolution.paths, &resolution.resolved);
     resolved.warnings.iter().for_each(|warning| output::say(format_args!("clyde: {warning}")));
     if !resolved.untrusted.is_empty() {
         let waiting = text::count(resolved.untrusted.len(), "setting");
         output::say(format_args!("Not in force until `clyde trust`: {waiting} of this project."));
     }
-    let policy = Policy::new(&resolved.spec, places)?;
+    let policy = Policy::new(&resolved.spec, paths)?;
     policy.warnings().for_each(|warning| output::say(format_args!("clyde: {warning}")));
     match &args.call {
-        Some(call) => test(call, &args, &policy, &resolved.spec, places),
-        None => list(&policy, resolved, places, args.json),
+        Some(call) => test(call, &args, &policy, &resolved.spec, paths),
+        None => list(&policy, resolved, paths, args.json),
     }
 }
 
-fn list(policy: &Policy, resolved: &Resolved, places: &Places, as_json: bool) -> Result<()> {
+fn list(policy: &Policy, resolved: &ResolvedSpec, paths: &Paths, as_json: bool) -> Result<()> {
     let settings = &resolved.spec.settings;
     let mut rules: Vec<_> = resolved.spec.rules.iter().collect();
     rules.sort_by_key(|rule| Reverse(rule.verdict));
@@ -104,22 +104,22 @@ fn list(policy: &Policy, resolved: &Resolved, places: &Places, as_json: bool) ->
     let unconfined = settings.sandbox.unconfined.iter();
     rows.extend(unconfined.map(|rule| row("unconfined", rule, origin_of("sandbox.unconfined"))));
     let origin = || origin_of("permissions.additionalDirectories");
-    rows.extend(folders.iter().map(|folder| row("folder", &places.shown(folder), origin())));
+    rows.extend(folders.iter().map(|folder| row("folder", &paths.shown(folder), origin())));
     output::show(text::table(&[], rows))
 }
 
 fn test(
     call: &str,
-    args: &Args,
+    args: &PermissionsArgs,
     policy: &Policy,
     spec: &SessionSpec,
-    places: &Places,
+    paths: &Paths,
 ) -> Result<()> {
-    let (tool, mut input, touches) = parse_call(call.trim(), args.unconfined, places)?;
+    let (tool, mut input, touches) = parse_call(call.trim(), args.unconfined, paths)?;
     input.extend(args.input.clone().unwrap_or_default());
     let action = Action { tool, input: &Value::Object(input), touches: touches.as_slice() };
     let mode = spec.settings.permission_mode;
-    let decision = policy.decide(mode, action, &RealDisk);
+    let decision = policy.decide(mode, action, &RealFilesystem);
     let always = [decision.grant.rules, decision.grant.unconfined_rules.clone()];
     if args.json {
         return output::json(&json!({
@@ -146,7 +146,7 @@ fn test(
 fn parse_call<'a>(
     call: &'a str,
     unconfined: bool,
-    places: &Places,
+    paths: &Paths,
 ) -> Result<(&'a str, Map<String, Value>, Option<Touch>)> {
     let malformed = || {
         let call = text::one_line(call, 80);
@@ -159,11 +159,11 @@ fn parse_call<'a>(
     if tool.is_empty() || tool.contains(char::is_whitespace) {
         return Err(malformed());
     }
-    let path = places.absolute(argument.as_ref(), &places.cwd);
+    let path = paths.absolute(argument.as_ref(), &paths.cwd);
     let (field, touch) = match tool.to_ascii_lowercase().as_str() {
         "bash" | "webfetch" if argument.is_empty() => return Err(malformed()),
         "bash" => {
-            let cwd = places.cwd.clone();
+            let cwd = paths.cwd.clone();
             ("command", Some(Touch::Shell { command: argument.into(), cwd, unconfined }))
         }
         "read" => ("file_path", Some(Touch::Read(path))),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use crate::agent::Input;
+use crate::agent::UserInput;
 use crate::error::usage;
 use crate::frontend::{MAX_MESSAGE_BYTES, output};
 use crate::text;
@@ -13,7 +13,7 @@ use crate::text;
 const MAX_PIPED_BYTES: u64 = MAX_MESSAGE_BYTES as u64;
 
 /// Piped text is never read as a command, since it may have come from anywhere.
-pub fn with_piped_input(prompt: Option<Input>) -> Result<Input> {
+pub fn with_piped_input(prompt: Option<UserInput>) -> Result<UserInput> {
     let piped = if io::stdin().is_terminal() { String::new() } else { read_stdin()? };
     let piped = piped.trim_end();
     match (prompt.filter(|prompt| !prompt.text.trim().is_empty()), piped.is_empty()) {
@@ -25,9 +25,9 @@ pub fn with_piped_input(prompt: Option<Input>) -> Result<Input> {
             Err(usage("piped input cannot be added to a `!` command"))
         }
         (Some(prompt), false) => {
-            Ok(Input { text: format!("{}\n\n{piped}", prompt.text), ..prompt })
+            Ok(UserInput { text: format!("{}\n\n{piped}", prompt.text), ..prompt })
         }
-        (None, false) => Ok(Input::plain(piped.into())),
+        (None, false) => Ok(UserInput::plain(piped.into())),
     }
 }
 

@@ -3,14 +3,14 @@
 use anyhow::Result;
 use jiff::Timestamp;
 
-use crate::config::Places;
+use crate::config::Paths;
 use crate::error::Exit;
 use crate::frontend::output;
 use crate::sessions::archive::{self, deletion, listing};
 use crate::text;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct PruneArgs {
     /// How long unused, such as 12h, 90d, 6mo or 1y
     #[arg(long, value_name = "AGE", value_parser = archive::moment_before)]
     older_than: Timestamp,
@@ -28,17 +28,17 @@ pub struct Args {
     json: bool,
 }
 
-pub async fn run(args: Args, places: Places) -> Result<()> {
-    let store = archive::open(&places)?;
-    let project = (!args.all).then_some(places.project.main.as_path());
+pub async fn run(args: PruneArgs, paths: Paths) -> Result<()> {
+    let store = archive::open(&paths)?;
+    let project = (!args.all).then_some(paths.project.main.as_path());
     let mut sessions = Vec::new();
     for session in deletion::unused_since(&store, project, args.older_than)? {
-        match deletion::obstacle(&places, &store, &session, false)? {
+        match deletion::obstacle(&paths, &store, &session, false)? {
             Some(obstacle) => output::say(obstacle),
             None => sessions.push(session),
         }
     }
-    let table = |sessions: &[_]| listing::table(sessions, args.all.then_some(&places));
+    let table = |sessions: &[_]| listing::table(sessions, args.all.then_some(&paths));
     let mut failed = false;
     if !args.dry_run && !sessions.is_empty() {
         if !args.yes && output::can_ask() {
@@ -49,12 +49,12 @@ pub async fn run(args: Args, places: Places) -> Result<()> {
                 return Err(Exit::FAILED.into());
             }
         }
-        let outcome = deletion::delete(&places, &store, &sessions, false)?;
+        let outcome = deletion::delete(&paths, &store, &sessions, false)?;
         outcome.kept.iter().for_each(|(_, why)| output::say(why));
         (sessions, failed) = (outcome.deleted, !outcome.kept.is_empty());
     }
     if args.json {
-        output::json(&sessions.iter().map(listing::Summary::from).collect::<Vec<_>>())?;
+        output::json(&sessions.iter().map(listing::SessionSummary::from).collect::<Vec<_>>())?;
     } else {
         output::show(table(&sessions))?;
     }

@@ -3,12 +3,12 @@
 use anyhow::Result;
 
 use super::complete;
-use crate::config::Places;
+use crate::config::Paths;
 use crate::frontend::output;
 use crate::sessions::archive;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct RenameArgs {
     /// The session
     #[arg(add = complete::sessions())]
     name: String,
@@ -16,9 +16,9 @@ pub struct Args {
     new_name: String,
 }
 
-pub async fn run(args: Args, places: Places) -> Result<()> {
-    let store = archive::open(&places)?;
-    let session = store.require(&places.project.main, &args.name)?;
+pub async fn run(args: RenameArgs, paths: Paths) -> Result<()> {
+    let store = archive::open(&paths)?;
+    let session = store.require(&paths.project.main, &args.name)?;
     let name = store.rename(&session, &args.new_name)?;
     output::say(format_args!("Renamed {} to {name}.", session.name));
     Ok(())

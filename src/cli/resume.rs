@@ -4,14 +4,14 @@ use anyhow::Result;
 
 use super::complete;
 use super::run::RunArgs;
-use crate::config::{Config, Places};
+use crate::config::{Config, Paths};
 use crate::error::{Exit, usage};
 use crate::frontend::{output, terminal};
-use crate::sessions::Target;
+use crate::sessions::OpenTarget;
 use crate::store::Store;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ResumeArgs {
     /// The session; a picker opens if it is left out
     #[arg(add = complete::sessions())]
     pub name: Option<String>,
@@ -24,17 +24,17 @@ pub struct Args {
     pub run: RunArgs,
 }
 
-pub async fn run(args: Args, places: Places) -> Result<()> {
-    let name = args.name.map_or_else(|| pick(&places), Ok)?;
-    let mut invocation = args.run.read(Target::Resume { name }, &places)?;
+pub async fn run(args: ResumeArgs, paths: Paths) -> Result<()> {
+    let name = args.name.map_or_else(|| pick(&paths), Ok)?;
+    let mut invocation = args.run.read(OpenTarget::Resume { name }, &paths)?;
     invocation.opening.save_on_resume = args.save;
-    invocation.run(&places).await
+    invocation.run(&paths).await
 }
 
-fn pick(places: &Places) -> Result<String> {
-    let config = Config::load(places, false)?;
+fn pick(paths: &Paths) -> Result<String> {
+    let config = Config::load(paths, false)?;
     let store = Store::open_existing(&config.store_dir())?;
-    let mut sessions = store.list(Some(&places.project.main))?;
+    let mut sessions = store.list(Some(&paths.project.main))?;
     if sessions.is_empty() {
         return Err(usage("this project has no sessions; `clyde start NAME` starts one"));
     }

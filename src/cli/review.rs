@@ -3,12 +3,12 @@
 use anyhow::Result;
 
 use super::flags::Flags;
-use crate::config::Places;
-use crate::frontend::print::{self, Format};
-use crate::sessions::{self, Opening, Target};
+use crate::config::Paths;
+use crate::frontend::print::{self, OutputFormat};
+use crate::sessions::{self, OpenRequest, OpenTarget};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ReviewArgs {
     /// `commit SHA` or `base BRANCH`; without it, the uncommitted changes
     #[arg(num_args = 2, value_names = ["KIND", "NAME"])]
     what: Vec<String>,
@@ -21,15 +21,15 @@ pub struct Args {
     flags: Flags,
 }
 
-pub async fn run(args: Args, places: Places) -> Result<()> {
-    let format = if args.json { Format::Json } else { Format::Text };
-    let opening = Opening {
-        saved: args.flags.layer(&places)?,
+pub async fn run(args: ReviewArgs, paths: Paths) -> Result<()> {
+    let format = if args.json { OutputFormat::Json } else { OutputFormat::Text };
+    let opening = OpenRequest {
+        saved: args.flags.layer(&paths)?,
         trust_project: args.flags.trust_project,
-        ..Opening::of(Target::New { name: None })
+        ..OpenRequest::of(OpenTarget::New { name: None })
     };
-    let launch = async { sessions::resolve(&places, opening)?.open().await };
+    let launch = async { sessions::resolve(&paths, opening)?.open().await };
     let link = launch.await.inspect_err(|error| print::failed_launch(error, format))?;
-    let options = print::Options { format, ..print::Options::default() };
+    let options = print::PrintOptions { format, ..print::PrintOptions::default() };
     print::run(link, format!("/review {}", args.what.join(" ")).into(), options).await
 }

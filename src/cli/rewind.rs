@@ -3,16 +3,16 @@
 use anyhow::Result;
 
 use super::complete;
-use crate::config::Places;
+use crate::config::Paths;
 use crate::error::Exit;
 use crate::frontend::output;
 use crate::sessions::archive;
 use crate::sessions::branches::history_of;
-use crate::sessions::branches::rewind::{self, Point, Scope, Target};
+use crate::sessions::branches::rewind::{self, RewindPoint, RewindScope, RewindTarget};
 use crate::text;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct RewindArgs {
     /// The session
     #[arg(add = complete::sessions())]
     name: String,
@@ -45,20 +45,24 @@ pub struct Args {
     json: bool,
 }
 
-pub async fn run(args: Args, places: Places) -> Result<()> {
-    let (config, store, session) = archive::find(&places, &args.name)?;
+pub async fn run(args: RewindArgs, paths: Paths) -> Result<()> {
+    let (config, store, session) = archive::find(&paths, &args.name)?;
     let mut journal = store.resume(&session)?;
-    let checkpoints = history_of(&places, &config.base()?, &session)?.into();
+    let checkpoints = history_of(&paths, &config.base()?, &session)?.into();
     if args.list {
         let points = rewind::points(&journal, &checkpoints)?;
         return if args.json { output::json(&points) } else { output::show(table(points)) };
     }
     let scope = match (args.files, args.conversation) {
-        (true, _) => Scope::Files,
-        (_, true) => Scope::Conversation,
-        _ => Scope::Both,
+        (true, _) => RewindScope::Files,
+        (_, true) => RewindScope::Conversation,
+        _ => RewindScope::Both,
     };
-    let target = if args.undo { Target::Undo } else { Target::Message { number: args.to, scope } };
+    let target = if args.undo {
+        RewindTarget::Undo
+    } else {
+        RewindTarget::Message { number: args.to, scope }
+    };
     let plan = rewind::plan(&journal, &checkpoints, target, args.overwrite)?;
     if args.json { output::json(&plan.to_json()) } else { output::show(&plan) }?;
     if args.dry_run {
@@ -84,8 +88,8 @@ pub async fn run(args: Args, places: Places) -> Result<()> {
     if rewound.complete { Ok(()) } else { Err(Exit::FAILED.into()) }
 }
 
-fn table(points: Vec<Point>) -> String {
-    let row = |Point { number, text, files }| {
+fn table(points: Vec<RewindPoint>) -> String {
+    let row = |RewindPoint { number, text, files }| {
         vec![number.to_string(), text::one_line(&text, 50), text::one_line(&files.join(" "), 50)]
     };
     text::table(&["N", "MESSAGE", "FILES"], points.into_iter().map(row))

@@ -6,14 +6,14 @@ use clap::Parser;
 use super::flags::Flags;
 use super::piped::with_piped_input;
 use super::{login, trust};
-use crate::agent::Input;
-use crate::config::Places;
+use crate::agent::UserInput;
+use crate::config::Paths;
 use crate::error::usage;
-use crate::frontend::print::{self, Format};
+use crate::frontend::print::{self, OutputFormat};
 use crate::frontend::{output, terminal};
+use crate::maintenance::daily;
 use crate::provider::NoModel;
-use crate::sessions::{self, Opening, Target};
-use crate::upkeep::daily;
+use crate::sessions::{self, OpenRequest, OpenTarget};
 
 #[derive(Clone, Default, clap::Args)]
 pub struct RunArgs {
@@ -38,7 +38,7 @@ pub struct RunFlags {
 
     /// What -p prints
     #[arg(long, value_name = "FORMAT")]
-    pub output_format: Option<Format>,
+    pub output_format: Option<OutputFormat>,
 
     /// Add the reply's pieces to stream-json as they arrive
     #[arg(long)]
@@ -64,7 +64,7 @@ pub struct RunFlags {
 /// What follows `--`.
 #[derive(Parser)]
 #[command(name = "clyde … --", no_binary_name = true)]
-struct Once {
+struct OneRunFlags {
     #[command(flatten)]
     flags: RunFlags,
     prompt: Option<String>,
@@ -72,19 +72,19 @@ struct Once {
 
 /// A command line that has been read, but not yet acted on.
 pub struct Invocation {
-    pub opening: Opening,
+    pub opening: OpenRequest,
     pub prompt: Option<String>,
     /// Set by `-p`.
-    print: Option<print::Options>,
+    print: Option<print::PrintOptions>,
 }
 
 impl RunArgs {
-    pub fn read(self, target: Target, places: &Places) -> Result<Invocation> {
+    pub fn read(self, target: OpenTarget, paths: &Paths) -> Result<Invocation> {
         let Self { given, prompt, once } = self;
         let (once, once_prompt) = if once.is_empty() {
             (RunFlags::default(), None)
         } else {
-            let Once { flags, prompt } = Once::try_parse_from(once)?;
+            let OneRunFlags { flags, prompt } = OneRunFlags::try_parse_from(once)?;
             (flags, prompt)
         };
         let prints = given.print.is_some() || once.print.is_some();
@@ -97,24 +97,24 @@ impl RunArgs {
             return Err(usage("there is more than one prompt; put quotes around the whole of it"));
         }
         let format = once.output_format.or(given.output_format);
-        if !prints && format.is_some_and(|format| format != Format::Text) {
+        if !prints && format.is_some_and(|format| format != OutputFormat::Text) {
             return Err(usage("--output-format is for -p; add -p with a prompt"));
         }
-        given.session.warn_of_missing_folders(places);
-        once.session.warn_of_missing_folders(places);
+        given.session.warn_of_missing_folders(paths);
+        once.session.warn_of_missing_folders(paths);
         let verbose = given.verbose || once.verbose;
-        let opening = Opening {
-            saved: given.session.layer(places)?,
-            this_run: once.session.layer(places)?,
+        let opening = OpenRequest {
+            saved: given.session.layer(paths)?,
+            this_run: once.session.layer(paths)?,
             attended: !prints,
             trust_project: given.session.trust_project || once.session.trust_project,
             debug: once
                 .debug
                 .or(given.debug)
                 .or((verbose && !prints).then(|| "api,hooks,mcp".into())),
-            ..Opening::of(target)
+            ..OpenRequest::of(target)
         };
-        let print = prints.then(|| print::Options {
+        let print = prints.then(|| print::PrintOptions {
             format: format.unwrap_or_default(),
             partial_messages: given.include_partial_messages || once.include_partial_messages,
             verbose,
@@ -126,12 +126,12 @@ impl RunArgs {
 }
 
 impl Invocation {
-    pub async fn run(self, places: &Places) -> Result<()> {
+    pub async fn run(self, paths: &Paths) -> Result<()> {
         let Self { opening, prompt, print } = self;
-        let Some(mut options) = print else { return converse(places, opening, prompt).await };
+        let Some(mut options) = print else { return converse(paths, opening, prompt).await };
         let launch = async {
-            let resolution = sessions::resolve(places, opening)?;
-            let prompt = prompt.map(Input::from).or_else(|| resolution.declared_prompt());
+            let resolution = sessions::resolve(paths, opening)?;
+            let prompt = prompt.map(UserInput::from).or_else(|| resolution.declared_prompt());
             let input = with_piped_input(prompt)?;
             options.fail_on_denied |= resolution.resolved.spec.settings.fail_on_denied;
             options.after_other_work = resolution.opening.summarise;
@@ -143,24 +143,24 @@ impl Invocation {
     }
 }
 
-async fn converse(places: &Places, opening: Opening, prompt: Option<String>) -> Result<()> {
-    let resolve = || sessions::resolve(places, opening.clone());
+async fn converse(paths: &Paths, opening: OpenRequest, prompt: Option<String>) -> Result<()> {
+    let resolve = || sessions::resolve(paths, opening.clone());
     let mut resolution = resolve()?;
     let untrusted = &resolution.resolved.untrusted;
-    if !untrusted.is_empty() && output::can_ask() && trust::offer(&resolution.places, untrusted)? {
+    if !untrusted.is_empty() && output::can_ask() && trust::offer(&resolution.paths, untrusted)? {
         resolution = resolve()?;
     }
     resolution.check_trust(output::can_ask())?;
-    if let Some(news) = daily::news(places, &resolution.resolved.spec.settings) {
+    if let Some(news) = daily::news(paths, &resolution.resolved.spec.settings) {
         output::say(news);
     }
-    let first = prompt.map(Input::from).or_else(|| resolution.declared_prompt());
+    let first = prompt.map(UserInput::from).or_else(|| resolution.declared_prompt());
     let link = match resolution.open().await {
         Err(error) if error.is::<NoModel>() && output::can_ask() => {
-            login::first_run(places).await?;
+            login::first_run(paths).await?;
             resolve()?.open().await?
         }
         opened => opened?,
     };
-    terminal::run(link, places, first).await
+    terminal::run(link, paths, first).await
 }

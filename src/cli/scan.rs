@@ -5,14 +5,14 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde_json::json;
 
-use crate::config::Places;
+use crate::config::Paths;
 use crate::error::{Exit, usage};
-use crate::extensions::scanner::{Content, Verdict};
+use crate::extensions::scanner::{ScanVerdict, ScannedFiles};
 use crate::files;
 use crate::frontend::output;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ScanArgs {
     /// A file or folder
     path: PathBuf,
     /// Print JSON
@@ -20,22 +20,22 @@ pub struct Args {
     json: bool,
 }
 
-pub async fn run(args: Args, places: Places) -> Result<()> {
-    let path = files::resolve(&places.absolute(&args.path, &places.cwd));
+pub async fn run(args: ScanArgs, paths: Paths) -> Result<()> {
+    let path = files::resolve(&paths.absolute(&args.path, &paths.cwd));
     if !path.is_file() && !path.is_dir() {
         return Err(usage(format!("cannot scan {}: no such file or folder", args.path.display())));
     }
-    let mut scan = Content::at(&path).scan();
+    let mut scan = ScannedFiles::at(&path).scan();
     for finding in &mut scan.findings {
         let file = if path.is_dir() { path.join(&finding.file) } else { path.clone() };
-        finding.file = places.shown(&file);
+        finding.file = paths.shown(&file);
     }
     let verdict = scan.verdict();
     if args.json {
         output::json(&json!({"verdict": verdict, "findings": scan.findings}))?;
     } else {
         scan.findings.iter().try_for_each(output::show)?;
-        output::show(format!("{}: {}", places.shown(&path), verdict.name()))?;
+        output::show(format!("{}: {}", paths.shown(&path), verdict.name()))?;
     }
-    if verdict == Verdict::Held { Err(Exit::FAILED.into()) } else { Ok(()) }
+    if verdict == ScanVerdict::Held { Err(Exit::FAILED.into()) } else { Ok(()) }
 }

@@ -4,12 +4,12 @@ use std::num::NonZeroUsize;
 
 use anyhow::Result;
 
-use crate::config::Places;
+use crate::config::Paths;
 use crate::frontend::output;
 use crate::sessions::archive::{self, search};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct SearchArgs {
     /// Any text
     #[arg(allow_hyphen_values = true)]
     words: String,
@@ -26,9 +26,9 @@ pub struct Args {
     json: bool,
 }
 
-pub async fn run(args: Args, places: Places) -> Result<()> {
-    let (store, limit) = (archive::open(&places)?, args.limit.get());
-    let project = (!args.all).then_some(places.project.main.as_path());
+pub async fn run(args: SearchArgs, paths: Paths) -> Result<()> {
+    let (store, limit) = (archive::open(&paths)?, args.limit.get());
+    let project = (!args.all).then_some(paths.project.main.as_path());
     let typed = format!("{} {}", args.words, args.more.join(" "));
     let mut found = store.search(typed.trim(), project, limit.saturating_add(1))?;
     let has_more = found.len() > limit;
@@ -37,7 +37,7 @@ pub async fn run(args: Args, places: Places) -> Result<()> {
         output::json(&search::json(&found))?;
     } else {
         let marks = if output::has_colour() { search::COLOURED } else { search::BRACKETED };
-        output::write(search::text(&found, marks, args.all.then_some(&places)).as_bytes())?;
+        output::write(search::text(&found, marks, args.all.then_some(&paths)).as_bytes())?;
     }
     if has_more {
         output::say("More sessions match; add words, or raise --limit.");

@@ -6,7 +6,8 @@ use anyhow::Result;
 use clap::Parser;
 
 use super::{Cli, completion, dispatch, login};
-use crate::config::{Config, Places};
+use crate::config::{Config, Paths};
+use crate::env;
 use crate::error::{Exit, usage};
 use crate::files::{self, Readers};
 use crate::frontend::output;
@@ -27,24 +28,24 @@ const ZSH_LINE: &str = "source <(clyde completion zsh)";
 const ZSH_START: &str = "(( $+functions[compdef] )) || { autoload -Uz compinit && compinit; }";
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct SetupArgs {}
 
-pub async fn run(_: Args, places: Places) -> Result<()> {
+pub async fn run(_: SetupArgs, paths: Paths) -> Result<()> {
     if !output::can_ask() {
         let steps = IMPORTS.map(|(_, line)| format!("`clyde {line}`")).join(", ");
         return Err(usage(format!(
             "setup needs a terminal; its steps are `clyde login`, {steps} and `clyde completion`"
         )));
     }
-    step("Model", model(&places)).await?;
+    step("Model", model(&paths)).await?;
     for (title, line) in IMPORTS {
-        step(title, subcommand(line, &places)).await?;
+        step(title, subcommand(line, &paths)).await?;
     }
-    step("Claude Code's sessions in this project", sessions(&places)).await?;
-    if places.project.root.join(CLOTILDE).is_dir() {
-        step("clotilde's sessions in this project", clotilde(&places)).await?;
+    step("Claude Code's sessions in this project", sessions(&paths)).await?;
+    if paths.project.root.join(CLOTILDE).is_dir() {
+        step("clotilde's sessions in this project", clotilde(&paths)).await?;
     }
-    step("Completions", async { completions(&places) }).await?;
+    step("Completions", async { completions(&paths) }).await?;
     output::say("\nThat is all. `clyde` starts a session, and `clyde doctor` checks the set-up.");
     Ok(())
 }
@@ -61,51 +62,51 @@ async fn step(title: &str, work: impl Future<Output = Result<()>>) -> Result<()>
     Ok(())
 }
 
-async fn subcommand(line: &str, places: &Places) -> Result<()> {
+async fn subcommand(line: &str, paths: &Paths) -> Result<()> {
     let Some(command) = Cli::try_parse_from(["clyde"].into_iter().chain(line.split(' ')))?.command
     else {
         return Ok(());
     };
-    Box::pin(dispatch(command, places.clone())).await
+    Box::pin(dispatch(command, paths.clone())).await
 }
 
-async fn model(places: &Places) -> Result<()> {
-    let spec = Config::load(places, false)?.base()?;
-    match Providers::new(&spec.settings, places).choose(&spec.model).await {
+async fn model(paths: &Paths) -> Result<()> {
+    let spec = Config::load(paths, false)?.base()?;
+    match Providers::new(&spec.settings, paths).choose(&spec.model).await {
         Ok(model) => output::say(format_args!(
             "Sessions start on {}. `clyde models` lists the others.",
             model.name()
         )),
-        Err(error) if error.is::<NoModel>() => login::first_run(places).await?,
+        Err(error) if error.is::<NoModel>() => login::first_run(paths).await?,
         Err(error) => return Err(error),
     }
     Ok(())
 }
 
-async fn sessions(places: &Places) -> Result<()> {
-    match archive::claude::transcripts(places).unwrap_or_default().len() {
+async fn sessions(paths: &Paths) -> Result<()> {
+    match archive::claude::transcripts(paths).unwrap_or_default().len() {
         0 => output::say("There are none."),
         found if output::confirm(&format!("Import {}?", count(found, "session")), "")? => {
-            subcommand("import --from claude", places).await?;
+            subcommand("import --from claude", paths).await?;
         }
         _ => {}
     }
     Ok(())
 }
 
-async fn clotilde(places: &Places) -> Result<()> {
+async fn clotilde(paths: &Paths) -> Result<()> {
     if output::confirm(&format!("Import the sessions, profiles and context in {CLOTILDE}?"), "")? {
-        subcommand("import --from clotilde", places).await?;
+        subcommand("import --from clotilde", paths).await?;
     }
     Ok(())
 }
 
-fn completions(places: &Places) -> Result<()> {
+fn completions(paths: &Paths) -> Result<()> {
     let folder = |variable, usual| {
-        let moved = std::env::var_os(variable).map(PathBuf::from);
-        moved.filter(|folder| folder.is_absolute()).unwrap_or(places.home.join(usual))
+        let moved = env::get(variable).map(PathBuf::from);
+        moved.filter(|folder| folder.is_absolute()).unwrap_or(paths.home.join(usual))
     };
-    let shell = std::env::var("SHELL").unwrap_or_default();
+    let shell = env::text("SHELL").unwrap_or_default();
     let (path, script) = match shell.rsplit('/').next() {
         Some("bash") => (
             folder("XDG_DATA_HOME", ".local/share").join("bash-completion/completions/clyde"),
@@ -118,7 +119,7 @@ fn completions(places: &Places) -> Result<()> {
         Some("zsh") => (folder("ZDOTDIR", "").join(".zshrc"), None),
         _ => return Err(usage("`clyde completion --help` has the steps for each shell")),
     };
-    if !output::confirm(&format!("Add completions to {}?", places.shown(&path)), "")? {
+    if !output::confirm(&format!("Add completions to {}?", paths.shown(&path)), "")? {
         return Ok(());
     }
     match script {

@@ -3,32 +3,32 @@
 use anyhow::Result;
 
 use super::flags::with_profile;
-use crate::config::Places;
-use crate::extensions::Care;
-use crate::extensions::installed::Installed;
-use crate::extensions::listing::{self, Listing};
+use crate::config::Paths;
+use crate::extensions::DiscoveryOptions;
+use crate::extensions::installed::InstalledExtensions;
+use crate::extensions::listing::{self, ExtensionInfo};
 use crate::frontend::output;
 use crate::policy::Policy;
 use crate::spec::SessionSpec;
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]
-pub struct Args {
+pub struct SkillsArgs {
     #[command(subcommand)]
-    action: Option<Action>,
+    action: Option<SkillsAction>,
 
     #[command(flatten)]
-    view: View,
+    view: SkillsListFlags,
 }
 
 #[derive(clap::Subcommand)]
-enum Action {
+enum SkillsAction {
     /// Load a skill, agent type, plugin or mcp:SERVER whatever the scanner found, until its content changes
     Allow { name: String },
 }
 
 #[derive(clap::Args, Default)]
-pub struct View {
+pub struct SkillsListFlags {
     /// As a session with this profile would have them
     #[arg(long, value_name = "NAME")]
     profile: Option<String>,
@@ -37,19 +37,24 @@ pub struct View {
     pub json: bool,
 }
 
-impl View {
-    pub fn settings(&self, places: &Places) -> Result<(SessionSpec, Policy)> {
-        let spec = with_profile(places, self.profile.as_deref())?.spec;
-        let policy = Policy::new(&spec, places)?;
+impl SkillsListFlags {
+    pub fn settings(&self, paths: &Paths) -> Result<(SessionSpec, Policy)> {
+        let spec = with_profile(paths, self.profile.as_deref())?.spec;
+        let policy = Policy::new(&spec, paths)?;
         Ok((spec, policy))
     }
 
-    pub fn installed(&self, places: &Places) -> Result<Installed> {
-        let (spec, policy) = self.settings(places)?;
-        Ok(Installed::find(places, &spec, &policy, Care { thorough: true, ..Care::default() }))
+    pub fn installed(&self, paths: &Paths) -> Result<InstalledExtensions> {
+        let (spec, policy) = self.settings(paths)?;
+        Ok(InstalledExtensions::find(
+            paths,
+            &spec,
+            &policy,
+            DiscoveryOptions { thorough: true, ..DiscoveryOptions::default() },
+        ))
     }
 
-    pub fn show(&self, listings: Vec<&Listing>, if_none: &str) -> Result<()> {
+    pub fn show(&self, listings: Vec<&ExtensionInfo>, if_none: &str) -> Result<()> {
         if self.json {
             output::json(&listings)
         } else if listings.is_empty() {
@@ -61,16 +66,16 @@ impl View {
     }
 }
 
-pub async fn run(Args { action, view }: Args, places: Places) -> Result<()> {
-    if let Some(Action::Allow { name }) = action {
-        let (spec, policy) = view.settings(&places)?;
+pub async fn run(SkillsArgs { action, view }: SkillsArgs, paths: Paths) -> Result<()> {
+    if let Some(SkillsAction::Allow { name }) = action {
+        let (spec, policy) = view.settings(&paths)?;
         if let Some(server) = name.strip_prefix("mcp:") {
-            let servers = crate::launch::mcp_servers(&places, &spec, true);
+            let servers = crate::launch::mcp_servers(&paths, &spec, true);
             return servers.allow(server).await.map(output::say);
         }
-        return Installed::allow(&places, &spec, &policy, &name, false).map(output::say);
+        return InstalledExtensions::allow(&paths, &spec, &policy, &name, false).map(output::say);
     }
-    let installed = view.installed(&places)?;
+    let installed = view.installed(&paths)?;
     let listings = installed.skills.iter().map(|skill| &skill.listing).collect();
     view.show(listings, "No skills. Write one in .clyde/skills/NAME/SKILL.md.")
 }

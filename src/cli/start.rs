@@ -4,11 +4,11 @@ use anyhow::Result;
 
 use super::complete;
 use super::run::RunArgs;
-use crate::config::Places;
-use crate::sessions::Target;
+use crate::config::Paths;
+use crate::sessions::OpenTarget;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct StartArgs {
     /// Any name that this project does not have yet; one is generated if it is left out
     #[arg(add = complete::startable())]
     name: Option<String>,
@@ -29,13 +29,13 @@ pub struct Args {
     run: RunArgs,
 }
 
-pub async fn run(args: Args, places: Places) -> Result<()> {
+pub async fn run(args: StartArgs, paths: Paths) -> Result<()> {
     let target = match args.name {
-        Some(name) if args.or_resume => Target::NewOrResume { name },
-        name => Target::New { name },
+        Some(name) if args.or_resume => OpenTarget::NewOrResume { name },
+        name => OpenTarget::New { name },
     };
-    let mut invocation = args.run.read(target, &places)?;
+    let mut invocation = args.run.read(target, &paths)?;
     invocation.opening.incognito = args.incognito;
     invocation.opening.worktree = args.worktree;
-    invocation.run(&places).await
+    invocation.run(&paths).await
 }

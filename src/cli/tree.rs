@@ -3,12 +3,12 @@
 use anyhow::Result;
 
 use super::complete;
-use crate::config::Places;
+use crate::config::Paths;
 use crate::frontend::output;
 use crate::sessions::archive::{self, listing};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct TreeArgs {
     /// Draw only this session's family
     #[arg(add = complete::sessions())]
     name: Option<String>,
@@ -17,8 +17,8 @@ pub struct Args {
     json: bool,
 }
 
-pub async fn run(args: Args, places: Places) -> Result<()> {
-    let (store, project) = (archive::open(&places)?, &places.project.main);
+pub async fn run(args: TreeArgs, paths: Paths) -> Result<()> {
+    let (store, project) = (archive::open(&paths)?, &paths.project.main);
     let member = args.name.map(|name| store.require(project, &name)).transpose()?;
     let sessions = store.list(Some(project))?;
     let members = listing::families(&sessions, member.as_ref());

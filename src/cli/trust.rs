@@ -3,14 +3,14 @@
 use anyhow::Result;
 use serde_json::json;
 
-use crate::config::{self, Config, Places, TrustItem};
+use crate::config::{self, Config, Paths, TrustItem};
 use crate::error::Exit;
 use crate::extensions::{checks, installed};
 use crate::frontend::output;
 use crate::text::{count, printable};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct TrustArgs {
     /// Accept it all without asking
     #[arg(short, long, conflicts_with = "revoke")]
     yes: bool,
@@ -22,20 +22,20 @@ pub struct Args {
     json: bool,
 }
 
-pub async fn run(args: Args, places: Places) -> Result<()> {
+pub async fn run(args: TrustArgs, paths: Paths) -> Result<()> {
     if args.revoke {
-        let revoked = config::revoke_trust(&places)?;
+        let revoked = config::revoke_trust(&paths)?;
         output::say(format_args!("Took back the trust in {}.", count(revoked, "item")));
         return if args.json { output::json(&json!({"revoked": revoked})) } else { Ok(()) };
     }
-    let config = Config::load(&places, false)?;
+    let config = Config::load(&paths, false)?;
     let items =
-        [config.trust_items(), checks::trust_items(&places), installed::trust_items(&places)?]
+        [config.trust_items(), checks::trust_items(&paths), installed::trust_items(&paths)?]
             .concat();
     let new: Vec<_> = items.iter().filter(|item| !config.is_trusted(item)).cloned().collect();
     if args.json {
         if args.yes {
-            config::trust(&places, &new)?;
+            config::trust(&paths, &new)?;
         }
         let listed = |item: &TrustItem| {
             let mut listed = json!(item);
@@ -54,22 +54,22 @@ pub async fn run(args: Args, places: Places) -> Result<()> {
         });
         return Ok(());
     }
-    output::show(describe(&places, &new))?;
+    output::show(describe(&paths, &new))?;
     if !args.yes && !ask(&new)? {
         output::say("Nothing was trusted.");
         return Err(Exit::FAILED.into());
     }
-    config::trust(&places, &new)?;
+    config::trust(&paths, &new)?;
     output::say(format_args!("Trusted {}.", count(new.len(), "item")));
     Ok(())
 }
 
 /// Shows the items at a launch, and records the yes if it gets one.
-pub fn offer(places: &Places, items: &[TrustItem]) -> Result<bool> {
-    output::say(describe(places, items));
+pub fn offer(paths: &Paths, items: &[TrustItem]) -> Result<bool> {
+    output::say(describe(paths, items));
     let accepted = ask(items)?;
     if accepted {
-        config::trust(places, items)?;
+        config::trust(paths, items)?;
     }
     Ok(accepted)
 }
@@ -79,13 +79,13 @@ fn ask(items: &[TrustItem]) -> Result<bool> {
 }
 
 /// Nothing is cut short, and each item keeps to its one line, so that none can hide in another.
-fn describe(places: &Places, items: &[TrustItem]) -> String {
+fn describe(paths: &Paths, items: &[TrustItem]) -> String {
     let line = |text: &str| printable(text).replace('\n', "\\n");
     let mut shown = String::new();
     for same_file in items.chunk_by(|a, b| a.file == b.file) {
         for (index, item) in same_file.iter().enumerate() {
             if index == 0 {
-                shown += &format!("{} asks for:\n", line(&places.shown(&item.file)));
+                shown += &format!("{} asks for:\n", line(&paths.shown(&item.file)));
             }
             shown += &format!("  {}: {}\n", item.kind, line(&item.content));
         }

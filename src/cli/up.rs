@@ -9,16 +9,18 @@ use serde::Serialize;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use crate::config::{Config, Places};
+use crate::config::{Config, Paths};
 use crate::error::Exit;
 use crate::frontend::output;
-use crate::frontend::signals::{Signals, Stop};
-use crate::sessions::declared::{self, Job, News, Outcome, Row, Runner, Selection, Trial};
+use crate::frontend::signals::{Signals, StopSignal};
+use crate::sessions::declared::{
+    self, Job, JobEvent, JobOutcome, JobRow, JobRunner, JobSelection, Trial,
+};
 use crate::store::Store;
 use crate::text::{self, printable};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct UpArgs {
     /// The sessions to run, with those they are forks of [default: all]
     #[arg(value_name = "NAME", add = super::complete::declarations())]
     names: Vec<String>,
@@ -39,18 +41,14 @@ pub struct Args {
     json: bool,
 }
 
-pub async fn run(args: Args, places: Places) -> Result<()> {
-    let Args { names, jobs: at_once, fresh, dry_run, trust_project, json } = args;
+pub async fn run(args: UpArgs, paths: Paths) -> Result<()> {
+    let UpArgs { names, jobs: at_once, fresh, dry_run, trust_project, json } = args;
     // A declaration means the same in every folder of the project.
-    let places = Places::find(&places.project.main)?;
-    let config = Config::load(&places, trust_project)?;
-    let selection = Selection { names, fresh, trust_project };
-    let jobs = declared::select(
-        &places,
-        &config,
-        &Store::open_existing(&config.store_dir())?,
-        &selection,
-    )?;
+    let paths = Paths::find(&paths.project.main)?;
+    let config = Config::load(&paths, trust_project)?;
+    let selection = JobSelection { names, fresh, trust_project };
+    let jobs =
+        declared::select(&paths, &config, &Store::open_existing(&config.store_dir())?, &selection)?;
     for Job { name, .. } in jobs.iter().filter(|job| job.redeclared) {
         output::say(format_args!(
             "{name} was redeclared after it began; `clyde up --fresh {}` starts it over.",
@@ -61,22 +59,22 @@ pub async fn run(args: Args, places: Places) -> Result<()> {
         return show_plan(&jobs, json);
     }
     let store = Store::open(&config.store_dir())?;
-    let rows = run_jobs(&places, &store, &jobs, at_once.get(), json).await?;
+    let rows = run_jobs(&paths, &store, &jobs, at_once.get(), json).await?;
     conclude(&rows, "`clyde up` carries on from here.", None)
 }
 
-pub(super) async fn run_trials(places: &Places, trial: Trial, json: bool) -> Result<()> {
-    let config = Config::load(places, trial.opening.trust_project)?;
+pub(super) async fn run_trials(paths: &Paths, trial: Trial, json: bool) -> Result<()> {
+    let config = Config::load(paths, trial.opening.trust_project)?;
     let store = Store::open_existing(&config.store_dir())?;
-    let jobs = declared::trials(places, &config, &store, trial).await?;
-    let rows = run_jobs(places, &store, &jobs, jobs.len(), json).await?;
+    let jobs = declared::trials(paths, &config, &store, trial).await?;
+    let rows = run_jobs(paths, &store, &jobs, jobs.len(), json).await?;
     let next = "`clyde diff NAME` shows what one of them changed, and `clyde merge NAME` takes it.";
     conclude(&rows, "`clyde resume NAME` carries on with one of them.", Some(next))
 }
 
 /// Says what to do next, and chooses the exit code.
-fn conclude(rows: &[Row], if_interrupted: &str, otherwise: Option<&str>) -> Result<()> {
-    if rows.iter().any(|row| row.outcome == Outcome::Interrupted) {
+fn conclude(rows: &[JobRow], if_interrupted: &str, otherwise: Option<&str>) -> Result<()> {
+    if rows.iter().any(|row| row.outcome == JobOutcome::Interrupted) {
         output::say(if_interrupted);
         return Err(Exit::INTERRUPTED.into());
     }
@@ -98,16 +96,16 @@ fn show_plan(jobs: &[Job], json: bool) -> Result<()> {
 
 /// Runs the jobs with a live line for each, and prints the table.
 async fn run_jobs(
-    places: &Places,
+    paths: &Paths,
     store: &Store,
     jobs: &[Job],
     at_once: usize,
     json: bool,
-) -> Result<Vec<Row>> {
-    let lines = Lines::new(jobs)?;
+) -> Result<Vec<JobRow>> {
+    let lines = ProgressLines::new(jobs)?;
     let (stop, listener) =
-        (CancellationToken::new(), &|index, news: News<'_>| lines.show(index, news));
-    let runner = Runner { places, store, at_once, stop: stop.clone(), listener };
+        (CancellationToken::new(), &|index, news: JobEvent<'_>| lines.show(index, news));
+    let runner = JobRunner { paths, store, at_once, stop: stop.clone(), listener };
     let mut signals = Signals::listen()?;
     let mut running = std::pin::pin!(runner.run(jobs));
     let rows = loop {
@@ -115,7 +113,7 @@ async fn run_jobs(
             rows = &mut running => break rows,
             signal = signals.next() => {
                 // One hang-up may be heard twice.
-                if stop.is_cancelled() && signal != Stop::HangUp {
+                if stop.is_cancelled() && signal != StopSignal::HangUp {
                     return Err(Exit::INTERRUPTED.into());
                 }
                 stop.cancel();
@@ -137,13 +135,13 @@ async fn run_jobs(
 }
 
 /// Without a terminal, each job prints one line as it begins and one as it ends.
-struct Lines<'a> {
+struct ProgressLines<'a> {
     jobs: &'a [Job],
     all: MultiProgress,
     bars: Vec<ProgressBar>,
 }
 
-impl<'a> Lines<'a> {
+impl<'a> ProgressLines<'a> {
     fn new(jobs: &'a [Job]) -> Result<Self> {
         let width = jobs.iter().map(|job| job.name.chars().count()).max().unwrap_or(0).min(40);
         let template = format!("{{spinner}} {{prefix:{width}!}} {{elapsed:>4}} {{wide_msg}}");
@@ -156,25 +154,25 @@ impl<'a> Lines<'a> {
         Ok(Self { jobs, all, bars })
     }
 
-    fn show(&self, index: usize, news: News<'_>) {
+    fn show(&self, index: usize, news: JobEvent<'_>) {
         let (name, bar) = (&self.jobs[index].name, &self.bars[index]);
         let say = |text: &str| self.all.suspend(|| output::say(format_args!("{name}: {text}")));
         match news {
-            News::Began if self.all.is_hidden() => say("running"),
-            News::Began => {
+            JobEvent::Began if self.all.is_hidden() => say("running"),
+            JobEvent::Began => {
                 bar.reset_elapsed();
                 bar.enable_steady_tick(Duration::from_millis(120));
             }
-            News::Doing(what) => bar.set_message(printable(&what).into_owned()),
-            News::Notice(text) => say(&text),
-            News::Ended(row) if self.all.is_hidden() => say(&word(&row.outcome)),
-            News::Ended(row) => bar.finish_with_message(word(&row.outcome)),
+            JobEvent::Doing(what) => bar.set_message(printable(&what).into_owned()),
+            JobEvent::Notice(text) => say(&text),
+            JobEvent::Ended(row) if self.all.is_hidden() => say(&word(&row.outcome)),
+            JobEvent::Ended(row) => bar.finish_with_message(word(&row.outcome)),
         }
     }
 }
 
-fn table(rows: &[Row]) -> String {
-    let cells = |row: &Row| {
+fn table(rows: &[JobRow]) -> String {
+    let cells = |row: &JobRow| {
         vec![
             row.name.clone(),
             word(&row.outcome) + if row.redeclared { " (redeclared)" } else { "" },

@@ -4,13 +4,13 @@ use anyhow::{Context, Result};
 use serde_json::json;
 
 use super::interrupt::until_interrupted;
-use crate::config::{self, Config, Places, Scope};
+use crate::config::{self, Config, Paths, SettingsScope};
 use crate::error::Exit;
 use crate::frontend::output;
-use crate::upkeep::update::{Release, Standing, Updater};
+use crate::maintenance::update::{Release, Updater, VersionStatus};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct UpdateArgs {
     /// Only report: exit with 0 if current, 1 if a newer one exists, 2 if that cannot be told
     #[arg(long)]
     check: bool,
@@ -28,40 +28,40 @@ pub struct Args {
     json: bool,
 }
 
-pub async fn run(args: Args, places: Places) -> Result<()> {
+pub async fn run(args: UpdateArgs, paths: Paths) -> Result<()> {
     if let Some(channel) = &args.channel {
-        config::edit(&places, Scope::User, &["update_channel"], Some(json!(channel)))?;
+        config::edit(&paths, SettingsScope::User, &["update_channel"], Some(json!(channel)))?;
     }
-    let channel = Config::load(&places, false)?.base()?.settings.update_channel;
+    let channel = Config::load(&paths, false)?.base()?.settings.update_channel;
     let find = async {
-        let updater = Updater::new(&places).await?;
-        let standing = match &args.reference {
-            Some(name) => Standing::Behind(updater.named(name).await?),
+        let updater = Updater::new(&paths).await?;
+        let status = match &args.reference {
+            Some(name) => VersionStatus::Behind(updater.named(name).await?),
             None => updater.check(channel).await?,
         };
-        anyhow::Ok((updater, standing))
+        anyhow::Ok((updater, status))
     };
-    let (updater, standing) = find
+    let (updater, status) = find
         .await
         .map_err(|error| crate::error::usage(format!("cannot check for updates: {error:#}")))?;
     let installed = &updater.installed;
-    let summary = match &standing {
-        Standing::Current => format!("clyde is up to date, at {installed}."),
-        Standing::Behind(release) if args.check => format!("A newer clyde exists ({}); `clyde update` installs it. This is {installed}.", release.name),
-        Standing::Behind(release) => format!("Moving to {} from {installed}.", release.name),
-        Standing::Ahead => format!("This copy, {installed}, has commits that its channel lacks, so it stays. `--ref` installs any version."),
-        Standing::NoRelease => "The source has no release tag yet, so nothing changes. `--channel latest` follows main.".into(),
+    let summary = match &status {
+        VersionStatus::Current => format!("clyde is up to date, at {installed}."),
+        VersionStatus::Behind(release) if args.check => format!("A newer clyde exists ({}); `clyde update` installs it. This is {installed}.", release.name),
+        VersionStatus::Behind(release) => format!("Moving to {} from {installed}.", release.name),
+        VersionStatus::Ahead => format!("This copy, {installed}, has commits that its channel lacks, so it stays. `--ref` installs any version."),
+        VersionStatus::NoRelease => "The source has no release tag yet, so nothing changes. `--channel latest` follows main.".into(),
     };
     if args.json {
         output::json(
-            &json!({"channel": channel, "installed": installed.commit, "newest": standing}),
+            &json!({"channel": channel, "installed": installed.commit, "newest": status}),
         )?;
     } else {
         output::show(summary)?;
     }
-    match standing {
-        Standing::Behind(_) if args.check => Err(Exit::FAILED.into()),
-        Standing::Behind(release) => install(&updater, &release).await,
+    match status {
+        VersionStatus::Behind(_) if args.check => Err(Exit::FAILED.into()),
+        VersionStatus::Behind(release) => install(&updater, &release).await,
         _ => Ok(()),
     }
 }

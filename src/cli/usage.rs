@@ -3,16 +3,16 @@
 use anyhow::Result;
 use jiff::Timestamp;
 
-use crate::config::Places;
+use crate::config::Paths;
 use crate::frontend::output;
 use crate::sessions::archive;
-use crate::sessions::archive::spending::{self, By};
+use crate::sessions::archive::spending::{self, GroupBy};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct UsageArgs {
     /// What to sum by
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
-    by: By,
+    by: GroupBy,
     /// Only this far back, such as 24h or 30d
     #[arg(long, value_name = "AGE", value_parser = archive::moment_before)]
     since: Option<Timestamp>,
@@ -21,11 +21,11 @@ pub struct Args {
     json: bool,
 }
 
-pub async fn run(args: Args, places: Places) -> Result<()> {
-    let sums = spending::sums(&archive::open(&places)?, args.by, args.since)?;
+pub async fn run(args: UsageArgs, paths: Paths) -> Result<()> {
+    let sums = spending::sums(&archive::open(&paths)?, args.by, args.since)?;
     if args.json {
         output::json(&sums)
     } else {
-        output::show(spending::table(&places, &sums, args.by))
+        output::show(spending::table(&paths, &sums, args.by))
     }
 }

@@ -9,10 +9,10 @@ use serde_json::value::RawValue;
 use toml_edit::Item;
 
 use crate::error::usage;
-use crate::spec::{self, Fault, Table};
+use crate::spec::{self, SettingError, TableKind};
 use crate::text;
 
-pub struct Document {
+pub struct SettingsDocument {
     pub path: PathBuf,
     pub value: Value,
     text: String,
@@ -22,7 +22,7 @@ pub(super) fn is_toml(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
 }
 
-impl Document {
+impl SettingsDocument {
     /// A missing file is ordinary. So is a device or pipe, which a read might wait on for ever.
     pub fn read(path: &Path) -> Result<Option<Self>> {
         if path.metadata().is_ok_and(|found| !found.is_file()) {
@@ -47,7 +47,7 @@ impl Document {
         Ok(Self { path: path.into(), value, text })
     }
 
-    pub fn normalised(&self, table: Table, warnings: &mut Vec<String>) -> Result<Value> {
+    pub fn normalised(&self, table: TableKind, warnings: &mut Vec<String>) -> Result<Value> {
         self.refuse_repeated_keys()?;
         self.normalise_part(self.value.clone(), table, warnings)
     }
@@ -66,7 +66,7 @@ impl Document {
     pub fn normalise_part(
         &self,
         mut part: Value,
-        table: Table,
+        table: TableKind,
         warnings: &mut Vec<String>,
     ) -> Result<Value> {
         // Each line costs a parse of the file, and nobody reads more of them than this.
@@ -81,7 +81,7 @@ impl Document {
         Ok(part)
     }
 
-    pub fn describe(&self, fault: &Fault) -> String {
+    pub fn describe(&self, fault: &SettingError) -> String {
         let offset = if is_toml(&self.path) { toml_offset } else { json_offset };
         let line = line_at(&self.text, offset(&self.text, &fault.path).unwrap_or(0));
         format!("{}:{line}: {fault}", self.path.display())

@@ -7,16 +7,16 @@ use anyhow::Result;
 use serde_json::Value;
 use toml_edit::{DocumentMut, Item, TableLike};
 
-use super::document::{Document, from_toml, is_toml, toml_value};
-use super::{Places, Scope};
+use super::document::{SettingsDocument, from_toml, is_toml, toml_value};
+use super::{Paths, SettingsScope};
 use crate::error::usage;
 use crate::files::{self, Readers};
-use crate::spec::{self, Table, tree};
+use crate::spec::{self, TableKind, tree};
 
 /// Saves what the user allowed at a prompt, for this project: `key` is `permissions.allow` or
 /// `sandbox.unconfined`.
-pub fn save_rules(places: &Places, key: &str, rules: &[String]) -> Result<()> {
-    update_record(&places.project_record("rules.json"), |record| {
+pub fn save_rules(paths: &Paths, key: &str, rules: &[String]) -> Result<()> {
+    update_record(&paths.project_record("rules.json"), |record| {
         let new: Vec<_> = rules.iter().map(|rule| rule.as_str().into()).collect();
         let all = with_items(tree::get(record, key), &new);
         tree::put(record, key, all);
@@ -24,9 +24,14 @@ pub fn save_rules(places: &Places, key: &str, rules: &[String]) -> Result<()> {
 }
 
 /// Sets a dotted key, or with `None` removes it, and returns the file that was changed.
-pub fn edit(places: &Places, scope: Scope, key: &[&str], value: Option<Value>) -> Result<PathBuf> {
-    let holders = files_with(places, scope, key)?;
-    let target = file_to_change(places, scope, &holders)?;
+pub fn edit(
+    paths: &Paths,
+    scope: SettingsScope,
+    key: &[&str],
+    value: Option<Value>,
+) -> Result<PathBuf> {
+    let holders = files_with(paths, scope, key)?;
+    let target = file_to_change(paths, scope, &holders)?;
     for path in if value.is_some() { std::slice::from_ref(&target) } else { &holders } {
         change(path, scope, key, |_| value.clone())?;
     }
@@ -34,15 +39,20 @@ pub fn edit(places: &Places, scope: Scope, key: &[&str], value: Option<Value>) -
 }
 
 /// Adds to a list the items that it lacks, and returns the file that was changed.
-pub fn append(places: &Places, scope: Scope, key: &[&str], items: &[Value]) -> Result<PathBuf> {
-    let target = file_to_change(places, scope, &files_with(places, scope, key)?)?;
+pub fn append(
+    paths: &Paths,
+    scope: SettingsScope,
+    key: &[&str],
+    items: &[Value],
+) -> Result<PathBuf> {
+    let target = file_to_change(paths, scope, &files_with(paths, scope, key)?)?;
     change(&target, scope, key, |old| Some(with_items(old, items)))?;
     Ok(target)
 }
 
 /// Writes a commented file, unless the layer has a file. Returns the file, and whether it is new.
-pub fn start_file(places: &Places, scope: Scope) -> Result<(PathBuf, bool)> {
-    let file = file_to_change(places, scope, &[])?;
+pub fn start_file(paths: &Paths, scope: SettingsScope) -> Result<(PathBuf, bool)> {
+    let file = file_to_change(paths, scope, &[])?;
     let is_new = !file.exists();
     if is_new {
         let starter = include_str!("starter.toml");
@@ -54,15 +64,17 @@ pub fn start_file(places: &Places, scope: Scope) -> Result<(PathBuf, bool)> {
 }
 
 /// All but the shared file may hold tokens for servers.
-fn readers(scope: Scope) -> Readers {
-    if scope == Scope::Project { Readers::Unchanged } else { Readers::OwnerOnly }
+fn readers(scope: SettingsScope) -> Readers {
+    if scope == SettingsScope::Project { Readers::Unchanged } else { Readers::OwnerOnly }
 }
 
 /// The files of one layer that have this key, lowest first.
-pub fn files_with(places: &Places, scope: Scope, key: &[&str]) -> Result<Vec<PathBuf>> {
+pub fn files_with(paths: &Paths, scope: SettingsScope, key: &[&str]) -> Result<Vec<PathBuf>> {
     let mut holders = Vec::new();
-    for path in places.settings_files(scope) {
-        if Document::read(&path)?.is_some_and(|document| tree::at(&document.value, key).is_some()) {
+    for path in paths.settings_files(scope) {
+        if SettingsDocument::read(&path)?
+            .is_some_and(|document| tree::at(&document.value, key).is_some())
+        {
             holders.push(path);
         }
     }
@@ -72,7 +84,7 @@ pub fn files_with(places: &Places, scope: Scope, key: &[&str]) -> Result<Vec<Pat
 /// Changes one of clyde's own JSON files.
 pub(super) fn update_record(path: &Path, change: impl FnOnce(&mut Value)) -> Result<()> {
     files::update(path, Readers::OwnerOnly, |old| {
-        let mut record = Document::parse(path, old.into())?.value;
+        let mut record = SettingsDocument::parse(path, old.into())?.value;
         change(&mut record);
         Ok(format!("{record:#}\n"))
     })
@@ -89,13 +101,15 @@ fn with_items(old: Option<&Value>, new: &[Value]) -> Value {
 }
 
 /// The file whose value wins now, else the highest settings file, else a new TOML file.
-fn file_to_change(places: &Places, scope: Scope, holders: &[PathBuf]) -> Result<PathBuf> {
-    let files = places.settings_files(scope);
+fn file_to_change(paths: &Paths, scope: SettingsScope, holders: &[PathBuf]) -> Result<PathBuf> {
+    let files = paths.settings_files(scope);
     let existing = || files.iter().rfind(|file| file.exists() && !file.ends_with("config.json"));
     let file = holders.last().or_else(existing).or(files.last()).cloned().unwrap_or_default();
     let real = files::resolve(&file);
-    let project = &places.project;
-    if scope != Scope::User && !real.starts_with(&project.root) && !real.starts_with(&project.main)
+    let project = &paths.project;
+    if scope != SettingsScope::User
+        && !real.starts_with(&project.root)
+        && !real.starts_with(&project.main)
     {
         return Err(usage(format!(
             "{} leads out of the project, to {}. Edit that file by hand.",
@@ -108,12 +122,12 @@ fn file_to_change(places: &Places, scope: Scope, holders: &[PathBuf]) -> Result<
 
 fn change(
     path: &Path,
-    scope: Scope,
+    scope: SettingsScope,
     key: &[&str],
     new_value: impl FnOnce(Option<&Value>) -> Option<Value>,
 ) -> Result<()> {
     files::update(path, readers(scope), |old| {
-        let before = Document::parse(path, old.into())?;
+        let before = SettingsDocument::parse(path, old.into())?;
         before.refuse_repeated_keys()?;
         let is_shorthand =
             |parents: &&[&str]| tree::at(&before.value, parents).is_some_and(|it| !it.is_object());
@@ -136,7 +150,7 @@ fn change(
         }
         // A file that was wrong already may be mended one key at a time.
         let check =
-            |values: &Value| spec::normalise(&mut values.clone(), Table::File, &mut Vec::new());
+            |values: &Value| spec::normalise(&mut values.clone(), TableKind::File, &mut Vec::new());
         if let Err(fault) = check(&after)
             && check(&before.value) != Err(fault.clone())
             && value.is_some()

@@ -2,7 +2,7 @@
 
 mod document;
 mod edit;
-mod places;
+mod paths;
 mod profiles;
 mod session;
 mod sources;
@@ -14,27 +14,26 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use serde_json::Value;
-
-pub use document::Document;
+pub use document::SettingsDocument;
 pub use edit::{append, edit, files_with, save_rules, start_file};
-pub use places::Places;
+pub use paths::Paths;
 pub use profiles::ProfileSummary;
+use serde_json::Value;
 pub use sources::foreign;
-pub use trust::{Loans, TrustItem, revoke_trust, trust};
+use sources::{SettingsSource, SourceReader, SourceTarget};
+pub use trust::{CheckoutPowers, TrustItem, revoke_trust, trust};
 
 use crate::spec::{self, Declaration, Layer, SessionSpec};
-use sources::{Reader, Source, Subject};
 
 /// What one launch adds to the files. Each layer is a JSON object in the settings schema, or null.
 #[derive(Clone, Debug, Default)]
-pub struct Choice {
+pub struct LaunchLayers {
     /// The session's name, under which it may be declared.
     pub name: Option<String>,
     /// The layer that the session has, or that a fork inherits.
     pub inherited: Value,
     /// What in `inherited` rests on the project's trust.
-    pub loans: Loans,
+    pub checkout_powers: CheckoutPowers,
     /// Whether the session is being created, so that its declaration applies over `inherited`.
     pub is_new: bool,
     /// Joins the session's layer.
@@ -51,16 +50,16 @@ pub struct CurrentModel {
     /// As `provider:model`.
     pub name: String,
     /// Spells the model of a spec in the same way, which only the providers can.
-    pub name_in: fn(&SessionSpec, &Places) -> Option<String>,
+    pub name_in: fn(&SessionSpec, &Paths) -> Option<String>,
 }
 
 #[derive(Clone, Debug)]
-pub struct Resolved {
+pub struct ResolvedSpec {
     pub spec: SessionSpec,
     /// The session's own layer, to store.
     pub layer: Value,
     /// To store with it.
-    pub loans: Loans,
+    pub checkout_powers: CheckoutPowers,
     pub warnings: Vec<String>,
     /// What the checkout asks for and did not get.
     pub untrusted: Vec<TrustItem>,
@@ -69,7 +68,7 @@ pub struct Resolved {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Scope {
+pub enum SettingsScope {
     User,
     Project,
     Local,
@@ -78,34 +77,36 @@ pub enum Scope {
 /// Every settings file, profile and variable that bears on this folder, read once.
 #[derive(Clone, Debug)]
 pub struct Config {
-    places: Places,
+    paths: Paths,
     /// Lowest first, without what is untrusted.
-    sources: Vec<Source>,
+    sources: Vec<SettingsSource>,
     warnings: Vec<String>,
-    requests: Vec<trust::Request>,
-    record: trust::Record,
+    requests: Vec<trust::TrustRequest>,
+    record: trust::TrustRecord,
     trust_project: bool,
 }
 
 impl Config {
     /// `trust_project` trusts the checkout for this run.
-    pub fn load(places: &Places, trust_project: bool) -> Result<Self> {
-        let mut reader = Reader { places, sources: Vec::new(), warnings: Vec::new() };
+    pub fn load(paths: &Paths, trust_project: bool) -> Result<Self> {
+        let mut reader = SourceReader { paths, sources: Vec::new(), warnings: Vec::new() };
         reader.read_all()?;
-        let Reader { mut sources, warnings, .. } = reader;
-        let variables = variables::layers(places)?.into_iter();
-        sources.extend(variables.map(|layer| Source { subject: Subject::Everything, layer }));
+        let SourceReader { mut sources, warnings, .. } = reader;
+        let variables = variables::layers(paths)?.into_iter();
+        sources.extend(
+            variables.map(|layer| SettingsSource { subject: SourceTarget::Everything, layer }),
+        );
         sources.sort_by_key(|source| source.layer.origin.layer);
-        let (record, requests) = (trust::read_record(places)?, Vec::new());
-        let places = places.clone();
-        let mut config = Self { places, sources, warnings, requests, record, trust_project };
+        let (record, requests) = (trust::read_record(paths)?, Vec::new());
+        let paths = paths.clone();
+        let mut config = Self { paths, sources, warnings, requests, record, trust_project };
         config.withhold_untrusted()?;
         Ok(config)
     }
 
     /// The spec of a session that is given nothing, for commands that launch none.
     pub fn base(&self) -> Result<SessionSpec> {
-        Ok(self.resolve(&Choice::default())?.spec)
+        Ok(self.resolve(&LaunchLayers::default())?.spec)
     }
 
     /// Unknown keys and the like, in the files.
@@ -115,16 +116,16 @@ impl Config {
 
     /// `storeDir`, else clyde's home. It does not fail for a profile that has gone.
     pub fn store_dir(&self) -> PathBuf {
-        profiles::last_text(&self.layers_for(&Subject::Everything), "storeDir")
-            .map_or_else(|| self.places.clyde_home.clone(), PathBuf::from)
+        profiles::last_text(&self.layers_for(&SourceTarget::Everything), "storeDir")
+            .map_or_else(|| self.paths.clyde_home.clone(), PathBuf::from)
     }
 
     /// In the order in which they are declared. An untrusted `verify` is left out.
     pub fn declarations(&self) -> Vec<(String, Declaration)> {
         let mut names = Vec::new();
         let mut parts: HashMap<&str, Vec<Layer>> = HashMap::new();
-        for Source { subject, layer } in &self.sources {
-            let Subject::Session(name) = subject else { continue };
+        for SettingsSource { subject, layer } in &self.sources {
+            let SourceTarget::Session(name) = subject else { continue };
             names.push(name);
             parts.entry(name).or_default().push(layer.clone());
         }
@@ -136,7 +137,7 @@ impl Config {
         names.into_iter().filter_map(declared).collect()
     }
 
-    fn layers_for(&self, subject: &Subject) -> Vec<Layer> {
+    fn layers_for(&self, subject: &SourceTarget) -> Vec<Layer> {
         let sources = self.sources.iter().filter(|source| source.subject == *subject);
         sources.map(|source| source.layer.clone()).collect()
     }

@@ -4,10 +4,10 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::Config;
-use super::document::Document;
-use super::sources::{Source, Subject};
+use super::document::SettingsDocument;
+use super::sources::{SettingsSource, SourceTarget};
 use crate::error::usage;
-use crate::spec::{Layer, LayerName, Origin, Table, tree};
+use crate::spec::{Layer, LayerName, Origin, TableKind, tree};
 use crate::text;
 
 const PRESETS: [(&str, &str); 6] = [
@@ -37,7 +37,7 @@ pub(super) fn is_preset(name: &str) -> bool {
 impl Config {
     pub fn profile_names(&self) -> Vec<String> {
         let defined = self.sources.iter().filter_map(|source| match &source.subject {
-            Subject::Profile(name) => Some(name.as_str()),
+            SourceTarget::Profile(name) => Some(name.as_str()),
             _ => None,
         });
         let mut names: Vec<_> = defined.chain(PRESETS.map(|(name, _)| name)).collect();
@@ -52,7 +52,7 @@ impl Config {
             if parts.is_empty() {
                 parts.extend(self.preset(&name)?);
             }
-            let subject = Subject::Profile(name.clone());
+            let subject = SourceTarget::Profile(name.clone());
             Ok(ProfileSummary {
                 description: last_text(&parts, "description"),
                 extends: last_text(&parts, "extends"),
@@ -65,7 +65,11 @@ impl Config {
     }
 
     /// The layers of a profile and of those that it extends, lowest first.
-    pub(super) fn chain(&self, name: &str, counts: &dyn Fn(&Source) -> bool) -> Result<Vec<Layer>> {
+    pub(super) fn chain(
+        &self,
+        name: &str,
+        counts: &dyn Fn(&SettingsSource) -> bool,
+    ) -> Result<Vec<Layer>> {
         let mut layers = Vec::new();
         let mut names: Vec<String> = Vec::new();
         let mut next = Some(name.to_owned());
@@ -97,8 +101,8 @@ impl Config {
         Ok(layers)
     }
 
-    fn defined(&self, name: &str, counts: &dyn Fn(&Source) -> bool) -> Vec<Layer> {
-        let subject = Subject::Profile(name.into());
+    fn defined(&self, name: &str, counts: &dyn Fn(&SettingsSource) -> bool) -> Vec<Layer> {
+        let subject = SourceTarget::Profile(name.into());
         let parts =
             self.sources.iter().filter(|source| source.subject == subject && counts(source));
         parts.map(|source| source.layer.clone()).collect()
@@ -108,9 +112,9 @@ impl Config {
         let Some((_, text)) = PRESETS.iter().find(|preset| preset.0 == name) else {
             return Ok(None);
         };
-        let document = Document::parse("preset.toml".as_ref(), text.to_string())?;
-        let values = document.normalised(Table::Profile, &mut Vec::new())?;
-        Ok(Some(self.places.layer(values, Origin::default())))
+        let document = SettingsDocument::parse("preset.toml".as_ref(), text.to_string())?;
+        let values = document.normalised(TableKind::Profile, &mut Vec::new())?;
+        Ok(Some(self.paths.layer(values, Origin::default())))
     }
 
     fn no_such_profile(&self, name: &str, wanted_by: Option<&String>) -> anyhow::Error {

@@ -6,18 +6,18 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::profiles::last_text;
-use super::sources::Subject;
+use super::sources::SourceTarget;
 use super::trust::PARENT;
-use super::{Choice, Config, CurrentModel, Resolved, TrustItem};
+use super::{Config, CurrentModel, LaunchLayers, ResolvedSpec, TrustItem};
 use crate::error::usage;
 use crate::spec::{
     self, DECLARATION_KEYS, Layer, LayerName, Mode, ModelChoice, NO_BYPASS, Origin, SessionSpec,
-    TEXT_FILES, Table, tree,
+    TEXT_FILES, TableKind, tree,
 };
 use crate::text;
 
 impl Config {
-    pub fn resolve(&self, choice: &Choice) -> Result<Resolved> {
+    pub fn resolve(&self, choice: &LaunchLayers) -> Result<ResolvedSpec> {
         let mut warnings = self.warnings.clone();
         // The session whose declaration bears on this launch.
         let session = choice.name.as_ref().filter(|_| choice.is_new);
@@ -32,22 +32,23 @@ impl Config {
             .any(|it| it.values["permissionMode"] == json!(Mode::BypassPermissions));
         let named_anew = last_text(declared.iter().chain([&saved, &this_run]), "profile");
 
-        let mut layers = self.layers_for(&Subject::Everything);
-        let standing = layers.iter().rfind(|layer| layer.values.get("profile").is_some());
+        let mut layers = self.layers_for(&SourceTarget::Everything);
+        let default_profile = layers.iter().rfind(|layer| layer.values.get("profile").is_some());
         let user_chose =
             |layer: &Layer| matches!(layer.origin.layer, LayerName::User | LayerName::Env);
         let named_by_user = named_anew.is_some()
-            || (inherited.values.get("profile").is_none() && standing.is_some_and(user_chose));
-        let standing = last_text(standing, "profile");
+            || (inherited.values.get("profile").is_none()
+                && default_profile.is_some_and(user_chose));
+        let default_profile = last_text(default_profile, "profile");
 
-        let mut loans = choice.loans.clone();
+        let mut checkout_powers = choice.checkout_powers.clone();
         if let Some(name) = session {
-            self.lend(&mut loans, name, &inherited)?;
+            self.lend(&mut checkout_powers, name, &inherited)?;
         }
-        if !loans.is_empty() {
+        if !checkout_powers.is_empty() {
             // What the user gives outright rests on nothing.
             let given = self.powers_in(&saved)?;
-            loans.retain(|power, _| !given.contains(power));
+            checkout_powers.retain(|power, _| !given.contains(power));
         }
 
         let mut own = vec![inherited];
@@ -55,10 +56,11 @@ impl Config {
             self.stack(&mut own, layer)?;
         }
         let mut stored = spec::flatten(&own)?;
-        if let (None, Some(name)) = (stored.get("profile"), &standing) {
+        if let (None, Some(name)) = (stored.get("profile"), &default_profile) {
             stored["profile"] = name.as_str().into();
         }
-        let lapsed = own.first_mut().map(|inherited| self.withhold_lapsed(inherited, &loans));
+        let lapsed =
+            own.first_mut().map(|inherited| self.withhold_lapsed(inherited, &checkout_powers));
         let lapsed = lapsed.transpose()?.unwrap_or_default();
         if lapsed.iter().any(|item| self.requests.iter().all(|it| it.item.digest() != *item)) {
             let warning = "the session goes without settings that the project no longer declares \
@@ -67,7 +69,7 @@ impl Config {
         }
         self.stack(&mut own, this_run)?;
 
-        let profile = last_text(&own, "profile").or(standing);
+        let profile = last_text(&own, "profile").or(default_profile);
         let chain =
             profile.map(|name| self.chain(&name, &|_| true)).transpose()?.unwrap_or_default();
         let profiles: Vec<_> =
@@ -80,7 +82,7 @@ impl Config {
         let mut spec = spec::resolve(&layers)?;
         if let Some(CurrentModel { name, name_in }) = &choice.current_model
             && (spec.model == ModelChoice::WhateverIsThere
-                || name_in(&spec, &self.places).as_ref() != Some(name))
+                || name_in(&spec, &self.paths).as_ref() != Some(name))
         {
             // Even where it gives way, it tells a `fast` profile which provider is in use.
             let current = ModelChoice::Named(name.clone());
@@ -92,7 +94,7 @@ impl Config {
         if let Some(written) = &spec.settings.output_style {
             spec.style = self.style(written, &mut warnings, &mut untrusted)?;
         }
-        Ok(Resolved { spec, layer: stored, loans, warnings, untrusted, needs_trust })
+        Ok(ResolvedSpec { spec, layer: stored, checkout_powers, warnings, untrusted, needs_trust })
     }
 
     /// A layer that comes from no file.
@@ -103,15 +105,15 @@ impl Config {
         warnings: &mut Vec<String>,
     ) -> Result<Layer> {
         let (mut values, mut faults) = (values.clone(), Vec::new());
-        spec::normalise(&mut values, Table::Plain, &mut faults)
+        spec::normalise(&mut values, TableKind::Plain, &mut faults)
             .map_err(|fault| usage(fault.to_string()))?;
         warnings.extend(faults.iter().map(|fault| format!("in the session's settings, {fault}")));
-        Ok(self.places.layer(values, Origin::of(name)))
+        Ok(self.paths.layer(values, Origin::of(name)))
     }
 
     /// A declaration joins a new session's layer. Later, only its new guards reach the session.
     fn declared(&self, name: &str, is_new: bool) -> Result<Vec<Layer>> {
-        let mut layers = self.layers_for(&Subject::Session(name.into()));
+        let mut layers = self.layers_for(&SourceTarget::Session(name.into()));
         for layer in &mut layers {
             layer.origin.layer = LayerName::Session;
             for key in DECLARATION_KEYS {
@@ -132,7 +134,7 @@ impl Config {
 
     /// An untrusted `from` brings none of the parent's powers. Returns whether it had any.
     fn limit_inheritance(&self, inherited: &mut Layer, session: Option<&String>) -> Result<bool> {
-        let subject = session.cloned().map(Subject::Session);
+        let subject = session.cloned().map(SourceTarget::Session);
         let mut parents = self.requests.iter().filter(|it| it.item.kind == PARENT && !it.granted);
         if !parents.any(|request| Some(&request.subject) == subject.as_ref()) {
             return Ok(false);
@@ -166,20 +168,20 @@ impl Config {
         let mut reason = None;
         for request in self.requests.iter().filter(|request| !request.granted) {
             let named = match &request.subject {
-                Subject::Session(name) if lapsed.contains(&request.item.digest()) => {
+                SourceTarget::Session(name) if lapsed.contains(&request.item.digest()) => {
                     Some(format!("the session `{name}`"))
                 }
                 _ if request.item.kind == PARENT && !lost_powers => continue,
-                Subject::Everything => None,
-                Subject::Profile(name) if profiles.contains(name) => {
+                SourceTarget::Everything => None,
+                SourceTarget::Profile(name) if profiles.contains(name) => {
                     named_by_user.then(|| format!("the profile `{name}`"))
                 }
-                Subject::Session(name) if Some(name) == session => {
+                SourceTarget::Session(name) if Some(name) == session => {
                     Some(format!("the session `{name}`"))
                 }
                 _ => continue,
             };
-            let file = self.places.shown(&request.item.file);
+            let file = self.paths.shown(&request.item.file);
             reason =
                 reason.or(named.map(|it| format!("{it} in {file} needs this project's trust")));
             items.push(request.item.clone());
@@ -187,7 +189,7 @@ impl Config {
         let changed = self.changed_guard(&items).map(|hook| {
             format!(
                 "a PreToolUse hook in {} has changed since it was trusted",
-                self.places.shown(&hook.file)
+                self.paths.shown(&hook.file)
             )
         });
         let next_step = "Review it with `clyde trust`, or pass --trust-project.";

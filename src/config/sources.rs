@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde_json::Value;
 
-use super::document::{Document, is_toml};
-use super::{Places, Scope};
+use super::document::{SettingsDocument, is_toml};
+use super::{Paths, SettingsScope};
 use crate::error::usage;
-use crate::spec::{Layer, LayerName, Origin, TEXT_FILES, Table, tree};
+use crate::spec::{Layer, LayerName, Origin, TEXT_FILES, TableKind, tree};
 use crate::workspace::Project;
 
 /// Profiles and declarations are looked up by a scan, once for each that names another.
@@ -16,7 +16,7 @@ const MAX_NAMED: usize = 5_000;
 
 /// What a table of settings applies to.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Subject {
+pub(super) enum SourceTarget {
     Everything,
     Profile(String),
     Session(String),
@@ -24,30 +24,30 @@ pub(super) enum Subject {
 
 /// One normalised table of settings. Its origin is that of the file that holds it.
 #[derive(Clone, Debug)]
-pub(super) struct Source {
-    pub subject: Subject,
+pub(super) struct SettingsSource {
+    pub subject: SourceTarget,
     pub layer: Layer,
 }
 
-impl Source {
+impl SettingsSource {
     pub fn is_from_checkout(&self) -> bool {
         matches!(self.layer.origin.layer, LayerName::Project | LayerName::Local)
     }
 }
 
-impl Places {
+impl Paths {
     /// The files of one layer, lowest first.
-    pub fn settings_files(&self, scope: Scope) -> Vec<PathBuf> {
+    pub fn settings_files(&self, scope: SettingsScope) -> Vec<PathBuf> {
         let (folder, names): (_, &[_]) = match scope {
-            Scope::User => {
+            SettingsScope::User => {
                 (self.clyde_home.clone(), &["config.json", "settings.json", "settings.toml"])
             }
-            Scope::Project => (
+            SettingsScope::Project => (
                 self.project.root.join(".clyde"),
                 &["config.json", "settings.json", "settings.toml"],
             ),
             // Ignored files are not in a session's worktree.
-            Scope::Local => {
+            SettingsScope::Local => {
                 (self.project.main.join(".clyde"), &["settings.local.json", "settings.local.toml"])
             }
         };
@@ -114,28 +114,29 @@ impl Places {
     }
 }
 
-pub(super) struct Reader<'a> {
-    pub places: &'a Places,
-    pub sources: Vec<Source>,
+pub(super) struct SourceReader<'a> {
+    pub paths: &'a Paths,
+    pub sources: Vec<SettingsSource>,
     pub warnings: Vec<String>,
 }
 
-impl Reader<'_> {
+impl SourceReader<'_> {
     /// Reads every file, lowest layer first.
     pub fn read_all(&mut self) -> Result<()> {
-        let places = self.places;
-        let project_folder = places.project.root.join(".clyde");
-        self.settings(Scope::User, LayerName::User)?;
-        self.profile_files(&places.clyde_home, LayerName::User)?;
+        let paths = self.paths;
+        let project_folder = paths.project.root.join(".clyde");
+        self.settings(SettingsScope::User, LayerName::User)?;
+        self.profile_files(&paths.clyde_home, LayerName::User)?;
         self.saved_rules()?;
         self.project_servers()?;
         // In the home folder those files are the user's own, and have been read.
-        if crate::files::resolve(&places.project.main.join(".clyde")) != places.clyde_home {
-            self.settings(Scope::Project, LayerName::Project)?;
+        if crate::files::resolve(&paths.project.main.join(".clyde")) != paths.clyde_home {
+            self.settings(SettingsScope::Project, LayerName::Project)?;
             self.profile_files(&project_folder, LayerName::Project)?;
         }
-        self.settings(Scope::Local, LayerName::Local)?;
-        let mut named = self.sources.iter().filter(|source| source.subject != Subject::Everything);
+        self.settings(SettingsScope::Local, LayerName::Local)?;
+        let mut named =
+            self.sources.iter().filter(|source| source.subject != SourceTarget::Everything);
         if let Some(one_too_many) = named.nth(MAX_NAMED) {
             return Err(usage(format!(
                 "there are over {MAX_NAMED} profiles and declared sessions; remove some from {}",
@@ -145,23 +146,23 @@ impl Reader<'_> {
         self.claude_guards()
     }
 
-    fn add(&mut self, subject: Subject, values: Value, origin: Origin) {
-        self.sources.push(Source { subject, layer: self.places.layer(values, origin) });
+    fn add(&mut self, subject: SourceTarget, values: Value, origin: Origin) {
+        self.sources.push(SettingsSource { subject, layer: self.paths.layer(values, origin) });
     }
 
-    fn settings(&mut self, scope: Scope, name: LayerName) -> Result<()> {
-        for path in self.places.settings_files(scope) {
-            let Some(document) = Document::read(&path)? else { continue };
-            let mut values = document.normalised(Table::File, &mut self.warnings)?;
+    fn settings(&mut self, scope: SettingsScope, name: LayerName) -> Result<()> {
+        for path in self.paths.settings_files(scope) {
+            let Some(document) = SettingsDocument::read(&path)? else { continue };
+            let mut values = document.normalised(TableKind::File, &mut self.warnings)?;
             let origin = Origin::in_file(name, path);
             let profiles = tree::take(&mut values, "profiles");
             let sessions = tree::take(&mut values, "sessions");
-            self.add(Subject::Everything, values, origin.clone());
+            self.add(SourceTarget::Everything, values, origin.clone());
             for (name, values) in tree::entries(profiles.as_ref()) {
-                self.add(Subject::Profile(name.clone()), values.clone(), origin.clone());
+                self.add(SourceTarget::Profile(name.clone()), values.clone(), origin.clone());
             }
             for (name, values) in tree::entries(sessions.as_ref()) {
-                self.add(Subject::Session(name.clone()), values.clone(), origin.clone());
+                self.add(SourceTarget::Session(name.clone()), values.clone(), origin.clone());
             }
         }
         Ok(())
@@ -169,7 +170,7 @@ impl Reader<'_> {
 
     fn profile_files(&mut self, folder: &Path, layer: LayerName) -> Result<()> {
         let mut files = named_files(&folder.join("profiles"));
-        let Project { root, main, .. } = &self.places.project;
+        let Project { root, main, .. } = &self.paths.project;
         if layer == LayerName::Project && root != main {
             let mut in_main = named_files(&main.join(".clyde/profiles"));
             in_main.retain(|(name, _)| files.iter().all(|(own, _)| own != name));
@@ -178,45 +179,45 @@ impl Reader<'_> {
         for (name, path) in files {
             let is_json = path.extension().is_some_and(|extension| extension == "json");
             if (is_toml(&path) || is_json)
-                && let Some(document) = Document::read(&path)?
+                && let Some(document) = SettingsDocument::read(&path)?
             {
-                let values = document.normalised(Table::Profile, &mut self.warnings)?;
-                self.add(Subject::Profile(name), values, Origin::in_file(layer, path));
+                let values = document.normalised(TableKind::Profile, &mut self.warnings)?;
+                self.add(SourceTarget::Profile(name), values, Origin::in_file(layer, path));
             }
         }
         Ok(())
     }
 
     fn saved_rules(&mut self) -> Result<()> {
-        let path = self.places.project_record("rules.json");
-        if let Some(document) = Document::read(&path)? {
-            let values = document.normalised(Table::Plain, &mut self.warnings)?;
+        let path = self.paths.project_record("rules.json");
+        if let Some(document) = SettingsDocument::read(&path)? {
+            let values = document.normalised(TableKind::Plain, &mut self.warnings)?;
             let origin = Origin::in_file(LayerName::User, path).with_detail("saved at a prompt");
-            self.add(Subject::Everything, values, origin);
+            self.add(SourceTarget::Everything, values, origin);
         }
         Ok(())
     }
 
     fn project_servers(&mut self) -> Result<()> {
-        let path = self.places.or_in_main(self.places.project.root.join(".mcp.json"));
+        let path = self.paths.or_in_main(self.paths.project.root.join(".mcp.json"));
         let Some(mut values) = foreign(&path, &["mcpServers"])? else { return Ok(()) };
         if let Some(Value::Object(servers)) = values.get_mut("mcpServers") {
-            for own in self.sources.iter().filter(|own| own.subject == Subject::Everything) {
+            for own in self.sources.iter().filter(|own| own.subject == SourceTarget::Everything) {
                 servers.retain(|name, _| own.layer.values["mcpServers"].get(name).is_none());
             }
         }
-        self.add(Subject::Everything, values, Origin::in_file(LayerName::Project, path));
+        self.add(SourceTarget::Everything, values, Origin::in_file(LayerName::Project, path));
         Ok(())
     }
 
     fn claude_guards(&mut self) -> Result<()> {
-        for (name, path) in self.places.claude_settings() {
+        for (name, path) in self.paths.claude_settings() {
             if let Some(values) = foreign(&path, &["permissions.deny", "permissions.ask"])? {
-                let mut layer = self.places.layer(values, Origin::in_file(name, path));
+                let mut layer = self.paths.layer(values, Origin::in_file(name, path));
                 if name == LayerName::User {
-                    layer.anchor = self.places.home.join(".claude");
+                    layer.anchor = self.paths.home.join(".claude");
                 }
-                self.sources.push(Source { subject: Subject::Everything, layer });
+                self.sources.push(SettingsSource { subject: SourceTarget::Everything, layer });
             }
         }
         Ok(())
@@ -225,14 +226,14 @@ impl Reader<'_> {
 
 /// Some keys of another program's file. Keys unknown to clyde are that program's business.
 pub fn foreign(path: &Path, keys: &[&str]) -> Result<Option<Value>> {
-    let Some(document) = Document::read(path)? else { return Ok(None) };
+    let Some(document) = SettingsDocument::read(path)? else { return Ok(None) };
     let mut part = tree::empty();
     for key in keys {
         if let Some(value) = tree::get(&document.value, key) {
             tree::put(&mut part, key, value.clone());
         }
     }
-    document.normalise_part(part, Table::Plain, &mut Vec::new()).map(Some)
+    document.normalise_part(part, TableKind::Plain, &mut Vec::new()).map(Some)
 }
 
 /// The files in a folder by their names without extension, in order. Hidden ones are an editor's.

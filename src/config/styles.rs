@@ -45,15 +45,15 @@ impl Config {
 
     /// Highest first. A checkout's link to a file outside it comes with the item to trust.
     pub(super) fn style_files(&self) -> Vec<(String, PathBuf, Option<TrustItem>)> {
-        let (root, places) = (&self.places.project.root, &self.places);
-        let own = [places.clyde_home.clone(), places.home.join(".claude")];
+        let (root, paths) = (&self.paths.project.root, &self.paths);
+        let own = [paths.clyde_home.clone(), paths.home.join(".claude")];
         let mut styles = Vec::new();
         for folder in [root.join(".clyde"), root.join(".claude")].iter().chain(&own) {
             let files = named_files(&folder.join("output-styles")).into_iter();
             for (name, file) in
                 files.filter(|(_, file)| file.extension().is_some_and(|it| it == "md"))
             {
-                let guarded = (!own.contains(folder)).then(|| places.guarded_file(&file)).flatten();
+                let guarded = (!own.contains(folder)).then(|| paths.guarded_file(&file)).flatten();
                 let item = guarded.map(|real| TrustItem {
                     file: file.clone(),
                     kind: "file".into(),

@@ -7,12 +7,12 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::document::Document;
+use super::document::SettingsDocument;
 use super::profiles::{is_preset, last_text};
-use super::sources::{Source, Subject};
-use super::{Config, Places, edit};
+use super::sources::{SettingsSource, SourceTarget};
+use super::{Config, Paths, edit};
 use crate::files;
-use crate::spec::{self, Baseline, Layer, Power, Settings, tree};
+use crate::spec::{self, Layer, Power, PowerBaseline, Settings, tree};
 
 const RECORD: &str = "trust.json";
 
@@ -42,8 +42,8 @@ impl TrustItem {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Request {
-    pub subject: Subject,
+pub(super) struct TrustRequest {
+    pub subject: SourceTarget,
     pub item: TrustItem,
     /// The key and value, as they are in the subject's own table.
     setting: (String, Value),
@@ -52,7 +52,7 @@ pub(super) struct Request {
 
 /// The powers in a session's layer that a checkout gave it: for the digest of each, that of the
 /// item whose yes it rests on. They go with the layer, to forks and under any name.
-pub type Loans = BTreeMap<String, String>;
+pub type CheckoutPowers = BTreeMap<String, String>;
 
 fn digest_of_power(key: &str, value: &Value) -> String {
     let mut value = value.clone();
@@ -61,18 +61,18 @@ fn digest_of_power(key: &str, value: &Value) -> String {
 }
 
 /// The kind of each trusted item, by its digest. The content itself may be a secret.
-pub(super) type Record = BTreeMap<String, String>;
+pub(super) type TrustRecord = BTreeMap<String, String>;
 
-pub(super) fn read_record(places: &Places) -> Result<Record> {
-    let record = Document::read(&places.project_record(RECORD))?;
+pub(super) fn read_record(paths: &Paths) -> Result<TrustRecord> {
+    let record = SettingsDocument::read(&paths.project_record(RECORD))?;
     let items = tree::entries(record.as_ref().and_then(|record| record.value.get("items")));
     Ok(items.filter_map(|(digest, kind)| Some((digest.clone(), kind.as_str()?.into()))).collect())
 }
 
 /// Records a yes for these items in this project.
-pub fn trust(places: &Places, items: &[TrustItem]) -> Result<()> {
-    edit::update_record(&places.project_record(RECORD), |record| {
-        tree::put(record, "project", places.project.main.to_string_lossy().into());
+pub fn trust(paths: &Paths, items: &[TrustItem]) -> Result<()> {
+    edit::update_record(&paths.project_record(RECORD), |record| {
+        tree::put(record, "project", paths.project.main.to_string_lossy().into());
         for item in items {
             tree::insert(record, &["items", &item.digest()], item.kind.as_str().into());
         }
@@ -80,17 +80,17 @@ pub fn trust(places: &Places, items: &[TrustItem]) -> Result<()> {
 }
 
 /// Takes back every yes in this project, and returns how many there were.
-pub fn revoke_trust(places: &Places) -> Result<usize> {
-    let path = places.project_record(RECORD);
+pub fn revoke_trust(paths: &Paths) -> Result<usize> {
+    let path = paths.project_record(RECORD);
     // A damaged record is the more reason to drop it.
-    let count = read_record(places).map_or(0, |record| record.len());
+    let count = read_record(paths).map_or(0, |record| record.len());
     if path.exists() {
         std::fs::remove_file(path)?;
     }
     Ok(count)
 }
 
-impl Places {
+impl Paths {
     /// Where a file really is, unless it is an ordinary file of the project. A hidden one, such as
     /// `.env` or git's configuration, may hold secrets.
     pub(super) fn guarded_file(&self, path: &Path) -> Option<String> {
@@ -131,16 +131,21 @@ impl Config {
     }
 
     /// Adds what a new session gets from its declaration, and from the parent that it names.
-    pub(super) fn lend(&self, loans: &mut Loans, session: &str, inherited: &Layer) -> Result<()> {
-        let subject = Subject::Session(session.into());
+    pub(super) fn lend(
+        &self,
+        checkout_powers: &mut CheckoutPowers,
+        session: &str,
+        inherited: &Layer,
+    ) -> Result<()> {
+        let subject = SourceTarget::Session(session.into());
         for request in self.requests.iter().filter(|it| it.granted && it.subject == subject) {
             let (key, value) = &request.setting;
             if request.item.kind == PARENT {
                 for power in self.powers_in(inherited)? {
-                    loans.entry(power).or_insert_with(|| request.item.digest());
+                    checkout_powers.entry(power).or_insert_with(|| request.item.digest());
                 }
             } else {
-                loans.insert(digest_of_power(key, value), request.item.digest());
+                checkout_powers.insert(digest_of_power(key, value), request.item.digest());
             }
         }
         Ok(())
@@ -160,13 +165,17 @@ impl Config {
 
     /// Takes out of a stored layer what was lent to it on a yes that no longer holds, or held for
     /// one run. Returns the digests of the items that lack a yes.
-    pub(super) fn withhold_lapsed(&self, stored: &mut Layer, loans: &Loans) -> Result<Vec<String>> {
+    pub(super) fn withhold_lapsed(
+        &self,
+        stored: &mut Layer,
+        checkout_powers: &CheckoutPowers,
+    ) -> Result<Vec<String>> {
         let has_lapsed = |item: &&String| !self.trust_project && !self.record.contains_key(*item);
         let mut lapsed = Vec::new();
-        if loans.values().any(|item| has_lapsed(&item)) {
+        if checkout_powers.values().any(|item| has_lapsed(&item)) {
             self.with_baseline(|baseline| {
                 baseline.withhold(&mut stored.values, &mut |power| {
-                    let item = loans.get(&digest_of_power(&power.key, &power.value));
+                    let item = checkout_powers.get(&digest_of_power(&power.key, &power.value));
                     let item = item.filter(has_lapsed);
                     lapsed.extend(item.cloned());
                     item.is_none()
@@ -178,7 +187,7 @@ impl Config {
 
     /// Takes out of the checkout's sources all that has not been trusted.
     pub(super) fn withhold_untrusted(&mut self) -> Result<()> {
-        if !self.sources.iter().any(Source::is_from_checkout) {
+        if !self.sources.iter().any(SettingsSource::is_from_checkout) {
             return Ok(());
         }
         let mut sources = self.sources.clone();
@@ -195,21 +204,21 @@ impl Config {
     /// Returns whether what is left of the source may be used.
     fn screen(
         &self,
-        source: &mut Source,
-        baseline: &Baseline<'_>,
-        requests: &mut Vec<Request>,
+        source: &mut SettingsSource,
+        baseline: &PowerBaseline<'_>,
+        requests: &mut Vec<TrustRequest>,
     ) -> bool {
-        let Source { subject, layer: Layer { values, origin, .. } } = source;
+        let SettingsSource { subject, layer: Layer { values, origin, .. } } = source;
         let prefix = match &*subject {
-            Subject::Everything => String::new(),
-            Subject::Profile(name) => format!("profiles.{name}."),
-            Subject::Session(name) => format!("sessions.{name}."),
+            SourceTarget::Everything => String::new(),
+            SourceTarget::Profile(name) => format!("profiles.{name}."),
+            SourceTarget::Session(name) => format!("sessions.{name}."),
         };
         let mut request = |kind: &str, key: &str, value: &Value| {
             let mut value = value.clone();
             value.sort_all_objects();
             // Paths have been made absolute, and a yes must hold in the project's worktrees too.
-            let root = format!("\"{}/", self.places.project.root.display());
+            let root = format!("\"{}/", self.paths.project.root.display());
             let content = format!("{} = {value}", format!("{prefix}{key}").trim_end_matches('.'));
             let has_paths = ["file", "extra directory", "sandbox change", SHADOW].contains(&kind);
             let content = if has_paths { content.replace(&root, "\"./") } else { content };
@@ -217,7 +226,7 @@ impl Config {
             let item = TrustItem { file, kind: kind.into(), content };
             let granted = self.is_trusted(&item);
             let setting = (key.into(), value);
-            requests.push(Request { subject: subject.clone(), item, setting, granted });
+            requests.push(TrustRequest { subject: subject.clone(), item, setting, granted });
             granted
         };
         let usable = !self.shadows(subject) || request(SHADOW, "", values);
@@ -231,28 +240,28 @@ impl Config {
         usable
     }
 
-    fn shadows(&self, subject: &Subject) -> bool {
-        let Subject::Profile(name) = subject else { return false };
+    fn shadows(&self, subject: &SourceTarget) -> bool {
+        let SourceTarget::Profile(name) = subject else { return false };
         is_preset(name)
             || self.sources.iter().any(|own| own.subject == *subject && !own.is_from_checkout())
     }
 
-    fn with_baseline(&self, work: impl FnOnce(&Baseline<'_>)) -> Result<()> {
-        let is_own = |source: &Source| !source.is_from_checkout();
+    fn with_baseline(&self, work: impl FnOnce(&PowerBaseline<'_>)) -> Result<()> {
+        let is_own = |source: &SettingsSource| !source.is_from_checkout();
         let own = self
             .sources
             .iter()
-            .filter(|source| is_own(source) && source.subject == Subject::Everything);
+            .filter(|source| is_own(source) && source.subject == SourceTarget::Everything);
         let mut layers: Vec<Layer> = own.map(|source| source.layer.clone()).collect();
         let profile =
             last_text(&layers, "profile").and_then(|name| self.chain(&name, &is_own).ok());
         layers.extend(profile.into_iter().flatten());
         let own: Settings = spec::resolve(&layers)?.settings;
 
-        let guarded_file = |path: &str| self.places.guarded_file(path.as_ref());
+        let guarded_file = |path: &str| self.paths.guarded_file(path.as_ref());
         // A checkout's own profiles are screened where they are defined.
         let guarded_profile = |name: &str| {
-            let plain = Baseline::new(&own, &guarded_file, &|_| false);
+            let plain = PowerBaseline::new(&own, &guarded_file, &|_| false);
             let mut gives_power = false;
             for mut layer in self.chain(name, &is_own).unwrap_or_default() {
                 plain.withhold(&mut layer.values, &mut |_| {
@@ -262,7 +271,7 @@ impl Config {
             }
             gives_power
         };
-        work(&Baseline::new(&own, &guarded_file, &guarded_profile));
+        work(&PowerBaseline::new(&own, &guarded_file, &guarded_profile));
         Ok(())
     }
 

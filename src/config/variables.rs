@@ -1,10 +1,11 @@
-//! Every `CLYDE_*` variable that sets a key. `CLYDE_HOME` is read where places are found.
+//! Every `CLYDE_*` variable that sets a key. `CLYDE_HOME` is read where the paths are found.
 
 use anyhow::Result;
 
-use super::Places;
+use super::Paths;
+use crate::env;
 use crate::error::usage;
-use crate::spec::{self, Layer, LayerName, Origin, Table, tree};
+use crate::spec::{self, Layer, LayerName, Origin, TableKind, tree};
 
 const VARIABLES: [(&str, &str); 15] = [
     ("CLYDE_PROFILE", "profile"),
@@ -25,15 +26,15 @@ const VARIABLES: [(&str, &str); 15] = [
 ];
 
 /// A layer for each variable that is set and not empty.
-pub(super) fn layers(places: &Places) -> Result<Vec<Layer>> {
+pub(super) fn layers(paths: &Paths) -> Result<Vec<Layer>> {
     let mut layers = Vec::new();
     for (name, key) in VARIABLES {
-        let Some(text) = std::env::var(name).ok().filter(|text| !text.is_empty()) else { continue };
+        let Some(text) = env::text(name) else { continue };
         let mut values = tree::empty();
         tree::put(&mut values, key, text.into());
-        spec::normalise(&mut values, Table::Plain, &mut Vec::new())
+        spec::normalise(&mut values, TableKind::Plain, &mut Vec::new())
             .map_err(|fault| usage(format!("{name}: {}. Change it or unset it.", fault.cause)))?;
-        layers.push(places.layer(values, Origin::of(LayerName::Env).with_detail(name)));
+        layers.push(paths.layer(values, Origin::of(LayerName::Env).with_detail(name)));
     }
     Ok(layers)
 }

@@ -6,10 +6,9 @@ pub mod claude;
 mod image;
 mod usage;
 
+pub use image::Image;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-
-pub use image::Image;
 pub use usage::{BYTES_PER_TOKEN, IMAGE_TOKENS, Usage};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

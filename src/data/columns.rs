@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use crate::text;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Repair {
+pub enum ColumnRepair {
     /// A nameless, empty column, left by a separator at the end of each row.
     Drop,
     Trim,
@@ -21,7 +21,7 @@ pub enum Repair {
 
 /// A type that DuckDB would force other values into without a word.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Narrow {
+pub enum NarrowType {
     /// Few enough digits that a double holds them exactly.
     Whole,
     Day,
@@ -31,7 +31,7 @@ pub enum Narrow {
 
 /// Values of one shape have the same say in their column's type and repair.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Shape {
+pub enum ValueShape {
     Empty,
     Word,
     Truth,
@@ -43,7 +43,7 @@ const SPACES: [char; 3] = [' ', '\u{a0}', '\u{202f}'];
 const UNITS: [char; 6] = ['$', '€', '£', '¥', '₹', '%'];
 const EXACT_DIGITS: usize = 15;
 
-impl Narrow {
+impl NarrowType {
     pub fn of<'a>(values: impl Iterator<Item = &'a str>) -> Option<Self> {
         let mut kinds = values.filter(|value| !value.is_empty()).map(|value| {
             if value.len() <= EXACT_DIGITS && value.parse::<i64>().is_ok() {
@@ -55,7 +55,7 @@ impl Narrow {
     }
 }
 
-impl Shape {
+impl ValueShape {
     pub fn of(value: &str) -> Self {
         let plain = value.strip_prefix(['-', '+']).unwrap_or(value);
         if value.is_empty() {
@@ -182,11 +182,11 @@ pub fn examine(
     name: &str,
     cells: &[(usize, &str)],
     separator: Option<char>,
-) -> (Option<Repair>, Option<String>) {
+) -> (Option<ColumnRepair>, Option<String>) {
     let values = cells.iter().map(|&(line, cell)| (line, content(cell)));
     let values: Vec<_> = values.filter(|(_, value)| !value.is_empty()).collect();
     if values.is_empty() {
-        return ((name.is_empty() && !cells.is_empty()).then_some(Repair::Drop), None);
+        return ((name.is_empty() && !cells.is_empty()).then_some(ColumnRepair::Drop), None);
     }
     let all = |test: &dyn Fn(&str) -> bool| values.iter().all(|(_, value)| test(value));
     let find = |test: &dyn Fn(&str) -> bool| values.iter().find(|(_, value)| test(value));
@@ -203,10 +203,10 @@ pub fn examine(
     {
         let remark = "may have a decimal or a thousands comma, so the column stays text; \
                       choose with read_csv(FILE, decimal_separator = ',') or thousands = ','";
-        return (Some(Repair::KeepAsText), about(marked, remark));
+        return (Some(ColumnRepair::KeepAsText), about(marked, remark));
     }
     let odd = find(&|it| it.parse::<f64>().is_err()).filter(|_| point || comma);
-    let repair = odd.map(|_| Repair::Number(if point { '.' } else { ',' }));
+    let repair = odd.map(|_| ColumnRepair::Number(if point { '.' } else { ',' }));
     if let Some(dotted) =
         find(&|it| it.contains('.')).filter(|_| point && comma && separator == Some(';'))
     {
@@ -236,7 +236,7 @@ pub fn examine(
              choose with strptime(COLUMN, '%d{mark}%m{mark}{year}') or '{}'",
             order.join(&mark.to_string())
         );
-        return (Some(Repair::KeepAsText), about(date, &remark));
+        return (Some(ColumnRepair::KeepAsText), about(date, &remark));
     }
     let numbers = values.iter().filter(|(_, value)| is_number(value)).count();
     let stray = find(&|it| !is_number(it)).filter(|_| numbers * 3 >= values.len() * 2);
@@ -252,9 +252,9 @@ pub fn examine(
     let needs_trim = cells.iter().any(|(_, cell)| is_padded(cell))
         && !all(&|it| is_number(it) && !has_leading_zero(it));
     let trim = || match all(&|it| it.starts_with(|c: char| c.is_ascii_digit()) || is_number(it)) {
-        true => Repair::TrimIfText,
-        false if all(&is_truth) => Repair::Truth,
-        false => Repair::Trim,
+        true => ColumnRepair::TrimIfText,
+        false if all(&is_truth) => ColumnRepair::Truth,
+        false => ColumnRepair::Trim,
     };
     (needs_trim.then(trim), note)
 }

@@ -7,47 +7,50 @@ use rayon::prelude::*;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::columns::Narrow;
-use super::helper::Helper;
-use super::layout::{self, Layout};
-use super::reader::{Care, Reader};
-use super::statement::{self, Mention};
-use super::table::Column;
-use super::{MAX_ROWS, Profile, SAMPLE_ROWS, Scope, Table, quoted_list, quoted_name, quoted_text};
+use super::columns::NarrowType;
+use super::helper::DataHelper;
+use super::layout::{self, CsvLayout};
+use super::reader::{CsvReader, Strictness};
+use super::statement::{self, FileReference};
+use super::table::ColumnProfile;
+use super::{
+    DataProfile, MAX_ROWS, QueryScope, ResultTable, SAMPLE_ROWS, quoted_list, quoted_name,
+    quoted_text,
+};
 
 const MAX_FILES: usize = 10_000;
 const MAX_NOTES: usize = 20;
 
-pub async fn query(sql: &str, scope: &Scope<'_>) -> Result<Table> {
-    let mut duck = Duck::admit(sql, scope).await?;
+pub async fn query(sql: &str, scope: &QueryScope<'_>) -> Result<ResultTable> {
+    let mut duck = DuckDb::admit(sql, scope).await?;
     loop {
         let attempt = async {
             let sql = duck.tidy(sql).await?;
             duck.select(&sql).await
         };
         match attempt.await {
-            Ok(table) => return Ok(Table { notes: duck.notes, ..table }),
-            Err(error) => duck.take_more_care(error)?,
+            Ok(table) => return Ok(ResultTable { notes: duck.notes, ..table }),
+            Err(error) => duck.increase_strictness(error)?,
         }
     }
 }
 
-pub async fn profile(file: &str, scope: &Scope<'_>) -> Result<Profile> {
+pub async fn profile(file: &str, scope: &QueryScope<'_>) -> Result<DataProfile> {
     // With a folder in front, even a name without an extension is taken for a file.
     let name = if file.contains(['.', '/']) { file.to_owned() } else { format!("./{file}") };
     let source = format!("FROM {}", quoted_text(&name));
-    let mut duck = Duck::admit(&source, scope).await?;
+    let mut duck = DuckDb::admit(&source, scope).await?;
     // It reads every column anyway.
-    duck.care = Care::Filtered;
+    duck.strictness = Strictness::Filtered;
     loop {
         match measure(&mut duck, &source).await {
-            Err(error) => duck.take_more_care(error)?,
+            Err(error) => duck.increase_strictness(error)?,
             profile => return profile,
         }
     }
 }
 
-async fn measure(duck: &mut Duck<'_>, source: &str) -> Result<Profile> {
+async fn measure(duck: &mut DuckDb<'_>, source: &str) -> Result<DataProfile> {
     let source = duck.tidy(source).await?;
     let described = duck.describe(&source).await?;
     let mut measures = vec!["count(*)".to_owned()];
@@ -84,20 +87,20 @@ async fn measure(duck: &mut Duck<'_>, source: &str) -> Result<Profile> {
         let null_percent =
             (rows.saturating_sub(filled) as f64 / rows.max(1) as f64 * 1e4).round() / 1e2;
         let approx_distinct = distinct.as_u64().map(|distinct| distinct.min(filled)).into();
-        Column { name, kind, null_percent, approx_distinct, min, max, mean }
+        ColumnProfile { name, kind, null_percent, approx_distinct, min, max, mean }
     };
     let columns = described.into_iter().zip(measured.as_chunks().0).map(column).collect();
     let sample = duck.select(&format!("{source} LIMIT {SAMPLE_ROWS}")).await?.rows;
-    Ok(Profile::File { rows, columns, sample, notes: std::mem::take(&mut duck.notes) })
+    Ok(DataProfile::File { rows, columns, sample, notes: std::mem::take(&mut duck.notes) })
 }
 
-struct Duck<'a> {
-    scope: &'a Scope<'a>,
-    helper: Helper<'a>,
-    mentions: Vec<Mention>,
+struct DuckDb<'a> {
+    scope: &'a QueryScope<'a>,
+    helper: DataHelper<'a>,
+    mentions: Vec<FileReference>,
     /// The files of each pattern that the query names.
     found: BTreeMap<String, Vec<String>>,
-    care: Care,
+    strictness: Strictness,
     has_presumed: bool,
     has_empty_column: bool,
     /// The WITH clause that defines the tidied files. Views would have each file sniffed twice.
@@ -105,10 +108,10 @@ struct Duck<'a> {
     notes: Vec<String>,
 }
 
-impl<'a> Duck<'a> {
+impl<'a> DuckDb<'a> {
     /// Judges a query and its files, and shuts DuckDB in with those files.
-    async fn admit(sql: &str, scope: &'a Scope<'a>) -> Result<Self> {
-        let mut helper = Helper::start(scope)?;
+    async fn admit(sql: &str, scope: &'a QueryScope<'a>) -> Result<Self> {
+        let mut helper = DataHelper::start(scope)?;
         // Preparing "a; b" would run a. As a parameter, the text is only parsed.
         let parse =
             "SELECT json_serialize_sql(?::VARCHAR, skip_empty := true, skip_null := true)::VARCHAR";
@@ -136,13 +139,14 @@ impl<'a> Duck<'a> {
         ] {
             helper.run(&format!("SET {setting}"), &[]).await?;
         }
-        let (care, (has_presumed, has_empty_column, tables, notes)) = (Care::Quick, <_>::default());
+        let (strictness, (has_presumed, has_empty_column, tables, notes)) =
+            (Strictness::Quick, <_>::default());
         Ok(Self {
             scope,
             helper,
             mentions,
             found,
-            care,
+            strictness,
             has_presumed,
             has_empty_column,
             tables,
@@ -151,9 +155,9 @@ impl<'a> Duck<'a> {
     }
 
     /// Gives the error back unless more care with the files may get past it.
-    fn take_more_care(&mut self, error: anyhow::Error) -> Result<()> {
-        let more = self.care.after(&error.to_string(), self.has_empty_column);
-        self.care = more.filter(|_| self.has_presumed).ok_or(error)?;
+    fn increase_strictness(&mut self, error: anyhow::Error) -> Result<()> {
+        let more = self.strictness.after(&error.to_string(), self.has_empty_column);
+        self.strictness = more.filter(|_| self.has_presumed).ok_or(error)?;
         Ok(())
     }
 
@@ -181,7 +185,7 @@ impl<'a> Duck<'a> {
         if !files.iter().all(|file| layout::is_delimited(file)) {
             return Ok(self.reading_json(files));
         }
-        let mut readers: Vec<Reader> = Vec::new();
+        let mut readers: Vec<CsvReader> = Vec::new();
         let mut has_empty_file = false;
         for (file, layout) in files.iter().zip(self.layouts(files).await?) {
             let Some(layout) = layout else {
@@ -189,7 +193,7 @@ impl<'a> Duck<'a> {
                 continue;
             };
             self.has_presumed |= layout.is_presumed;
-            self.has_empty_column |= layout.narrow.values().any(|it| *it == Narrow::Empty);
+            self.has_empty_column |= layout.narrow.values().any(|it| *it == NarrowType::Empty);
             let notes = layout.notes.iter().take(MAX_NOTES.saturating_sub(self.notes.len()));
             self.notes.extend(notes.map(|note| format!("{file}: {note}")));
             match readers.iter_mut().find(|reader| reader.layout.dialect == layout.dialect) {
@@ -197,7 +201,7 @@ impl<'a> Duck<'a> {
                     reader.layout.absorb(&layout);
                     reader.files.push(file);
                 }
-                None => readers.push(Reader { layout, files: vec![file] }),
+                None => readers.push(CsvReader { layout, files: vec![file] }),
             }
         }
         ensure!(!readers.is_empty(), "cannot read {}: the file is empty", files[0]);
@@ -210,7 +214,7 @@ impl<'a> Duck<'a> {
                 Some(probe) => self.describe(&probe).await?,
                 None => Vec::new(),
             };
-            selects.push(reader.select(&columns, self.care, query));
+            selects.push(reader.select(&columns, self.strictness, query));
         }
         Ok(Some(selects.join(" UNION ALL BY NAME ")))
     }
@@ -229,13 +233,14 @@ impl<'a> Duck<'a> {
         }
     }
 
-    async fn layouts(&mut self, files: &[String]) -> Result<Vec<Option<Layout>>> {
+    async fn layouts(&mut self, files: &[String]) -> Result<Vec<Option<CsvLayout>>> {
         let (cwd, files) = (self.scope.cwd.to_owned(), files.to_vec());
-        let (whole_bytes, stop) = (self.care.whole_bytes(files.len()), CancellationToken::new());
+        let (whole_bytes, stop) =
+            (self.strictness.whole_bytes(files.len()), CancellationToken::new());
         let _stop_when_done = stop.clone().drop_guard();
         let look = move || {
             let layout = |file: &String| {
-                Layout::of(&cwd.join(file), whole_bytes, &stop)
+                CsvLayout::of(&cwd.join(file), whole_bytes, &stop)
                     .with_context(|| format!("cannot read {file}"))
             };
             files.par_iter().map(layout).collect::<Result<_>>()
@@ -254,7 +259,7 @@ impl<'a> Duck<'a> {
         Ok(self.helper.run(&sql, &[]).await?.rows.into_iter().filter_map(pair).collect())
     }
 
-    async fn select(&mut self, sql: &str) -> Result<Table> {
+    async fn select(&mut self, sql: &str) -> Result<ResultTable> {
         // DuckDB spells every type as JSON, and query() takes nothing but one SELECT.
         let wrapped = format!(
             "{}SELECT to_json(COLUMNS(*))::VARCHAR FROM (FROM query({}) LIMIT {})",
@@ -267,11 +272,20 @@ impl<'a> Duck<'a> {
         let rows = answer.rows.into_iter().take(MAX_ROWS);
         let rows =
             rows.map(|row| row.into_iter().map(|cell| cell.map_or(Value::Null, value)).collect());
-        Ok(Table { columns: answer.columns, rows: rows.collect(), truncated, notes: Vec::new() })
+        Ok(ResultTable {
+            columns: answer.columns,
+            rows: rows.collect(),
+            truncated,
+            notes: Vec::new(),
+        })
     }
 }
 
-async fn expand(pattern: &str, helper: &mut Helper<'_>, scope: &Scope<'_>) -> Result<Vec<String>> {
+async fn expand(
+    pattern: &str,
+    helper: &mut DataHelper<'_>,
+    scope: &QueryScope<'_>,
+) -> Result<Vec<String>> {
     // Not even the names in a folder outside the project are looked at.
     let (plain, wild) = pattern.split_at(pattern.find(['*', '?', '[']).unwrap_or(pattern.len()));
     scope.inside(plain)?;

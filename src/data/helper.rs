@@ -9,29 +9,29 @@ use serde_json::json;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::unix::pipe::{Receiver, Sender};
 
-use super::{MAX_RESULT_BYTES, Scope};
+use super::{MAX_RESULT_BYTES, QueryScope};
 use crate::process::{Child, ChildEnv, Command};
-use crate::text;
+use crate::{env, text};
 
 const LIBRARY_PATH: &str =
     if cfg!(target_os = "macos") { "DYLD_LIBRARY_PATH" } else { "LD_LIBRARY_PATH" };
 
 /// Dropping it ends the helper, and any query that it is running.
-pub struct Helper<'a> {
-    scope: &'a Scope<'a>,
+pub struct DataHelper<'a> {
+    scope: &'a QueryScope<'a>,
     child: Child,
     requests: Sender,
     answers: BufReader<Receiver>,
-    pub allowance: Allowance<'a>,
+    pub allowance: TimeBudget<'a>,
 }
 
 /// The time that a call has left. Time at a permission prompt does not count.
-pub struct Allowance<'a> {
-    scope: &'a Scope<'a>,
+pub struct TimeBudget<'a> {
+    scope: &'a QueryScope<'a>,
     left: Duration,
 }
 
-impl Allowance<'_> {
+impl TimeBudget<'_> {
     pub async fn spend<T>(&mut self, work: impl Future<Output = T>) -> Result<T> {
         let started = Instant::now();
         let work = self.scope.cancel.run_until_cancelled(tokio::time::timeout(self.left, work));
@@ -43,22 +43,22 @@ impl Allowance<'_> {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Answer {
+pub struct HelperReply {
     pub columns: Vec<String>,
     pub rows: Vec<Vec<Option<String>>>,
     pub truncated: bool,
     error: Option<String>,
 }
 
-impl<'a> Helper<'a> {
-    pub fn start(scope: &'a Scope<'a>) -> Result<Self> {
+impl<'a> DataHelper<'a> {
+    pub fn start(scope: &'a QueryScope<'a>) -> Result<Self> {
         let program = find().context(
             "this build has no DuckDB, so it reads only SQLite files; \
              run `make install` in clyde's source folder to add CSV, JSON and Parquet",
         )?;
         // It needs nothing from the environment but the place of its library, which is beside it.
         let folder = program.parent().unwrap_or(&program).to_string_lossy().into_owned();
-        let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+        let names = env::all().filter_map(|(name, _)| name.into_string().ok());
         let withheld = names.filter(|name| !["TZ", "HOME"].contains(&name.as_str())).collect();
         let env = ChildEnv { set: [(LIBRARY_PATH.into(), folder)].into(), withheld };
         let mut command =
@@ -72,12 +72,12 @@ impl<'a> Helper<'a> {
             child,
             requests,
             answers: BufReader::new(answers),
-            allowance: Allowance { scope, left: scope.timeout },
+            allowance: TimeBudget { scope, left: scope.timeout },
         })
     }
 
     /// Runs a statement that clyde wrote. The user's text goes only in `parameters` or in quotes.
-    pub async fn run(&mut self, sql: &str, parameters: &[&str]) -> Result<Answer> {
+    pub async fn run(&mut self, sql: &str, parameters: &[&str]) -> Result<HelperReply> {
         let request = json!({"sql": sql, "parameters": parameters, "max_bytes": MAX_RESULT_BYTES});
         let mut line = String::new();
         let exchange = async {
@@ -93,7 +93,7 @@ impl<'a> Helper<'a> {
             }
             bail!("clyde-data ended ({}) {}", self.child.wait().await?, complaint.trim());
         }
-        let answer: Answer =
+        let answer: HelperReply =
             serde_json::from_str(&line).context("clyde-data is of another version")?;
         answer.error.as_deref().map(|error| self.explain(error)).map_or(Ok(answer), Err)
     }

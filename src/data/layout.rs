@@ -11,8 +11,8 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use tokio_util::sync::CancellationToken;
 
-use super::columns::{self, Narrow, Repair};
-use super::records::{self, Record};
+use super::columns::{self, ColumnRepair, NarrowType};
+use super::records::{self, CsvRecord};
 use super::sample::{SNIFFED_ROWS, Sample};
 use crate::text;
 
@@ -34,7 +34,7 @@ fn has_extension(path: &Path, known: &[&str]) -> bool {
 
 /// Files that agree in this can share a reader.
 #[derive(Debug, Default, PartialEq)]
-pub struct Dialect {
+pub struct CsvDialect {
     pub separator: Option<char>,
     /// DuckDB picks its reader by a few extensions only.
     pub has_odd_name: bool,
@@ -55,25 +55,25 @@ pub struct Dialect {
     pub may_quote_late: bool,
     /// Fields that hold only these blanks are empty too.
     pub blanks: BTreeSet<String>,
-    pub repairs: BTreeMap<usize, Repair>,
+    pub repairs: BTreeMap<usize, ColumnRepair>,
 }
 
 #[derive(Debug, Default)]
-pub struct Layout {
-    pub dialect: Dialect,
+pub struct CsvLayout {
+    pub dialect: CsvDialect,
     /// Only the ends were seen, so the reader must watch for what they did not show.
     pub is_presumed: bool,
     /// DuckDB's sample of rows would settle on a wrong type.
     pub changes_late: bool,
     /// So would its sample of files.
     pub files_differ: bool,
-    pub narrow: BTreeMap<usize, Narrow>,
+    pub narrow: BTreeMap<usize, NarrowType>,
     /// The columns that have a value in every row that was seen.
     pub full: BTreeSet<usize>,
     pub notes: Vec<String>,
 }
 
-impl Layout {
+impl CsvLayout {
     /// A file larger than `whole_bytes` is judged by its ends, unless they leave a doubt. `None` if
     /// it is empty.
     pub fn of(path: &Path, whole_bytes: u64, stop: &CancellationToken) -> Result<Option<Self>> {
@@ -82,18 +82,18 @@ impl Layout {
         let has_hashes = records.iter().any(|record| record.text.contains('#'));
         let first_comment = records::take_comments(&mut records);
         let (title, table) = records.split_at(records::header_index(&records));
-        let table = table.split_first().filter(|_| !records.iter().all(Record::is_empty));
+        let table = table.split_first().filter(|_| !records.iter().all(CsvRecord::is_empty));
         let Some((header, body)) = table else { return Ok(None) };
         let first_quoted = records.iter().find(|record| record.has_quotes());
         let ends_in = |end| records.iter().filter(|record| record.text.ends_with(end)).count();
-        let dialect = Dialect {
+        let dialect = CsvDialect {
             separator: sample.separator,
             has_odd_name: !has_extension(path, &["csv", "tsv"]),
             utf16: sample.encoding != encoding_rs::UTF_8,
             mixed_line_ends: (1..ends_in("\n")).contains(&ends_in("\r\n")),
             title_lines: title.len(),
             has_years_as_names: header.has_years_as_names()
-                && !body.first().is_some_and(Record::has_years_as_names),
+                && !body.first().is_some_and(CsvRecord::has_years_as_names),
             has_comments: first_comment.is_some(),
             has_hashes,
             has_apostrophes: (records.iter().flat_map(|record| &record.fields))
@@ -101,7 +101,7 @@ impl Layout {
             // In files with tabs or bars, a quote is often an ordinary character.
             may_quote_late: matches!(sample.separator, Some(',' | ';'))
                 && first_quoted.map_or(!sample.is_whole, |record| record.line >= SNIFFED_ROWS),
-            ..Dialect::default()
+            ..CsvDialect::default()
         };
         let (is_presumed, changes_late) = (!sample.is_whole, sample.changes_late);
         let mut layout = Self { dialect, is_presumed, changes_late, ..Self::default() };
@@ -110,7 +110,7 @@ impl Layout {
             layout.notes.push(format!("skipped {lines} above the header"));
         }
         let is_decimal =
-            |record: &Record| record.fields.len() == 2 && columns::is_number(record.text.trim());
+            |record: &CsvRecord| record.fields.len() == 2 && columns::is_number(record.text.trim());
         if title.len() == 1
             && sample.separator == Some(',')
             && [header].into_iter().chain(body).all(is_decimal)
@@ -126,14 +126,19 @@ impl Layout {
         layout.examine_rows(header, body, &last)?;
         let is_ambiguous = layout.examine_columns(header, body);
         // A lenient reader reports nothing, and a later value may settle what is ambiguous.
-        let Dialect { mixed_line_ends, has_short_rows, has_comments, .. } = layout.dialect;
+        let CsvDialect { mixed_line_ends, has_short_rows, has_comments, .. } = layout.dialect;
         if is_presumed && (mixed_line_ends || has_short_rows || has_comments || is_ambiguous) {
             return Self::of(path, u64::MAX, stop);
         }
         Ok(Some(layout))
     }
 
-    fn examine_rows(&mut self, header: &Record, body: &[Record], last: &[Record]) -> Result<()> {
+    fn examine_rows(
+        &mut self,
+        header: &CsvRecord,
+        body: &[CsvRecord],
+        last: &[CsvRecord],
+    ) -> Result<()> {
         let (dialect, width) = (&mut self.dialect, header.fields.len());
         if let Some(long) = body.iter().find(|record| record.fields.len() > width) {
             bail!(
@@ -153,7 +158,7 @@ impl Layout {
             let blanks = record.fields.iter().filter(|it| !it.is_empty() && it.trim().is_empty());
             dialect.blanks.extend(blanks.map(|&blank| blank.into()));
         }
-        if let Some(Record { line, .. }) =
+        if let Some(CsvRecord { line, .. }) =
             body.iter().find(|record| record.fields.len() < width && !record.is_empty())
         {
             self.notes
@@ -169,9 +174,9 @@ impl Layout {
     }
 
     /// Returns whether a column can be read in two ways.
-    fn examine_columns(&mut self, header: &Record, body: &[Record]) -> bool {
+    fn examine_columns(&mut self, header: &CsvRecord, body: &[CsvRecord]) -> bool {
         let mut is_ambiguous = false;
-        let rows: Vec<&Record> = body.iter().filter(|record| !record.is_empty()).collect();
+        let rows: Vec<&CsvRecord> = body.iter().filter(|record| !record.is_empty()).collect();
         for (index, name) in header.fields.iter().enumerate() {
             let cells = rows.iter().filter_map(|row| Some((row.line, *row.fields.get(index)?)));
             let cells: Vec<_> = cells.collect();
@@ -184,9 +189,9 @@ impl Layout {
                 self.full.insert(index);
             }
             let mut filled = values.clone().filter(|value| !value.is_empty()).peekable();
-            is_ambiguous |= repair == Some(Repair::KeepAsText)
+            is_ambiguous |= repair == Some(ColumnRepair::KeepAsText)
                 || filled.peek().is_some() && filled.all(columns::has_open_order);
-            self.narrow.extend(Narrow::of(values).map(|narrow| (index, narrow)));
+            self.narrow.extend(NarrowType::of(values).map(|narrow| (index, narrow)));
         }
         is_ambiguous
     }
@@ -202,8 +207,8 @@ impl Layout {
 
     /// Whether DuckDB reads it right unaided.
     pub fn is_tidy(&self) -> bool {
-        let Dialect { separator, has_quoted_line_ends, .. } = self.dialect;
-        self.dialect == Dialect { separator, has_quoted_line_ends, ..Dialect::default() }
+        let CsvDialect { separator, has_quoted_line_ends, .. } = self.dialect;
+        self.dialect == CsvDialect { separator, has_quoted_line_ends, ..CsvDialect::default() }
             && !(self.is_presumed || self.changes_late || self.files_differ)
     }
 }

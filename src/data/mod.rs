@@ -16,9 +16,8 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use async_trait::async_trait;
+pub use table::{DataProfile, ResultTable};
 use tokio_util::sync::CancellationToken;
-
-pub use table::{Profile, Table};
 
 use crate::files;
 use crate::process::Confinement;
@@ -30,17 +29,17 @@ const SAMPLE_ROWS: usize = 5;
 
 /// The say of the permission rules, which the caller passes in.
 #[async_trait]
-pub trait Guard: Send + Sync {
+pub trait FileGuard: Send + Sync {
     /// Fails if this file may not be read. It may ask the user.
     async fn permit(&self, path: &Path) -> Result<()>;
 }
 
 /// Where one call may look, and how far it may go.
-pub struct Scope<'a> {
+pub struct QueryScope<'a> {
     pub cwd: &'a Path,
     /// The project and the extra directories, with symlinks resolved.
     pub roots: Vec<PathBuf>,
-    pub guard: &'a dyn Guard,
+    pub guard: &'a dyn FileGuard,
     pub confinement: Option<Confinement>,
     pub timeout: Duration,
     pub memory_bytes: u64,
@@ -51,7 +50,7 @@ pub struct Scope<'a> {
 pub async fn helper_version(cwd: &Path) -> Result<Option<String>> {
     struct NoFiles;
     #[async_trait]
-    impl Guard for NoFiles {
+    impl FileGuard for NoFiles {
         async fn permit(&self, path: &Path) -> Result<()> {
             anyhow::bail!("{} is not to be read", path.display())
         }
@@ -59,7 +58,7 @@ pub async fn helper_version(cwd: &Path) -> Result<Option<String>> {
     if helper::find().is_none() {
         return Ok(None);
     }
-    let scope = Scope {
+    let scope = QueryScope {
         cwd,
         roots: Vec::new(),
         guard: &NoFiles,
@@ -68,11 +67,11 @@ pub async fn helper_version(cwd: &Path) -> Result<Option<String>> {
         memory_bytes: 256 << 20,
         cancel: CancellationToken::new(),
     };
-    Ok(helper::Helper::start(&scope)?.list("SELECT version()", &[]).await?.pop())
+    Ok(helper::DataHelper::start(&scope)?.list("SELECT version()", &[]).await?.pop())
 }
 
 /// Describes a data file, all files that match a pattern, or a SQLite database.
-pub async fn profile(file: &str, scope: &Scope<'_>) -> Result<Profile> {
+pub async fn profile(file: &str, scope: &QueryScope<'_>) -> Result<DataProfile> {
     let path = scope.inside(file)?;
     if sqlite::is_database(&path) {
         scope.guard.permit(&scope.cwd.join(file)).await?;
@@ -87,7 +86,11 @@ pub async fn profile(file: &str, scope: &Scope<'_>) -> Result<Profile> {
 }
 
 /// Runs one SELECT on a SQLite `database` or, without one, on the files that it names.
-pub async fn query(sql: &str, database: Option<&str>, scope: &Scope<'_>) -> Result<Table> {
+pub async fn query(
+    sql: &str,
+    database: Option<&str>,
+    scope: &QueryScope<'_>,
+) -> Result<ResultTable> {
     ensure!(sql.len() <= MAX_SQL_BYTES, "the query is longer than {MAX_SQL_BYTES} bytes");
     ensure!(!sql.contains('\0'), "the query holds a NUL character");
     let Some(database) = database else {
@@ -103,7 +106,7 @@ pub async fn query(sql: &str, database: Option<&str>, scope: &Scope<'_>) -> Resu
     sqlite::query(path, sql.into(), scope).await
 }
 
-impl Scope<'_> {
+impl QueryScope<'_> {
     /// Where a path leads, if that is in the project.
     fn inside(&self, written: &str) -> Result<PathBuf> {
         ensure!(!written.contains("://"), "{written} is not a local file; queries have no network");

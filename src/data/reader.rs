@@ -2,10 +2,10 @@
 //!
 //! A pass of our own over a large file would cost more than most queries. So its layout is presumed
 //! from its ends, the SELECT fails on a row that does not fit, and the query runs again with more
-//! [`Care`].
+//! [`Strictness`].
 
-use super::columns::{Narrow, Repair, number_pattern};
-use super::layout::Layout;
+use super::columns::{ColumnRepair, NarrowType, number_pattern};
+use super::layout::CsvLayout;
 use super::sample::END_BYTES;
 use super::{quoted_list, quoted_name, quoted_text};
 
@@ -15,7 +15,7 @@ const MAY_BE_EMPTY: &str = "a row of the CSV file may be empty";
 const MISFIT: &str = "a value in the CSV file is unlike the first ones";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Care {
+pub enum Strictness {
     /// One column is watched for the NULL that an empty row would have.
     Quick,
     /// Every column is read, to leave out empty rows.
@@ -24,7 +24,7 @@ pub enum Care {
     Thorough,
 }
 
-impl Care {
+impl Strictness {
     /// What to try after DuckDB's `error` on a presumed layout. A column that showed no value may
     /// have been taken for text, and fail the query before a row is read.
     pub fn after(self, error: &str, has_empty_column: bool) -> Option<Self> {
@@ -46,45 +46,50 @@ impl Care {
 }
 
 /// Files of one layout.
-pub struct Reader<'a> {
-    pub layout: Layout,
+pub struct CsvReader<'a> {
+    pub layout: CsvLayout,
     pub files: Vec<&'a String>,
 }
 
-impl Reader<'_> {
+impl CsvReader<'_> {
     /// A SELECT whose description [`Self::select`] needs, if it needs one.
     pub fn probe(&self) -> Option<String> {
-        let Layout { dialect, is_presumed, .. } = &self.layout;
+        let CsvLayout { dialect, is_presumed, .. } = &self.layout;
         (*is_presumed || dialect.has_empty_rows || !dialect.repairs.is_empty())
             .then(|| format!("FROM read_csv({})", self.arguments().join(", ")))
     }
 
     /// `columns` has DuckDB's name and type for each column of the probe. `query` is the user's.
-    pub fn select(&self, columns: &[(String, String)], care: Care, query: &str) -> String {
+    pub fn select(
+        &self,
+        columns: &[(String, String)],
+        strictness: Strictness,
+        query: &str,
+    ) -> String {
         let layout = &self.layout;
         let (mut types, mut list, mut conditions) = (Vec::new(), Vec::new(), Vec::new());
         for (index, (name, kind)) in columns.iter().enumerate() {
             let column = format!("#{}", index + 1);
             let repair = layout.dialect.repairs.get(&index);
-            let repair = repair.filter(|it| **it != Repair::TrimIfText || kind == "VARCHAR");
+            let repair = repair.filter(|it| **it != ColumnRepair::TrimIfText || kind == "VARCHAR");
             let narrow = layout.narrow.get(&index).filter(|_| layout.is_presumed);
             let (read_as, value) = match (repair, narrow) {
-                (Some(Repair::Drop), _) => {
+                (Some(ColumnRepair::Drop), _) => {
                     let is_filled = format!("trim({column}::VARCHAR) != ''");
                     conditions.push(failing(&is_filled, MISFIT, "true"));
                     continue;
                 }
                 (Some(&repair), _) => (Some("VARCHAR"), self.repaired(&column, repair)),
                 // DuckDB would round 1.5 to fit a column of whole numbers, and drop a date's time.
-                (_, Some(Narrow::Whole)) if kind == "BIGINT" => {
+                (_, Some(NarrowType::Whole)) if kind == "BIGINT" => {
                     let misfit = format!("{column} != trunc({column}) OR abs({column}) > 9e15");
                     (Some("DOUBLE"), failing(&misfit, MISFIT, &format!("{column}::BIGINT")))
                 }
-                (_, Some(Narrow::Day)) if kind == "DATE" => {
+                (_, Some(NarrowType::Day)) if kind == "DATE" => {
                     let day = format!("{column}::DATE");
                     (Some("TIMESTAMP"), failing(&format!("{column} != {day}"), MISFIT, &day))
                 }
-                (_, Some(Narrow::Empty)) if kind == "VARCHAR" => {
+                (_, Some(NarrowType::Empty)) if kind == "VARCHAR" => {
                     // Blanks, signs and digits all sort before the colon.
                     (None, failing(&format!("{column} < ':'"), MISFIT, &column))
                 }
@@ -93,7 +98,7 @@ impl Reader<'_> {
             types.extend(read_as.map(|kind| format!("{}: '{kind}'", quoted_text(name))));
             list.push(format!("{value} AS {}", quoted_name(name)));
         }
-        conditions.extend(self.against_empty_rows(columns, care, query));
+        conditions.extend(self.against_empty_rows(columns, strictness, query));
 
         let mut arguments = self.arguments();
         arguments.extend(layout.changes_late.then(|| "sample_size = -1".into()));
@@ -128,13 +133,13 @@ impl Reader<'_> {
         arguments.into_iter().filter_map(|(is_wanted, text)| is_wanted.then_some(text)).collect()
     }
 
-    fn repaired(&self, column: &str, repair: Repair) -> String {
+    fn repaired(&self, column: &str, repair: ColumnRepair) -> String {
         let trimmed = format!("nullif(trim({column}), '')");
         let (pattern, value) = match repair {
-            Repair::Drop | Repair::KeepAsText => return column.into(),
-            Repair::Trim | Repair::TrimIfText => return trimmed,
-            Repair::Truth => ("(?i) *(true|false)? *".into(), format!("{trimmed}::BOOLEAN")),
-            Repair::Number(mark) => {
+            ColumnRepair::Drop | ColumnRepair::KeepAsText => return column.into(),
+            ColumnRepair::Trim | ColumnRepair::TrimIfText => return trimmed,
+            ColumnRepair::Truth => ("(?i) *(true|false)? *".into(), format!("{trimmed}::BOOLEAN")),
+            ColumnRepair::Number(mark) => {
                 let (pattern, others) = number_pattern(mark);
                 let size =
                     format!("nullif(translate({column}, '{mark}{others}', '.'), '')::DOUBLE");
@@ -150,10 +155,10 @@ impl Reader<'_> {
     fn against_empty_rows(
         &self,
         columns: &[(String, String)],
-        care: Care,
+        strictness: Strictness,
         query: &str,
     ) -> Option<String> {
-        let Layout { dialect, is_presumed, full, .. } = &self.layout;
+        let CsvLayout { dialect, is_presumed, full, .. } = &self.layout;
         let is_filled = |((_, kind), at): (&(String, String), usize)| match kind.as_str() {
             "VARCHAR" => format!("trim(#{at}) != ''"),
             _ => format!("#{at} IS NOT NULL"),
@@ -171,7 +176,7 @@ impl Reader<'_> {
             .min_by_key(|(_, (name, kind))| {
                 (!query.contains(&name.to_lowercase()), kind == "VARCHAR")
             });
-        match watched.filter(|_| care == Care::Quick && !dialect.has_empty_rows) {
+        match watched.filter(|_| strictness == Strictness::Quick && !dialect.has_empty_rows) {
             Some((index, (_, kind))) => {
                 let column = format!("#{}", index + 1);
                 // A row of blanks fails by itself in a column of any other type.

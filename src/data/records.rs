@@ -6,7 +6,7 @@ use super::columns;
 
 pub const MAX_TITLE_LINES: usize = 30;
 
-pub struct Record<'a> {
+pub struct CsvRecord<'a> {
     pub line: usize,
     /// As written, with its line end.
     pub text: &'a str,
@@ -14,7 +14,7 @@ pub struct Record<'a> {
     pub fields: Vec<&'a str>,
 }
 
-impl Record<'_> {
+impl CsvRecord<'_> {
     pub fn has_quotes(&self) -> bool {
         self.fields.iter().any(|field| field.trim_start().starts_with(['"', '\'']))
     }
@@ -43,7 +43,7 @@ pub fn split(
     mut rest: &str,
     separator: Option<char>,
     mut line: usize,
-) -> impl Iterator<Item = Record<'_>> {
+) -> impl Iterator<Item = CsvRecord<'_>> {
     let mut width = 0;
     std::iter::from_fn(move || {
         let (text, bytes, first_line) = (rest, rest.as_bytes(), line);
@@ -67,12 +67,12 @@ pub fn split(
         }
         fields.push(text[start..end].trim_end_matches(['\r', '\n']));
         (rest, width) = (&text[end..], fields.len());
-        (end > 0).then_some(Record { line: first_line, text: &text[..end], fields })
+        (end > 0).then_some(CsvRecord { line: first_line, text: &text[..end], fields })
     })
 }
 
 /// The number of fields that accounts for the most cells, and how many records have it.
-fn usual_width(records: &[Record]) -> (usize, usize) {
+fn usual_width(records: &[CsvRecord]) -> (usize, usize) {
     let mut counts = BTreeMap::new();
     for record in records.iter().filter(|record| !record.is_empty()) {
         *counts.entry(record.fields.len()).or_insert(0) += 1;
@@ -92,13 +92,13 @@ pub fn separator(text: &str) -> Option<char> {
 }
 
 /// The first record that is not a title: those are narrower than the table, or mostly empty.
-pub fn header_index(records: &[Record]) -> usize {
+pub fn header_index(records: &[CsvRecord]) -> usize {
     let (width, _) = usual_width(records);
-    let filled = |record: &Record| record.values().count();
+    let filled = |record: &CsvRecord| record.values().count();
     let used = records.iter().map(filled).max().unwrap_or(0);
     let top = &records[..records.len().min(MAX_TITLE_LINES)];
-    let is_wide = |record: &Record| record.fields.len() >= width && !record.is_empty();
-    let is_header = |record: &Record| {
+    let is_wide = |record: &CsvRecord| record.fields.len() >= width && !record.is_empty();
+    let is_header = |record: &CsvRecord| {
         let lacks_only_first = filled(record) + 1 == used && record.fields.first() == Some(&"");
         is_wide(record) && (filled(record) * 2 > used || lacks_only_first)
     };
@@ -117,10 +117,11 @@ pub fn header_index(records: &[Record]) -> usize {
 
 /// Removes the comments that stand among the rows, with those above them, and gives the line of the
 /// first. DuckDB cuts a line at any `#`, so a file that has one in its data can have no comments.
-pub fn take_comments(records: &mut Vec<Record>) -> Option<usize> {
+pub fn take_comments(records: &mut Vec<CsvRecord>) -> Option<usize> {
     let table = records.get(header_index(records)..)?;
     let width = table.first()?.fields.len();
-    let is_comment = |record: &Record| record.text.starts_with('#') && record.fields.len() < width;
+    let is_comment =
+        |record: &CsvRecord| record.text.starts_with('#') && record.fields.len() < width;
     let first = table.iter().find(|record| is_comment(record))?.line;
     if !records.iter().filter(|record| record.text.contains('#')).all(is_comment) {
         return None;

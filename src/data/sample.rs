@@ -10,8 +10,8 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE};
 use rustc_hash::FxHashSet;
 use tokio_util::sync::CancellationToken;
 
-use super::columns::{self, Shape};
-use super::records::{self, MAX_TITLE_LINES, Record};
+use super::columns::{self, ValueShape};
+use super::records::{self, CsvRecord, MAX_TITLE_LINES};
 
 /// DuckDB settles quotes and types on about this many rows.
 pub const SNIFFED_ROWS: usize = 20_000;
@@ -49,7 +49,7 @@ impl Sample {
         let (mut is_last, encoding) = read_on(&mut text, END_BYTES)?;
         ensure!(encoding != UTF_16BE, "it is big-endian UTF-16; save it as UTF-8");
         let (separator, is_whole) = (records::separator(&text), size <= whole_bytes);
-        let (mut kept, mut seen, mut line) = (Vec::new(), Seen::default(), 1);
+        let (mut kept, mut seen, mut line) = (Vec::new(), SeenKinds::default(), 1);
         for chunk in 0.. {
             let mut used = 0;
             for record in records::split(&text, separator, line) {
@@ -88,7 +88,7 @@ impl Sample {
         Ok(Self { encoding, separator, is_whole, changes_late: seen.changes_late, kept, tail })
     }
 
-    pub fn records(&self) -> Vec<Record<'_>> {
+    pub fn records(&self) -> Vec<CsvRecord<'_>> {
         self.kept
             .iter()
             .flat_map(|(line, text)| records::split(text, self.separator, *line))
@@ -96,7 +96,7 @@ impl Sample {
     }
 
     /// The last first. Where quotes open is unknown here, so these end before a line with one.
-    pub fn last_records(&self) -> Vec<Record<'_>> {
+    pub fn last_records(&self) -> Vec<CsvRecord<'_>> {
         let lines = self.tail.split_once('\n').unwrap_or_default().1.lines().rev();
         let lines = lines.take(MAX_TITLE_LINES).take_while(|line| !line.contains('"'));
         lines.flat_map(|line| records::split(line, self.separator, 0)).collect()
@@ -105,7 +105,7 @@ impl Sample {
 
 /// The kinds of record and value that a file has shown so far.
 #[derive(Default)]
-struct Seen {
+struct SeenKinds {
     empty_rows: FxHashSet<String>,
     /// The number of fields, and whether the line ends in CRLF.
     outlines: FxHashSet<(usize, bool)>,
@@ -116,12 +116,12 @@ struct Seen {
     has_open_apostrophe: bool,
     /// A column, and whether a field of it is quoted, is padded, and holds a line end.
     forms: FxHashSet<(usize, [bool; 3])>,
-    shapes: FxHashSet<(usize, Shape)>,
+    shapes: FxHashSet<(usize, ValueShape)>,
     changes_late: bool,
 }
 
-impl Seen {
-    fn is_new(&mut self, record: &Record) -> bool {
+impl SeenKinds {
+    fn is_new(&mut self, record: &CsvRecord) -> bool {
         let mut is_new = self.outlines.insert((record.fields.len(), record.text.ends_with("\r\n")));
         if record.is_empty() {
             return self.empty_rows.insert(record.text.into());
@@ -141,12 +141,13 @@ impl Seen {
                 let form = [field.contains('"'), columns::is_padded(field), field.contains('\n')];
                 is_new |= self.forms.insert((column, form));
             }
-            let shape = Shape::of(value);
+            let shape = ValueShape::of(value);
             if self.shapes.insert((column, shape)) {
                 // Once a column is text, no value changes its type.
-                let is_text = shape != Shape::Word && self.shapes.contains(&(column, Shape::Word));
+                let is_text =
+                    shape != ValueShape::Word && self.shapes.contains(&(column, ValueShape::Word));
                 self.changes_late |=
-                    record.line >= SNIFFED_ROWS && shape != Shape::Empty && !is_text;
+                    record.line >= SNIFFED_ROWS && shape != ValueShape::Empty && !is_text;
                 is_new = true;
             }
         }

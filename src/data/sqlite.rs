@@ -4,7 +4,8 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Context, Result, anyhow, bail};
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
@@ -13,8 +14,10 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, ffi};
 use serde_json::Value;
 
 use super::table::{DatabaseColumn, DatabaseTable};
-use super::{MAX_RESULT_BYTES, MAX_ROWS, Profile, Scope, Table};
-use super::{one_statement_only, only_reads, quoted_name};
+use super::{
+    DataProfile, MAX_RESULT_BYTES, MAX_ROWS, QueryScope, ResultTable, one_statement_only,
+    only_reads, quoted_name,
+};
 
 /// Pragmas that only describe, whatever their argument.
 const DESCRIBING: [&str; 8] = [
@@ -39,14 +42,14 @@ pub fn is_database(path: &Path) -> bool {
     header(path).is_some()
 }
 
-pub async fn query(path: PathBuf, sql: String, scope: &Scope<'_>) -> Result<Table> {
+pub async fn query(path: PathBuf, sql: String, scope: &QueryScope<'_>) -> Result<ResultTable> {
     within_limits(path, scope, move |connection| {
         let mut statement = connection.prepare(&sql)?;
         if !statement.readonly() || statement.column_count() == 0 {
             return Err(only_reads());
         }
         let columns = statement.column_names().map(String::from).collect();
-        let mut table = Table { columns, ..Table::default() };
+        let mut table = ResultTable { columns, ..ResultTable::default() };
         let (mut rows, mut bytes) = (statement.query([])?, 0);
         while let Some(row) = rows.next()? {
             let cells = (0..table.columns.len()).map(|index| row.get_ref(index));
@@ -63,7 +66,7 @@ pub async fn query(path: PathBuf, sql: String, scope: &Scope<'_>) -> Result<Tabl
     .await
 }
 
-pub async fn profile(path: PathBuf, scope: &Scope<'_>) -> Result<Profile> {
+pub async fn profile(path: PathBuf, scope: &QueryScope<'_>) -> Result<DataProfile> {
     within_limits(path, scope, |connection| {
         let mut list = connection.prepare(
             "SELECT name, type = 'table' FROM sqlite_schema
@@ -86,14 +89,14 @@ pub async fn profile(path: PathBuf, scope: &Scope<'_>) -> Result<Profile> {
             let rows = count.transpose()?.map(|rows: i64| rows as u64);
             tables.push(DatabaseTable { name, rows, columns });
         }
-        Ok(Profile::Database { tables })
+        Ok(DataProfile::Database { tables })
     })
     .await
 }
 
 async fn within_limits<T: Send + 'static>(
     path: PathBuf,
-    scope: &Scope<'_>,
+    scope: &QueryScope<'_>,
     work: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
 ) -> Result<T> {
     let stop = scope.cancel.child_token();

@@ -43,7 +43,7 @@ const PURE_FUNCTIONS: [&str; 12] = [
 
 /// A file or pattern that a query names.
 #[derive(Debug)]
-pub struct Mention {
+pub struct FileReference {
     pub pattern: String,
     /// It stands as a table, as in `FROM 'sales.csv'`, and so is for clyde to choose how to read.
     pub is_bare: bool,
@@ -53,7 +53,7 @@ pub struct Mention {
 }
 
 /// Fails unless `tree`, from `json_serialize_sql`, is one statement that only reads.
-pub fn check(tree: &str, sql: &str) -> Result<Vec<Mention>> {
+pub fn check(tree: &str, sql: &str) -> Result<Vec<FileReference>> {
     let tree: Value = serde_json::from_str(tree).context("the query is nested too deeply")?;
     match tree["error_message"].as_str() {
         Some(_) if tree["error_type"] == "not implemented" => return Err(only_reads()),
@@ -68,7 +68,7 @@ pub fn check(tree: &str, sql: &str) -> Result<Vec<Mention>> {
     Ok(mentions)
 }
 
-fn visit(node: &Value, sql: &str, mentions: &mut Vec<Mention>) -> Result<()> {
+fn visit(node: &Value, sql: &str, mentions: &mut Vec<FileReference>) -> Result<()> {
     match node["type"].as_str().unwrap_or_default() {
         kind if kind.ends_with("_NODE") && !READING_NODES.contains(&kind) => {
             return Err(only_reads());
@@ -76,7 +76,7 @@ fn visit(node: &Value, sql: &str, mentions: &mut Vec<Mention>) -> Result<()> {
         "BASE_TABLE" => mentions.extend(table(node, sql)),
         "TABLE_FUNCTION" => {
             let patterns = function_files(&node["function"])?.into_iter();
-            mentions.extend(patterns.map(|pattern| Mention {
+            mentions.extend(patterns.map(|pattern| FileReference {
                 pattern,
                 is_bare: false,
                 place: None,
@@ -91,7 +91,7 @@ fn visit(node: &Value, sql: &str, mentions: &mut Vec<Mention>) -> Result<()> {
         .try_for_each(|child| visit(child, sql, mentions))
 }
 
-fn table(node: &Value, sql: &str) -> Option<Mention> {
+fn table(node: &Value, sql: &str) -> Option<FileReference> {
     // Without quotes, sales.csv parses as a schema and a table.
     let parts: Vec<_> =
         node["qualified_name"]["path"].as_array()?.iter().filter_map(Value::as_str).collect();
@@ -104,7 +104,7 @@ fn table(node: &Value, sql: &str) -> Option<Mention> {
     };
     let (place, has_alias) = (place(), node["alias"].as_str().is_some_and(|it| !it.is_empty()));
     let is_bare = parts.len() == 1 || place.is_some();
-    pattern.contains(['.', '/']).then_some(Mention { pattern, is_bare, place, has_alias })
+    pattern.contains(['.', '/']).then_some(FileReference { pattern, is_bare, place, has_alias })
 }
 
 fn function_files(function: &Value) -> Result<Vec<String>> {
@@ -133,12 +133,12 @@ fn function_files(function: &Value) -> Result<Vec<String>> {
 
 /// The query with these files named as tables of a WITH clause. An alias keeps `sales.amount`
 /// working, since such a table goes by its whole name.
-pub fn with_tables<'a>(sql: &str, tables: impl Iterator<Item = &'a Mention>) -> String {
-    let mut places: Vec<_> = tables.filter_map(|it| Some((it.place.clone()?, it))).collect();
-    places.sort_by_key(|(place, _)| place.start);
-    places.dedup_by_key(|(place, _)| place.start);
+pub fn with_tables<'a>(sql: &str, tables: impl Iterator<Item = &'a FileReference>) -> String {
+    let mut paths: Vec<_> = tables.filter_map(|it| Some((it.place.clone()?, it))).collect();
+    paths.sort_by_key(|(place, _)| place.start);
+    paths.dedup_by_key(|(place, _)| place.start);
     let mut sql = sql.to_owned();
-    for (place, Mention { pattern, has_alias, .. }) in places.into_iter().rev() {
+    for (place, FileReference { pattern, has_alias, .. }) in paths.into_iter().rev() {
         let stem =
             pattern.rsplit('/').next().and_then(|name| name.split('.').find(|it| !it.is_empty()));
         let alias = stem.filter(|_| !has_alias && !pattern.contains(['*', '?', '[']));

@@ -7,7 +7,7 @@ use super::{MAX_RESULT_BYTES, MAX_ROWS};
 use crate::text;
 
 #[derive(Debug, Default, Serialize)]
-pub struct Table {
+pub struct ResultTable {
     pub columns: Vec<String>,
     pub rows: Vec<Vec<Value>>,
     /// There were more rows than the limits allow.
@@ -18,14 +18,14 @@ pub struct Table {
 
 #[derive(Debug, Serialize)]
 #[serde(untagged)]
-pub enum Profile {
-    File { rows: u64, columns: Vec<Column>, sample: Vec<Vec<Value>>, notes: Vec<String> },
+pub enum DataProfile {
+    File { rows: u64, columns: Vec<ColumnProfile>, sample: Vec<Vec<Value>>, notes: Vec<String> },
     Database { tables: Vec<DatabaseTable> },
 }
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Column {
+pub struct ColumnProfile {
     pub name: String,
     #[serde(rename = "type")]
     pub kind: String,
@@ -51,7 +51,7 @@ pub struct DatabaseColumn {
     pub kind: String,
 }
 
-impl Table {
+impl ResultTable {
     /// Aligned columns and the number of rows, without the notes.
     pub fn render(&self) -> String {
         let count = text::count(self.rows.len(), "row");
@@ -67,7 +67,7 @@ impl Table {
     }
 }
 
-impl Profile {
+impl DataProfile {
     pub fn notes(&self) -> &[String] {
         match self {
             Self::File { notes, .. } => notes,
@@ -79,8 +79,8 @@ impl Profile {
         match self {
             Self::File { rows, columns, sample, .. } => {
                 let header = ["column", "type", "null %", "~distinct", "min", "max", "mean"];
-                let line = |column: &Column| {
-                    let Column { name, kind, null_percent, approx_distinct, min, max, mean } =
+                let line = |column: &ColumnProfile| {
+                    let ColumnProfile { name, kind, null_percent, approx_distinct, min, max, mean } =
                         column;
                     let shown = |value: &Value| {
                         if value.is_null() { String::new() } else { cell(value, 40) }

@@ -2,19 +2,17 @@
 
 use anyhow::{Result, anyhow};
 
-use super::Care;
-use super::listing::Listing;
+use super::definitions::{self, DefinitionFile, DefinitionFolder};
+use super::listing::ExtensionInfo;
 use super::plugins::Plugin;
-use super::programs::Programs;
-use super::scanner::Ledger;
-use super::shelves::{self, Found, Shelf};
+use super::programs::BundledPrograms;
+use super::scanner::ScanCache;
 use super::skills::{effort_in, model_in, tool_patterns};
-use crate::config::{Places, TrustItem};
+use super::{DiscoveryOptions, GENERAL_PURPOSE};
+use crate::config::{Paths, TrustItem};
 use crate::policy::Policy;
 use crate::spec::{Effort, Mode, Selection};
 use crate::text;
-
-pub const GENERAL_PURPOSE: &str = "general-purpose";
 
 /// The first to have a name keeps it.
 const PLACES: [&str; 4] =
@@ -43,7 +41,7 @@ pub struct AgentType {
     pub mode: Option<Mode>,
     pub max_turns: Option<u32>,
     pub background: bool,
-    pub programs: Programs,
+    pub programs: BundledPrograms,
 }
 
 impl AgentType {
@@ -64,32 +62,37 @@ impl AgentType {
 }
 
 pub(super) fn find(
-    places: &Places,
+    paths: &Paths,
     policy: &Policy,
     plugins: &[&Plugin],
-    care: Care,
-) -> Vec<(Listing, AgentType)> {
+    discovery: DiscoveryOptions,
+) -> Vec<(ExtensionInfo, AgentType)> {
     let built_in = AgentType::general_purpose();
     let (name, description) = (built_in.name.clone(), built_in.description.clone());
-    let listing = Listing { name, description, origin: "built in".into(), ..Listing::default() };
+    let listing =
+        ExtensionInfo { name, description, origin: "built in".into(), ..ExtensionInfo::default() };
     let mut types = vec![(listing, built_in)];
 
-    let own = PLACES.iter().map(|place| Shelf::at(places, place));
-    let shelves = own.chain(plugins.iter().flat_map(|plugin| plugin.shelves("agents")));
-    let mut ledger = Ledger::open(places, "agents", care);
-    for found in shelves::find(shelves, places, policy) {
-        let loaded = load(&found, &mut ledger);
+    let own = PLACES.iter().map(|place| DefinitionFolder::at(paths, place));
+    let definition_folders =
+        own.chain(plugins.iter().flat_map(|plugin| plugin.definition_folders("agents")));
+    let mut scan_cache = ScanCache::open(paths, "agents", discovery);
+    for found in definitions::find(definition_folders, paths, policy) {
+        let loaded = load(&found, &mut scan_cache);
         types.push(
             loaded.unwrap_or_else(|error| {
                 (found.broken(&format!("{error:#}")), AgentType::default())
             }),
         );
     }
-    ledger.close();
+    scan_cache.close();
     types
 }
 
-fn load(found: &Found, ledger: &mut Ledger<()>) -> Result<(Listing, AgentType)> {
+fn load(
+    found: &DefinitionFile,
+    scan_cache: &mut ScanCache<()>,
+) -> Result<(ExtensionInfo, AgentType)> {
     let (about, header) = (found.metadata()?, found.read()?);
     let description = header.text("description").ok_or_else(|| {
         anyhow!("its front matter has no `description`, which tells the model when to use it")
@@ -106,7 +109,7 @@ fn load(found: &Found, ledger: &mut Ledger<()>) -> Result<(Listing, AgentType)> 
     let whole_tools = disallowed.iter().filter(|rule| !rule.contains('('));
 
     let mut programs =
-        Programs::of_header(found, header.value("hooks"), header.value("mcpServers"))?;
+        BundledPrograms::of_header(found, header.value("hooks"), header.value("mcpServers"))?;
     if header.get("isolation").is_some() {
         programs.skipped.push("`isolation` has no effect: it works in the session's folder".into());
     }
@@ -115,13 +118,13 @@ fn load(found: &Found, ledger: &mut Ledger<()>) -> Result<(Listing, AgentType)> 
         .into_iter()
         .find_map(|(key, name)| found.trust_item("choice of model", key, &name.as_deref()?.into()));
 
-    let (standing, ()) = ledger.judge(&found.file, std::slice::from_ref(about), || ());
+    let (status, ()) = scan_cache.judge(&found.file, std::slice::from_ref(about), || ());
     let name = header.text("name").map(|name| text::one_line(&name, 100));
-    let listing = found.listing(name.as_deref(), description.clone(), standing);
+    let listing = found.listing(name.as_deref(), description.clone(), status);
     let kind = AgentType {
         name: listing.name.clone(),
         description,
-        instructions: found.shelf.variables.fill(&header.body),
+        instructions: found.definition_folder.variables.fill(&header.body),
         tools: allowed
             .as_ref()
             .map(|rules| rules.iter().flat_map(|rule| tool_patterns(rule)).collect()),

@@ -5,12 +5,12 @@ use std::cell::LazyCell;
 use anyhow::Result;
 
 use super::agent_types::{self, AgentType};
-use super::listing::{self, Listing, State};
+use super::listing::{self, ExtensionInfo, LoadState};
 use super::plugins::{self, Plugin};
-use super::programs::Programs;
+use super::programs::BundledPrograms;
 use super::skills::{self, Skill};
-use super::{Care, scanner};
-use crate::config::{Config, Places, TrustItem};
+use super::{DiscoveryOptions, scanner};
+use crate::config::{Config, Paths, TrustItem};
 use crate::error::usage;
 use crate::policy::Policy;
 use crate::spec::{Hook, SessionSpec};
@@ -19,17 +19,18 @@ use crate::spec::{Hook, SessionSpec};
 const MAX_WARNINGS: usize = 5;
 
 /// Those that do not load are here too, each with the reason.
-pub struct Installed {
+pub struct InstalledExtensions {
     pub plugins: Vec<Plugin>,
     pub skills: Vec<Skill>,
-    pub agents: Vec<(Listing, AgentType)>,
+    pub agents: Vec<(ExtensionInfo, AgentType)>,
 }
 
 /// What the project's skills and agent types ask for, for `clyde trust` to show.
-pub fn trust_items(places: &Places) -> Result<Vec<TrustItem>> {
+pub fn trust_items(paths: &Paths) -> Result<Vec<TrustItem>> {
     let spec = SessionSpec::default();
-    let care = Care { incognito: true, trust_project: true, ..Care::default() };
-    let installed = Installed::find(places, &spec, &Policy::new(&spec, places)?, care);
+    let discovery =
+        DiscoveryOptions { incognito: true, trust_project: true, ..DiscoveryOptions::default() };
+    let installed = InstalledExtensions::find(paths, &spec, &Policy::new(&spec, paths)?, discovery);
     let of_skills = installed.skills.into_iter().flat_map(|skill| skill.programs.trust_items);
     let of_agents = installed
         .agents
@@ -38,24 +39,29 @@ pub fn trust_items(places: &Places) -> Result<Vec<TrustItem>> {
     Ok(of_skills.chain(of_agents).collect())
 }
 
-impl Installed {
-    pub fn find(places: &Places, spec: &SessionSpec, policy: &Policy, care: Care) -> Self {
+impl InstalledExtensions {
+    pub fn find(
+        paths: &Paths,
+        spec: &SessionSpec,
+        policy: &Policy,
+        discovery: DiscoveryOptions,
+    ) -> Self {
         let settings = &spec.settings;
-        let plugins = plugins::installed(places, &settings.plugins, care);
-        let loaded: Vec<_> = plugins.iter().filter(|it| it.listing.standing.loads()).collect();
-        let mut skills = skills::find(places, policy, &loaded, care);
-        let mut agents = agent_types::find(places, policy, &loaded, care);
+        let plugins = plugins::installed(paths, &settings.plugins, discovery);
+        let loaded: Vec<_> = plugins.iter().filter(|it| it.listing.status.loads()).collect();
+        let mut skills = skills::find(paths, policy, &loaded, discovery);
+        let mut agents = agent_types::find(paths, policy, &loaded, discovery);
 
         // Loading one without its hooks would drop a guard, so all of it waits.
-        let config = LazyCell::new(|| Config::load(places, false));
+        let config = LazyCell::new(|| Config::load(paths, false));
         let is_trusted =
-            |item| care.trust_project || config.as_ref().is_ok_and(|it| it.is_trusted(item));
+            |item| discovery.trust_project || config.as_ref().is_ok_and(|it| it.is_trusted(item));
         let of_skills = skills.iter_mut().map(|skill| (&mut skill.listing, &skill.programs));
         let of_agents = agents.iter_mut().map(|(listing, kind)| (listing, &kind.programs));
-        for (Listing { standing, .. }, programs) in of_skills.chain(of_agents) {
-            if standing.loads() && !programs.trust_items.iter().all(is_trusted) {
-                standing.state = State::Untrusted;
-                standing.reason = Some("it runs programs, which need `clyde trust`".into());
+        for (ExtensionInfo { status, .. }, programs) in of_skills.chain(of_agents) {
+            if status.loads() && !programs.trust_items.iter().all(is_trusted) {
+                status.state = LoadState::Untrusted;
+                status.reason = Some("it runs programs, which need `clyde trust`".into());
             }
         }
         listing::settle(skills.iter_mut().map(|it| &mut it.listing), "skills", &settings.skills);
@@ -64,11 +70,11 @@ impl Installed {
     }
 
     pub fn loaded_plugins(&self) -> impl Iterator<Item = &Plugin> {
-        self.plugins.iter().filter(|plugin| plugin.listing.standing.loads())
+        self.plugins.iter().filter(|plugin| plugin.listing.status.loads())
     }
 
     pub fn agent_types(&self) -> Vec<AgentType> {
-        let loaded = self.agents.iter().filter(|(listing, _)| listing.standing.loads());
+        let loaded = self.agents.iter().filter(|(listing, _)| listing.status.loads());
         loaded.map(|(_, kind)| kind.clone()).collect()
     }
 
@@ -76,12 +82,12 @@ impl Installed {
     pub fn header_hooks(&self) -> impl Iterator<Item = &Hook> {
         let of_skills = self.skills.iter().map(|skill| (&skill.listing, &skill.programs));
         let of_agents = self.agents.iter().map(|(listing, kind)| (listing, &kind.programs));
-        let loaded = of_skills.chain(of_agents).filter(|(listing, _)| listing.standing.loads());
+        let loaded = of_skills.chain(of_agents).filter(|(listing, _)| listing.status.loads());
         loaded.flat_map(|(_, programs)| &programs.hooks)
     }
 
     /// Everything, each with the word for its kind.
-    pub fn listings(&self) -> impl Iterator<Item = (&'static str, &Listing)> {
+    pub fn listings(&self) -> impl Iterator<Item = (&'static str, &ExtensionInfo)> {
         let plugins = self.plugins.iter().map(|plugin| ("plugin", &plugin.listing));
         let skills = self.skills.iter().map(|skill| ("skill", &skill.listing));
         plugins.chain(skills).chain(self.agents.iter().map(|(listing, _)| ("agent type", listing)))
@@ -90,18 +96,17 @@ impl Installed {
     pub fn warnings(&self) -> Vec<String> {
         let mut troubled: Vec<_> = self
             .listings()
-            .filter_map(|(kind, it)| {
-                Some((it.standing.state, it.standing.warning(kind, &it.name)?))
-            })
+            .filter_map(|(kind, it)| Some((it.status.state, it.status.warning(kind, &it.name)?)))
             .collect();
-        troubled.sort_by_key(|(state, _)| *state == State::Caution);
+        troubled.sort_by_key(|(state, _)| *state == LoadState::Caution);
         let mut warnings: Vec<_> = troubled.into_iter().map(|(_, warning)| warning).collect();
         warnings.extend(self.loaded_plugins().flat_map(|plugin| plugin.faults()));
         let of_skills = self.skills.iter().map(|skill| (&skill.listing, &skill.programs));
         let of_agents = self.agents.iter().map(|(listing, kind)| (listing, &kind.programs));
-        for (Listing { name, standing, .. }, Programs { skipped, .. }) in of_skills.chain(of_agents)
+        for (ExtensionInfo { name, status, .. }, BundledPrograms { skipped, .. }) in
+            of_skills.chain(of_agents)
         {
-            let skipped = skipped.iter().filter(|_| standing.loads());
+            let skipped = skipped.iter().filter(|_| status.loads());
             warnings.extend(skipped.map(|skipped| format!("in {name}: {skipped}")));
         }
         if let Some(more @ 1..) = warnings.len().checked_sub(MAX_WARNINGS) {
@@ -114,7 +119,7 @@ impl Installed {
     /// Accepts what the scanner found in whatever has this name, as it is now. A plugin's skills
     /// and agent types are accepted with it. Returns what to tell the user.
     pub fn allow(
-        places: &Places,
+        paths: &Paths,
         spec: &SessionSpec,
         policy: &Policy,
         name: &str,
@@ -124,16 +129,16 @@ impl Installed {
         let mut allowed = Vec::new();
         let mut is_known = false;
         // Waiting for trust would hide what the scanner found.
-        let care = Care { thorough: true, incognito, trust_project: true };
+        let discovery = DiscoveryOptions { thorough: true, incognito, trust_project: true };
         // What is in a plugin shows only once the plugin loads.
         for _ in 0..2 {
-            let installed = Self::find(places, spec, policy, care);
+            let installed = Self::find(paths, spec, policy, discovery);
             let named =
                 installed.listings().filter(|(_, it)| it.name == name || it.origin == of_plugin);
-            for (kind, Listing { name, standing, .. }) in named {
+            for (kind, ExtensionInfo { name, status, .. }) in named {
                 is_known = true;
-                if standing.is_flagged() {
-                    scanner::allow(places, name, &standing.hash)?;
+                if status.is_flagged() {
+                    scanner::allow(paths, name, &status.hash)?;
                     allowed.push(format!("Allowed the {kind} {name}, until its content changes."));
                 }
             }

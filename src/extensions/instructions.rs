@@ -7,11 +7,11 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use pulldown_cmark::{Event, Parser, Tag, TagEnd, TextMergeStream};
 
-use super::Brief;
-use crate::config::Places;
+use super::ContextSource;
+use crate::config::Paths;
 use crate::conversation::Context;
 use crate::policy::{Policy, Touch};
-use crate::tools::Bench;
+use crate::tools::ToolContext;
 use crate::{files, text};
 
 /// In each folder, the first of these that exists is read.
@@ -36,8 +36,8 @@ pub struct Instructions {
 }
 
 /// A memory file with what it imports.
-struct Reader<'a> {
-    places: &'a Places,
+struct MemoryFileReader<'a> {
+    paths: &'a Paths,
     policy: &'a Policy,
     /// A checkout's files may bring in nothing from outside it, and no secret.
     from_checkout: bool,
@@ -46,21 +46,21 @@ struct Reader<'a> {
 }
 
 /// The memory and context files that a session in this folder starts with.
-pub fn sources(places: &Places) -> Vec<PathBuf> {
-    let mut found = user_files(places);
-    let down_to_cwd: Vec<_> = places
+pub fn sources(paths: &Paths) -> Vec<PathBuf> {
+    let mut found = user_files(paths);
+    let down_to_cwd: Vec<_> = paths
         .cwd
         .ancestors()
-        .take_while(|folder| folder.starts_with(&places.project.root))
+        .take_while(|folder| folder.starts_with(&paths.project.root))
         .collect();
     found.extend(down_to_cwd.into_iter().rev().flat_map(files_in));
-    found.extend(context_file(places));
+    found.extend(context_file(paths));
     found
 }
 
-fn user_files(places: &Places) -> Vec<PathBuf> {
-    let own = NAMES.iter().map(|name| places.clyde_home.join(name));
-    own.chain([places.home.join(".claude/CLAUDE.md")])
+fn user_files(paths: &Paths) -> Vec<PathBuf> {
+    let own = NAMES.iter().map(|name| paths.clyde_home.join(name));
+    own.chain([paths.home.join(".claude/CLAUDE.md")])
         .find(|file| file.is_file())
         .into_iter()
         .collect()
@@ -72,22 +72,22 @@ fn files_in(folder: &Path) -> Vec<PathBuf> {
     first(&NAMES).into_iter().chain(first(&LOCAL_NAMES)).collect()
 }
 
-fn context_file(places: &Places) -> Option<PathBuf> {
-    let roots = [&places.project.root, &places.project.main];
+fn context_file(paths: &Paths) -> Option<PathBuf> {
+    let roots = [&paths.project.root, &paths.project.main];
     roots.iter().map(|root| root.join(".clyde/context.md")).find(|file| file.is_file())
 }
 
 impl Instructions {
-    fn read(&self, places: &Places, paths: &[PathBuf]) -> String {
-        let mut reader = Reader {
-            places,
+    fn read(&self, paths: &Paths, files: &[PathBuf]) -> String {
+        let mut reader = MemoryFileReader {
+            paths,
             policy: &self.policy,
             from_checkout: false,
             seen: BTreeSet::new(),
             text: String::new(),
         };
-        let own = user_files(places);
-        for path in paths {
+        let own = user_files(paths);
+        for path in files {
             reader.from_checkout = !own.contains(path);
             reader.include(path, 0);
         }
@@ -95,23 +95,23 @@ impl Instructions {
     }
 }
 
-impl Brief for Instructions {
-    fn topics(&self, bench: &Bench, request: Option<&str>) -> Result<Vec<Context>> {
-        let places = &bench.places;
+impl ContextSource for Instructions {
+    fn topics(&self, context: &ToolContext, request: Option<&str>) -> Result<Vec<Context>> {
+        let paths = &context.paths;
         let mut topics = Vec::new();
         if request.is_some() {
-            topics.push(Context::new("instructions", self.read(places, &sources(places))));
+            topics.push(Context::new("instructions", self.read(paths, &sources(paths))));
         }
-        for folder in bench.state.get::<Vec<PathBuf>>(VISITED).unwrap_or_default() {
-            let text = self.read(places, &files_in(&places.project.root.join(&folder)));
+        for folder in context.state.get::<Vec<PathBuf>>(VISITED).unwrap_or_default() {
+            let text = self.read(paths, &files_in(&paths.project.root.join(&folder)));
             topics.push(Context::new(format!("instructions for {}", folder.display()), text));
         }
         Ok(topics)
     }
 
-    fn notice(&self, touches: &[Touch], bench: &Bench) {
-        let (root, cwd) = (&bench.places.project.root, &bench.places.cwd);
-        let mut visited: BTreeSet<PathBuf> = bench.state.get(VISITED).unwrap_or_default();
+    fn notice(&self, touches: &[Touch], context: &ToolContext) {
+        let (root, cwd) = (&context.paths.project.root, &context.paths.cwd);
+        let mut visited: BTreeSet<PathBuf> = context.state.get(VISITED).unwrap_or_default();
         let known = visited.len();
         for touch in touches {
             let (Touch::Read(file) | Touch::Write(file)) = touch else { continue };
@@ -123,25 +123,25 @@ impl Brief for Instructions {
             );
         }
         if visited.len() > known {
-            bench.state.set(VISITED, visited);
+            context.state.set(VISITED, visited);
         }
     }
 }
 
-impl Reader<'_> {
+impl MemoryFileReader<'_> {
     fn include(&mut self, path: &Path, hops: u32) {
         let real = files::resolve(path);
         if !self.seen.insert(real.clone()) {
             return;
         }
-        let shown = self.places.shown(path);
+        let shown = self.paths.shown(path);
         match self.load(&real) {
             Ok(content) if content.trim().is_empty() => {}
             Ok(content) => {
                 self.text.push_str(&format!("From {shown}:\n{}\n\n", content.trim()));
                 let folder = path.parent().unwrap_or(path);
                 for import in imports(&content).iter().filter(|_| hops < MAX_IMPORT_HOPS) {
-                    let file = self.places.absolute(import.as_ref(), folder);
+                    let file = self.paths.absolute(import.as_ref(), folder);
                     if file.is_file() {
                         self.include(&file, hops + 1);
                     }
@@ -152,7 +152,7 @@ impl Reader<'_> {
     }
 
     fn load(&self, real: &Path) -> Result<String> {
-        let project = &self.places.project;
+        let project = &self.paths.project;
         let is_inside = real.starts_with(&project.root) || real.starts_with(&project.main);
         if self.from_checkout && !is_inside {
             bail!("it lies outside the project, so reading it needs the user's yes");

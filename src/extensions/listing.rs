@@ -10,7 +10,7 @@ use crate::text;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub enum State {
+pub enum LoadState {
     #[default]
     Safe,
     Caution,
@@ -26,8 +26,8 @@ pub enum State {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub struct Standing {
-    pub state: State,
+pub struct LoadStatus {
+    pub state: LoadState,
     pub reason: Option<String>,
     /// Of what was scanned.
     #[serde(skip)]
@@ -35,17 +35,17 @@ pub struct Standing {
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
-pub struct Listing {
+pub struct ExtensionInfo {
     pub name: String,
     pub description: String,
     /// `built in`, `user`, `project` or `plugin NAME`.
     pub origin: String,
     pub path: Option<PathBuf>,
     #[serde(flatten)]
-    pub standing: Standing,
+    pub status: LoadStatus,
 }
 
-impl State {
+impl LoadState {
     pub fn name(self) -> &'static str {
         match self {
             Self::Safe => "safe",
@@ -61,17 +61,17 @@ impl State {
     }
 }
 
-impl Standing {
-    pub fn because(state: State, reason: impl Into<String>) -> Self {
+impl LoadStatus {
+    pub fn because(state: LoadState, reason: impl Into<String>) -> Self {
         Self { state, reason: Some(reason.into()), hash: String::new() }
     }
 
     pub fn loads(&self) -> bool {
-        matches!(self.state, State::Safe | State::Caution | State::Allowed)
+        matches!(self.state, LoadState::Safe | LoadState::Caution | LoadState::Allowed)
     }
 
     pub fn is_flagged(&self) -> bool {
-        matches!(self.state, State::Caution | State::Held)
+        matches!(self.state, LoadState::Caution | LoadState::Held)
     }
 
     /// What the user should be told of the thing that `/skills allow` knows as `name`.
@@ -79,12 +79,12 @@ impl Standing {
         let reason = self.reason.as_deref()?;
         let allow = format!("`/skills allow {name}`");
         match self.state {
-            State::Broken => Some(format!("the {kind} {name} cannot load: {reason}")),
-            State::Held => {
+            LoadState::Broken => Some(format!("the {kind} {name} cannot load: {reason}")),
+            LoadState::Held => {
                 Some(format!("the {kind} {name} is held back ({reason}); {allow} loads it"))
             }
-            State::Untrusted => Some(format!("the {kind} {name} is skipped: {reason}")),
-            State::Caution => Some(format!(
+            LoadState::Untrusted => Some(format!("the {kind} {name} is skipped: {reason}")),
+            LoadState::Caution => Some(format!(
                 "the {kind} {name} loads with a caution ({reason}); {allow} accepts it"
             )),
             _ => None,
@@ -93,18 +93,23 @@ impl Standing {
 }
 
 /// Marks what the `setting` leaves out, and all but the first that loads of each name.
-pub fn settle<'a>(all: impl Iterator<Item = &'a mut Listing>, setting: &str, kept: &Selection) {
-    let mut first: HashMap<String, &'a Listing> = HashMap::new();
+pub fn settle<'a>(
+    all: impl Iterator<Item = &'a mut ExtensionInfo>,
+    setting: &str,
+    kept: &Selection,
+) {
+    let mut first: HashMap<String, &'a ExtensionInfo> = HashMap::new();
     for listing in all {
         let name = listing.name.to_lowercase();
         if !kept.keeps(&listing.name) {
-            listing.standing.state = State::LeftOut;
-            listing.standing.reason = Some(format!("the `{setting}` setting leaves it out"));
+            listing.status.state = LoadState::LeftOut;
+            listing.status.reason = Some(format!("the `{setting}` setting leaves it out"));
         } else if let Some(winner) = first.get(&name) {
             let place =
                 winner.path.as_ref().map_or("the built-in one".into(), |it| it.to_string_lossy());
-            listing.standing = Standing::because(State::Shadowed, format!("{place} has its name"));
-        } else if listing.standing.loads() {
+            listing.status =
+                LoadStatus::because(LoadState::Shadowed, format!("{place} has its name"));
+        } else if listing.status.loads() {
             first.insert(name, listing);
         }
     }
@@ -117,10 +122,10 @@ pub fn is_name(name: &str) -> bool {
         && name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c))
 }
 
-pub fn table<'a>(listings: impl IntoIterator<Item = &'a Listing>) -> String {
-    let row = |Listing { name, description, origin, standing, .. }: &Listing| {
-        let about = standing.reason.clone().unwrap_or_else(|| text::one_line(description, 70));
-        vec![name.clone(), origin.clone(), standing.state.name().into(), about]
+pub fn table<'a>(listings: impl IntoIterator<Item = &'a ExtensionInfo>) -> String {
+    let row = |ExtensionInfo { name, description, origin, status, .. }: &ExtensionInfo| {
+        let about = status.reason.clone().unwrap_or_else(|| text::one_line(description, 70));
+        vec![name.clone(), origin.clone(), status.state.name().into(), about]
     };
     text::table(&["NAME", "FROM", "STATE", "ABOUT"], listings.into_iter().map(row))
 }

@@ -6,14 +6,14 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde_json::{Map, Value};
 
-use super::shelves::{Found, Owner};
-use super::variables::Variables;
+use super::definitions::{DefinitionFile, DefinitionOwner};
+use super::variables::PluginVariables;
 use super::{hooks, mcp};
 use crate::config::TrustItem;
 use crate::spec::{Hook, HookPoint, LayerName, McpServer, Origin};
 
 #[derive(Clone, Debug, Default)]
-pub struct Programs {
+pub struct BundledPrograms {
     pub hooks: Vec<Hook>,
     pub servers: BTreeMap<String, McpServer>,
     /// What was asked for and cannot be used.
@@ -30,15 +30,16 @@ pub fn in_sub_agent(mut hook: Hook) -> Hook {
     hook
 }
 
-impl Programs {
+impl BundledPrograms {
     /// From the `hooks` and `mcpServers` of a file's header, which are null where it has none.
-    pub fn of_header(found: &Found, hooks: &Value, servers: &Value) -> Result<Self> {
+    pub fn of_header(found: &DefinitionFile, hooks: &Value, servers: &Value) -> Result<Self> {
         let mut programs = Self::default();
         let folder = found.file.parent().unwrap_or(&found.file);
-        let variables =
-            || found.shelf.variables.clone().with("SKILL_DIR", &folder.to_string_lossy());
+        let variables = || {
+            found.definition_folder.variables.clone().with("SKILL_DIR", &folder.to_string_lossy())
+        };
         if !hooks.is_null() {
-            let is_projects = matches!(found.shelf.owner, Owner::Project);
+            let is_projects = matches!(found.definition_folder.owner, DefinitionOwner::Project);
             let layer = if is_projects { LayerName::Project } else { LayerName::User };
             let origin = Origin { layer, file: Some(found.file.clone()), detail: None };
             programs.add_hooks(hooks, &origin, folder, &variables())?;
@@ -68,7 +69,7 @@ impl Programs {
         table: &Value,
         origin: &Origin,
         folder: &Path,
-        variables: &Variables,
+        variables: &PluginVariables,
     ) -> Result<()> {
         let (hooks, skipped) = hooks::from_table(table, origin)?;
         self.skipped.extend(skipped);
@@ -91,7 +92,7 @@ impl Programs {
         &mut self,
         mut table: Value,
         folder: &Path,
-        variables: &Variables,
+        variables: &PluginVariables,
     ) -> Result<()> {
         variables.fill_strings(&mut table);
         // The Agent Plugins format starts a server in the plugin, and the others in the project.
@@ -113,8 +114,8 @@ impl Programs {
         Ok(())
     }
 
-    pub fn server_entries(&self, origin: &str) -> Vec<mcp::Entry> {
-        let entry = |(name, settings): (&String, &McpServer)| mcp::Entry {
+    pub fn server_entries(&self, origin: &str) -> Vec<mcp::ServerEntry> {
+        let entry = |(name, settings): (&String, &McpServer)| mcp::ServerEntry {
             name: name.clone(),
             settings: settings.clone(),
             origin: origin.into(),

@@ -5,9 +5,9 @@ use std::path::Path;
 use serde_json::Value;
 
 #[derive(Clone, Debug, Default)]
-pub struct Variables(Vec<(String, String)>);
+pub struct PluginVariables(Vec<(String, String)>);
 
-impl Variables {
+impl PluginVariables {
     pub fn of_plugin(root: &Path, data: &Path) -> Self {
         let mut all = Vec::new();
         for agent in ["CLYDE_", "CLAUDE_", "CURSOR_", ""] {

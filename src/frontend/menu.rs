@@ -1,7 +1,7 @@
 //! The choices of an ask, and what a typed answer to it means.
 
-use crate::agent::{Answer, Ask, Permission};
-use crate::sessions::wording;
+use crate::agent::{Answer, Ask, PermissionAsk};
+use crate::sessions::display;
 use crate::store::Session;
 use crate::tools::{Preview, Question};
 
@@ -25,11 +25,11 @@ impl Menu {
     }
 
     pub fn of_sessions(sessions: &[Session]) -> Self {
-        let choices = sessions.iter().map(wording::session_choice).collect();
+        let choices = sessions.iter().map(display::session_choice).collect();
         Self::new(Question { title: "Pick a session".into(), choices, ..<_>::default() }, vec![])
     }
 
-    fn of_permission(permission: &Permission) -> Self {
+    fn of_permission(permission: &PermissionAsk) -> Self {
         let rules = permission.rules.join(", ");
         let mut options = vec![("Yes", String::new(), Answer::Once)];
         if !rules.is_empty() {

@@ -13,7 +13,7 @@ pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
 /// How many messages of an editor or a page may wait for one session.
 const MAX_WAITING: usize = 32;
 
-fn check_room(waiting: usize) -> anyhow::Result<()> {
+fn check_waiting_limit(waiting: usize) -> anyhow::Result<()> {
     anyhow::ensure!(
         waiting < MAX_WAITING,
         "{MAX_WAITING} messages are waiting; send this one later"

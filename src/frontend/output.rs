@@ -6,7 +6,8 @@ use std::io::{self, IsTerminal, Write};
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-use super::signals::Diversion;
+use super::signals::SignalOverride;
+use crate::env;
 use crate::error::{Exit, usage};
 use crate::text::printable;
 
@@ -98,7 +99,7 @@ fn ask<T>(prompt: impl FnOnce() -> dialoguer::Result<T>) -> Result<T> {
     unsafe { libc::tcflush(libc::STDIN_FILENO, libc::TCIFLUSH) };
     // At Ctrl+C dialoguer raises SIGINT, which would end clyde with the cursor hidden.
     // SAFETY: an ignored signal runs no code.
-    let _ignored = unsafe { Diversion::new(libc::SIGINT, libc::SIG_IGN) };
+    let _ignored = unsafe { SignalOverride::new(libc::SIGINT, libc::SIG_IGN) };
     prompt().map_err(|_| {
         let _ = dialoguer::console::Term::stderr().show_cursor();
         say("");
@@ -109,6 +110,6 @@ fn ask<T>(prompt: impl FnOnce() -> dialoguer::Result<T>) -> Result<T> {
 /// Whether stdout may be coloured.
 pub fn has_colour() -> bool {
     io::stdout().is_terminal()
-        && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
-        && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
+        && !env::is_set("NO_COLOR")
+        && env::get("TERM").is_none_or(|term| term != "dumb")
 }

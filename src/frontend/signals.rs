@@ -6,7 +6,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Stop {
+pub enum StopSignal {
     Interrupt,
     Terminate,
     HangUp,
@@ -34,12 +34,12 @@ impl Signals {
         })
     }
 
-    pub async fn next(&mut self) -> Stop {
+    pub async fn next(&mut self) -> StopSignal {
         tokio::select! {
-            _ = self.interrupt.recv() => Stop::Interrupt,
-            _ = self.terminate.recv() => Stop::Terminate,
-            _ = self.hang_up.recv() => Stop::HangUp,
-            Some(()) = self.terminal_gone.recv() => Stop::HangUp,
+            _ = self.interrupt.recv() => StopSignal::Interrupt,
+            _ = self.terminate.recv() => StopSignal::Terminate,
+            _ = self.hang_up.recv() => StopSignal::HangUp,
+            Some(()) = self.terminal_gone.recv() => StopSignal::HangUp,
         }
     }
 }
@@ -56,12 +56,12 @@ fn wait_for_hang_up() -> bool {
 }
 
 /// Changes what a signal does, until it is dropped. This is for code that blocks the runtime.
-pub struct Diversion {
+pub struct SignalOverride {
     signal: libc::c_int,
     earlier: libc::sigaction,
 }
 
-impl Diversion {
+impl SignalOverride {
     /// # Safety
     /// `handler` must do only what a signal handler may.
     pub unsafe fn new(signal: libc::c_int, handler: libc::sighandler_t) -> Self {
@@ -75,7 +75,7 @@ impl Diversion {
     }
 }
 
-impl Drop for Diversion {
+impl Drop for SignalOverride {
     fn drop(&mut self) {
         // SAFETY: this puts back what the kernel gave.
         unsafe { libc::sigaction(self.signal, &self.earlier, std::ptr::null_mut()) };

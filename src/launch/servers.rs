@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::child_env;
-use crate::config::Places;
-use crate::extensions::Care;
-use crate::extensions::mcp::{self, ServerReport, Servers, Surroundings};
+use crate::config::Paths;
+use crate::extensions::DiscoveryOptions;
+use crate::extensions::mcp::{self, McpContext, McpServers, ServerReport};
 use crate::extensions::plugins::{self, Plugin};
 use crate::provider::Providers;
 use crate::spec::SessionSpec;
@@ -14,27 +14,27 @@ use crate::trace::Trace;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
-pub fn mcp_servers(places: &Places, spec: &SessionSpec, starts: bool) -> Servers {
-    let surroundings = Surroundings {
-        places: Arc::new(places.clone()),
+pub fn mcp_servers(paths: &Paths, spec: &SessionSpec, starts: bool) -> McpServers {
+    let mcp_context = McpContext {
+        paths: Arc::new(paths.clone()),
         trace: Trace::default(),
         incognito: false,
         attended: false,
         warn: Box::new(drop),
     };
-    let servers = Servers::new(surroundings, starts);
-    let env = child_env(&Providers::new(&spec.settings, places), spec);
-    let plugins = plugins::installed(places, &spec.settings.plugins, Care::default());
-    let loaded = plugins.iter().filter(|plugin| plugin.listing.standing.loads());
+    let servers = McpServers::new(mcp_context, starts);
+    let env = child_env(&Providers::new(&spec.settings, paths), spec);
+    let plugins = plugins::installed(paths, &spec.settings.plugins, DiscoveryOptions::default());
+    let loaded = plugins.iter().filter(|plugin| plugin.listing.status.loads());
     let entries =
-        mcp::entries(spec, places).into_iter().chain(loaded.flat_map(Plugin::server_entries));
+        mcp::entries(spec, paths).into_iter().chain(loaded.flat_map(Plugin::server_entries));
     servers.configure(entries.collect(), &spec.settings.mcp, &env);
     servers
 }
 
 /// Connects to each server, reports its state, and ends it again.
-pub async fn check_servers(places: &Places, spec: &SessionSpec) -> Vec<ServerReport> {
-    let servers = mcp_servers(places, spec, true);
+pub async fn check_servers(paths: &Paths, spec: &SessionSpec) -> Vec<ServerReport> {
+    let servers = mcp_servers(paths, spec, true);
     servers.connected(PATIENCE).await;
     servers.reports()
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::facts::Kind;
+use super::facts::SymbolKind;
 use super::graph::{Edge, Graph};
 use crate::text;
 
@@ -14,7 +14,7 @@ const BYTES_PER_TOKEN: usize = 3;
 const SECTION_BYTES: usize = 50;
 
 #[derive(Serialize)]
-pub struct Answer {
+pub struct MapAnswer {
     pub summary: String,
     pub sections: Vec<Section>,
 }
@@ -22,32 +22,32 @@ pub struct Answer {
 #[derive(Serialize)]
 pub struct Section {
     pub title: String,
-    pub items: Vec<Item>,
+    pub items: Vec<AnswerItem>,
     /// How many more there are than the budget allows.
     pub omitted: usize,
 }
 
 #[derive(Serialize)]
-pub struct Item {
+pub struct AnswerItem {
     pub name: String,
-    pub kind: Kind,
+    pub kind: SymbolKind,
     pub file: String,
     pub line: u32,
     /// Where the reference that links it is written.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub site: Option<Place>,
+    pub site: Option<SourceLocation>,
     pub guess: bool,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub note: String,
 }
 
 #[derive(Serialize)]
-pub struct Place {
+pub struct SourceLocation {
     pub file: String,
     pub line: u32,
 }
 
-impl Item {
+impl AnswerItem {
     pub(super) fn of(graph: &Graph, symbol: u32) -> Self {
         let (name, file) = (graph.name(symbol).into(), graph.path(symbol).into());
         let (kind, line) = (graph.symbol(symbol).kind, graph.symbol(symbol).line);
@@ -55,14 +55,18 @@ impl Item {
     }
 
     pub(super) fn linked(graph: &Graph, symbol: u32, edge: &Edge) -> Self {
-        let site = Some(Place { file: graph.name(edge.file).into(), line: edge.line });
+        let site = Some(SourceLocation { file: graph.name(edge.file).into(), line: edge.line });
         Self { site, guess: edge.guess, ..Self::of(graph, symbol) }
     }
 }
 
-impl Answer {
+impl MapAnswer {
     /// The sections take turns, so that a long one cannot crowd out the others.
-    pub(super) fn new(summary: String, lists: Vec<(String, Vec<Item>)>, tokens: usize) -> Self {
+    pub(super) fn new(
+        summary: String,
+        lists: Vec<(String, Vec<AnswerItem>)>,
+        tokens: usize,
+    ) -> Self {
         let section = |(title, items)| Section { title, items, omitted: 0 };
         let mut sections: Vec<_> =
             lists.into_iter().filter(|it| !it.1.is_empty()).map(section).collect();
@@ -90,7 +94,7 @@ impl Answer {
     }
 }
 
-impl fmt::Display for Answer {
+impl fmt::Display for MapAnswer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&plain(&self.summary))?;
         for section in &self.sections {
@@ -104,9 +108,9 @@ impl fmt::Display for Answer {
     }
 }
 
-impl fmt::Display for Item {
+impl fmt::Display for AnswerItem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.kind != Kind::File {
+        if self.kind != SymbolKind::File {
             write!(f, "{} ", plain(&self.name))?;
         }
         write!(f, "{}:{}", plain(&self.file), self.line)?;

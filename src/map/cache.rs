@@ -15,13 +15,13 @@ pub const FOLDER: &str = ".clyde/code-map/";
 /// Raise the number when the stored types, or the facts read from a file, change.
 const FORMAT: &str = concat!("clyde code map 2 ", env!("CARGO_PKG_VERSION"));
 
-pub struct Cache {
+pub struct MapCache {
     folder: PathBuf,
     handle: File,
     key: [u8; blake3::KEY_LEN],
 }
 
-impl Cache {
+impl MapCache {
     pub fn open(root: &Path) -> io::Result<Self> {
         Self::reach(root, false)
     }

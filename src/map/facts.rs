@@ -18,7 +18,7 @@ pub const FOREIGN: u32 = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Kind {
+pub enum SymbolKind {
     File,
     Function,
     Method,
@@ -34,7 +34,7 @@ pub enum Kind {
     Closure,
 }
 
-impl Kind {
+impl SymbolKind {
     /// Whether the map lists it. The others are only scopes.
     pub fn is_symbol(self) -> bool {
         !matches!(self, Self::Namespace | Self::Extension | Self::Object | Self::Closure)
@@ -64,12 +64,12 @@ pub enum Relation {
 
 /// Many short strings in one allocation.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Words {
+pub struct StringPool {
     text: String,
     ends: Vec<u32>,
 }
 
-impl Words {
+impl StringPool {
     pub fn add(&mut self, word: &str) -> u32 {
         self.text.push_str(word);
         self.ends.push(self.text.len() as u32);
@@ -83,8 +83,8 @@ impl Words {
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Scope {
-    pub kind: Kind,
+pub struct LexicalScope {
+    pub kind: SymbolKind,
     pub name: u32,
     pub parent: u32,
     pub line: u32,
@@ -110,12 +110,12 @@ pub enum Expr {
     InstanceOf(u32),
     Scope(u32),
     BasesOf(u32),
-    /// An index into `Facts::modules`.
+    /// An index into `FileFacts::modules`.
     Module(u32),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Origin {
+pub enum BindingOrigin {
     Definition,
     Variable,
     /// An import, or a definition that is private to its file.
@@ -130,7 +130,7 @@ pub struct Binding {
     /// Of the name, since numbers are quicker to search.
     pub hash: u32,
     pub value: u32,
-    pub origin: Origin,
+    pub origin: BindingOrigin,
     pub from: u32,
     pub until: u32,
 }
@@ -144,10 +144,10 @@ pub struct Reference {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Facts {
-    pub words: Words,
+pub struct FileFacts {
+    pub words: StringPool,
     /// Empty for a manifest or a generated file. A scope comes after its parent.
-    pub scopes: Vec<Scope>,
+    pub scopes: Vec<LexicalScope>,
     pub exprs: Vec<Expr>,
     /// Sorted by scope, hash, name and position.
     pub bindings: Vec<Binding>,
@@ -158,7 +158,7 @@ pub struct Facts {
     pub aliases: Vec<(String, String)>,
 }
 
-impl Facts {
+impl FileFacts {
     pub fn bound(&self, scope: u32, name: &str) -> &[Binding] {
         let key = (scope, hash(name));
         let mut rest =
@@ -184,7 +184,7 @@ impl Facts {
     pub fn is_sound(&self) -> bool {
         let is_scope = |scope: u32| (scope as usize) < self.scopes.len();
         let is_expr = |expr: u32| (expr as usize) < self.exprs.len();
-        self.scopes.first().is_none_or(|it| it.kind == Kind::File && it.parent == FILE)
+        self.scopes.first().is_none_or(|it| it.kind == SymbolKind::File && it.parent == FILE)
             && self.scopes.iter().zip(0..).skip(1).all(|(it, index)| it.parent < index)
             && self.bindings.iter().all(|it| is_scope(it.scope) && is_expr(it.value))
             && self.references.iter().all(|it| is_scope(it.scope) && is_expr(it.target))

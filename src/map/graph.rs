@@ -4,13 +4,13 @@ use std::cmp::Reverse;
 
 use serde::{Deserialize, Serialize};
 
-use super::facts::{Kind, Relation, Words};
+use super::facts::{Relation, StringPool, SymbolKind};
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Symbol {
     /// `Class.method`, or the path of a file.
     pub name: u32,
-    pub kind: Kind,
+    pub kind: SymbolKind,
     /// These two are symbols too. A file is its own parent.
     pub file: u32,
     pub parent: u32,
@@ -32,7 +32,7 @@ pub struct Edge {
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Graph {
-    pub(super) names: Words,
+    pub(super) names: StringPool,
     pub(super) symbols: Vec<Symbol>,
     pub(super) edges: Vec<Edge>,
 }
@@ -72,7 +72,7 @@ impl Graph {
     pub(super) fn hubs(&self, limit: usize) -> Vec<(u32, u32)> {
         let mut hubs: Vec<_> = self.numbers().zip(self.dependents()).collect();
         hubs.retain(|(it, count)| {
-            *count > 0 && !matches!(self.symbol(*it).kind, Kind::File | Kind::Method)
+            *count > 0 && !matches!(self.symbol(*it).kind, SymbolKind::File | SymbolKind::Method)
         });
         hubs.sort_by_key(|(_, count)| Reverse(*count));
         hubs.truncate(limit);

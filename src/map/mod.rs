@@ -15,8 +15,8 @@ mod refresh;
 mod search;
 mod sources;
 
-pub use answer::Answer;
 pub use cache::FOLDER;
 pub use language::Language;
-pub use questions::{DEFAULT_DEPTH, DEFAULT_TOKENS, MIN_TOKENS, Question};
-pub use refresh::{Fresh, Site, Storage, refresh, stored_hubs};
+pub use questions::{DEFAULT_DEPTH, DEFAULT_TOKENS, MIN_TOKENS, MapQuestion};
+pub use refresh::{FreshMap, refresh, stored_hubs};
+pub use sources::{MapTarget, Storage};

@@ -5,10 +5,10 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::answer::{Answer, Item};
-use super::facts::{Kind, Relation};
+use super::answer::{AnswerItem, MapAnswer};
+use super::facts::{Relation, SymbolKind};
 use super::graph::{Edge, Graph};
-use super::refresh::Fresh;
+use super::refresh::FreshMap;
 use super::search;
 use crate::files;
 use crate::text::count;
@@ -27,7 +27,7 @@ const RELATIONS: [(Relation, &str, &str, &str); 4] = [
     (Relation::Imports, "imports", "Imports", "Imported by"),
 ];
 
-pub enum Question {
+pub enum MapQuestion {
     Query(String),
     Explain(String),
     Path(String, String),
@@ -36,7 +36,7 @@ pub enum Question {
     Update,
 }
 
-impl Question {
+impl MapQuestion {
     /// Spells the files that are named absolutely or from `cwd` as the map does, from `root`.
     pub fn asked_in(self, cwd: &Path, root: &Path) -> Self {
         let respell = |name: String| {
@@ -59,40 +59,40 @@ impl Question {
     }
 }
 
-type Reply = (String, Vec<(String, Vec<Item>)>);
+type AnswerSections = (String, Vec<(String, Vec<AnswerItem>)>);
 
-impl Fresh {
-    pub fn answer(&self, question: &Question, tokens: usize) -> Result<Answer> {
+impl FreshMap {
+    pub fn answer(&self, question: &MapQuestion, tokens: usize) -> Result<MapAnswer> {
         let graph = &self.graph;
         let (summary, lists) = match question {
-            Question::Query(words) => query(graph, words),
-            Question::Explain(name) => explain(graph, &search::named(graph, name)?),
-            Question::Path(from, to) => {
+            MapQuestion::Query(words) => query(graph, words),
+            MapQuestion::Explain(name) => explain(graph, &search::named(graph, name)?),
+            MapQuestion::Path(from, to) => {
                 path(graph, &search::named(graph, from)?, &search::named(graph, to)?)
             }
-            Question::Affected { name, depth } => {
+            MapQuestion::Affected { name, depth } => {
                 affected(graph, &search::named(graph, name)?, *depth)
             }
-            Question::Hubs => {
-                let item = |(it, uses)| Item {
+            MapQuestion::Hubs => {
+                let item = |(it, uses)| AnswerItem {
                     note: count(uses as usize, "dependent"),
-                    ..Item::of(graph, it)
+                    ..AnswerItem::of(graph, it)
                 };
                 (
                     size(graph),
                     vec![("Hubs".into(), graph.hubs(MAX_HUBS).into_iter().map(item).collect())],
                 )
             }
-            Question::Update => {
+            MapQuestion::Update => {
                 (format!("{} Parsed {}.", size(graph), count(self.parsed, "file")), Vec::new())
             }
         };
-        Ok(Answer::new(summary, lists, tokens.max(MIN_TOKENS)))
+        Ok(MapAnswer::new(summary, lists, tokens.max(MIN_TOKENS)))
     }
 }
 
 fn size(graph: &Graph) -> String {
-    let files = graph.symbols.iter().filter(|it| it.kind == Kind::File).count();
+    let files = graph.symbols.iter().filter(|it| it.kind == SymbolKind::File).count();
     format!(
         "The map has {}, {} and {} ({} guessed).",
         count(files, "file"),
@@ -102,15 +102,15 @@ fn size(graph: &Graph) -> String {
     )
 }
 
-fn items(graph: &Graph, symbols: &[u32]) -> Vec<Item> {
-    symbols.iter().map(|it| Item::of(graph, *it)).collect()
+fn items(graph: &Graph, symbols: &[u32]) -> Vec<AnswerItem> {
+    symbols.iter().map(|it| AnswerItem::of(graph, *it)).collect()
 }
 
 fn verb(edge: &Edge) -> &'static str {
     RELATIONS.iter().find(|it| it.0 == edge.relation).map_or("", |it| it.1)
 }
 
-fn query(graph: &Graph, words: &str) -> Reply {
+fn query(graph: &Graph, words: &str) -> AnswerSections {
     let mut found = search::related(graph, words);
     let summary = match found.len() {
         0 => "No name or path holds these words. Try others, or search the text.".into(),
@@ -121,9 +121,9 @@ fn query(graph: &Graph, words: &str) -> Reply {
         .edges
         .iter()
         .filter(|it| it.from != it.to && found.contains(&it.from) && found.contains(&it.to));
-    let links = among.map(|it| Item {
+    let links = among.map(|it| AnswerItem {
         note: format!("{} {}", verb(it), graph.name(it.to)),
-        ..Item::linked(graph, it.from, it)
+        ..AnswerItem::linked(graph, it.from, it)
     });
     (
         summary,
@@ -138,21 +138,21 @@ fn describe(graph: &Graph, symbol: u32) -> String {
     let it = graph.symbol(symbol);
     let place = format!("{}:{}-{}", graph.path(symbol), it.line, it.last_line);
     match it.kind {
-        Kind::File => format!("file {place}"),
+        SymbolKind::File => format!("file {place}"),
         kind => format!("{} {} {place}", format!("{kind:?}").to_lowercase(), graph.name(symbol)),
     }
 }
 
-fn namesakes(graph: &Graph, found: &[u32]) -> (String, Vec<Item>) {
+fn namesakes(graph: &Graph, found: &[u32]) -> (String, Vec<AnswerItem>) {
     ("Same name (ask for FILE:NAME)".into(), items(graph, &found[1..]))
 }
 
-fn explain(graph: &Graph, found: &[u32]) -> Reply {
+fn explain(graph: &Graph, found: &[u32]) -> AnswerSections {
     let symbol = found[0];
     let members: Vec<_> =
         graph.numbers().filter(|it| *it != symbol && graph.symbol(*it).parent == symbol).collect();
     let mut lists = vec![namesakes(graph, found), ("Defines".into(), items(graph, &members))];
-    let is_file = graph.symbol(symbol).kind == Kind::File;
+    let is_file = graph.symbol(symbol).kind == SymbolKind::File;
     // A file is imported through its definitions too.
     let leads_here = |it: &Edge| {
         it.to == symbol
@@ -163,11 +163,13 @@ fn explain(graph: &Graph, found: &[u32]) -> Reply {
     edges.sort_by_key(|it| (it.guess, it.file, it.line));
     for (relation, _, outgoing, incoming) in RELATIONS {
         let edges = edges.iter().filter(|it| it.relation == relation);
-        let targets =
-            edges.clone().filter(|it| it.from == symbol).map(|it| Item::linked(graph, it.to, it));
+        let targets = edges
+            .clone()
+            .filter(|it| it.from == symbol)
+            .map(|it| AnswerItem::linked(graph, it.to, it));
         let mut sources: Vec<_> = edges.filter(|it| leads_here(it)).collect();
         sources.dedup_by_key(|it| it.from);
-        let sources = sources.iter().map(|it| Item::linked(graph, it.from, it));
+        let sources = sources.iter().map(|it| AnswerItem::linked(graph, it.from, it));
         lists.extend([(outgoing.into(), targets.collect()), (incoming.into(), sources.collect())]);
     }
     (describe(graph, symbol), lists)
@@ -238,7 +240,7 @@ fn hop_note(graph: &Graph, hop: &Hop) -> String {
     format!("{relation} {}", graph.name(hop.from))
 }
 
-fn path(graph: &Graph, from: &[u32], to: &[u32]) -> Reply {
+fn path(graph: &Graph, from: &[u32], to: &[u32]) -> AnswerSections {
     let (first, second) = (graph.name(from[0]), graph.name(to[0]));
     let ways = [
         (from, to, format!("{first} reaches {second}")),
@@ -256,15 +258,15 @@ fn path(graph: &Graph, from: &[u32], to: &[u32]) -> Reply {
             let (mut steps, mut at) = (Vec::new(), reached[last].0.to);
             for (hop, _) in reached[..=last].iter().rev() {
                 if hop.to == at {
-                    steps.push(Item {
+                    steps.push(AnswerItem {
                         note: hop_note(graph, hop),
-                        ..Item::linked(graph, hop.to, hop.edge)
+                        ..AnswerItem::linked(graph, hop.to, hop.edge)
                     });
                     at = hop.from;
                 }
             }
             let summary = format!("{summary} in {}.", count(steps.len(), "step"));
-            steps.push(Item::of(graph, at));
+            steps.push(AnswerItem::of(graph, at));
             steps.reverse();
             return (summary, vec![("Path".into(), steps)]);
         }
@@ -275,7 +277,7 @@ fn path(graph: &Graph, from: &[u32], to: &[u32]) -> Reply {
     )
 }
 
-fn affected(graph: &Graph, found: &[u32], depth: u32) -> Reply {
+fn affected(graph: &Graph, found: &[u32], depth: u32) -> AnswerSections {
     let starts = with_members(graph, &found[..1]);
     let mut reached = spread(graph, &starts, true, false, depth);
     let sure = reached.len();
@@ -288,10 +290,10 @@ fn affected(graph: &Graph, found: &[u32], depth: u32) -> Reply {
     );
     let (mut direct, mut indirect) = (Vec::new(), Vec::new());
     for (index, (hop, distance)) in reached.iter().enumerate() {
-        let item = Item {
+        let item = AnswerItem {
             note: hop_note(graph, hop),
             guess: index >= sure,
-            ..Item::linked(graph, hop.to, hop.edge)
+            ..AnswerItem::linked(graph, hop.to, hop.edge)
         };
         if *distance == 1 { &mut direct } else { &mut indirect }.push(item);
     }

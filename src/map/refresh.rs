@@ -9,11 +9,11 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::cache::Cache;
-use super::facts::{self, Facts};
+use super::cache::MapCache;
+use super::facts::{self, FileFacts};
 use super::graph::Graph;
 use super::link;
-use super::sources::{self, Digest, Source};
+use super::sources::{self, Digest, MapTarget, SourceFile, Storage};
 
 const GRAPH: &str = "graph";
 const HUBS: &str = "hubs";
@@ -26,27 +26,8 @@ const MAX_HUBS_BYTES: u64 = 16 << 10;
 const LOCK_TRIES: u32 = 100;
 const LOCK_PAUSE: Duration = Duration::from_millis(20);
 
-/// A project to map.
-pub struct Site<'a> {
-    /// Resolved.
-    pub root: &'a Path,
-    pub in_git: bool,
-    pub storage: Storage,
-    /// Whether a file must stay out. It is asked on every refresh, whatever the cache holds.
-    pub hides: &'a (dyn Fn(&Path) -> bool + Sync),
-    pub is_cancelled: &'a (dyn Fn() -> bool + Sync),
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Storage {
-    ReadOnly,
-    Shared,
-    /// Gives up at once if another builder is at work.
-    IfFree,
-}
-
 #[derive(Default)]
-pub struct Fresh {
+pub struct FreshMap {
     pub graph: Graph,
     pub parsed: usize,
     /// Why the cache could not be written. The graph is right all the same.
@@ -61,12 +42,12 @@ pub struct Hub {
 
 /// The hubs as of the last refresh. This reads one tiny file.
 pub fn stored_hubs(root: &Path) -> Vec<Hub> {
-    Cache::open(root).ok().and_then(|cache| cache.load(HUBS, MAX_HUBS_BYTES)).unwrap_or_default()
+    MapCache::open(root).ok().and_then(|cache| cache.load(HUBS, MAX_HUBS_BYTES)).unwrap_or_default()
 }
 
-pub fn refresh(site: &Site) -> Result<Fresh> {
-    let cache = Cache::open(site.root).ok();
-    let load = || cache.as_ref()?.load::<(Vec<Source>, Graph)>(GRAPH, MAX_CACHE_FILE_BYTES);
+pub fn refresh(site: &MapTarget) -> Result<FreshMap> {
+    let cache = MapCache::open(site.root).ok();
+    let load = || cache.as_ref()?.load::<(Vec<SourceFile>, Graph)>(GRAPH, MAX_CACHE_FILE_BYTES);
     let (sources, stored) =
         rayon::join(|| sources::list(site), || load().filter(|it| it.1.is_sound()));
     let (mut sources, (known, graph)) = (sources?, stored.unwrap_or_default());
@@ -79,7 +60,7 @@ pub fn refresh(site: &Site) -> Result<Fresh> {
             _ => drop(source.read(site.root)),
         }
     });
-    let mut fresh = Fresh { graph, ..Fresh::default() };
+    let mut fresh = FreshMap { graph, ..FreshMap::default() };
     if sources == known {
         return Ok(fresh);
     }
@@ -102,7 +83,7 @@ pub fn refresh(site: &Site) -> Result<Fresh> {
         let shards = read_shards(&mut sources, site, writer.as_ref().or(cache.as_ref()));
         ensure!(!(site.is_cancelled)(), "the map was interrupted");
         fresh.parsed = shards.iter().map(|it| it.parsed).sum();
-        let facts_of = |source: &Source| shards[shard_of(source)].facts.get(&source.digest);
+        let facts_of = |source: &SourceFile| shards[shard_of(source)].facts.get(&source.digest);
         let files: Vec<_> =
             sources.iter().filter_map(|it| Some((&*it.path, facts_of(it)?))).collect();
         fresh.graph = link::graph(&files);
@@ -124,11 +105,11 @@ pub fn refresh(site: &Site) -> Result<Fresh> {
     Ok(fresh)
 }
 
-fn lock(site: &Site, is_optional: bool) -> io::Result<Option<Cache>> {
+fn lock(site: &MapTarget, is_optional: bool) -> io::Result<Option<MapCache>> {
     if site.storage == Storage::ReadOnly {
         return Ok(None);
     }
-    let cache = Cache::create(site.root)?;
+    let cache = MapCache::create(site.root)?;
     for _ in 0..LOCK_TRIES {
         if cache.try_lock() {
             return Ok(Some(cache));
@@ -136,18 +117,19 @@ fn lock(site: &Site, is_optional: bool) -> io::Result<Option<Cache>> {
         if is_optional || site.storage == Storage::IfFree || (site.is_cancelled)() {
             break;
         }
+        #[expect(clippy::disallowed_methods, reason = "a refresh has a thread of its own")]
         std::thread::sleep(LOCK_PAUSE);
     }
     Ok(None)
 }
 
-struct Shard {
-    facts: FxHashMap<Digest, Facts>,
+struct FactShard {
+    facts: FxHashMap<Digest, FileFacts>,
     parsed: usize,
     changed: bool,
 }
 
-fn shard_of(source: &Source) -> usize {
+fn shard_of(source: &SourceFile) -> usize {
     facts::hash(&source.path) as usize % SHARDS
 }
 
@@ -155,12 +137,16 @@ fn shard_name(number: usize) -> String {
     format!("facts-{number:02}")
 }
 
-fn read_shards(sources: &mut [Source], site: &Site, cache: Option<&Cache>) -> Vec<Shard> {
-    let mut groups: Vec<Vec<&mut Source>> = (0..SHARDS).map(|_| Vec::new()).collect();
+fn read_shards(
+    sources: &mut [SourceFile],
+    site: &MapTarget,
+    cache: Option<&MapCache>,
+) -> Vec<FactShard> {
+    let mut groups: Vec<Vec<&mut SourceFile>> = (0..SHARDS).map(|_| Vec::new()).collect();
     sources.iter_mut().for_each(|source| groups[shard_of(source)].push(source));
-    let read = |(number, mut group): (usize, Vec<&mut Source>)| {
+    let read = |(number, mut group): (usize, Vec<&mut SourceFile>)| {
         let stored = cache.and_then(|it| it.load(&shard_name(number), MAX_CACHE_FILE_BYTES));
-        let mut old: FxHashMap<Digest, Facts> = stored.unwrap_or_default();
+        let mut old: FxHashMap<Digest, FileFacts> = stored.unwrap_or_default();
         let mut facts = FxHashMap::default();
         for source in &group {
             facts.extend(old.remove_entry(&source.digest).filter(|(_, it)| it.is_sound()));
@@ -172,7 +158,7 @@ fn read_shards(sources: &mut [Source], site: &Site, cache: Option<&Cache>) -> Ve
             let facts = source.parse(site.root);
             (source.digest, facts)
         }));
-        Shard { facts, parsed, changed: parsed > 0 || !old.is_empty() }
+        FactShard { facts, parsed, changed: parsed > 0 || !old.is_empty() }
     };
     groups.into_par_iter().enumerate().map(read).collect()
 }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use anyhow::{Result, bail};
 
-use super::facts::Kind;
+use super::facts::SymbolKind;
 use super::graph::Graph;
 use crate::text;
 
@@ -27,7 +27,7 @@ pub fn named(graph: &Graph, written: &str) -> Result<Vec<u32>> {
             return Ok(vec![innermost]);
         }
     }
-    let separator = |it| if graph.symbol(it).kind == Kind::File { '/' } else { '.' };
+    let separator = |it| if graph.symbol(it).kind == SymbolKind::File { '/' } else { '.' };
     let lower = name.to_lowercase();
     let tests: [&dyn Fn(u32) -> bool; 3] = [
         &|it| ends_with(graph.name(it), name, separator(it)) || graph.name(it) == written,
@@ -89,7 +89,7 @@ pub fn related(graph: &Graph, question: &str) -> Vec<u32> {
         for (symbol, number) in graph.symbols.iter().zip(0..) {
             let name =
                 if lowered[number as usize].contains(start) { graph.name(number) } else { "" };
-            if symbol.kind == Kind::File {
+            if symbol.kind == SymbolKind::File {
                 in_path = fit(name);
                 fits[number as usize] = 0.6 * in_path;
             } else {
@@ -107,9 +107,9 @@ pub fn related(graph: &Graph, question: &str) -> Vec<u32> {
         let is_test =
             graph.path(it).contains("test") && !terms.iter().any(|term| term.starts_with("test"));
         let is_exact = ends_with(graph.name(it), question.trim(), '.');
-        let standing = 1.0 + 0.1 * (dependents[it as usize] as f32).ln_1p();
+        let importance = 1.0 + 0.1 * (dependents[it as usize] as f32).ln_1p();
         scores[it as usize]
-            * standing
+            * importance
             * if is_test { 0.5 } else { 1.0 }
             * if is_exact { 3.0 } else { 1.0 }
     };

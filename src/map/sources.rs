@@ -7,11 +7,11 @@ use anyhow::{Result, ensure};
 use ignore::{DirEntry, WalkBuilder, WalkState};
 use serde::{Deserialize, Serialize};
 
+use super::Language;
 use super::extract::{self, manifests};
-use super::facts::Facts;
-use super::{Language, Site};
+use super::facts::FileFacts;
 use crate::text;
-use crate::workspace::{Status, clock, read_plain_file};
+use crate::workspace::{FileStatus, clock, read_plain_file};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 const MAX_FILES: usize = 100_000;
@@ -52,7 +52,7 @@ const MAX_MEAN_LINE_BYTES: usize = 500;
 pub type Digest = [u8; blake3::OUT_LEN];
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Source {
+pub struct SourceFile {
     pub path: String,
     /// `None` if the file is so new that another write could leave its times as they are.
     pub stamp: Option<u64>,
@@ -60,7 +60,7 @@ pub struct Source {
 }
 
 /// Sorted by path. The digests are still to be filled in.
-pub fn list(site: &Site) -> Result<Vec<Source>> {
+pub fn list(site: &MapTarget) -> Result<Vec<SourceFile>> {
     let now = clock::now();
     let (sender, receiver) = mpsc::channel();
     let mut walk = WalkBuilder::new(site.root);
@@ -83,7 +83,7 @@ pub fn list(site: &Site) -> Result<Vec<Source>> {
     Ok(sources)
 }
 
-fn source(entry: &DirEntry, site: &Site, now: i64) -> Option<Source> {
+fn source(entry: &DirEntry, site: &MapTarget, now: i64) -> Option<SourceFile> {
     let name =
         entry.file_name().to_str().filter(|_| entry.file_type().is_some_and(|it| it.is_file()))?;
     let is_wanted = Language::of(name.as_ref()).is_some() || manifests::NAMES.contains(&name);
@@ -94,10 +94,14 @@ fn source(entry: &DirEntry, site: &Site, now: i64) -> Option<Source> {
     }
     let metadata = entry.metadata().ok().filter(|it| it.len() <= MAX_FILE_BYTES)?;
     let path = entry.path().strip_prefix(site.root).ok()?.to_str()?.to_owned();
-    Some(Source { path, stamp: Status::of(&metadata).stamp(now), digest: Digest::default() })
+    Some(SourceFile {
+        path,
+        stamp: FileStatus::of(&metadata).stamp(now),
+        digest: Digest::default(),
+    })
 }
 
-impl Source {
+impl SourceFile {
     /// Sets the digest to that of what it returns. A file that cannot be read counts as empty.
     pub fn read(&mut self, root: &Path) -> Vec<u8> {
         let bytes = read_plain_file(&root.join(&self.path), MAX_FILE_BYTES).unwrap_or_else(|_| {
@@ -109,10 +113,10 @@ impl Source {
         bytes
     }
 
-    pub fn parse(&mut self, root: &Path) -> Facts {
+    pub fn parse(&mut self, root: &Path) -> FileFacts {
         let text = text::decode(&self.read(root));
         match Language::of(self.path.as_ref()) {
-            Some(_) if is_generated(&text) => Facts::default(),
+            Some(_) if is_generated(&text) => FileFacts::default(),
             Some(language) => extract::facts(language, &text),
             None => manifests::facts(self.path.rsplit('/').next().unwrap_or_default(), &text),
         }
@@ -129,4 +133,23 @@ fn is_generated(text: &str) -> bool {
     text.contains('\0')
         || text.len() / (text.lines().count() + 4) > MAX_MEAN_LINE_BYTES
         || text.lines().take(5).any(has_mark)
+}
+
+/// A project to map.
+pub struct MapTarget<'a> {
+    /// Resolved.
+    pub root: &'a Path,
+    pub in_git: bool,
+    pub storage: Storage,
+    /// Whether a file must stay out. It is asked on every refresh, whatever the cache holds.
+    pub hides: &'a (dyn Fn(&Path) -> bool + Sync),
+    pub is_cancelled: &'a (dyn Fn() -> bool + Sync),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Storage {
+    ReadOnly,
+    Shared,
+    /// Gives up at once if another builder is at work.
+    IfFree,
 }

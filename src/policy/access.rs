@@ -3,52 +3,22 @@
 use std::path::{Path, PathBuf};
 
 use super::findings::Concern;
-use super::judge::Judge;
-use super::rule::{ParsedRule, Use};
-use super::{Disk, path_pattern, zones};
+use super::judge::{Actor, Depth, Judge};
+use super::rule::{ParsedRule, RuleUse};
+use super::{entry, path_pattern, zones};
 use crate::spec::Verdict;
-
-/// How much of a path a read reveals.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Depth {
-    /// That it exists.
-    Presence,
-    /// Names, sizes and the like.
-    Names,
-    Content,
-    /// The content of all below it.
-    Tree,
-}
-
-/// Who makes an access, and how far a rule already vouches for it.
-#[derive(Clone, Copy)]
-pub struct Actor<'a> {
-    pub is_command: bool,
-    /// The allow rule that matched the tool or the command.
-    pub rule: Option<&'a ParsedRule>,
-    /// That rule has no wildcard, so it names any secret that the command does.
-    pub exact: bool,
-    /// The command is asked about in its own right, so its ordinary writes need no second ask.
-    pub asked: bool,
-}
-
-impl<'a> Actor<'a> {
-    pub fn tool(rule: Option<&'a ParsedRule>) -> Self {
-        Self { is_command: false, rule, exact: false, asked: false }
-    }
-}
 
 /// A path as it was written and where it leads. A guard holds if it matches either, and an allow
 /// rule only if it matches both.
-struct Target {
+struct AccessTarget {
     written: PathBuf,
     real: PathBuf,
-    usage: Use,
+    usage: RuleUse,
 }
 
 impl<'a> Judge<'a> {
     pub fn read(&mut self, path: &Path, depth: Depth, actor: Actor<'_>) {
-        let target = self.target(path, Use::Read);
+        let target = self.target(path, RuleUse::Read);
         if depth != Depth::Presence {
             self.check_guards(&target);
         }
@@ -79,15 +49,15 @@ impl<'a> Judge<'a> {
     }
 
     pub fn write(&mut self, path: &Path, actor: Actor<'_>) {
-        self.change(self.target(path, Use::Write), actor);
+        self.change(self.target(path, RuleUse::Write), actor);
     }
 
     pub fn remove(&mut self, path: &Path, actor: Actor<'_>) {
         let (written, real) = (zones::tidy(path), entry(path, self.disk));
-        self.change(Target { written, real, usage: Use::Write }, actor);
+        self.change(AccessTarget { written, real, usage: RuleUse::Write }, actor);
     }
 
-    fn change(&mut self, target: Target, actor: Actor<'_>) {
+    fn change(&mut self, target: AccessTarget, actor: Actor<'_>) {
         self.findings.changes = true;
         self.check_guards(&target);
         self.check_secret(&target, actor);
@@ -127,14 +97,14 @@ impl<'a> Judge<'a> {
     }
 
     pub fn shown(&self, path: &Path) -> String {
-        crate::text::clip(&self.policy.zones.places.shown(path), 300).into_owned()
+        crate::text::clip(&self.policy.zones.paths.shown(path), 300).into_owned()
     }
 
-    fn target(&self, path: &Path, usage: Use) -> Target {
-        Target { written: zones::tidy(path), real: self.disk.resolve(path), usage }
+    fn target(&self, path: &Path, usage: RuleUse) -> AccessTarget {
+        AccessTarget { written: zones::tidy(path), real: self.disk.resolve(path), usage }
     }
 
-    fn check_guards(&mut self, target: &Target) {
+    fn check_guards(&mut self, target: &AccessTarget) {
         for path in target.paths() {
             if let Some(rule) = self.policy.guard_on(path, target.usage) {
                 self.findings.guarded(&rule.source, &self.shown(path));
@@ -142,7 +112,7 @@ impl<'a> Judge<'a> {
         }
     }
 
-    fn check_secret(&mut self, target: &Target, actor: Actor<'_>) {
+    fn check_secret(&mut self, target: &AccessTarget, actor: Actor<'_>) {
         let secret = target.paths().find(|path| self.policy.keeps_secret(path, target.usage));
         let Some(secret) = secret else { return };
         let reason = format!("{} may hold secrets", self.shown(secret));
@@ -150,37 +120,26 @@ impl<'a> Judge<'a> {
         self.unless_allowed(actor.rule.filter(|_| actor.exact), Concern::Secret, reason, remedy);
     }
 
-    fn allow_rule(&self, target: &Target) -> Option<&'a ParsedRule> {
+    fn allow_rule(&self, target: &AccessTarget) -> Option<&'a ParsedRule> {
         let covering = |path: &Path| {
             self.policy.rules_of(Verdict::Allow).find(|rule| rule.covers_path(path, target.usage))
         };
         // A link inside the project needs no rule to be read; its target does.
         let link_is_free =
-            target.usage == Use::Read && self.policy.zones.in_project(&target.written);
+            target.usage == RuleUse::Read && self.policy.zones.in_project(&target.written);
         covering(&target.real).filter(|_| link_is_free || covering(&target.written).is_some())
     }
 
     /// The rule that allows just this access, if one rule can.
-    fn path_rule(&self, target: &Target) -> Option<String> {
-        let tool = if target.usage == Use::Read { "Read" } else { "Edit" };
-        let pattern = path_pattern::spell(&target.real, &self.policy.zones.places);
+    fn path_rule(&self, target: &AccessTarget) -> Option<String> {
+        let tool = if target.usage == RuleUse::Read { "Read" } else { "Edit" };
+        let pattern = path_pattern::spell(&target.real, &self.policy.zones.paths);
         (target.real == target.written).then(|| format!("{tool}({pattern})"))
     }
 }
 
-impl Target {
+impl AccessTarget {
     fn paths(&self) -> impl Iterator<Item = &PathBuf> {
         std::iter::once(&self.real).chain((self.written != self.real).then_some(&self.written))
-    }
-}
-
-/// What removing or moving the path acts on: a final symlink itself, unless a slash follows it.
-pub fn entry(path: &Path, disk: &dyn Disk) -> PathBuf {
-    let is_last = |name: &&std::ffi::OsStr| {
-        path.as_os_str().as_encoded_bytes().ends_with(name.as_encoded_bytes())
-    };
-    match path.parent().zip(path.file_name().filter(is_last)) {
-        Some((folder, name)) => disk.resolve(folder).join(name),
-        None => disk.resolve(path),
     }
 }

@@ -4,7 +4,7 @@
 use std::path::Path;
 
 use super::programs::{self, abbreviates, is_flag};
-use super::shell::Part;
+use super::shell::CommandPart;
 use super::wildcard;
 use super::word::{self, MARKS, Word, listed};
 
@@ -68,7 +68,7 @@ impl CommandPattern {
         self.is_exact() && self.text.replace("\\*", "*") == command.trim()
     }
 
-    pub fn allows(&self, part: &Part) -> bool {
+    pub fn allows(&self, part: &CommandPart) -> bool {
         let forms = || {
             let mut forms = vec![word::as_written(&part.words)];
             forms.extend(part.plain.as_deref().map(word::as_written));
@@ -114,7 +114,7 @@ impl CommandPattern {
                 ))
     }
 
-    pub fn guards(&self, part: &Part) -> Likeness {
+    pub fn guards(&self, part: &CommandPart) -> Likeness {
         let Some((wanted, wanted_arguments)) = self.words.split_first() else {
             return Likeness::No;
         };

@@ -2,15 +2,14 @@
 
 use std::path::Path;
 
-use super::access::{Actor, Depth};
 use super::command_pattern::{CommandPattern, Likeness};
 use super::findings::{Concern, distinct};
-use super::judge::Judge;
-use super::programs::{Effect, Tree, Usage};
-use super::remedy;
-use super::rule::{ParsedRule, Use};
-use super::shell::{self, Access, Part, Script};
-use crate::process::Support;
+use super::judge::{Actor, Depth, Judge};
+use super::programs::{Effect, PathUse, Tree};
+use super::rule::{ParsedRule, RuleUse};
+use super::shell::{self, Access, CommandPart, Script};
+use super::suggestion;
+use crate::process::SandboxSupport;
 use crate::spec::Verdict;
 
 impl<'a> Judge<'a> {
@@ -18,7 +17,7 @@ impl<'a> Judge<'a> {
         let policy = self.policy;
         // bash starts where the links in `cwd` lead, and `cd ..` goes up from there.
         let start = self.disk.resolve(cwd);
-        let script = shell::analyse(command, &start, &policy.zones.places, self.disk);
+        let script = shell::analyse(command, &start, &policy.zones.paths, self.disk);
         if let Some(refusal) = &script.refusal {
             self.findings.add(Concern::Refused, refusal.clone());
             self.findings.changes = true;
@@ -38,7 +37,7 @@ impl<'a> Judge<'a> {
         let line = actor(whole, false);
         self.read(cwd, Depth::Presence, line);
         if let Some(doubt) = &script.doubt {
-            self.unclear(doubt, Some(Use::Write), whole);
+            self.unclear(doubt, Some(RuleUse::Write), whole);
         }
         let mut rules: Vec<Option<&ParsedRule>> = Vec::new();
         for part in &script.parts {
@@ -53,7 +52,8 @@ impl<'a> Judge<'a> {
 
         if changing().any(|part| part.bookkeeping) {
             self.findings.settings_if_approved = true;
-            let is_git = |part: &Part| part.words.first().is_some_and(|word| word.text == "git");
+            let is_git =
+                |part: &CommandPart| part.words.first().is_some_and(|word| word.text == "git");
             self.findings.settings_if_allowed = script.doubt.is_none()
                 && changing().all(|part| is_git(part) && part.prefix.is_empty());
         }
@@ -66,7 +66,7 @@ impl<'a> Judge<'a> {
             // Without a yes, the sandbox keeps the command from writing there.
             let confined = policy.sandboxed
                 && !unconfined
-                && !matches!(self.disk.sandbox_support(), Support::Unavailable(_));
+                && !matches!(self.disk.sandbox_support(), SandboxSupport::Unavailable(_));
             let reason = "the project is the home or root folder, so each change needs a yes";
             self.findings
                 .add(if confined { Concern::Settings } else { Concern::Barred }, reason.into());
@@ -108,17 +108,17 @@ impl<'a> Judge<'a> {
         }
     }
 
-    fn part(&mut self, part: &Part, rule: Option<&'a ParsedRule>, can_hide: bool) {
+    fn part(&mut self, part: &CommandPart, rule: Option<&'a ParsedRule>, can_hide: bool) {
         let shown = || part.shown();
         // An editing program is judged by the files that it writes.
         let only_edits = part.effect == Effect::Edits && !part.accesses.is_empty();
         let needs_rule = part.effect != Effect::Reads && !only_edits;
         if let Some(what) = part.major {
-            let remedy = part.owner.is_none().then(|| remedy::for_part(part)).flatten();
+            let remedy = part.owner.is_none().then(|| suggestion::for_part(part)).flatten();
             self.unless_allowed(rule, Concern::Major, format!("{} {what}", shown()), remedy);
         } else if needs_rule && part.owner.is_none() {
             let reason = format!("{} may change things", shown());
-            self.unless_allowed(rule, Concern::Change, reason, remedy::for_part(part));
+            self.unless_allowed(rule, Concern::Change, reason, suggestion::for_part(part));
         }
         let actor = actor(rule, needs_rule || part.owner.is_some());
         part.accesses.iter().for_each(|access| self.access(access, actor, can_hide));
@@ -140,14 +140,14 @@ impl<'a> Judge<'a> {
         }
         let reason = "running outside the sandbox needs a yes or a sandbox.unconfined rule";
         self.findings.add(Concern::Unconfined, reason.into());
-        let rules: Option<Vec<_>> = needy.into_iter().map(remedy::for_part).collect();
+        let rules: Option<Vec<_>> = needy.into_iter().map(suggestion::for_part).collect();
         let rules = rules.filter(|_| is_understood).map(distinct);
         self.findings.unconfined_rules =
-            rules.unwrap_or_else(|| remedy::for_command(command).into_iter().collect());
+            rules.unwrap_or_else(|| suggestion::for_command(command).into_iter().collect());
     }
 
     /// Something is not known that could be this use of any file.
-    fn unclear(&mut self, cause: &str, usage: Option<Use>, rule: Option<&ParsedRule>) {
+    fn unclear(&mut self, cause: &str, usage: Option<RuleUse>, rule: Option<&ParsedRule>) {
         let hidden = usage.and_then(|usage| self.policy.guards().find(|rule| rule.concerns(usage)));
         if let Some(guard) = hidden {
             self.findings.might_be_guarded(&guard.source, cause);
@@ -158,12 +158,14 @@ impl<'a> Judge<'a> {
     fn access(&mut self, access: &Access, actor: Actor<'_>, can_hide: bool) {
         let Some(path) = &access.path else {
             let usage = match access.usage {
-                Usage::Name | Usage::Mention => return,
-                Usage::Enter | Usage::List => None,
-                Usage::Read | Usage::Stored | Usage::History | Usage::Search(_) => Some(Use::Read),
-                _ => Some(Use::Write),
+                PathUse::Name | PathUse::Mention => return,
+                PathUse::Enter | PathUse::List => None,
+                PathUse::Read | PathUse::Stored | PathUse::History | PathUse::Search(_) => {
+                    Some(RuleUse::Read)
+                }
+                _ => Some(RuleUse::Write),
             };
-            self.findings.changes |= usage == Some(Use::Write);
+            self.findings.changes |= usage == Some(RuleUse::Write);
             // Only a rule for the whole command, or for all commands, can have meant any file.
             let rule = actor
                 .rule
@@ -171,36 +173,36 @@ impl<'a> Judge<'a> {
             return self.unclear("a path is only known once the command runs", usage, rule);
         };
         match &access.usage {
-            Usage::Enter => self.read(path, Depth::Presence, actor),
-            Usage::List => self.read(path, Depth::Names, actor),
-            Usage::Read | Usage::Stored => self.read(path, Depth::Content, actor),
-            Usage::Search(tree) => {
+            PathUse::Enter => self.read(path, Depth::Presence, actor),
+            PathUse::List => self.read(path, Depth::Names, actor),
+            PathUse::Read | PathUse::Stored => self.read(path, Depth::Content, actor),
+            PathUse::Search(tree) => {
                 self.read(path, Depth::Tree, actor);
                 self.search(path, tree, can_hide);
             }
-            Usage::History => self.history(path),
-            Usage::Write | Usage::Receive(_) => self.write(path, actor),
-            Usage::GlobalSettings => {
-                self.write(&self.policy.zones.places.home.join(".gitconfig"), actor)
+            PathUse::History => self.history(path),
+            PathUse::Write | PathUse::Receive(_) => self.write(path, actor),
+            PathUse::GlobalSettings => {
+                self.write(&self.policy.zones.paths.home.join(".gitconfig"), actor)
             }
-            Usage::Remove { recursive } => {
+            PathUse::Remove { recursive } => {
                 self.remove(path, actor);
                 if *recursive {
                     self.change_below(path, &Tree::default());
                 }
             }
-            Usage::ChangeBelow(tree) => {
+            PathUse::ChangeBelow(tree) => {
                 self.write(path, actor);
                 self.change_below(path, tree);
             }
-            Usage::Name => {
+            PathUse::Name => {
                 // `/repos/x` is no path if there is no `/repos`.
                 let top: std::path::PathBuf = path.components().take(2).collect();
                 if self.policy.zones.in_project(path) || self.disk.exists(&top) {
                     self.read(path, Depth::Content, actor);
                 }
             }
-            Usage::Mention => {
+            PathUse::Mention => {
                 if self.disk.exists(path) && self.policy.hides(&self.disk.resolve(path)) {
                     self.read(path, Depth::Content, actor);
                 }
@@ -222,7 +224,7 @@ fn rule_for_whole<'a>(rules: &[&'a ParsedRule], command: &str) -> Option<&'a Par
     rules.clone().find(spelled).or_else(|| rules.find(|rule| rule.covers_tool("Bash")))
 }
 
-fn rule_for_part<'a>(rules: &[&'a ParsedRule], part: &Part) -> Option<&'a ParsedRule> {
+fn rule_for_part<'a>(rules: &[&'a ParsedRule], part: &CommandPart) -> Option<&'a ParsedRule> {
     let matching = rules
         .iter()
         .copied()

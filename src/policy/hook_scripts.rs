@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-use super::{Disk, findings, shell};
-use crate::config::Places;
+use super::{Filesystem, findings, shell};
+use crate::config::Paths;
 use crate::spec::Hook;
 
 /// Hooks find the project's root in each of these.
@@ -30,12 +30,12 @@ impl HookScripts {
     }
 
     /// Each as it is written, and where that leads.
-    pub fn get(&self, places: &Places, disk: &dyn Disk) -> &[PathBuf] {
+    pub fn get(&self, paths: &Paths, disk: &dyn Filesystem) -> &[PathBuf] {
         self.found.get_or_init(|| {
             let variables = PROJECT_VARIABLES.map(|name| format!("{name}=$PWD\n")).concat();
             let scripts = self.commands.iter().flat_map(|command| {
                 let command = format!("{variables}{command}");
-                shell::analyse(&command, &places.project.root, places, disk).scripts
+                shell::analyse(&command, &paths.project.root, paths, disk).scripts
             });
             let files = scripts.filter(|path| disk.exists(path) && !disk.is_folder(path));
             findings::distinct(files.flat_map(|path| [disk.resolve(&path), path]))

@@ -3,24 +3,23 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use super::access::{Actor, Depth};
 use super::findings::{Concern, Findings};
 use super::programs::Tree;
-use super::rule::{ParsedRule, Use, host_of};
-use super::{Action, Disk, MAX_PATH_BYTES, Policy, Touch};
+use super::rule::{ParsedRule, RuleUse, host_of};
+use super::{Action, Filesystem, MAX_PATH_BYTES, Policy, Touch};
 use crate::spec::Verdict;
 use crate::text;
 
 pub struct Judge<'a> {
     pub policy: &'a Policy,
-    pub disk: &'a dyn Disk,
+    pub disk: &'a dyn Filesystem,
     pub findings: Findings,
     /// The trees that have been walked.
-    pub searched: HashSet<(PathBuf, Tree, Use)>,
+    pub searched: HashSet<(PathBuf, Tree, RuleUse)>,
 }
 
 impl<'a> Judge<'a> {
-    pub fn new(policy: &'a Policy, disk: &'a dyn Disk) -> Self {
+    pub fn new(policy: &'a Policy, disk: &'a dyn Filesystem) -> Self {
         Self { policy, disk, findings: Findings::default(), searched: HashSet::new() }
     }
 
@@ -85,5 +84,35 @@ impl<'a> Judge<'a> {
             Some(rule) => self.findings.allowed(&rule.source),
             None => self.findings.add(concern, reason).remedy = remedy,
         }
+    }
+}
+
+/// How much of a path a read reveals.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Depth {
+    /// That it exists.
+    Presence,
+    /// Names, sizes and the like.
+    Names,
+    Content,
+    /// The content of all below it.
+    Tree,
+}
+
+/// Who makes an access, and how far a rule already vouches for it.
+#[derive(Clone, Copy)]
+pub struct Actor<'a> {
+    pub is_command: bool,
+    /// The allow rule that matched the tool or the command.
+    pub rule: Option<&'a ParsedRule>,
+    /// That rule has no wildcard, so it names any secret that the command does.
+    pub exact: bool,
+    /// The command is asked about in its own right, so its ordinary writes need no second ask.
+    pub asked: bool,
+}
+
+impl<'a> Actor<'a> {
+    pub fn tool(rule: Option<&'a ParsedRule>) -> Self {
+        Self { is_command: false, rule, exact: false, asked: false }
     }
 }

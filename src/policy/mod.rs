@@ -8,10 +8,10 @@ mod hook_scripts;
 mod judge;
 mod path_pattern;
 mod programs;
-mod remedy;
 mod rule;
 mod secrets;
 mod shell;
+mod suggestion;
 mod trees;
 mod wildcard;
 mod word;
@@ -20,17 +20,17 @@ mod zones;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use serde_json::Value;
-
-use crate::config::Places;
-use crate::process::Support;
-pub use crate::spec::Verdict;
-use crate::spec::{Mode, Origin, Rule, SessionSpec};
 use hook_scripts::HookScripts;
 pub use hook_scripts::PROJECT_VARIABLES;
 use judge::Judge;
-use rule::{ParsedRule, Use};
+use rule::{ParsedRule, RuleUse};
+use serde_json::Value;
 use zones::Zones;
+
+use crate::config::Paths;
+use crate::process::SandboxSupport;
+pub use crate::spec::Verdict;
+use crate::spec::{Mode, Origin, Rule, SessionSpec};
 
 /// No system opens a longer path, and resolving one takes time by the square of its length.
 const MAX_PATH_BYTES: usize = 4096;
@@ -91,7 +91,7 @@ pub struct Grant {
 }
 
 /// What the policy needs to know of the machine. The caller passes it in.
-pub trait Disk: Send + Sync {
+pub trait Filesystem: Send + Sync {
     /// Where a path really leads.
     fn resolve(&self, path: &Path) -> PathBuf;
 
@@ -113,7 +113,7 @@ pub trait Disk: Send + Sync {
     /// Resolved, with the one that `$TMPDIR` names first.
     fn temp_folders(&self) -> &[PathBuf];
 
-    fn sandbox_support(&self) -> Support;
+    fn sandbox_support(&self) -> SandboxSupport;
 }
 
 /// What a walk leaves out.
@@ -148,16 +148,16 @@ pub struct Policy {
 
 impl Policy {
     /// Fails on a rule that cannot be parsed, naming its origin.
-    pub fn new(spec: &SessionSpec, places: &Places) -> anyhow::Result<Self> {
+    pub fn new(spec: &SessionSpec, paths: &Paths) -> anyhow::Result<Self> {
         let settings = &spec.settings;
         let origin = spec.origins.get("sandbox.unconfined").cloned().unwrap_or_default();
         let unconfined =
-            settings.sandbox.unconfined.iter().map(|text| allowing(text, &origin, places));
-        let parse = |rule: Rule| ParsedRule::parse(rule, places);
+            settings.sandbox.unconfined.iter().map(|text| allowing(text, &origin, paths));
+        let parse = |rule: Rule| ParsedRule::parse(rule, paths);
         Ok(Self {
             rules: spec.rules.iter().cloned().map(parse).collect::<Result<_, _>>()?,
             unconfined: unconfined.map(parse).collect::<Result<_, _>>()?,
-            zones: Zones::new(places, settings),
+            zones: Zones::new(paths, settings),
             hook_scripts: Arc::new(HookScripts::new(&spec.hooks)),
             sandboxed: settings.sandbox.enabled,
             bypass_disabled: settings.permissions.disable_bypass_permissions_mode,
@@ -165,7 +165,7 @@ impl Policy {
         })
     }
 
-    pub fn decide(&self, mode: Mode, action: Action<'_>, disk: &dyn Disk) -> Decision {
+    pub fn decide(&self, mode: Mode, action: Action<'_>, disk: &dyn Filesystem) -> Decision {
         let forbidden = mode == Mode::BypassPermissions && self.bypass_disabled;
         let findings = Judge::new(self, disk).examine(action);
         let own = findings.conclude(if forbidden { Mode::Default } else { mode });
@@ -175,7 +175,7 @@ impl Policy {
     }
 
     /// Whether a deny or ask rule matches the call or might, whatever else stands in its way.
-    pub fn is_guarded(&self, action: Action<'_>, disk: &dyn Disk) -> bool {
+    pub fn is_guarded(&self, action: Action<'_>, disk: &dyn Filesystem) -> bool {
         Judge::new(self, disk).examine(action).name_a_rule()
     }
 
@@ -200,13 +200,13 @@ impl Policy {
     pub fn grant(&mut self, grant: &Grant, with_rules: bool) {
         self.zones.open(&grant.readable, &grant.writable);
         if with_rules {
-            let places = &self.zones.places;
+            let paths = &self.zones.paths;
             let origin = Origin {
                 layer: crate::spec::LayerName::Session,
                 file: None,
                 detail: Some("allowed at a prompt".into()),
             };
-            let parse = |text: &String| ParsedRule::parse(allowing(text, &origin, places), places);
+            let parse = |text: &String| ParsedRule::parse(allowing(text, &origin, paths), paths);
             self.rules.extend(grant.rules.iter().flat_map(parse));
             self.unconfined.extend(grant.unconfined_rules.iter().flat_map(parse));
         }
@@ -223,8 +223,8 @@ impl Policy {
 
     /// Whether a search must leave this resolved path out: it is a secret, or a rule guards it.
     pub fn hides(&self, path: &Path) -> bool {
-        self.guard_on(path, Use::Read).is_some()
-            || self.keeps_secret(path, Use::Read)
+        self.guard_on(path, RuleUse::Read).is_some()
+            || self.keeps_secret(path, RuleUse::Read)
             || self.limits.iter().any(|(limit, _)| limit.hides(path))
     }
 
@@ -248,8 +248,8 @@ impl Policy {
     }
 
     /// The files that hooks run. Hooks are not confined, so these count as settings.
-    pub fn hook_scripts(&self, disk: &dyn Disk) -> &[PathBuf] {
-        self.hook_scripts.get(&self.zones.places, disk)
+    pub fn hook_scripts(&self, disk: &dyn Filesystem) -> &[PathBuf] {
+        self.hook_scripts.get(&self.zones.paths, disk)
     }
 
     /// The rules that can never match, each with the cause.
@@ -275,19 +275,30 @@ impl Policy {
         self.rules_of(Verdict::Deny).chain(self.rules_of(Verdict::Ask))
     }
 
-    fn guard_on(&self, path: &Path, usage: Use) -> Option<&ParsedRule> {
+    fn guard_on(&self, path: &Path, usage: RuleUse) -> Option<&ParsedRule> {
         self.guards().find(|rule| rule.covers_path(path, usage))
     }
 
     /// A secret stays one unless an allow rule names it: `Read(**)` does not open `.env`.
-    fn keeps_secret(&self, path: &Path, usage: Use) -> bool {
+    fn keeps_secret(&self, path: &Path, usage: RuleUse) -> bool {
         let opens = |rule: &ParsedRule| rule.names_secret() && rule.covers_path(path, usage);
-        secrets::is_secret(path, &self.zones.places.clyde_home)
+        secrets::is_secret(path, &self.zones.paths.clyde_home)
             && !self.rules_of(Verdict::Allow).any(opens)
     }
 }
 
-fn allowing(text: &str, origin: &Origin, places: &Places) -> Rule {
-    let anchor = places.project.root.clone();
+fn allowing(text: &str, origin: &Origin, paths: &Paths) -> Rule {
+    let anchor = paths.project.root.clone();
     Rule { verdict: Verdict::Allow, text: text.to_owned(), origin: origin.clone(), anchor }
+}
+
+/// What removing or moving the path acts on: a final symlink itself, unless a slash follows it.
+pub fn entry(path: &Path, disk: &dyn Filesystem) -> PathBuf {
+    let is_last = |name: &&std::ffi::OsStr| {
+        path.as_os_str().as_encoded_bytes().ends_with(name.as_encoded_bytes())
+    };
+    match path.parent().zip(path.file_name().filter(is_last)) {
+        Some((folder, name)) => disk.resolve(folder).join(name),
+        None => disk.resolve(path),
+    }
 }

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use super::{Disk, secrets, wildcard, zones};
-use crate::config::Places;
+use super::{Filesystem, secrets, wildcard, zones};
+use crate::config::Paths;
 
 #[derive(Clone, Debug)]
 pub struct PathPattern {
@@ -24,29 +24,29 @@ pub struct PathPattern {
 impl PathPattern {
     /// One rule's patterns: one for each brace choice and each folder that it may start from.
     /// A `guard` is a deny or ask rule, which is read as widely as it can be.
-    pub fn parse(text: &str, guard: bool, anchor: &Path, places: &Places) -> Option<Vec<Self>> {
+    pub fn parse(text: &str, guard: bool, anchor: &Path, paths: &Paths) -> Option<Vec<Self>> {
         let mut patterns = Vec::new();
         for text in wildcard::expand_braces(text)? {
             let from_home = ["~/", "$HOME/", "${HOME}/"].iter().find_map(|s| text.strip_prefix(s));
             let (bases, rest) = if let Some(rest) = text.strip_prefix("//") {
                 (vec![Path::new("/")], rest)
             } else if let Some(rest) = from_home.or((text == "~").then_some("")) {
-                (vec![places.home.as_path()], rest)
+                (vec![paths.home.as_path()], rest)
             } else if let Some(rest) = text.strip_prefix('/') {
                 (vec![anchor], rest)
             } else {
-                let mut bases = vec![places.project.root.as_path(), places.cwd.as_path()];
+                let mut bases = vec![paths.project.root.as_path(), paths.cwd.as_path()];
                 bases.dedup();
                 (bases, text.as_str())
             };
             let unanchored =
                 rest.len() == text.len() && !matches!(rest.split('/').next(), Some("." | ".."));
             for base in bases {
-                let mut pattern = Self::new(base, rest, guard, places);
+                let mut pattern = Self::new(base, rest, guard, paths);
                 if unanchored && (guard || !rest.trim_end_matches('/').contains('/')) {
                     // The anchored form stays, since only it can follow a symlink at its base.
                     patterns.push(pattern);
-                    pattern = Self::new(base, &format!("**/{rest}"), guard, places);
+                    pattern = Self::new(base, &format!("**/{rest}"), guard, paths);
                     pattern.floats = guard;
                 }
                 patterns.push(pattern);
@@ -55,7 +55,7 @@ impl PathPattern {
         Some(patterns)
     }
 
-    fn new(base: &Path, text: &str, guard: bool, places: &Places) -> Self {
+    fn new(base: &Path, text: &str, guard: bool, paths: &Paths) -> Self {
         let mut names = text.split('/').filter(|name| !name.is_empty()).peekable();
         let mut base = base.to_owned();
         while let Some(name) = names.next_if(|name| !wildcard::is_pattern(name)) {
@@ -69,7 +69,7 @@ impl PathPattern {
             covers_below: guard
                 || text.ends_with('/')
                 || names.last().is_none_or(|name| !wildcard::is_pattern(name)),
-            names_secret: !guard && secrets::is_secret(&example, &places.clyde_home),
+            names_secret: !guard && secrets::is_secret(&example, &paths.clyde_home),
             base,
             real_base: OnceLock::new(),
             names,
@@ -77,7 +77,7 @@ impl PathPattern {
         }
     }
 
-    pub fn resolve_base(&self, disk: &dyn Disk) {
+    pub fn resolve_base(&self, disk: &dyn Filesystem) {
         self.real_base.get_or_init(|| disk.resolve(&self.base));
     }
 
@@ -127,9 +127,9 @@ fn fold_case(text: &str) -> Cow<'_, str> {
 }
 
 /// The pattern that matches just this resolved path.
-pub fn spell(path: &Path, places: &Places) -> String {
-    let (start, rest) = match (path.strip_prefix(&places.cwd), path.strip_prefix(&places.home)) {
-        (Ok(rest), _) if places.cwd == places.project.root => ("./", rest),
+pub fn spell(path: &Path, paths: &Paths) -> String {
+    let (start, rest) = match (path.strip_prefix(&paths.cwd), path.strip_prefix(&paths.home)) {
+        (Ok(rest), _) if paths.cwd == paths.project.root => ("./", rest),
         (_, Ok(rest)) => ("~/", rest),
         _ => ("/", path),
     };

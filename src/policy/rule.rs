@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::command_pattern::CommandPattern;
 use super::path_pattern::PathPattern;
-use super::{Action, Disk, wildcard};
-use crate::config::Places;
+use super::{Action, Filesystem, wildcard};
+use crate::config::Paths;
 use crate::error::usage;
 use crate::spec::{Rule, Verdict};
 use crate::text;
@@ -24,7 +24,7 @@ const BASH_PARAMETERS: &[&str] =
 const MAIN_FIELDS: &[&str] = &["subagent_type", "skill", "name", "command", "query"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Use {
+pub enum RuleUse {
     Read,
     Write,
 }
@@ -50,8 +50,8 @@ enum Specifier {
 }
 
 impl ParsedRule {
-    pub fn parse(source: Rule, places: &Places) -> anyhow::Result<Self> {
-        let (tool, specifier) = parse_text(&source, places).map_err(|cause| {
+    pub fn parse(source: Rule, paths: &Paths) -> anyhow::Result<Self> {
+        let (tool, specifier) = parse_text(&source, paths).map_err(|cause| {
             usage(format!(
                 "the rule {} ({}) {cause}; write Tool or Tool(pattern), as in Bash(git push:*)",
                 text::one_line(&source.text, 200),
@@ -126,7 +126,7 @@ impl ParsedRule {
     }
 
     /// Whether the rule speaks of this use of files at all.
-    pub fn concerns(&self, usage: Use) -> bool {
+    pub fn concerns(&self, usage: RuleUse) -> bool {
         let reads = match self.specifier {
             Specifier::Paths(_) => !self.edits(),
             Specifier::Everything if self.edits() => false,
@@ -135,14 +135,16 @@ impl ParsedRule {
         };
         match (usage, self.source.verdict) {
             // An edit shows what the file holds.
-            (Use::Write, Verdict::Deny) => true,
-            (Use::Write, _) => !reads,
-            (Use::Read, Verdict::Allow) => reads || matches!(self.specifier, Specifier::Paths(_)),
-            (Use::Read, _) => reads,
+            (RuleUse::Write, Verdict::Deny) => true,
+            (RuleUse::Write, _) => !reads,
+            (RuleUse::Read, Verdict::Allow) => {
+                reads || matches!(self.specifier, Specifier::Paths(_))
+            }
+            (RuleUse::Read, _) => reads,
         }
     }
 
-    pub fn covers_path(&self, path: &Path, usage: Use) -> bool {
+    pub fn covers_path(&self, path: &Path, usage: RuleUse) -> bool {
         self.concerns(usage)
             && match &self.specifier {
                 Specifier::Paths(patterns) => patterns.iter().any(|pattern| pattern.matches(path)),
@@ -158,7 +160,7 @@ impl ParsedRule {
     }
 
     /// Lets a guard follow a symlink that it names, so that it holds for the target too.
-    pub fn resolve_bases(&self, disk: &dyn Disk) {
+    pub fn resolve_bases(&self, disk: &dyn Filesystem) {
         self.paths().iter().for_each(|pattern| pattern.resolve_base(disk));
     }
 
@@ -186,7 +188,7 @@ fn canonical(tool: &str) -> String {
     if tool == "task" { "agent".into() } else { tool }
 }
 
-fn parse_text(rule: &Rule, places: &Places) -> Result<(String, Specifier), &'static str> {
+fn parse_text(rule: &Rule, paths: &Paths) -> Result<(String, Specifier), &'static str> {
     let text = rule.text.trim();
     if text.len() > MAX_RULE_BYTES {
         return Err("is longer than 16 KiB");
@@ -201,11 +203,11 @@ fn parse_text(rule: &Rule, places: &Places) -> Result<(String, Specifier), &'sta
     }
     let guard = rule.verdict != Verdict::Allow;
     let on_paths = EDITING_TOOLS.iter().chain(READING_TOOLS).any(|known| *known == tool);
-    let paths = |text: &str| {
-        let patterns = PathPattern::parse(text, guard, &rule.anchor, places);
+    let path_patterns = |text: &str| {
+        let patterns = PathPattern::parse(text, guard, &rule.anchor, paths);
         patterns.map(Specifier::Paths).ok_or("has too many choices in braces")
     };
-    let command = |text: &str| Specifier::Command(CommandPattern::parse(text, &places.home));
+    let command = |text: &str| Specifier::Command(CommandPattern::parse(text, &paths.home));
     let is_name = |name: &str| {
         !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
     };
@@ -221,8 +223,10 @@ fn parse_text(rule: &Rule, places: &Places) -> Result<(String, Specifier), &'sta
         ("bash", _) => command(inner),
         ("webfetch", Some(("domain" | "url", value))) => domain(value)?,
         ("webfetch", None | Some(("http" | "https", _))) => domain(inner)?,
-        (_, Some(("file_path" | "notebook_path" | "path", value))) if on_paths => paths(value)?,
-        (_, None) if on_paths => paths(inner)?,
+        (_, Some(("file_path" | "notebook_path" | "path", value))) if on_paths => {
+            path_patterns(value)?
+        }
+        (_, None) if on_paths => path_patterns(inner)?,
         ("skill", _) | (_, None) => Specifier::MainField(inner.into()),
         (_, Some((name, value))) => parameter(name, value),
     };

@@ -5,26 +5,26 @@ use std::path::{Path, PathBuf};
 use super::findings::Concern;
 use super::judge::Judge;
 use super::programs::Tree;
-use super::rule::Use;
-use super::{Lookup, Skips, access};
-use crate::process::Support;
+use super::rule::RuleUse;
+use super::{Lookup, Skips, entry};
+use crate::process::SandboxSupport;
 use crate::spec::Rule;
 
 impl<'a> Judge<'a> {
     /// A recursive reader must not print what is hidden: the sandbox hides it, or the user is asked.
     pub fn search(&mut self, path: &Path, tree: &Tree, can_hide: bool) {
         let (policy, disk) = (self.policy, self.disk);
-        let Some(folder) = self.new_tree(disk.resolve(path), tree, Use::Read) else { return };
+        let Some(folder) = self.new_tree(disk.resolve(path), tree, RuleUse::Read) else { return };
         let find_hidden = || {
             let is_hidden = |file: &Path, real: &Path| tree.reaches(file) && policy.hides(real);
             disk.find_below(&folder, tree.skips, &is_hidden)
         };
-        if can_hide && policy.sandboxed && disk.sandbox_support() == Support::Full {
+        if can_hide && policy.sandboxed && disk.sandbox_support() == SandboxSupport::Full {
             // The sandbox would walk the ignored folders too, which are most of a project.
             if tree.skips == Skips::Nothing || find_hidden() != Lookup::Nothing {
                 self.findings.reads_below.push(folder);
             }
-        } else if let Some((rule, found)) = self.guarded_below(&folder, tree, Use::Read) {
+        } else if let Some((rule, found)) = self.guarded_below(&folder, tree, RuleUse::Read) {
             let cause = format!("the command reads all of {}", self.holding(&folder, &found));
             self.findings.reaches_guarded(rule, &cause, "narrow it, or use the Grep tool");
         } else if let found @ (Lookup::Found(_) | Lookup::TooLarge) = find_hidden() {
@@ -38,21 +38,23 @@ impl<'a> Judge<'a> {
     /// git prints changes from its own store, where the sandbox can hide nothing.
     pub fn history(&mut self, path: &Path) {
         let tree = Tree { skips: Skips::AsGit, only: Vec::new() };
-        let Some(folder) = self.new_tree(self.disk.resolve(path), &tree, Use::Read) else { return };
-        if let Some((rule, found)) = self.guarded_below(&folder, &tree, Use::Read) {
+        let Some(folder) = self.new_tree(self.disk.resolve(path), &tree, RuleUse::Read) else {
+            return;
+        };
+        if let Some((rule, found)) = self.guarded_below(&folder, &tree, RuleUse::Read) {
             let cause = format!("git may print any file in {}", self.holding(&folder, &found));
             self.findings.reaches_guarded(rule, &cause, "name other paths after --, or use --stat");
         }
     }
 
     pub fn change_below(&mut self, path: &Path, tree: &Tree) {
-        let entry = access::entry(path, self.disk);
+        let entry = entry(path, self.disk);
         // Removing a link leaves its target alone.
         let is_link = self.disk.resolve(&entry) != entry;
-        let Some(folder) = self.new_tree(entry, tree, Use::Write).filter(|_| !is_link) else {
+        let Some(folder) = self.new_tree(entry, tree, RuleUse::Write).filter(|_| !is_link) else {
             return;
         };
-        match self.guarded_below(&folder, tree, Use::Write) {
+        match self.guarded_below(&folder, tree, RuleUse::Write) {
             Some((rule, Lookup::Found(file))) => self.findings.guarded(rule, &self.shown(&file)),
             Some((rule, found)) => {
                 let cause = format!("the command changes all of {}", self.holding(&folder, &found));
@@ -64,19 +66,24 @@ impl<'a> Judge<'a> {
 
     /// The folder, unless this call has walked it already. One that is itself hidden has been
     /// judged as a whole.
-    fn new_tree(&mut self, folder: PathBuf, tree: &Tree, usage: Use) -> Option<PathBuf> {
+    fn new_tree(&mut self, folder: PathBuf, tree: &Tree, usage: RuleUse) -> Option<PathBuf> {
         let is_new = self.disk.is_folder(&folder)
-            && !(usage == Use::Read && self.policy.hides(&folder))
+            && !(usage == RuleUse::Read && self.policy.hides(&folder))
             && self.searched.insert((folder.clone(), tree.clone(), usage));
         is_new.then_some(folder)
     }
 
     /// A deny or ask rule that holds, or may hold, for a file in the tree.
-    fn guarded_below(&self, folder: &Path, tree: &Tree, usage: Use) -> Option<(&'a Rule, Lookup)> {
+    fn guarded_below(
+        &self,
+        folder: &Path,
+        tree: &Tree,
+        usage: RuleUse,
+    ) -> Option<(&'a Rule, Lookup)> {
         let policy = self.policy;
         let first = policy.guards().find(|rule| rule.concerns(usage))?;
         let is_guarded = |file: &Path, real: &Path| {
-            (usage == Use::Read || file == real)
+            (usage == RuleUse::Read || file == real)
                 && tree.reaches(file)
                 && policy.guard_on(real, usage).is_some()
         };

@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use crate::config::Places;
+use crate::config::Paths;
 use crate::spec::Settings;
 
 /// Under the home folder. The skills in them can run hooks, and need no trust.
@@ -11,7 +11,7 @@ const OTHER_AGENTS: [&str; 4] =
 
 #[derive(Clone, Debug)]
 pub struct Zones {
-    pub places: Places,
+    pub paths: Paths,
     extra: Vec<PathBuf>,
     /// `sandbox.writable`, which commands may use as they do temporary folders.
     scratch: Vec<PathBuf>,
@@ -20,12 +20,12 @@ pub struct Zones {
 }
 
 impl Zones {
-    pub fn new(places: &Places, settings: &Settings) -> Self {
-        let absolute = |paths: &[PathBuf]| {
-            paths.iter().map(|path| tidy(&places.absolute(path, &places.cwd))).collect()
+    pub fn new(paths: &Paths, settings: &Settings) -> Self {
+        let absolute = |folders: &[PathBuf]| {
+            folders.iter().map(|path| tidy(&paths.absolute(path, &paths.cwd))).collect()
         };
         Self {
-            places: places.clone(),
+            paths: paths.clone(),
             extra: absolute(&settings.permissions.additional_directories),
             scratch: absolute(&settings.sandbox.writable),
             readable: Vec::new(),
@@ -45,20 +45,20 @@ impl Zones {
 
     /// The project is the home folder or lies above it, so being in it says nothing.
     pub fn project_is_broad(&self) -> bool {
-        self.places.home.starts_with(&self.places.project.root)
+        self.paths.home.starts_with(&self.paths.project.root)
     }
 
     pub fn writable_roots(&self) -> Vec<PathBuf> {
-        let project = (!self.project_is_broad()).then_some(&self.places.project.root);
+        let project = (!self.project_is_broad()).then_some(&self.paths.project.root);
         let roots = project.into_iter().chain(&self.extra).chain(&self.writable);
         roots.filter(|root| !self.is_own(root)).cloned().collect()
     }
 
     pub fn in_project(&self, path: &Path) -> bool {
-        path.starts_with(&self.places.project.root)
+        path.starts_with(&self.paths.project.root)
     }
 
-    pub fn in_extra(&self, path: &Path, disk: &dyn super::Disk) -> bool {
+    pub fn in_extra(&self, path: &Path, disk: &dyn super::Filesystem) -> bool {
         self.extra.iter().any(|folder| path.starts_with(disk.resolve(folder)))
     }
 
@@ -72,13 +72,13 @@ impl Zones {
 
     /// In clyde's own folder, unless the project itself was put there.
     pub fn is_own(&self, path: &Path) -> bool {
-        let (own, root) = (&self.places.clyde_home, &self.places.project.root);
+        let (own, root) = (&self.paths.clyde_home, &self.paths.project.root);
         path.starts_with(own) && !(root != own && root.starts_with(own) && self.in_project(path))
     }
 
     /// Free for commands to use. A home folder that lies in a temporary one is not.
     pub fn is_scratch(&self, path: &Path, temp_folders: &[PathBuf]) -> bool {
-        let home = &self.places.home;
+        let home = &self.paths.home;
         let frees = |folder: &PathBuf| {
             path.starts_with(folder) && !(path.starts_with(home) && home.starts_with(folder))
         };
@@ -87,22 +87,22 @@ impl Zones {
 
     /// The home folder, clyde's own or the project lies somewhere below it.
     pub fn holds_the_users_files(&self, path: &Path) -> bool {
-        let places = &self.places;
-        [&places.home, &places.clyde_home, &places.project.root]
+        let paths = &self.paths;
+        [&paths.home, &paths.clyde_home, &paths.project.root]
             .iter()
             .any(|own| own.starts_with(path))
     }
 
     /// Whose settings a write here would change.
     pub fn settings_owner(&self, path: &Path) -> Option<&'static str> {
-        let project = &self.places.project;
+        let project = &self.paths.project;
         let in_git = |git: &crate::workspace::GitDirs| {
             !self.in_project(path) && (path.starts_with(&git.own) || path.starts_with(&git.common))
         };
         if project.git.as_ref().is_some_and(in_git) {
             return Some("git");
         }
-        if OTHER_AGENTS.iter().any(|folder| path.starts_with(self.places.home.join(folder))) {
+        if OTHER_AGENTS.iter().any(|folder| path.starts_with(self.paths.home.join(folder))) {
             return Some("another agent");
         }
         let inside = path.strip_prefix(&project.root).unwrap_or(path);

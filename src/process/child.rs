@@ -1,7 +1,7 @@
 //! A running command, as clyde sees it.
 
 use std::io;
-use std::os::fd::{AsFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
@@ -12,20 +12,17 @@ use tokio::io::unix::AsyncFd;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::unix::pipe::{Receiver, Sender};
 
-use super::launch::{self, Ends, Wiring};
-use super::pool::{self, Kind};
-use super::wire::{self, Order, Report};
+use super::launch::{self, ChildPipes, PipeOptions};
+use super::pool::{self, KeeperKind};
+use super::wire::{self, KeeperReport, KeeperRequest};
 use super::{Command, sandbox};
-
-/// Where a child finds the pipe for its note. Shells leave this number alone.
-pub const NOTE_FD: RawFd = 47;
 
 const CHUNK_BYTES: usize = 32 << 10;
 /// No pipe holds more than this, so any further output came after the exit.
 const MAX_PIPE_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stream {
+pub enum OutputStream {
     Out,
     Err,
 }
@@ -40,7 +37,7 @@ pub struct Child {
 }
 
 /// The means to let a child outlive clyde.
-pub struct Release {
+pub struct DetachHandle {
     socket: UnixStream,
     output: Vec<OwnedFd>,
 }
@@ -48,7 +45,7 @@ pub struct Release {
 /// The use of a keeper, and what it has reported so far.
 struct Lease {
     /// `None` once the keeper has gone.
-    keeper: Option<(Kind, AsyncFd<UnixStream>)>,
+    keeper: Option<(KeeperKind, AsyncFd<UnixStream>)>,
     pid: Option<i32>,
     outcome: Option<Result<ExitStatus, String>>,
     has_processes: bool,
@@ -60,10 +57,11 @@ struct Lease {
 }
 
 impl Child {
-    pub fn start(command: Command, wiring: Wiring) -> Result<Self> {
+    pub fn start(command: Command, wiring: PipeOptions) -> Result<Self> {
         let forbidden = command.confinement.iter().flat_map(|it| it.removed_if_made.clone());
         let forbidden = forbidden.collect();
-        let (kind, Ends { socket, stdin, stdout, stderr, note }) = launch::start(command, wiring)?;
+        let (kind, ChildPipes { socket, stdin, stdout, stderr, note }) =
+            launch::start(command, wiring)?;
         // SAFETY: the socket owns its descriptor, and is never swapped for another.
         let socket = unsafe { AsyncFd::register_with_interest(socket, Interest::READABLE) };
         let keeper = Some((kind, socket.map_err(io::Error::from)?));
@@ -107,7 +105,7 @@ impl Child {
         loop {
             match &self.lease.outcome {
                 Some(outcome) => return outcome.clone().map_err(|cause| anyhow!(cause)),
-                None => self.lease.hear().await,
+                None => self.lease.receive_report().await,
             }
         }
     }
@@ -115,24 +113,24 @@ impl Child {
     /// Like [`Self::wait`], passing on output as it comes.
     pub async fn read_to_exit(
         &mut self,
-        sink: &mut impl FnMut(Stream, &[u8]),
+        sink: &mut impl FnMut(OutputStream, &[u8]),
     ) -> Result<ExitStatus> {
         self.read_while(|lease| lease.outcome.is_none(), sink).await;
         self.wait().await
     }
 
     /// Passes on output until the child and all its descendants have gone.
-    pub async fn read_to_last_exit(&mut self, sink: &mut impl FnMut(Stream, &[u8])) {
+    pub async fn read_to_last_exit(&mut self, sink: &mut impl FnMut(OutputStream, &[u8])) {
         self.read_while(|lease| lease.has_processes, sink).await;
     }
 
     /// Ends the child and all its descendants, by TERM and soon after by KILL, and passes on
     /// their last output.
-    pub async fn end(&mut self, sink: &mut impl FnMut(Stream, &[u8])) {
+    pub async fn end(&mut self, sink: &mut impl FnMut(OutputStream, &[u8])) {
         if let Some((_, socket)) = &self.lease.keeper {
             self.lease.reusable = false;
             // A keeper that cannot be told has gone, which the wait finds out.
-            let _ = wire::send(socket.get_ref(), &Order::End, &[]);
+            let _ = wire::send(socket.get_ref(), &KeeperRequest::End, &[]);
         }
         self.read_to_last_exit(sink).await;
     }
@@ -154,12 +152,12 @@ impl Child {
         note
     }
 
-    pub fn release(&mut self) -> Result<Release> {
+    pub fn release(&mut self) -> Result<DetachHandle> {
         let (_, socket) = self.lease.keeper.as_ref().context("the command has ended")?;
         self.lease.reusable = false;
         let output = [&self.stdout, &self.stderr].into_iter().flatten();
         let output = output.map(|pipe| pipe.as_fd().try_clone_to_owned());
-        Ok(Release {
+        Ok(DetachHandle {
             socket: socket.get_ref().try_clone()?,
             output: output.collect::<io::Result<_>>()?,
         })
@@ -168,43 +166,43 @@ impl Child {
     async fn read_while(
         &mut self,
         running: impl Fn(&Lease) -> bool,
-        sink: &mut impl FnMut(Stream, &[u8]),
+        sink: &mut impl FnMut(OutputStream, &[u8]),
     ) {
         let (mut out, mut err) = (Vec::new(), Vec::new());
         while running(&self.lease) {
             tokio::select! {
-                () = read(&mut self.stdout, &mut out) => sink(Stream::Out, &out),
-                () = read(&mut self.stderr, &mut err) => sink(Stream::Err, &err),
-                () = self.lease.hear() => {}
+                () = read(&mut self.stdout, &mut out) => sink(OutputStream::Out, &out),
+                () = read(&mut self.stderr, &mut err) => sink(OutputStream::Err, &err),
+                () = self.lease.receive_report() => {}
             }
         }
         // The end of the pipes is not waited for: a background process may hold them open.
-        drain(&self.stdout, |bytes| sink(Stream::Out, bytes));
-        drain(&self.stderr, |bytes| sink(Stream::Err, bytes));
+        drain(&self.stdout, |bytes| sink(OutputStream::Out, bytes));
+        drain(&self.stderr, |bytes| sink(OutputStream::Err, bytes));
     }
 }
 
-impl Release {
+impl DetachHandle {
     /// From now on the child survives being dropped, though not [`Child::end`].
-    pub fn outlive_clyde(&self) -> Result<()> {
+    pub fn detach(&self) -> Result<()> {
         let output = Vec::from_iter(self.output.iter().map(AsFd::as_fd));
-        wire::send(&self.socket, &Order::Release, &output).context("the command has ended")
+        wire::send(&self.socket, &KeeperRequest::Release, &output).context("the command has ended")
     }
 }
 
 impl Lease {
     /// Takes in the keeper's next report.
-    async fn hear(&mut self) {
+    async fn receive_report(&mut self) {
         let Some((_, socket)) = &self.keeper else { return };
         let heard = socket.async_io(Interest::READABLE, |socket| wire::receive(socket, false));
         match heard.await.ok().flatten().map(|(report, _)| report) {
-            Some(Report::Started { pid }) => self.pid = Some(pid),
-            Some(Report::Exited { status, left_processes }) => {
+            Some(KeeperReport::Started { pid }) => self.pid = Some(pid),
+            Some(KeeperReport::Exited { status, left_processes }) => {
                 self.outcome = Some(Ok(ExitStatus::from_raw(status)));
                 self.has_processes = left_processes;
             }
-            Some(Report::Emptied) => self.has_processes = false,
-            Some(Report::Failed { cause, mounts_refused }) => {
+            Some(KeeperReport::Emptied) => self.has_processes = false,
+            Some(KeeperReport::Failed { cause, mounts_refused }) => {
                 if mounts_refused {
                     sandbox::note_mounts_refused();
                 }

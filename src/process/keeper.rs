@@ -11,14 +11,14 @@ use std::os::fd::{AsFd, AsRawFd, IntoRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::Command;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 
-use super::wire::{self, Order, OsText, Report, Setup};
+use super::wire::{self, KeeperReport, KeeperRequest, KeeperSetup, OsText};
 use super::{NOTE_FD, check, descendants, sandbox};
+use crate::env;
 
 /// Set in a keeper's environment, and in no other.
 pub const MARK: &str = "KEEPER_FOR_CLYDE";
@@ -35,7 +35,7 @@ const PATIENCE: Duration = Duration::from_secs(3);
 #[cfg_attr(not(target_os = "macos"), unsafe(link_section = ".init_array"))]
 static BEFORE_MAIN: extern "C" fn() = {
     extern "C" fn serve_if_marked() {
-        if std::env::var_os(MARK).is_some() {
+        if env::is_set(MARK) {
             std::process::exit(serve().is_err().into());
         }
     }
@@ -66,18 +66,18 @@ fn serve() -> Result<()> {
     if let Err(error) = adopt(setup) {
         keeper.fail(&error.context("cannot set up the sandbox"));
         // clyde may not have sent its order yet, and must get as far as reading the cause.
-        return wire::receive::<Order>(&keeper.socket, true).map(drop).map_err(Into::into);
+        return wire::receive::<KeeperRequest>(&keeper.socket, true).map(drop).map_err(Into::into);
     }
-    let obeyed = keeper.obey();
-    keeper.outlive_clyde();
+    let obeyed = keeper.serve_requests();
+    keeper.detach();
     keeper.end_all();
     obeyed
 }
 
-fn adopt(setup: Setup) -> Result<()> {
+fn adopt(setup: KeeperSetup) -> Result<()> {
     // SAFETY: a keeper has one thread until it is confined.
     unsafe {
-        std::env::vars_os().for_each(|(name, _)| std::env::remove_var(name));
+        env::all().for_each(|(name, _)| std::env::remove_var(name));
         for (name, value) in setup.env {
             std::env::set_var(name.into_os(), value.into_os());
         }
@@ -108,23 +108,25 @@ fn catch_signals() -> io::Result<UnixStream> {
 
 impl Keeper {
     /// Follows orders until clyde has gone.
-    fn obey(&mut self) -> Result<()> {
+    fn serve_requests(&mut self) -> Result<()> {
         while !TOLD_TO_STOP.load(Ordering::Relaxed) {
             if self.sleep(&[self.socket.as_raw_fd()], None).is_empty() {
                 continue;
             }
             match wire::receive(&self.socket, true)? {
-                Some((Order::Run { program, args, cwd }, pipes)) => {
+                Some((KeeperRequest::Run { program, args, cwd }, pipes)) => {
                     match spawn(program, args, cwd.into_os().into(), pipes) {
                         Ok(pid) => {
                             (self.leader, self.group) = (Some(pid), Some(pid));
-                            self.report(&Report::Started { pid });
+                            self.report(&KeeperReport::Started { pid });
                         }
                         Err(error) => self.fail(&error),
                     }
                 }
-                Some((Order::Release, output)) => self.released = self.group.and(Some(output)),
-                Some((Order::End, _)) => {
+                Some((KeeperRequest::Release, output)) => {
+                    self.released = self.group.and(Some(output))
+                }
+                Some((KeeperRequest::End, _)) => {
                     self.released = None;
                     break;
                 }
@@ -135,7 +137,7 @@ impl Keeper {
     }
 
     /// Reads and drops a released command's output, since a closed pipe would kill it.
-    fn outlive_clyde(&mut self) {
+    fn detach(&mut self) {
         let Some(output) = self.released.take() else { return };
         // clyde waits for this before it exits.
         let _ = self.socket.shutdown(Shutdown::Both);
@@ -194,18 +196,18 @@ impl Keeper {
             (self.group, self.released) = (None, None);
         }
         match exited {
-            Some(status) => self.report(&Report::Exited { status, left_processes }),
-            None if !left_processes => self.report(&Report::Emptied),
+            Some(status) => self.report(&KeeperReport::Exited { status, left_processes }),
+            None if !left_processes => self.report(&KeeperReport::Emptied),
             None => {}
         }
     }
 
     fn fail(&self, error: &anyhow::Error) {
         let mounts_refused = sandbox::is_refusal_of_mounts(error);
-        self.report(&Report::Failed { cause: format!("{error:#}"), mounts_refused });
+        self.report(&KeeperReport::Failed { cause: format!("{error:#}"), mounts_refused });
     }
 
-    fn report(&self, report: &Report) {
+    fn report(&self, report: &KeeperReport) {
         // If clyde has gone, the next read says so.
         let _ = wire::send(&self.socket, report, &[]);
     }
@@ -217,8 +219,8 @@ fn spawn(program: OsText, args: Vec<OsText>, cwd: PathBuf, pipes: Vec<OwnedFd>) 
     else {
         bail!("cannot start a command: too many files are open");
     };
-    let _note = pipes.next().map(pass_on_as_note).transpose()?;
-    let mut command = Command::new(program.into_os());
+    let _note = pipes.next().map(forward_as_note).transpose()?;
+    let mut command = super::direct(program.into_os());
     command.args(args.into_iter().map(OsText::into_os)).current_dir(&cwd).process_group(0);
     let child = command.stdin(stdin).stdout(stdout).stderr(stderr).spawn().with_context(|| {
         match cwd.is_dir() {
@@ -229,7 +231,7 @@ fn spawn(program: OsText, args: Vec<OsText>, cwd: PathBuf, pipes: Vec<OwnedFd>) 
     Ok(child.id() as i32)
 }
 
-fn pass_on_as_note(pipe: OwnedFd) -> io::Result<OwnedFd> {
+fn forward_as_note(pipe: OwnedFd) -> io::Result<OwnedFd> {
     // SAFETY: a keeper holds a handful of descriptors, so nothing else owns this number.
     unsafe {
         let note = check(libc::dup2(pipe.as_raw_fd(), NOTE_FD))?;

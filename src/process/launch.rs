@@ -9,17 +9,17 @@ use anyhow::{Context, Result};
 use parking_lot::Mutex;
 
 use super::Command;
-use super::pool::Kind;
-use super::wire::{Order, OsText};
+use super::pool::KeeperKind;
+use super::wire::{KeeperRequest, OsText};
 
 const MAX_WAITING: usize = 6;
 
-static AHEAD: Mutex<Ahead> = Mutex::new(Ahead { standbys: 0, waiting: Vec::new() });
+static AHEAD: Mutex<Prestarted> = Mutex::new(Prestarted { standbys: 0, waiting: Vec::new() });
 
-struct Ahead {
+struct Prestarted {
     standbys: usize,
     /// Oldest first. Dropping one ends its command and its keeper.
-    waiting: Vec<(Plan, Ends)>,
+    waiting: Vec<(SpawnPlan, ChildPipes)>,
 }
 
 /// Commands wait ahead only while one of these lives, so they cost an idle clyde nothing.
@@ -29,7 +29,7 @@ pub struct Standby {
 
 /// Which pipes a child gets beside stdout.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Wiring {
+pub struct PipeOptions {
     /// Otherwise its input is empty.
     pub stdin: bool,
     /// Otherwise it shares stdout's pipe, which keeps the two in order.
@@ -40,14 +40,14 @@ pub struct Wiring {
 
 /// All that tells one child from another.
 #[derive(PartialEq)]
-struct Plan {
-    order: Order,
-    wiring: Wiring,
-    kind: Kind,
+struct SpawnPlan {
+    order: KeeperRequest,
+    wiring: PipeOptions,
+    kind: KeeperKind,
 }
 
 /// clyde's ends of a child's pipes, which do not block, and the socket to its keeper.
-pub struct Ends {
+pub struct ChildPipes {
     pub socket: UnixStream,
     pub stdin: Option<OwnedFd>,
     pub stdout: OwnedFd,
@@ -80,9 +80,9 @@ impl Drop for Standby {
 
 /// Starts a command that does nothing until it has input, so that the next start of the very
 /// same command finds it waiting. Whatever fails here fails again then, and is reported then.
-pub fn start_ahead(command: Command, wiring: Wiring) {
-    let plan = Plan::new(command, wiring);
-    let Ahead { standbys: 1.., waiting } = &mut *AHEAD.lock() else { return };
+pub fn start_ahead(command: Command, wiring: PipeOptions) {
+    let plan = SpawnPlan::new(command, wiring);
+    let Prestarted { standbys: 1.., waiting } = &mut *AHEAD.lock() else { return };
     if !waiting.iter().any(|(known, _)| *known == plan)
         && let Ok(ends) = plan.start()
     {
@@ -93,8 +93,8 @@ pub fn start_ahead(command: Command, wiring: Wiring) {
     }
 }
 
-pub fn start(command: Command, wiring: Wiring) -> Result<(Kind, Ends)> {
-    let plan = Plan::new(command, wiring);
+pub fn start(command: Command, wiring: PipeOptions) -> Result<(KeeperKind, ChildPipes)> {
+    let plan = SpawnPlan::new(command, wiring);
     let waiting = AHEAD.lock().waiting.extract_if(.., |(known, _)| *known == plan).next();
     let ends = match waiting {
         Some((_, ends)) if ends.stdin.as_ref().is_some_and(has_reader) => ends,
@@ -103,42 +103,49 @@ pub fn start(command: Command, wiring: Wiring) -> Result<(Kind, Ends)> {
     Ok((plan.kind, ends))
 }
 
-impl Plan {
-    fn new(command: Command, wiring: Wiring) -> Self {
+impl SpawnPlan {
+    fn new(command: Command, wiring: PipeOptions) -> Self {
         let Command { program, args, cwd, env, confinement } = command;
         let args = args.into_iter().map(OsText::new).collect();
-        let order = Order::Run { program: OsText::new(program), args, cwd: OsText::new(cwd) };
-        Self { order, wiring, kind: Kind::new(env, confinement) }
+        let order =
+            KeeperRequest::Run { program: OsText::new(program), args, cwd: OsText::new(cwd) };
+        Self { order, wiring, kind: KeeperKind::new(env, confinement) }
     }
 
-    fn start(&self) -> Result<Ends> {
+    fn start(&self) -> Result<ChildPipes> {
         const NO_PIPES: &str = "cannot make pipes for a command";
         let pipe_if = |wanted: bool, flow| {
             wanted.then(|| pipe(flow)).transpose().map(Option::unzip).context(NO_PIPES)
         };
-        let (stdin, its_stdin) = pipe_if(self.wiring.stdin, Flow::ToChild)?;
-        let (stdout, its_stdout) = pipe(Flow::FromChild).context(NO_PIPES)?;
-        let (stderr, its_stderr) = pipe_if(self.wiring.stderr, Flow::FromChild)?;
-        let (note, its_note) = pipe_if(self.wiring.note, Flow::FromChild)?;
+        let (stdin, its_stdin) = pipe_if(self.wiring.stdin, PipeDirection::ToChild)?;
+        let (stdout, its_stdout) = pipe(PipeDirection::FromChild).context(NO_PIPES)?;
+        let (stderr, its_stderr) = pipe_if(self.wiring.stderr, PipeDirection::FromChild)?;
+        let (note, its_note) = pipe_if(self.wiring.note, PipeDirection::FromChild)?;
         let nothing = || File::open("/dev/null").map(OwnedFd::from).context(NO_PIPES);
         let its_stdin = its_stdin.map_or_else(nothing, Ok)?;
         let streams = [&its_stdin, &its_stdout, its_stderr.as_ref().unwrap_or(&its_stdout)];
         let its_ends = Vec::from_iter(streams.into_iter().chain(&its_note).map(AsFd::as_fd));
-        Ok(Ends { socket: self.kind.assign(&self.order, &its_ends)?, stdin, stdout, stderr, note })
+        Ok(ChildPipes {
+            socket: self.kind.assign(&self.order, &its_ends)?,
+            stdin,
+            stdout,
+            stderr,
+            note,
+        })
     }
 }
 
-enum Flow {
+enum PipeDirection {
     ToChild,
     FromChild,
 }
 
 /// Our end, then the child's.
-fn pipe(flow: Flow) -> io::Result<(OwnedFd, OwnedFd)> {
+fn pipe(flow: PipeDirection) -> io::Result<(OwnedFd, OwnedFd)> {
     let (reader, writer) = io::pipe()?;
     let ends = match flow {
-        Flow::ToChild => (writer.into(), reader.into()),
-        Flow::FromChild => (reader.into(), writer.into()),
+        PipeDirection::ToChild => (writer.into(), reader.into()),
+        PipeDirection::FromChild => (reader.into(), writer.into()),
     };
     rustix::io::ioctl_fionbio(&ends.0, true)?;
     Ok(ends)

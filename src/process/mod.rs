@@ -1,7 +1,7 @@
 //! Spawning, confining and reaping children. Nothing started here outlives clyde.
 //!
-//! clyde never starts a command itself. It hands it to a [`keeper`], a small process that is
-//! already confined, adopts whatever the command leaves behind, and ends it all when clyde goes.
+//! A [`Command`] is handed to a [`keeper`], a small process that is already confined, adopts
+//! whatever the command leaves behind, and ends it all when clyde goes. Only [`direct`] skips that.
 
 mod browser;
 mod child;
@@ -20,14 +20,16 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
-
 pub use browser::open_in_browser;
-pub use child::{Child, NOTE_FD, Release, Stream};
-pub use launch::{Standby, Wiring, start_ahead};
+pub use child::{Child, DetachHandle, OutputStream};
+pub use launch::{PipeOptions, Standby, start_ahead};
 pub use pool::{release_idle, wait_for_dropped};
 pub use sandbox::support;
+use serde::{Deserialize, Serialize};
 pub use spool::Spool;
+pub use wire::NOTE_FD;
+
+use crate::env;
 
 /// The most that [`Command::capture`] returns of each stream.
 const MAX_CAPTURED_BYTES: u64 = 4 << 20;
@@ -44,7 +46,7 @@ impl ChildEnv {
     /// The value that a child would see.
     pub fn get(&self, name: &str) -> Option<OsString> {
         let is_passed = !self.withheld.iter().any(|withheld| withheld == name);
-        self.set.get(name).map(Into::into).or_else(|| std::env::var_os(name).filter(|_| is_passed))
+        self.set.get(name).map(Into::into).or_else(|| env::verbatim(name).filter(|_| is_passed))
     }
 }
 
@@ -54,7 +56,7 @@ pub struct Confinement {
     #[serde(with = "wire::paths")]
     pub writable: Vec<PathBuf>,
     /// Read-only even inside a writable folder, but for the writable paths inside them. This
-    /// needs [`Support::Full`]. One that does not exist cannot be made.
+    /// needs [`SandboxSupport::Full`]. One that does not exist cannot be made.
     #[serde(with = "wire::paths")]
     pub protected: Vec<PathBuf>,
     /// Nothing can be made beside one of these but its drafts, such as `NAME.lock`.
@@ -66,7 +68,7 @@ pub struct Confinement {
     /// Never writable, whatever else is and on every system that can confine.
     #[serde(with = "wire::paths")]
     pub sealed: Vec<PathBuf>,
-    /// Made to look empty. Without [`Support::Full`] the child does not start.
+    /// Made to look empty. Without [`SandboxSupport::Full`] the child does not start.
     #[serde(with = "wire::paths")]
     pub hidden: Vec<PathBuf>,
     pub network: bool,
@@ -76,7 +78,7 @@ pub struct Confinement {
 
 /// How much this system can confine.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Support {
+pub enum SandboxSupport {
     Full,
     /// No mount namespace, so a folder inside a writable one cannot be protected.
     NoMounts,
@@ -120,11 +122,11 @@ impl Command {
     /// Runs to the end. Dropping the future ends the command and all its descendants. What a
     /// finished command left in the background runs on, until clyde exits.
     pub async fn capture(self, stdin: &[u8], timeout: Duration) -> Result<Captured> {
-        let mut child = Child::start(self, Wiring { stdin: true, stderr: true, note: false })?;
+        let mut child = Child::start(self, PipeOptions { stdin: true, stderr: true, note: false })?;
         let (mut stdout, mut stderr) = (Spool::default(), Spool::default());
         let mut collect = |stream, bytes: &[u8]| match stream {
-            Stream::Out => stdout.push(bytes),
-            Stream::Err => stderr.push(bytes),
+            OutputStream::Out => stdout.push(bytes),
+            OutputStream::Err => stderr.push(bytes),
         };
         child.feed(stdin.to_vec());
         let run = child.read_to_exit(&mut collect);
@@ -150,8 +152,15 @@ impl Command {
         if path.is_some() && which::which_in(&self.program, path, &self.cwd).is_err() {
             anyhow::bail!("cannot start {}: no such program", self.program.display());
         }
-        Child::start(self, Wiring { stdin: true, stderr: true, note: false })
+        Child::start(self, PipeOptions { stdin: true, stderr: true, note: false })
     }
+}
+
+/// A program that runs with no keeper or sandbox, such as git or the user's editor. It must never
+/// be one that the model chose.
+#[expect(clippy::disallowed_methods)]
+pub fn direct(program: impl AsRef<std::ffi::OsStr>) -> std::process::Command {
+    std::process::Command::new(program)
 }
 
 /// Turns a system call's `-1` into its error.

@@ -7,26 +7,27 @@ use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::{Duration, SystemTime};
-use std::{env, fs, io};
+use std::{fs, io};
 
 use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
 
-use super::wire::{self, Order, OsText, Setup};
-use super::{ChildEnv, Confinement, keeper};
+use super::wire::{self, KeeperRequest, KeeperSetup, OsText};
+use super::{ChildEnv, Confinement, direct, keeper};
+use crate::env;
 
 const MAX_IDLE: usize = 6;
 const MAX_WAIT_AT_EXIT: Duration = Duration::from_secs(2);
 
 /// Oldest first. Dropping a keeper's socket makes it exit.
-static IDLE: Mutex<Vec<(Kind, UnixStream)>> = Mutex::new(Vec::new());
+static IDLE: Mutex<Vec<(KeeperKind, UnixStream)>> = Mutex::new(Vec::new());
 
 /// Keepers that are ending their command's processes, and close the socket when they have.
 static ENDING: Mutex<Vec<UnixStream>> = Mutex::new(Vec::new());
 
 /// All that a keeper fixes when it starts.
 #[derive(PartialEq)]
-pub struct Kind {
+pub struct KeeperKind {
     env: ChildEnv,
     confinement: Option<Confinement>,
     /// Rules and mounts hold files, not names, so one that was replaced needs a new keeper.
@@ -42,7 +43,7 @@ struct FileIdentity {
     changed: Option<(i64, i64)>,
 }
 
-impl Kind {
+impl KeeperKind {
     pub fn new(env: ChildEnv, confinement: Option<Confinement>) -> Self {
         let mut files = Vec::new();
         if let Some(Confinement { writable, protected, sealed, hidden, .. }) = &confinement {
@@ -52,7 +53,7 @@ impl Kind {
     }
 
     /// Gives the order to a keeper of this kind, and returns the socket to it.
-    pub fn assign(&self, order: &Order, pipes: &[BorrowedFd]) -> Result<UnixStream> {
+    pub fn assign(&self, order: &KeeperRequest, pipes: &[BorrowedFd]) -> Result<UnixStream> {
         while let Some(socket) = self.take_idle() {
             if wire::send(&socket, order, pipes).is_ok() {
                 return Ok(socket);
@@ -82,9 +83,9 @@ impl Kind {
         Some(idle.remove(index).1)
     }
 
-    fn setup(&self) -> Result<Setup> {
+    fn setup(&self) -> Result<KeeperSetup> {
         let ChildEnv { set, withheld } = &self.env;
-        let mut env: Vec<_> = env::vars_os()
+        let mut env: Vec<_> = env::all()
             .filter(|(name, _)| !withheld.iter().any(|withheld| name == withheld.as_str()))
             .filter(|(name, _)| !name.as_encoded_bytes().contains(&b'='))
             .map(|(name, value)| (OsText::new(name), OsText::new(value)))
@@ -96,7 +97,7 @@ impl Kind {
             );
             env.push((OsText::new(name), OsText::new(value)));
         }
-        Ok(Setup { env, confinement: self.confinement.clone() })
+        Ok(KeeperSetup { env, confinement: self.confinement.clone() })
     }
 }
 
@@ -139,13 +140,13 @@ fn identify(path: &PathBuf) -> Option<FileIdentity> {
 fn start_keeper() -> io::Result<UnixStream> {
     // On Linux this name works even after an update has replaced the program's file.
     let program =
-        if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { env::current_exe()? };
+        if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
     let (ours, theirs) = UnixStream::pair()?;
-    let mut command = tokio::process::Command::new(program);
+    let mut command = tokio::process::Command::from(direct(program));
     // The command's environment follows on the socket, lest it steer the loader of a keeper that
     // is not yet confined.
     command.arg0("keeper").current_dir("/").env_clear().env(keeper::MARK, "1");
-    command.envs(env::var_os("LD_LIBRARY_PATH").map(|path| ("LD_LIBRARY_PATH", path)));
+    command.envs(env::get("LD_LIBRARY_PATH").map(|path| ("LD_LIBRARY_PATH", path)));
     command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null());
     // The runtime reaps it.
     command.spawn()?;

@@ -13,17 +13,17 @@ use super::{Confinement, check};
 const MAX_DESCRIPTORS: usize = 4;
 const DESCRIPTOR_BYTES: usize = size_of::<RawFd>();
 /// Room for one control message, aligned as its header must be.
-type Control = [u64; 8];
+type ControlBuffer = [u64; 8];
 
 /// The first message to a keeper. It holds for every command that the keeper runs.
 #[derive(Serialize, Deserialize)]
-pub struct Setup {
+pub struct KeeperSetup {
     pub env: Vec<(OsText, OsText)>,
     pub confinement: Option<Confinement>,
 }
 
 #[derive(PartialEq, Serialize, Deserialize)]
-pub enum Order {
+pub enum KeeperRequest {
     /// Comes with stdin, stdout, stderr and perhaps the note's pipe.
     Run {
         program: OsText,
@@ -36,7 +36,7 @@ pub enum Order {
 }
 
 #[derive(Serialize, Deserialize)]
-pub enum Report {
+pub enum KeeperReport {
     Started {
         pid: i32,
     },
@@ -97,7 +97,7 @@ pub fn send(
     assert!(descriptors.len() <= MAX_DESCRIPTORS);
     let body = serde_json::to_vec(message)?;
     let mut frame = [&(body.len() as u32).to_ne_bytes()[..], &body].concat();
-    let mut control = Control::default();
+    let mut control = ControlBuffer::default();
     let mut part = libc::iovec { iov_base: frame.as_mut_ptr().cast(), iov_len: frame.len() };
     let mut header = header(&mut part);
     // SAFETY: the header points at live buffers, and `control` has room for the descriptors.
@@ -124,11 +124,11 @@ pub fn receive<T: DeserializeOwned>(
     wait: bool,
 ) -> io::Result<Option<(T, Vec<OwnedFd>)>> {
     let mut length = [0; 4];
-    let mut control = Control::default();
+    let mut control = ControlBuffer::default();
     let mut part = libc::iovec { iov_base: length.as_mut_ptr().cast(), iov_len: length.len() };
     let mut header = header(&mut part);
     header.msg_control = control.as_mut_ptr().cast();
-    header.msg_controllen = size_of::<Control>() as _;
+    header.msg_controllen = size_of::<ControlBuffer>() as _;
     let flags = if wait { 0 } else { libc::MSG_DONTWAIT };
     // SAFETY: the header points at live buffers of the lengths that it states.
     let received = retry(|| unsafe { libc::recvmsg(socket.as_raw_fd(), &mut header, flags) })?;
@@ -170,3 +170,6 @@ fn retry(mut call: impl FnMut() -> isize) -> io::Result<usize> {
         }
     }
 }
+
+/// Where a child finds the pipe for its note. Shells leave this number alone.
+pub const NOTE_FD: RawFd = 47;

@@ -9,14 +9,14 @@ use crate::conversation::is_shallow;
 #[derive(Default)]
 pub struct Arguments {
     text: String,
-    state: State,
+    state: JsonScanState,
     depth: usize,
     in_string: bool,
     is_escaped: bool,
 }
 
 #[derive(Default, PartialEq)]
-enum State {
+enum JsonScanState {
     #[default]
     Open,
     Whole,
@@ -36,7 +36,7 @@ impl Arguments {
 
     /// Whether the text is one JSON object or string.
     pub fn is_whole(&self) -> bool {
-        self.state == State::Whole
+        self.state == JsonScanState::Whole
     }
 
     pub fn push(&mut self, more: &str) {
@@ -68,10 +68,12 @@ impl Arguments {
         self.text.push_str(more);
         let closes = more.bytes().any(|byte| self.closes_at(byte));
         self.state = match self.state {
-            State::Open if !closes => State::Open,
-            State::Open if serde_json::from_str::<IgnoredAny>(&self.text).is_ok() => State::Whole,
-            State::Whole if more.trim_ascii().is_empty() => State::Whole,
-            _ => State::Broken,
+            JsonScanState::Open if !closes => JsonScanState::Open,
+            JsonScanState::Open if serde_json::from_str::<IgnoredAny>(&self.text).is_ok() => {
+                JsonScanState::Whole
+            }
+            JsonScanState::Whole if more.trim_ascii().is_empty() => JsonScanState::Whole,
+            _ => JsonScanState::Broken,
         };
     }
 

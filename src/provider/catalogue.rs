@@ -15,7 +15,7 @@ pub const CAUTIOUS_LOCAL_WINDOW: u64 = 32_768;
 pub const USUAL_OUTPUT: u64 = 64_000;
 
 #[derive(Clone, Debug, Default)]
-pub struct Facts {
+pub struct ModelFacts {
     pub known: ModelSettings,
     /// Whether reasoning is set as a number of tokens, not as a level.
     pub has_budget: bool,
@@ -47,7 +47,7 @@ fn rows() -> impl Iterator<Item = (&'static str, &'static str, &'static str)> {
     })
 }
 
-impl Facts {
+impl ModelFacts {
     /// Behind another provider, such as a gateway, a model is the same but its price is not known.
     pub fn built_in(provider: &str, id: &str) -> Option<Self> {
         let is_date = |end: &str| end.len() == 8 && end.bytes().all(|byte| byte.is_ascii_digit());

@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::catalogue::{self, CAUTIOUS_LOCAL_WINDOW, Facts, USUAL_OUTPUT};
+use super::catalogue::{self, CAUTIOUS_LOCAL_WINDOW, ModelFacts, USUAL_OUTPUT};
 use super::endpoint::Endpoint;
 use super::model::Model;
-use super::shuffle::Tier;
 use super::table::{self, Provider};
-use super::wire::Target;
-use crate::config::Places;
+use super::tier::Tier;
+use super::wire::WireTarget;
+use crate::config::Paths;
 use crate::error::usage;
 use crate::spec::{ModelChoice, ModelSettings, Protocol, ProviderSettings, Settings, is_relayed};
 use crate::text;
@@ -22,7 +22,7 @@ use crate::text;
 pub struct Providers {
     pub(super) settings: Arc<BTreeMap<String, ProviderSettings>>,
     pub(super) models: Arc<BTreeMap<String, ModelSettings>>,
-    pub(super) places: Arc<Places>,
+    pub(super) paths: Arc<Paths>,
 }
 
 /// The error of having no model configured and none to be found. It says what to do.
@@ -41,11 +41,11 @@ impl fmt::Display for NoModel {
 impl std::error::Error for NoModel {}
 
 impl Providers {
-    pub fn new(settings: &Settings, places: &Places) -> Self {
+    pub fn new(settings: &Settings, paths: &Paths) -> Self {
         Self {
             settings: Arc::new(settings.providers.clone()),
             models: Arc::new(settings.models.clone()),
-            places: Arc::new(places.clone()),
+            paths: Arc::new(paths.clone()),
         }
     }
 
@@ -95,7 +95,8 @@ impl Providers {
         facts.known.max_output_tokens =
             facts.known.max_output_tokens.map(|limit| limit.min(USUAL_OUTPUT));
         self.apply_settings(&mut facts, provider, &id);
-        let target = Target { id, facts, dialect: provider.dialect, is_local: provider.is_local };
+        let target =
+            WireTarget { id, facts, dialect: provider.dialect, is_local: provider.is_local };
         Ok(Model::new(endpoint, target))
     }
 
@@ -136,12 +137,12 @@ impl Providers {
                 "{name} needs an API key: run `clyde login {name}`, or set {variables}"
             )));
         }
-        Endpoint::new(provider, key, &self.places)
+        Endpoint::new(provider, key, &self.paths)
     }
 
     /// The built-in facts or, failing those, the ones in the listing that was last fetched.
-    fn facts(&self, provider: &Provider, id: &str) -> Facts {
-        let mut facts = Facts::built_in(&provider.name, id).unwrap_or_default();
+    fn facts(&self, provider: &Provider, id: &str) -> ModelFacts {
+        let mut facts = ModelFacts::built_in(&provider.name, id).unwrap_or_default();
         if !facts.has_price()
             && let Some(listed) = self.kept_listing(provider).get(id)
         {
@@ -150,7 +151,7 @@ impl Providers {
         facts
     }
 
-    pub(super) fn apply_settings(&self, facts: &mut Facts, provider: &Provider, id: &str) {
+    pub(super) fn apply_settings(&self, facts: &mut ModelFacts, provider: &Provider, id: &str) {
         let names_it = |name: &str| {
             self.split(name).is_ok_and(|found| found.0.name == provider.name && found.1 == id)
         };

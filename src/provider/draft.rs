@@ -5,9 +5,9 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::arguments::Arguments;
-use super::fault::{Cause, Fault};
+use super::attempt_error::{AttemptCause, AttemptError};
 use super::history::{is_valid_id, wire_name};
-use super::{Delta, Stop};
+use super::{Delta, StopReason};
 use crate::conversation::{
     BYTES_PER_TOKEN, Block, Reasoning, ToolCall, ToolDefinition, Usage, is_shallow,
 };
@@ -18,14 +18,14 @@ const MAX_PARTS: usize = 1000;
 /// Starts the ids that clyde makes up for calls that came without a usable one.
 pub const OWN_ID: &str = "clyde_";
 
-enum Part {
+enum DraftPart {
     Text(String),
     Reasoning(Reasoning),
-    Call(Call),
+    Call(DraftCall),
 }
 
 #[derive(Default)]
-pub struct Call {
+pub struct DraftCall {
     /// What the protocol's later fragments of this call are known by.
     pub key: Value,
     pub id: String,
@@ -33,27 +33,27 @@ pub struct Call {
     pub arguments: Arguments,
 }
 
-pub struct Draft<'a> {
-    parts: Vec<Part>,
+pub struct ReplyDraft<'a> {
+    parts: Vec<DraftPart>,
     /// Whether the next text or reasoning starts a part of its own.
     sealed: bool,
     size: usize,
     pub usage: Usage,
     /// The cost, where the provider states it.
     pub charged: Option<f64>,
-    pub stop: Option<Stop>,
+    pub stop: Option<StopReason>,
     /// Whether the protocol's last event has come.
     pub complete: bool,
     pub on_delta: &'a mut (dyn FnMut(Delta<'_>) + Send),
 }
 
-impl Part {
+impl DraftPart {
     fn empty_reasoning() -> Self {
         Self::Reasoning(Reasoning { text: String::new(), replay: Value::Null })
     }
 }
 
-impl<'a> Draft<'a> {
+impl<'a> ReplyDraft<'a> {
     pub fn new(on_delta: &'a mut (dyn FnMut(Delta<'_>) + Send)) -> Self {
         let (parts, usage) = Default::default();
         Self {
@@ -82,8 +82,8 @@ impl<'a> Draft<'a> {
         }
         self.size += more.len();
         match (std::mem::take(&mut self.sealed), self.parts.last_mut()) {
-            (false, Some(Part::Text(text))) => text.push_str(more),
-            _ => self.parts.push(Part::Text(more.into())),
+            (false, Some(DraftPart::Text(text))) => text.push_str(more),
+            _ => self.parts.push(DraftPart::Text(more.into())),
         }
         (self.on_delta)(Delta::Text(more));
     }
@@ -91,7 +91,7 @@ impl<'a> Draft<'a> {
     /// The text being written, if nothing else has come since.
     pub fn open_text(&self) -> Option<&str> {
         match self.parts.last() {
-            Some(Part::Text(text)) if !self.sealed => Some(text),
+            Some(DraftPart::Text(text)) if !self.sealed => Some(text),
             _ => None,
         }
     }
@@ -103,11 +103,11 @@ impl<'a> Draft<'a> {
             (self.on_delta)(Delta::Reasoning(more));
         }
         if std::mem::take(&mut self.sealed)
-            || !matches!(self.parts.last(), Some(Part::Reasoning(_)))
+            || !matches!(self.parts.last(), Some(DraftPart::Reasoning(_)))
         {
-            self.parts.push(Part::empty_reasoning());
+            self.parts.push(DraftPart::empty_reasoning());
         }
-        let Some(Part::Reasoning(reasoning)) = self.parts.last_mut() else {
+        let Some(DraftPart::Reasoning(reasoning)) = self.parts.last_mut() else {
             unreachable!("it was just added")
         };
         reasoning.text.push_str(more);
@@ -116,10 +116,10 @@ impl<'a> Draft<'a> {
 
     /// The reasoning at the start of the reply, for what arrives late but belongs there.
     pub fn first_reasoning(&mut self) -> &mut Reasoning {
-        if !matches!(self.parts.first(), Some(Part::Reasoning(_))) {
-            self.parts.insert(0, Part::empty_reasoning());
+        if !matches!(self.parts.first(), Some(DraftPart::Reasoning(_))) {
+            self.parts.insert(0, DraftPart::empty_reasoning());
         }
-        let Some(Part::Reasoning(reasoning)) = self.parts.first_mut() else {
+        let Some(DraftPart::Reasoning(reasoning)) = self.parts.first_mut() else {
             unreachable!("it was just added")
         };
         reasoning
@@ -135,7 +135,7 @@ impl<'a> Draft<'a> {
 
     /// The same, for something that comes after the text that it belongs to.
     pub fn mark_text(&mut self, replay: Value) {
-        let text = self.parts.pop_if(|part| matches!(part, Part::Text(_)));
+        let text = self.parts.pop_if(|part| matches!(part, DraftPart::Text(_)));
         self.mark(replay);
         self.parts.extend(text);
     }
@@ -143,7 +143,7 @@ impl<'a> Draft<'a> {
     pub fn begin_call(&mut self, key: Value, id: &str, name: &str) {
         self.weigh(&key);
         self.size += id.len();
-        self.parts.push(Part::Call(Call { key, id: id.into(), ..Call::default() }));
+        self.parts.push(DraftPart::Call(DraftCall { key, id: id.into(), ..DraftCall::default() }));
         self.name_call(&Value::Null, name);
     }
 
@@ -161,14 +161,14 @@ impl<'a> Draft<'a> {
     }
 
     /// The latest call under this key or, for null, the latest of all.
-    pub fn call(&mut self, key: &Value) -> Option<&mut Call> {
+    pub fn call(&mut self, key: &Value) -> Option<&mut DraftCall> {
         self.calls().find(|call| key.is_null() || call.key == *key)
     }
 
     /// From the latest to the first.
-    pub fn calls(&mut self) -> impl Iterator<Item = &mut Call> {
+    pub fn calls(&mut self) -> impl Iterator<Item = &mut DraftCall> {
         self.parts.iter_mut().rev().filter_map(|part| match part {
-            Part::Call(call) => Some(call),
+            DraftPart::Call(call) => Some(call),
             _ => None,
         })
     }
@@ -192,7 +192,7 @@ impl<'a> Draft<'a> {
     }
 
     pub fn refuse(&mut self, reason: &str) {
-        self.stop = Some(Stop::Refused(text::one_line(reason, 400)));
+        self.stop = Some(StopReason::Refused(text::one_line(reason, 400)));
     }
 
     /// Counts tokens where the prompt's total includes those read from and written to the cache.
@@ -216,10 +216,10 @@ impl<'a> Draft<'a> {
         if is_final { self.usage } else { Usage { output_tokens: written, ..prompt } }
     }
 
-    pub fn check_limits(&self) -> Result<(), Fault> {
+    pub fn check_limits(&self) -> Result<(), AttemptError> {
         if self.size > MAX_REPLY_BYTES {
             let detail = format!("it passed the limit of {}", text::size(MAX_REPLY_BYTES as u64));
-            return Err(Fault::new(Cause::Runaway, &detail));
+            return Err(AttemptError::new(AttemptCause::Runaway, &detail));
         }
         few(&self.parts).map(drop)
     }
@@ -232,20 +232,24 @@ impl<'a> Draft<'a> {
     ) -> Vec<Block> {
         let mut ids = HashSet::new();
         match &self.stop {
-            Some(Stop::Refused(_)) => self.parts.retain(|part| !matches!(part, Part::Call(_))),
-            Some(Stop::Length) => self
-                .parts
-                .retain(|part| !matches!(part, Part::Call(call) if !call.arguments.is_whole())),
+            Some(StopReason::Refused(_)) => {
+                self.parts.retain(|part| !matches!(part, DraftPart::Call(_)))
+            }
+            Some(StopReason::Length) => self.parts.retain(
+                |part| !matches!(part, DraftPart::Call(call) if !call.arguments.is_whole()),
+            ),
             _ => {}
         }
         let block = |part| match part {
-            Part::Text(text) => (!text.trim().is_empty()).then_some(Block::Text(text)),
-            Part::Reasoning(reasoning) if !is_shallow(&reasoning.replay) => None,
-            Part::Reasoning(reasoning) => (!reasoning.text.is_empty()
+            DraftPart::Text(text) => (!text.trim().is_empty()).then_some(Block::Text(text)),
+            DraftPart::Reasoning(reasoning) if !is_shallow(&reasoning.replay) => None,
+            DraftPart::Reasoning(reasoning) => (!reasoning.text.is_empty()
                 || !reasoning.replay.is_null())
             .then_some(Block::Reasoning(reasoning)),
-            Part::Call(call) if call.name.is_empty() && call.arguments.text().is_empty() => None,
-            Part::Call(call) => {
+            DraftPart::Call(call) if call.name.is_empty() && call.arguments.text().is_empty() => {
+                None
+            }
+            DraftPart::Call(call) => {
                 let is_usable =
                     is_valid_id(&call.id) && !is_taken(&call.id) && ids.insert(call.id.clone());
                 let input = call.arguments.value();
@@ -264,10 +268,10 @@ impl<'a> Draft<'a> {
 }
 
 /// Calls or blocks, unless there are more than a reply may have.
-pub fn few<T>(parts: &[T]) -> Result<&[T], Fault> {
+pub fn few<T>(parts: &[T]) -> Result<&[T], AttemptError> {
     if parts.len() > MAX_PARTS {
         let detail = format!("it passed the limit of {MAX_PARTS} calls and blocks");
-        return Err(Fault::new(Cause::Runaway, &detail));
+        return Err(AttemptError::new(AttemptCause::Runaway, &detail));
     }
     Ok(parts)
 }

@@ -11,11 +11,11 @@ use serde_json::Value;
 use tokio::sync::Mutex;
 use url::Url;
 
-use super::fault::{Cause, Fault};
+use super::attempt_error::{AttemptCause, AttemptError};
 use super::http::{http_client, is_loopback};
-use super::keys::{Key, KeySource, is_plausible, run_key_command};
+use super::keys::{ApiKey, KeySource, is_plausible, run_key_command};
 use super::table::{BEARER_VARIABLE, Provider};
-use crate::config::Places;
+use crate::config::Paths;
 use crate::error::usage;
 use crate::spec::Protocol;
 
@@ -33,7 +33,7 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    pub fn new(provider: Provider, key: Option<Key>, places: &Places) -> Result<Self> {
+    pub fn new(provider: Provider, key: Option<ApiKey>, paths: &Paths) -> Result<Self> {
         let base_url = provider.base_url()?;
         let mut headers = HeaderMap::new();
         if provider.protocol == Protocol::Anthropic {
@@ -61,24 +61,16 @@ impl Endpoint {
         let client = http_client(&Url::parse(&base_url)?, false)?;
         let (key_source, secret) = key.map(|key| (key.source, key.secret)).unzip();
         let secret = Mutex::new(secret.unwrap_or_default());
-        Ok(Self {
-            provider,
-            base_url,
-            key_source,
-            secret,
-            headers,
-            client,
-            cwd: places.cwd.clone(),
-        })
+        Ok(Self { provider, base_url, key_source, secret, headers, client, cwd: paths.cwd.clone() })
     }
 
     /// Posts the body, or without one gets the path. Any answer but a success is a fault.
-    pub async fn send(&self, path: &str, body: Option<&[Bytes]>) -> Result<Response, Fault> {
+    pub async fn send(&self, path: &str, body: Option<&[Bytes]>) -> Result<Response, AttemptError> {
         let mut may_renew = self.key_source == Some(KeySource::Command);
         loop {
             let secret = self.secret().await?;
             let response =
-                self.request(path, body, &secret).send().await.map_err(Fault::network)?;
+                self.request(path, body, &secret).send().await.map_err(AttemptError::network)?;
             if response.status().is_success() {
                 return Ok(response);
             }
@@ -93,7 +85,7 @@ impl Endpoint {
             if secret.len() >= 8 {
                 text = text.replace(&secret, "[the key]");
             }
-            return Err(Fault::http(status, &headers, &text));
+            return Err(AttemptError::http(status, &headers, &text));
         }
     }
 
@@ -103,17 +95,17 @@ impl Endpoint {
         path: &str,
         body: Option<Value>,
         patience: Duration,
-    ) -> Result<Value, Fault> {
+    ) -> Result<Value, AttemptError> {
         let body = body.map(|body| [Bytes::from(body.to_string())]);
         let fetch = async {
             let response = self.send(path, body.as_ref().map(|body| &body[..])).await?;
             let bytes = read_up_to(response, MAX_DOCUMENT_BYTES).await?;
             serde_json::from_slice(&bytes)
-                .map_err(|_| Fault::new(Cause::Garbage, "its answer is not JSON"))
+                .map_err(|_| AttemptError::new(AttemptCause::Garbage, "its answer is not JSON"))
         };
         tokio::time::timeout(patience, fetch)
             .await
-            .unwrap_or_else(|_| Err(Fault::silence(patience)))
+            .unwrap_or_else(|_| Err(AttemptError::silence(patience)))
     }
 
     pub fn is_on_this_machine(&self) -> bool {
@@ -128,61 +120,65 @@ impl Endpoint {
     }
 
     /// One line, with the cause and the next step.
-    pub fn explain(&self, fault: &Fault, model: Option<&str>) -> String {
+    pub fn explain(&self, fault: &AttemptError, model: Option<&str>) -> String {
         let (name, url, detail) = (&self.provider.name, self.shown_url(), &fault.detail);
         let login = format!("run `clyde login {name}`");
         match (fault.cause, &self.key_source, model) {
-            (Cause::Key, None, _) => format!("{name} wants an API key ({detail}); {login}"),
-            (Cause::Key, Some(KeySource::Stored), _) => {
+            (AttemptCause::Key, None, _) => format!("{name} wants an API key ({detail}); {login}"),
+            (AttemptCause::Key, Some(KeySource::Stored), _) => {
                 format!("{name} refused the API key ({detail}); {login} with a valid one")
             }
-            (Cause::Key, Some(source), _) => {
+            (AttemptCause::Key, Some(source), _) => {
                 format!("{name} refused the API key from {source} ({detail}); correct it there")
             }
-            (Cause::NoSuchModel, _, Some(model)) if self.provider.protocol == Protocol::Ollama => {
+            (AttemptCause::NoSuchModel, _, Some(model))
+                if self.provider.protocol == Protocol::Ollama =>
+            {
                 format!(
                     "{name} has no model {model}; get it with `clyde models local {model}`, or see `clyde models`"
                 )
             }
-            (Cause::NoSuchModel, _, Some(model)) => {
+            (AttemptCause::NoSuchModel, _, Some(model)) => {
                 format!(
                     "{name} has no model {model} at {url} ({detail}); `clyde models refresh` lists those that it has"
                 )
             }
-            (Cause::Unreachable, ..) if self.provider.is_local => format!(
+            (AttemptCause::Unreachable, ..) if self.provider.is_local => format!(
                 "cannot reach {name} at {url} ({detail}); start it, or set providers.{name}.baseUrl"
             ),
-            (Cause::Unreachable, ..) => format!(
+            (AttemptCause::Unreachable, ..) => format!(
                 "cannot reach {name} at {url} ({detail}); check the network, any proxy and the address"
             ),
-            (Cause::Certificate, ..) => format!(
+            (AttemptCause::Certificate, ..) => format!(
                 "cannot trust {name} at {url} ({detail}); add its authority to the system's certificates, or name it in SSL_CERT_FILE"
             ),
-            (Cause::Garbage | Cause::NoSuchModel, ..) => format!(
+            (AttemptCause::Garbage | AttemptCause::NoSuchModel, ..) => format!(
                 "{name} at {url} does not answer in its protocol ({detail}); check providers.{name}.baseUrl and .protocol"
             ),
-            (Cause::Passing, ..) => format!(
+            (AttemptCause::Passing, ..) => format!(
                 "{name} is unavailable ({detail}); try again later, or choose another model"
             ),
-            (Cause::Quota, ..) => {
+            (AttemptCause::Quota, ..) => {
                 format!("{name} refused for lack of credit ({detail}); check the account's billing")
             }
-            (Cause::Overflow, ..) => {
+            (AttemptCause::Overflow, ..) => {
                 format!("the conversation does not fit the model's window ({detail})")
             }
-            (Cause::Runaway, ..) => format!(
+            (AttemptCause::Runaway, ..) => format!(
                 "the reply from {name} was dropped: {detail}; try again, or choose another model"
             ),
-            (Cause::KeyCommand, ..) => detail.clone(),
-            (Cause::Request, ..) => format!("{name} rejected the request: {detail}"),
+            (AttemptCause::KeyCommand, ..) => detail.clone(),
+            (AttemptCause::Request, ..) => format!("{name} rejected the request: {detail}"),
         }
     }
 
-    async fn secret(&self) -> Result<String, Fault> {
+    async fn secret(&self) -> Result<String, AttemptError> {
         let mut secret = self.secret.lock().await;
         if secret.is_empty() && self.key_source == Some(KeySource::Command) {
             let key = run_key_command(&self.provider, &self.cwd).await;
-            *secret = key.map_err(|error| Fault::new(Cause::KeyCommand, &format!("{error:#}")))?;
+            *secret = key.map_err(|error| {
+                AttemptError::new(AttemptCause::KeyCommand, &format!("{error:#}"))
+            })?;
         }
         Ok(secret.clone())
     }
@@ -222,10 +218,10 @@ impl Endpoint {
     }
 }
 
-async fn read_up_to(mut response: Response, limit: usize) -> Result<Vec<u8>, Fault> {
+async fn read_up_to(mut response: Response, limit: usize) -> Result<Vec<u8>, AttemptError> {
     let mut bytes = Vec::new();
     while bytes.len() < limit
-        && let Some(chunk) = response.chunk().await.map_err(Fault::network)?
+        && let Some(chunk) = response.chunk().await.map_err(AttemptError::network)?
     {
         bytes.extend_from_slice(&chunk);
     }

@@ -6,7 +6,7 @@ use reqwest::Response;
 use serde_json::Value;
 use tokio::time::timeout;
 
-use super::fault::{Cause, Fault};
+use super::attempt_error::{AttemptCause, AttemptError};
 use crate::text;
 
 const MAX_EVENT_BYTES: usize = 16 << 20;
@@ -16,13 +16,13 @@ const LINGER: Duration = Duration::from_millis(200);
 /// The front end shares this thread, and hears no key while a flood is being read.
 const BYTES_BETWEEN_YIELDS: usize = 32 << 10;
 
-pub enum Event {
+pub enum StreamEvent {
     Json(Value),
     /// The `[DONE]` of Chat Completions.
     Done,
 }
 
-pub struct Events {
+pub struct EventStream {
     response: Response,
     idle_timeout: Duration,
     buffer: Vec<u8>,
@@ -36,7 +36,7 @@ pub struct Events {
     ended: bool,
 }
 
-impl Events {
+impl EventStream {
     pub fn new(response: Response, idle_timeout: Duration) -> Self {
         let (buffer, pending) = Default::default();
         Self {
@@ -52,7 +52,7 @@ impl Events {
         }
     }
 
-    pub async fn next(&mut self) -> Result<Option<Event>, Fault> {
+    pub async fn next(&mut self) -> Result<Option<StreamEvent>, AttemptError> {
         if self.read_since_yield >= BYTES_BETWEEN_YIELDS {
             self.read_since_yield = 0;
             tokio::task::yield_now().await;
@@ -85,10 +85,10 @@ impl Events {
         tokio::task::yield_now().await;
     }
 
-    async fn fill(&mut self) -> Result<(), Fault> {
+    async fn fill(&mut self) -> Result<(), AttemptError> {
         let too_large = |what, limit| {
             let detail = format!("{what} passed the limit of {}", text::size(limit as u64));
-            Err(Fault::new(Cause::Runaway, &detail))
+            Err(AttemptError::new(AttemptCause::Runaway, &detail))
         };
         if self.buffer.len() + self.pending.len() > MAX_EVENT_BYTES {
             return too_large("one event", MAX_EVENT_BYTES);
@@ -97,8 +97,9 @@ impl Events {
             return too_large("the stream", MAX_STREAM_BYTES);
         }
         let chunk = timeout(self.idle_timeout, self.response.chunk()).await;
-        let chunk =
-            chunk.map_err(|_| Fault::silence(self.idle_timeout))?.map_err(Fault::network)?;
+        let chunk = chunk
+            .map_err(|_| AttemptError::silence(self.idle_timeout))?
+            .map_err(AttemptError::network)?;
         self.ended = chunk.is_none();
         // The last event need not be followed by a line end.
         let bytes = chunk.as_deref().unwrap_or(b"\n\n");
@@ -108,14 +109,17 @@ impl Events {
     }
 }
 
-fn read_line(line: &str, pending: &mut String) -> Result<Option<Event>, Fault> {
-    let garbage =
-        |text: &str| Fault::new(Cause::Garbage, &format!("it sent {:?}", text::clip(text, 80)));
+fn read_line(line: &str, pending: &mut String) -> Result<Option<StreamEvent>, AttemptError> {
+    let garbage = |text: &str| {
+        AttemptError::new(AttemptCause::Garbage, &format!("it sent {:?}", text::clip(text, 80)))
+    };
     if line.is_empty() && !pending.is_empty() {
         let whole = std::mem::take(pending);
         return match serde_json::from_str(&whole) {
-            Ok(event) => Ok(Some(Event::Json(event))),
-            Err(error) if error.is_eof() => Err(Fault::new(Cause::Passing, "the stream broke off")),
+            Ok(event) => Ok(Some(StreamEvent::Json(event))),
+            Err(error) if error.is_eof() => {
+                Err(AttemptError::new(AttemptCause::Passing, "the stream broke off"))
+            }
             Err(_) => Err(garbage(&whole)),
         };
     }
@@ -126,13 +130,13 @@ fn read_line(line: &str, pending: &mut String) -> Result<Option<Event>, Fault> {
         _ => return Err(garbage(line)),
     };
     if data == "[DONE]" {
-        return Ok(Some(Event::Done));
+        return Ok(Some(StreamEvent::Done));
     }
     // Most events are one line, and some servers leave out the blank line after it.
     if pending.is_empty() && !data.is_empty() {
         match serde_json::from_str::<Value>(data) {
-            Ok(error) if line.starts_with("error") => return Err(Fault::in_stream(&error)),
-            Ok(event) => return Ok(Some(Event::Json(event))),
+            Ok(error) if line.starts_with("error") => return Err(AttemptError::in_stream(&error)),
+            Ok(event) => return Ok(Some(StreamEvent::Json(event))),
             Err(error) if !error.is_eof() => return Err(garbage(data)),
             Err(_) => {}
         }

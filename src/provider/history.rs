@@ -17,7 +17,7 @@ const MAX_IMAGE_BYTES_IN_TURN: usize = 15 << 20;
 
 /// What a model may be sent.
 #[derive(Clone, Default)]
-pub struct Rules {
+pub struct HistoryRules {
     /// Reasoning is replayed to the model that wrote it, from this message on.
     pub model: String,
     pub reasoning_from: usize,
@@ -29,28 +29,28 @@ pub struct Rules {
     pub alternates: bool,
 }
 
-pub enum Turn<'a> {
+pub enum WireTurn<'a> {
     /// Results answer the turn before, in the order of its calls.
     User {
-        results: Vec<Answer<'a>>,
-        parts: Vec<Input<'a>>,
+        results: Vec<WireResult<'a>>,
+        parts: Vec<UserPart<'a>>,
     },
-    Model(Vec<Output<'a>>),
+    Model(Vec<ModelPart<'a>>),
 }
 
-pub enum Input<'a> {
+pub enum UserPart<'a> {
     Text(Cow<'a, str>),
     Image(Cow<'a, Image>),
 }
 
-pub enum Output<'a> {
+pub enum ModelPart<'a> {
     Text(Cow<'a, str>),
     Reasoning(&'a Reasoning),
-    Call { call: Called, input: Cow<'a, Value> },
+    Call { call: WireCall, input: Cow<'a, Value> },
 }
 
 #[derive(Clone)]
-pub struct Called {
+pub struct WireCall {
     pub id: String,
     pub name: String,
     /// Whether the model being asked made this call.
@@ -58,8 +58,8 @@ pub struct Called {
     journal_id: String,
 }
 
-pub struct Answer<'a> {
-    pub call: Called,
+pub struct WireResult<'a> {
+    pub call: WireCall,
     /// Never blank.
     pub text: Cow<'a, str>,
     pub images: Vec<Cow<'a, Image>>,
@@ -67,8 +67,8 @@ pub struct Answer<'a> {
 }
 
 #[derive(Default)]
-pub struct History {
-    pub rules: Rules,
+pub struct WireHistory {
+    pub rules: HistoryRules,
     /// How many messages have been made into turns.
     pub taken: usize,
     last: Option<Role>,
@@ -76,10 +76,10 @@ pub struct History {
 }
 
 /// How many more images, and bytes of them, one turn may hold.
-struct Room(usize, usize);
+struct ImageBudget(usize, usize);
 
-impl History {
-    pub fn new(rules: Rules) -> Self {
+impl WireHistory {
+    pub fn new(rules: HistoryRules) -> Self {
         Self { rules, ..Self::default() }
     }
 
@@ -92,7 +92,7 @@ impl History {
     pub fn advance<'a>(
         &mut self,
         messages: &'a [Arc<Message>],
-        emit: &mut dyn FnMut(Turn<'a>),
+        emit: &mut dyn FnMut(WireTurn<'a>),
     ) -> bool {
         let mut is_settled = true;
         while let Some(message) = messages.get(self.taken) {
@@ -101,7 +101,7 @@ impl History {
             if message.role == Role::User {
                 self.user_turn(
                     Vec::new(),
-                    self.inputs(message, index, &[], &mut Room::new()),
+                    self.inputs(message, index, &[], &mut ImageBudget::new()),
                     emit,
                 );
                 continue;
@@ -115,15 +115,15 @@ impl History {
     }
 
     /// The turn that gives the user the last word, if the messages do not.
-    pub fn closing(&self) -> Option<Turn<'static>> {
+    pub fn closing(&self) -> Option<WireTurn<'static>> {
         (self.last != Some(Role::User)).then(carry_on)
     }
 
     fn user_turn<'a>(
         &mut self,
-        results: Vec<Answer<'a>>,
-        parts: Vec<Input<'a>>,
-        emit: &mut dyn FnMut(Turn<'a>),
+        results: Vec<WireResult<'a>>,
+        parts: Vec<UserPart<'a>>,
+        emit: &mut dyn FnMut(WireTurn<'a>),
     ) {
         if results.is_empty() && parts.is_empty() {
             return;
@@ -134,54 +134,57 @@ impl History {
             if !results.is_empty() && has_more {
                 let (mut results, mut parts) = (results, parts);
                 parts.extend(
-                    results.iter_mut().flat_map(|result| result.images.drain(..)).map(Input::Image),
+                    results
+                        .iter_mut()
+                        .flat_map(|result| result.images.drain(..))
+                        .map(UserPart::Image),
                 );
                 self.user_turn(results, Vec::new(), emit);
                 return self.user_turn(Vec::new(), parts, emit);
             }
             if self.last == Some(Role::User) {
-                emit(Turn::Model(vec![Output::Text("Noted.".into())]));
+                emit(WireTurn::Model(vec![ModelPart::Text("Noted.".into())]));
             }
         }
         self.last = Some(Role::User);
-        emit(Turn::User { results, parts });
+        emit(WireTurn::User { results, parts });
     }
 
     fn model_turn<'a>(
         &mut self,
         message: &'a Message,
         index: usize,
-        emit: &mut dyn FnMut(Turn<'a>),
-    ) -> Vec<Called> {
+        emit: &mut dyn FnMut(WireTurn<'a>),
+    ) -> Vec<WireCall> {
         let is_own = message.model.as_ref() == Some(&self.rules.model);
         let (mut outputs, mut calls) = (Vec::new(), Vec::new());
         for block in &message.blocks {
             outputs.push(match block {
-                Block::Text(text) if !is_blank(text) => Output::Text(text.into()),
+                Block::Text(text) if !is_blank(text) => ModelPart::Text(text.into()),
                 Block::Reasoning(reasoning) if is_own && index >= self.rules.reasoning_from => {
-                    Output::Reasoning(reasoning)
+                    ModelPart::Reasoning(reasoning)
                 }
                 Block::ToolCall(call) if !self.rules.has_tools => {
-                    Output::Text(format!("[Called {} with {}]", call.name, call.input).into())
+                    ModelPart::Text(format!("[Called {} with {}]", call.name, call.input).into())
                 }
                 Block::ToolCall(call) => {
                     let (id, name) = (self.wire_id(&call.id), wire_name(&call.name).into_owned());
-                    let called = Called { id, name, is_own, journal_id: call.id.clone() };
+                    let called = WireCall { id, name, is_own, journal_id: call.id.clone() };
                     calls.push(called.clone());
                     let input = match &call.input {
                         Value::Object(_) => Cow::Borrowed(&call.input),
                         other => Cow::Owned(json!({"invalid_arguments": other})),
                     };
-                    Output::Call { call: called, input }
+                    ModelPart::Call { call: called, input }
                 }
                 _ => continue,
             });
         }
-        while outputs.pop_if(|output| matches!(output, Output::Reasoning(_))).is_some() {}
+        while outputs.pop_if(|output| matches!(output, ModelPart::Reasoning(_))).is_some() {}
         if !outputs.is_empty() {
             self.closing().into_iter().for_each(&mut *emit);
             self.last = Some(Role::Assistant);
-            emit(Turn::Model(outputs));
+            emit(WireTurn::Model(outputs));
         }
         calls
     }
@@ -189,12 +192,12 @@ impl History {
     /// Gathers the results of these calls from the user's messages that follow them.
     fn answer<'a>(
         &mut self,
-        calls: Vec<Called>,
+        calls: Vec<WireCall>,
         messages: &'a [Arc<Message>],
-        emit: &mut dyn FnMut(Turn<'a>),
+        emit: &mut dyn FnMut(WireTurn<'a>),
     ) -> bool {
         let mut found: Vec<Option<(&ToolResult, usize)>> = vec![None; calls.len()];
-        let (mut beside, mut after, mut room) = (Vec::new(), Vec::new(), Room::new());
+        let (mut beside, mut after, mut room) = (Vec::new(), Vec::new(), ImageBudget::new());
         while found.iter().any(Option::is_none)
             && let Some(message) =
                 messages.get(self.taken).filter(|message| message.role == Role::User)
@@ -211,27 +214,32 @@ impl History {
                 }
             }
             if paired.is_empty() {
-                after.push(self.inputs(message, self.taken, &[], &mut Room::new()));
+                after.push(self.inputs(message, self.taken, &[], &mut ImageBudget::new()));
             } else {
                 beside.extend(self.inputs(message, self.taken, &paired, &mut room));
             }
             self.taken += 1;
         }
         let is_settled = self.taken < messages.len() || found.iter().all(Option::is_some);
-        let answer = |(call, found): (Called, Option<(&'a ToolResult, usize)>)| {
+        let answer = |(call, found): (WireCall, Option<(&'a ToolResult, usize)>)| {
             let Some((result, index)) = found else {
-                return Answer { call, text: NO_RESULT.into(), images: Vec::new(), is_error: true };
+                return WireResult {
+                    call,
+                    text: NO_RESULT.into(),
+                    images: Vec::new(),
+                    is_error: true,
+                };
             };
             let mut text =
                 Cow::from(if is_blank(&result.text) { "(no output)" } else { &result.text });
             let mut images = Vec::new();
             for image in &result.images {
                 match self.image(image, index, &mut room) {
-                    Input::Image(image) => images.push(image),
-                    Input::Text(note) => text = format!("{text}\n{note}").into(),
+                    UserPart::Image(image) => images.push(image),
+                    UserPart::Text(note) => text = format!("{text}\n{note}").into(),
                 }
             }
-            Answer { call, text, images, is_error: result.is_error }
+            WireResult { call, text, images, is_error: result.is_error }
         };
         let results = calls.into_iter().zip(found).map(answer).collect();
         self.user_turn(results, beside, emit);
@@ -247,20 +255,20 @@ impl History {
         message: &'a Message,
         index: usize,
         paired: &[&ToolResult],
-        room: &mut Room,
-    ) -> Vec<Input<'a>> {
+        room: &mut ImageBudget,
+    ) -> Vec<UserPart<'a>> {
         let mut inputs = Vec::new();
         for block in &message.blocks {
             match block {
-                Block::Text(text) if !is_blank(text) => inputs.push(Input::Text(text.into())),
-                Block::Context(context) => inputs.push(Input::Text(context.fenced().into())),
+                Block::Text(text) if !is_blank(text) => inputs.push(UserPart::Text(text.into())),
+                Block::Context(context) => inputs.push(UserPart::Text(context.fenced().into())),
                 Block::Image(image) => inputs.push(self.image(image, index, room)),
                 Block::ToolResult(result)
                     if !paired.iter().any(|paired| std::ptr::eq(*paired, result)) =>
                 {
                     // Fenced, so that a tool's output is not taken for the user's words.
                     let told = crate::conversation::Context::new("tool result", &result.text);
-                    inputs.push(Input::Text(told.fenced().into()));
+                    inputs.push(UserPart::Text(told.fenced().into()));
                     inputs.extend(result.images.iter().map(|image| self.image(image, index, room)));
                 }
                 _ => {}
@@ -269,17 +277,17 @@ impl History {
         inputs
     }
 
-    fn image<'a>(&self, image: &'a Image, index: usize, room: &mut Room) -> Input<'a> {
-        let note = |why| Input::Text(format!("[An image was left out: {why}.]").into());
+    fn image<'a>(&self, image: &'a Image, index: usize, room: &mut ImageBudget) -> UserPart<'a> {
+        let note = |why| UserPart::Text(format!("[An image was left out: {why}.]").into());
         if index < self.rules.images_from {
             return note("this model cannot read it");
         }
         let Some(image) = image.sendable() else { return note("it is damaged") };
         match (room.0.checked_sub(1), room.1.checked_sub(image.base64.len())) {
-            (Some(count), Some(bytes)) => *room = Room(count, bytes),
+            (Some(count), Some(bytes)) => *room = ImageBudget(count, bytes),
             _ => return note("there are too many at once"),
         }
-        Input::Image(image)
+        UserPart::Image(image)
     }
 
     /// The call's own id where it is valid and new, else one derived from it.
@@ -294,22 +302,22 @@ impl History {
     }
 }
 
-impl Room {
+impl ImageBudget {
     fn new() -> Self {
         Self(MAX_IMAGES_IN_TURN, MAX_IMAGE_BYTES_IN_TURN)
     }
 }
 
-impl Turn<'_> {
+impl WireTurn<'_> {
     pub fn image_count(&self) -> usize {
         let Self::User { results, parts } = self else { return 0 };
         results.iter().map(|result| result.images.len()).sum::<usize>()
-            + parts.iter().filter(|part| matches!(part, Input::Image(_))).count()
+            + parts.iter().filter(|part| matches!(part, UserPart::Image(_))).count()
     }
 }
 
-fn carry_on() -> Turn<'static> {
-    Turn::User { results: Vec::new(), parts: vec![Input::Text(CARRY_ON.into())] }
+fn carry_on() -> WireTurn<'static> {
+    WireTurn::User { results: Vec::new(), parts: vec![UserPart::Text(CARRY_ON.into())] }
 }
 
 pub fn is_blank(text: &str) -> bool {

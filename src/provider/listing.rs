@@ -10,12 +10,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::form_urlencoded::byte_serialize;
 
-use super::catalogue::{self, Facts};
+use super::attempt_error::{AttemptCause, AttemptError};
+use super::catalogue::{self, ModelFacts};
 use super::choose::Providers;
 use super::endpoint::Endpoint;
-use super::fault::{Cause, Fault};
-use super::shuffle::Tier;
-use super::table::{Dialect, Provider};
+use super::table::{ChatDialect, Provider};
+use super::tier::Tier;
 use super::wire::list;
 use crate::files::{self, Readers};
 use crate::spec::{ModelSettings, Protocol};
@@ -52,7 +52,7 @@ pub struct ListedModel {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Listing {
+pub struct ModelListing {
     pub models: Vec<ListedModel>,
     /// One line for each provider that could not be asked.
     pub problems: Vec<String>,
@@ -60,14 +60,14 @@ pub struct Listing {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Kept {
+struct CachedListing {
     base_url: String,
     models: Models,
 }
 
 impl Providers {
     /// Models that have failed their eval are listed only under `All`.
-    pub async fn list(&self, scope: ListingScope) -> Listing {
+    pub async fn list(&self, scope: ListingScope) -> ModelListing {
         let mut listing = self.list_with_failures(scope).await;
         let scores = self.scores().map_err(|error| listing.problems.push(format!("{error:#}")));
         let scores = scores.unwrap_or_default();
@@ -78,11 +78,11 @@ impl Providers {
         listing
     }
 
-    pub(super) async fn list_with_failures(&self, scope: ListingScope) -> Listing {
+    pub(super) async fn list_with_failures(&self, scope: ListingScope) -> ModelListing {
         let each = join_all(self.all().map(|provider| self.list_one(provider, scope))).await;
         let (models, problems): (Vec<_>, Vec<_>) =
             each.into_iter().map(|one| (one.models, one.problems)).unzip();
-        Listing { models: models.concat(), problems: problems.concat() }
+        ModelListing { models: models.concat(), problems: problems.concat() }
     }
 
     /// The aliases, and every `provider:model` that is known without asking anybody.
@@ -104,7 +104,7 @@ impl Providers {
 
     pub(super) async fn check_key(&self, endpoint: &Endpoint) -> Result<()> {
         // OpenRouter lists its models to anybody.
-        if endpoint.provider.dialect == Dialect::OpenRouter {
+        if endpoint.provider.dialect == ChatDialect::OpenRouter {
             let checked = endpoint.document("/key", None, PATIENCE).await;
             checked.map_err(|fault| anyhow!(endpoint.explain(&fault, None)))?;
         }
@@ -114,7 +114,7 @@ impl Providers {
         Ok(())
     }
 
-    async fn list_one(&self, provider: Provider, scope: ListingScope) -> Listing {
+    async fn list_one(&self, provider: Provider, scope: ListingScope) -> ModelListing {
         let mut problems = Vec::new();
         let source = self.key_source(&provider).map_err(|error| problems.push(error.to_string()));
         let has_key = matches!(source, Ok(Some(_)));
@@ -147,7 +147,7 @@ impl Providers {
         }
 
         let describe = |(id, listed): (String, ModelSettings)| {
-            let mut facts = Facts::built_in(&provider.name, &id).unwrap_or_default();
+            let mut facts = ModelFacts::built_in(&provider.name, &id).unwrap_or_default();
             facts.override_with(&listed);
             self.apply_settings(&mut facts, &provider, &id);
             let name = format!("{}:{id}", provider.name);
@@ -160,7 +160,7 @@ impl Providers {
             }
         };
         models.retain(|_| usable || scope == ListingScope::All);
-        Listing { models: models.into_iter().map(describe).collect(), problems }
+        ModelListing { models: models.into_iter().map(describe).collect(), problems }
     }
 
     async fn refresh(&self, endpoint: &Endpoint) -> Result<Models> {
@@ -172,7 +172,7 @@ impl Providers {
         if endpoint.provider.is_local {
             return Ok(models);
         }
-        let kept = Kept { base_url: endpoint.base_url.clone(), models };
+        let kept = CachedListing { base_url: endpoint.base_url.clone(), models };
         files::replace(
             &self.listing_file(&endpoint.provider),
             &serde_json::to_vec(&kept)?,
@@ -184,17 +184,17 @@ impl Providers {
     /// A listing that is missing, damaged or from another address is as good as none.
     pub(super) fn kept_listing(&self, provider: &Provider) -> Models {
         let text = text::read(&self.listing_file(provider)).unwrap_or_default();
-        let kept = serde_json::from_str::<Kept>(&text).ok();
+        let kept = serde_json::from_str::<CachedListing>(&text).ok();
         let kept = kept.filter(|kept| provider.base_url().is_ok_and(|url| url == kept.base_url));
         kept.map(|kept| kept.models).unwrap_or_default()
     }
 
     fn listing_file(&self, provider: &Provider) -> PathBuf {
-        self.places.clyde_home.join("models").join(format!("{}.json", escaped(&provider.name)))
+        self.paths.clyde_home.join("models").join(format!("{}.json", escaped(&provider.name)))
     }
 }
 
-impl Listing {
+impl ModelListing {
     pub fn table(&self) -> String {
         let tokens =
             |count: Option<u64>| count.map_or("-".into(), |count| format!("{}k", count / 1000));
@@ -230,7 +230,7 @@ fn escaped(text: &str) -> String {
     byte_serialize(text.as_bytes()).collect()
 }
 
-pub async fn fetch(endpoint: &Endpoint) -> Result<Models, Fault> {
+pub async fn fetch(endpoint: &Endpoint) -> Result<Models, AttemptError> {
     let provider = &endpoint.provider;
     let (first, field) = match provider.protocol {
         Protocol::Anthropic => ("/v1/models?limit=1000", "data"),
@@ -243,7 +243,10 @@ pub async fn fetch(endpoint: &Endpoint) -> Result<Models, Fault> {
     for _ in 0..MAX_PAGES {
         let page = endpoint.document(&path, None, patience).await?;
         if !page.is_object() {
-            return Err(Fault::new(Cause::Garbage, "its answer is not a list of models"));
+            return Err(AttemptError::new(
+                AttemptCause::Garbage,
+                "its answer is not a list of models",
+            ));
         }
         models.extend(list(&page[field]).iter().filter_map(|entry| describe(entry, provider)));
         path = match (provider.protocol, page["last_id"].as_str(), page["nextPageToken"].as_str()) {

@@ -8,11 +8,11 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
+use super::attempt_error::{AttemptCause, AttemptError};
 use super::catalogue::CAUTIOUS_LOCAL_WINDOW;
 use super::choose::Providers;
 use super::endpoint::Endpoint;
-use super::events::{Event, Events};
-use super::fault::{Cause, Fault};
+use super::events::{EventStream, StreamEvent};
 use super::listing::{self, LOCAL_PATIENCE};
 use super::table::Provider;
 use super::wire::list;
@@ -55,7 +55,7 @@ pub struct LocalModel {
 }
 
 /// One line of a pull's progress. The counts are of the layer being fetched.
-pub struct Progress<'a> {
+pub struct PullProgress<'a> {
     pub status: &'a str,
     pub done: u64,
     pub total: u64,
@@ -148,16 +148,16 @@ impl Providers {
     pub async fn pull(
         &self,
         name: &str,
-        on_progress: &mut (dyn FnMut(Progress<'_>) + Send),
+        on_progress: &mut (dyn FnMut(PullProgress<'_>) + Send),
     ) -> Result<()> {
         let endpoint = self.ollama()?;
         let body = [Bytes::from(json!({"model": name, "stream": true}).to_string())];
         let failed = |fault| ollama_error(&endpoint, &fault).context(format!("cannot pull {name}"));
         let response = timeout(PULL_IDLE_TIMEOUT, endpoint.send("/api/pull", Some(&body))).await;
         let response =
-            response.unwrap_or(Err(Fault::silence(PULL_IDLE_TIMEOUT))).map_err(failed)?;
-        let mut events = Events::new(response, PULL_IDLE_TIMEOUT);
-        while let Some(Event::Json(line)) = events.next().await.map_err(failed)? {
+            response.unwrap_or(Err(AttemptError::silence(PULL_IDLE_TIMEOUT))).map_err(failed)?;
+        let mut events = EventStream::new(response, PULL_IDLE_TIMEOUT);
+        while let Some(StreamEvent::Json(line)) = events.next().await.map_err(failed)? {
             if let Some(error) = line["error"].as_str() {
                 bail!("cannot pull {name}: {}", text::one_line(error, 400));
             }
@@ -167,7 +167,7 @@ impl Providers {
             }
             let [done, total] =
                 ["completed", "total"].map(|field| line[field].as_u64().unwrap_or(0));
-            on_progress(Progress { status, done, total });
+            on_progress(PullProgress { status, done, total });
         }
         bail!("the pull of {name} broke off; run it again to carry on")
     }
@@ -190,7 +190,7 @@ impl Providers {
         let mut facts = match (endpoint.provider.protocol, endpoint.provider.name.as_str()) {
             (Protocol::Ollama, _) => match show(endpoint, id).await {
                 Ok(shown) => shown_facts(&shown),
-                Err(fault) if fault.cause == Cause::NoSuchModel => {
+                Err(fault) if fault.cause == AttemptCause::NoSuchModel => {
                     bail!(endpoint.explain(&fault, Some(id)))
                 }
                 Err(_) => ModelSettings::default(),
@@ -219,9 +219,9 @@ impl Providers {
     }
 }
 
-fn ollama_error(endpoint: &Endpoint, fault: &Fault) -> anyhow::Error {
+fn ollama_error(endpoint: &Endpoint, fault: &AttemptError) -> anyhow::Error {
     match fault.cause {
-        Cause::Unreachable => anyhow!(
+        AttemptCause::Unreachable => anyhow!(
             "Ollama is not running at {}; install it from https://ollama.com and run `ollama serve`",
             endpoint.shown_url()
         ),
@@ -229,7 +229,7 @@ fn ollama_error(endpoint: &Endpoint, fault: &Fault) -> anyhow::Error {
     }
 }
 
-async fn show(endpoint: &Endpoint, name: &str) -> Result<Value, Fault> {
+async fn show(endpoint: &Endpoint, name: &str) -> Result<Value, AttemptError> {
     endpoint.document("/api/show", Some(json!({"model": name})), 5 * LOCAL_PATIENCE).await
 }
 

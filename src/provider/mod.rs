@@ -1,22 +1,24 @@
 //! Talking to models: one file for each wire protocol, the catalogue, and retries.
 
 mod arguments;
+mod attempt_error;
 mod catalogue;
 mod choose;
 mod draft;
 mod endpoint;
 pub mod eval;
 mod events;
-mod fault;
 mod history;
 mod http;
 mod keys;
 mod listing;
 pub mod local;
+mod login;
 mod model;
 mod prompt;
 mod shuffle;
 mod table;
+mod tier;
 mod wire;
 
 use std::sync::Arc;
@@ -25,15 +27,16 @@ use std::time::Duration;
 pub use choose::{NoModel, Providers};
 pub use http::http_client;
 pub use keys::{KeySource, key_file};
-pub use listing::{ListedModel, Listing, ListingScope};
+pub use listing::ListingScope;
 pub use model::Model;
-pub use shuffle::{Deal, Tier};
+pub use shuffle::Deal;
 pub use table::Provider;
+pub use tier::Tier;
 
 use crate::conversation::{Message, Prefix, Usage};
 use crate::spec::Effort;
 
-pub struct Request<'a> {
+pub struct ModelRequest<'a> {
     pub prefix: &'a Prefix,
     /// As the journal has them. Whatever they hold, the request that is sent is valid.
     pub messages: &'a [Arc<Message>],
@@ -65,15 +68,15 @@ pub enum Delta<'a> {
 }
 
 #[derive(Clone, Debug)]
-pub struct Reply {
+pub struct ModelReply {
     /// Holds no half-formed call, and every call has an id of its own.
     pub message: Message,
-    pub stop: Stop,
+    pub stop: StopReason,
     pub usage: Usage,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Stop {
+pub enum StopReason {
     Done,
     /// Cut at the output limit.
     Length,
@@ -83,14 +86,14 @@ pub enum Stop {
 }
 
 #[derive(Clone, Debug)]
-pub struct Failure {
-    pub kind: FailureKind,
+pub struct ProviderError {
+    pub kind: ProviderErrorKind,
     /// One line, with the cause and the next step.
     pub message: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FailureKind {
+pub enum ProviderErrorKind {
     /// The prompt does not fit the window.
     Overflow,
     /// Still down after every retry.
@@ -99,10 +102,10 @@ pub enum FailureKind {
     Rejected,
 }
 
-impl std::fmt::Display for Failure {
+impl std::fmt::Display for ProviderError {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(&self.message)
     }
 }
 
-impl std::error::Error for Failure {}
+impl std::error::Error for ProviderError {}

@@ -8,15 +8,15 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::time::timeout;
 
-use super::draft::Draft;
+use super::attempt_error::{AttemptCause, AttemptError};
+use super::draft::ReplyDraft;
 use super::endpoint::Endpoint;
-use super::events::{Event, Events};
-use super::fault::{Cause, Fault};
-use super::history::Rules;
+use super::events::{EventStream, StreamEvent};
+use super::history::HistoryRules;
 use super::prompt::Prompt;
-use super::table::Dialect;
-use super::wire::{self, Options, Target, Wire};
-use super::{Delta, Failure, FailureKind, Reply, Request, Stop};
+use super::table::ChatDialect;
+use super::wire::{self, RequestOptions, Wire, WireTarget};
+use super::{Delta, ModelReply, ModelRequest, ProviderError, ProviderErrorKind, StopReason};
 use crate::conversation::{BYTES_PER_TOKEN, IMAGE_TOKENS, Message, Usage};
 use crate::spec::{Seconds, is_relayed};
 
@@ -34,18 +34,18 @@ const LONGEST_REPLY: Duration = Duration::from_secs(2 * 3600);
 const MOST_TOKENS_OF_SILENCE: u64 = 8;
 
 #[derive(Clone)]
-pub struct Model(Arc<Inner>);
+pub struct Model(Arc<ModelInner>);
 
-struct Inner {
+struct ModelInner {
     name: String,
-    target: Target,
+    target: WireTarget,
     endpoint: Endpoint,
     wire: &'static dyn Wire,
-    memory: Mutex<Memory>,
+    memory: Mutex<ModelState>,
 }
 
 #[derive(Default)]
-struct Memory {
+struct ModelState {
     /// The latest request that was worth caching.
     prompt: Option<Prompt>,
     /// Its size as the provider counted it, which the next request is taken to find in the cache.
@@ -65,11 +65,14 @@ struct Omitted {
 type OnDelta<'a> = &'a mut (dyn FnMut(Delta<'_>) + Send);
 
 impl Model {
-    pub(super) fn new(endpoint: Endpoint, target: Target) -> Self {
+    pub(super) fn new(endpoint: Endpoint, target: WireTarget) -> Self {
         let name = format!("{}:{}", endpoint.provider.name, target.id);
         let wire = wire::of(endpoint.provider.protocol);
-        let memory = Memory { alternates: target.dialect == Dialect::Mistral, ..Memory::default() };
-        Self(Arc::new(Inner { name, target, endpoint, wire, memory: Mutex::new(memory) }))
+        let memory = ModelState {
+            alternates: target.dialect == ChatDialect::Mistral,
+            ..ModelState::default()
+        };
+        Self(Arc::new(ModelInner { name, target, endpoint, wire, memory: Mutex::new(memory) }))
     }
 
     /// `provider:model`.
@@ -107,9 +110,9 @@ impl Model {
     /// Sends the request, retrying as needed. Dropping the future cancels it.
     pub async fn stream(
         &self,
-        request: Request<'_>,
+        request: ModelRequest<'_>,
         on_delta: OnDelta<'_>,
-    ) -> Result<Reply, Failure> {
+    ) -> Result<ModelReply, ProviderError> {
         let (mut attempt, mut omitted) = (0, Omitted::default());
         loop {
             let fault = match self.attempt(&request, &omitted, on_delta).await {
@@ -134,26 +137,27 @@ impl Model {
 
     async fn attempt(
         &self,
-        request: &Request<'_>,
+        request: &ModelRequest<'_>,
         omitted: &Omitted,
         on_delta: OnDelta<'_>,
-    ) -> Result<Reply, Fault> {
-        let Inner { name, target, endpoint, wire, .. } = &*self.0;
+    ) -> Result<ModelReply, AttemptError> {
+        let ModelInner { name, target, endpoint, wire, .. } = &*self.0;
         let (body, path, idle) =
             (self.body(request, omitted)?, wire.path(target), self.idle_timeout());
         on_delta(Delta::Sent);
         let started = Instant::now();
         let response = timeout(idle, endpoint.send(&path, Some(&body))).await;
-        let mut events = Events::new(response.map_err(|_| Fault::silence(idle))??, idle);
+        let mut events =
+            EventStream::new(response.map_err(|_| AttemptError::silence(idle))??, idle);
         let prompt = self.estimate(request, body);
 
-        let mut draft = Draft::new(on_delta);
+        let mut draft = ReplyDraft::new(on_delta);
         let read = async {
             let mut told = Usage::default();
             while !draft.complete {
                 match events.next().await? {
-                    Some(Event::Json(event)) => wire::read(*wire, &event, &mut draft)?,
-                    Some(Event::Done) => draft.complete = true,
+                    Some(StreamEvent::Json(event)) => wire::read(*wire, &event, &mut draft)?,
+                    Some(StreamEvent::Done) => draft.complete = true,
                     None => break,
                 }
                 let so_far = draft.usage_so_far(prompt, self.max_output_tokens());
@@ -164,14 +168,15 @@ impl Model {
             }
             Ok(())
         };
-        let endless = |_| Fault::new(Cause::Runaway, "it had not ended after two hours");
+        let endless =
+            |_| AttemptError::new(AttemptCause::Runaway, "it had not ended after two hours");
         match timeout(LONGEST_REPLY.saturating_sub(started.elapsed()), read)
             .await
             .map_err(endless)?
         {
             Ok(()) => events.finish().await,
             // Only the count of tokens can follow the reason for stopping.
-            Err(Fault { cause: Cause::Passing, .. }) if draft.stop.is_some() => {}
+            Err(AttemptError { cause: AttemptCause::Passing, .. }) if draft.stop.is_some() => {}
             Err(fault) => return Err(fault),
         }
         let stop =
@@ -185,7 +190,10 @@ impl Model {
             self.0.memory.lock().prompt.as_ref().is_some_and(|prompt| prompt.history.has_id(id))
         });
         // Ollama, for one, silently drops a call that it cannot parse.
-        if blocks.is_empty() && stop == Stop::Done && usage.output_tokens > MOST_TOKENS_OF_SILENCE {
+        if blocks.is_empty()
+            && stop == StopReason::Done
+            && usage.output_tokens > MOST_TOKENS_OF_SILENCE
+        {
             let written = usage.output_tokens;
             on_delta(Delta::Notice(&format!(
                 "{name} wrote {written} tokens, but its server passed on none; it may have dropped a malformed call"
@@ -193,16 +201,16 @@ impl Model {
         }
         let message = Message::assistant(blocks, name);
         // With calls to answer, the conversation is sent again in any case.
-        let stop = if stop == Stop::Paused && message.tool_calls().next().is_some() {
-            Stop::Done
+        let stop = if stop == StopReason::Paused && message.tool_calls().next().is_some() {
+            StopReason::Done
         } else {
             stop
         };
-        Ok(Reply { message, stop, usage })
+        Ok(ModelReply { message, stop, usage })
     }
 
     /// The prompt's tokens, going by its size, for a reply that ends before they are reported.
-    fn estimate(&self, request: &Request<'_>, body: Vec<Bytes>) -> Usage {
+    fn estimate(&self, request: &ModelRequest<'_>, body: Vec<Bytes>) -> Usage {
         let mut bytes: usize = body.iter().map(Bytes::len).sum();
         let mut tokens = 0;
         let images = request.messages.iter().flat_map(|message| message.images());
@@ -216,16 +224,20 @@ impl Model {
         Usage { input_tokens: tokens - cached, cache_read_tokens: cached, ..Usage::default() }
     }
 
-    fn body(&self, request: &Request<'_>, omitted: &Omitted) -> Result<Vec<Bytes>, Fault> {
-        let Inner { name, target, wire, .. } = &*self.0;
-        let Request { prefix, messages, cache_key, .. } = *request;
+    fn body(
+        &self,
+        request: &ModelRequest<'_>,
+        omitted: &Omitted,
+    ) -> Result<Vec<Bytes>, AttemptError> {
+        let ModelInner { name, target, wire, .. } = &*self.0;
+        let ModelRequest { prefix, messages, cache_key, .. } = *request;
         let mut memory = self.0.memory.lock();
         let kept = memory
             .prompt
             .take_if(|_| cache_key.is_some())
             .filter(|prompt| prompt.leads_to(prefix, messages));
         let mut rules =
-            kept.as_ref().map_or_else(Rules::default, |prompt| prompt.history.rules.clone());
+            kept.as_ref().map_or_else(HistoryRules::default, |prompt| prompt.history.rules.clone());
         let mut is_unchanged = kept.is_some() && rules.alternates == memory.alternates;
         if omitted.reasoning || omitted.images || cache_key.is_none() {
             (rules.reasoning_from, is_unchanged) = (messages.len(), false);
@@ -237,12 +249,13 @@ impl Model {
         }
         let mut prompt =
             kept.filter(|prompt| is_unchanged && prompt.is_settled()).unwrap_or_else(|| {
-                let rules = Rules { model: name.clone(), alternates: memory.alternates, ..rules };
+                let rules =
+                    HistoryRules { model: name.clone(), alternates: memory.alternates, ..rules };
                 Prompt::new(*wire, target, prefix, rules, cache_key.is_some())
             });
 
         let limit = self.max_output_tokens();
-        let options = Options {
+        let options = RequestOptions {
             effort: request
                 .effort
                 .filter(|_| !memory.takes_no_effort)
@@ -267,13 +280,15 @@ impl Model {
     /// Leaves out what the server named in refusing the request, so that it cannot wedge the session.
     fn adjust(
         &self,
-        fault: &Fault,
-        request: &Request<'_>,
+        fault: &AttemptError,
+        request: &ModelRequest<'_>,
         omitted: &mut Omitted,
     ) -> Option<&'static str> {
         let mut memory = self.0.memory.lock();
         let blames = |words: &[&str], done: &mut bool| {
-            fault.cause == Cause::Request && fault.mentions(words) && !std::mem::replace(done, true)
+            fault.cause == AttemptCause::Request
+                && fault.mentions(words)
+                && !std::mem::replace(done, true)
         };
         let has_images =
             request.cache_key.is_none() || memory.prompt.as_ref().is_some_and(Prompt::has_images);
@@ -311,34 +326,34 @@ impl Model {
         provider.settings.idle_timeout.map_or(usual, Seconds::duration)
     }
 
-    fn retries(&self, cause: Cause) -> u32 {
+    fn retries(&self, cause: AttemptCause) -> u32 {
         let provider = &self.0.endpoint.provider;
         let usual = match cause {
-            Cause::Unreachable if self.0.endpoint.is_on_this_machine() => MAX_LOCAL_RETRIES,
-            Cause::Passing | Cause::Unreachable => MAX_RETRIES,
+            AttemptCause::Unreachable if self.0.endpoint.is_on_this_machine() => MAX_LOCAL_RETRIES,
+            AttemptCause::Passing | AttemptCause::Unreachable => MAX_RETRIES,
             _ => return 0,
         };
         provider.settings.max_retries.unwrap_or(usual)
     }
 
-    fn failure(&self, fault: Fault) -> Failure {
+    fn failure(&self, fault: AttemptError) -> ProviderError {
         let kind = match fault.cause {
-            Cause::Overflow => FailureKind::Overflow,
-            Cause::Passing
-            | Cause::Unreachable
-            | Cause::Quota
-            | Cause::Garbage
-            | Cause::Runaway => FailureKind::Unavailable,
-            _ => FailureKind::Rejected,
+            AttemptCause::Overflow => ProviderErrorKind::Overflow,
+            AttemptCause::Passing
+            | AttemptCause::Unreachable
+            | AttemptCause::Quota
+            | AttemptCause::Garbage
+            | AttemptCause::Runaway => ProviderErrorKind::Unavailable,
+            _ => ProviderErrorKind::Rejected,
         };
         let fault = match fault.wait.filter(|wait| *wait > LONGEST_WAIT) {
-            Some(wait) => Fault {
+            Some(wait) => AttemptError {
                 detail: format!("{}; it asks for a wait of {} s", fault.detail, wait.as_secs()),
                 ..fault
             },
             None => fault,
         };
-        Failure { kind, message: self.0.endpoint.explain(&fault, Some(&self.0.target.id)) }
+        ProviderError { kind, message: self.0.endpoint.explain(&fault, Some(&self.0.target.id)) }
     }
 }
 

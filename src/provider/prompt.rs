@@ -6,9 +6,9 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde_json::{Value, json};
 
-use super::fault::{Cause, Fault};
-use super::history::{History, Rules, Turn, is_blank, wire_name};
-use super::wire::{Head, Options, Target, Wire};
+use super::attempt_error::{AttemptCause, AttemptError};
+use super::history::{HistoryRules, WireHistory, WireTurn, is_blank, wire_name};
+use super::wire::{RequestHead, RequestOptions, Wire, WireTarget};
 use crate::conversation::{Message, Prefix, ToolDefinition};
 
 /// Encoded messages are shared between requests in chunks of about this size.
@@ -21,7 +21,7 @@ pub struct Prompt {
     prefix: Prefix,
     /// Held so that no other message can come to have the same address.
     messages: Vec<Arc<Message>>,
-    pub history: History,
+    pub history: WireHistory,
     is_settled: bool,
     encoded: Encoded,
 }
@@ -41,18 +41,20 @@ struct Encoded {
 impl Prompt {
     pub fn new(
         wire: &dyn Wire,
-        target: &Target,
+        target: &WireTarget,
         prefix: &Prefix,
-        rules: Rules,
+        rules: HistoryRules,
         is_cached: bool,
     ) -> Self {
         let system = Some(prefix.system.as_str()).filter(|system| !is_blank(system));
-        let head = wire.head(Head { target, system, tools: &offered(&prefix.tools), is_cached });
+        let head =
+            wire.head(RequestHead { target, system, tools: &offered(&prefix.tools), is_cached });
         // The head ends with the list of messages, which is reopened here to be added to.
         let mut open = head.to_string().into_bytes();
         open.truncate(open.len() - "]}".len());
         let encoded = Encoded { has_items: !open.ends_with(b"["), open, ..Encoded::default() };
-        let history = History::new(Rules { has_tools: !prefix.tools.is_empty(), ..rules });
+        let history =
+            WireHistory::new(HistoryRules { has_tools: !prefix.tools.is_empty(), ..rules });
         Self { prefix: prefix.clone(), messages: Vec::new(), history, is_settled: true, encoded }
     }
 
@@ -74,10 +76,10 @@ impl Prompt {
     pub fn body(
         &mut self,
         wire: &dyn Wire,
-        target: &Target,
+        target: &WireTarget,
         messages: &[Arc<Message>],
-        options: &Options,
-    ) -> Result<Vec<Bytes>, Fault> {
+        options: &RequestOptions,
+    ) -> Result<Vec<Bytes>, AttemptError> {
         let encoded = &mut self.encoded;
         self.is_settled =
             self.history.advance(messages, &mut |turn| encoded.add(wire, target, &turn));
@@ -88,10 +90,13 @@ impl Prompt {
             body.add(wire, target, &turn);
         }
         if body.images > MAX_IMAGES {
-            return Err(Fault::new(Cause::Overflow, &format!("it holds over {MAX_IMAGES} images")));
+            return Err(AttemptError::new(
+                AttemptCause::Overflow,
+                &format!("it holds over {MAX_IMAGES} images"),
+            ));
         }
         if body.length() > MAX_BODY_BYTES {
-            return Err(Fault::new(Cause::Overflow, "it is larger than 32 MB"));
+            return Err(AttemptError::new(AttemptCause::Overflow, "it is larger than 32 MB"));
         }
         body.open.extend_from_slice(b"],");
         body.open
@@ -115,7 +120,7 @@ impl Encoded {
         self.sealed_length + self.open.len()
     }
 
-    fn add(&mut self, wire: &dyn Wire, target: &Target, turn: &Turn) {
+    fn add(&mut self, wire: &dyn Wire, target: &WireTarget, turn: &WireTurn) {
         for item in wire.items(target, turn) {
             if std::mem::replace(&mut self.has_items, true) {
                 self.open.push(b',');
@@ -125,8 +130,8 @@ impl Encoded {
         }
         self.images += turn.image_count();
         match turn {
-            Turn::User { .. } => self.user_end = Some(self.length()),
-            Turn::Model(_) => self.previous_end = self.user_end,
+            WireTurn::User { .. } => self.user_end = Some(self.length()),
+            WireTurn::Model(_) => self.previous_end = self.user_end,
         }
         if self.open.len() >= CHUNK_BYTES {
             self.seal();

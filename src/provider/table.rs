@@ -3,12 +3,13 @@
 use anyhow::Result;
 use url::{Position, Url};
 
+use crate::env;
 use crate::error::usage;
 use crate::spec::{Protocol, ProviderSettings};
 
 /// How a server of Chat Completions departs from the common ground.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Dialect {
+pub enum ChatDialect {
     #[default]
     Common,
     OpenAi,
@@ -20,7 +21,7 @@ pub enum Dialect {
 struct BuiltIn {
     name: &'static str,
     protocol: Protocol,
-    dialect: Dialect,
+    dialect: ChatDialect,
     base_url: &'static str,
     url_variable: &'static str,
     key_variables: &'static [&'static str],
@@ -31,7 +32,7 @@ struct BuiltIn {
 const CHAT: BuiltIn = BuiltIn {
     name: "",
     protocol: Protocol::Chat,
-    dialect: Dialect::Common,
+    dialect: ChatDialect::Common,
     base_url: "",
     url_variable: "",
     key_variables: &[],
@@ -52,7 +53,7 @@ const BUILT_IN: &[BuiltIn] = &[
     BuiltIn {
         name: "openai",
         protocol: Protocol::Responses,
-        dialect: Dialect::OpenAi,
+        dialect: ChatDialect::OpenAi,
         base_url: "https://api.openai.com/v1",
         url_variable: "OPENAI_BASE_URL",
         key_variables: &["OPENAI_API_KEY"],
@@ -69,7 +70,7 @@ const BUILT_IN: &[BuiltIn] = &[
     },
     BuiltIn {
         name: "openrouter",
-        dialect: Dialect::OpenRouter,
+        dialect: ChatDialect::OpenRouter,
         base_url: "https://openrouter.ai/api/v1",
         url_variable: "OPENROUTER_BASE_URL",
         key_variables: &["OPENROUTER_API_KEY"],
@@ -78,7 +79,7 @@ const BUILT_IN: &[BuiltIn] = &[
     },
     BuiltIn {
         name: "deepseek",
-        dialect: Dialect::DeepSeek,
+        dialect: ChatDialect::DeepSeek,
         base_url: "https://api.deepseek.com/v1",
         url_variable: "DEEPSEEK_BASE_URL",
         key_variables: &["DEEPSEEK_API_KEY"],
@@ -87,7 +88,7 @@ const BUILT_IN: &[BuiltIn] = &[
     },
     BuiltIn {
         name: "mistral",
-        dialect: Dialect::Mistral,
+        dialect: ChatDialect::Mistral,
         base_url: "https://api.mistral.ai/v1",
         url_variable: "MISTRAL_BASE_URL",
         key_variables: &["MISTRAL_API_KEY"],
@@ -153,7 +154,7 @@ pub struct Provider {
     pub needs_key: bool,
     /// Whether this is one of the built-in servers that users run themselves.
     pub is_local: bool,
-    pub(super) dialect: Dialect,
+    pub(super) dialect: ChatDialect,
     pub(super) usual_model: Option<&'static str>,
     pub(super) settings: ProviderSettings,
     /// The address, and the setting or variable that gave it.
@@ -170,7 +171,7 @@ pub fn built_in_key_variables() -> impl Iterator<Item = &'static str> {
 }
 
 pub fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+    env::text(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
 impl Provider {

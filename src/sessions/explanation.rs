@@ -5,11 +5,11 @@ use std::fmt::Write;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::config::{Places, Resolved};
+use crate::config::{Paths, ResolvedSpec};
 use crate::extensions::plugins;
 use crate::policy::Policy;
 use crate::provider::Providers;
-use crate::spec::{LayerName, Row, SessionSpec};
+use crate::spec::{ExplainedRow, LayerName, SessionSpec};
 use crate::text;
 use crate::tools::shell::{sandbox_status, sandbox_warning};
 
@@ -17,29 +17,29 @@ use crate::tools::shell::{sandbox_status, sandbox_warning};
 const ESSENTIALS: [&str; 4] = ["profile", "model", "permissionMode", "sandbox.enabled"];
 const VALUE_CHARS: usize = 60;
 
-pub fn json(resolved: &Resolved, places: &Places) -> Result<Value> {
-    let spec = &plugins::with_installed_servers(&resolved.spec, places);
-    Policy::new(spec, places)?;
-    let mut explained = json!(plugins::with_installed_hooks(spec, places).explained());
+pub fn json(resolved: &ResolvedSpec, paths: &Paths) -> Result<Value> {
+    let spec = &plugins::with_installed_servers(&resolved.spec, paths);
+    Policy::new(spec, paths)?;
+    let mut explained = json!(plugins::with_installed_hooks(spec, paths).explained());
     explained["resolvedModel"] =
-        json!(Providers::new(&spec.settings, places).full_name(&spec.model));
+        json!(Providers::new(&spec.settings, paths).full_name(&spec.model));
     explained["sandbox"] = json!(sandbox_status(&spec.settings.sandbox));
     explained["untrusted"] = json!(resolved.untrusted);
     explained["warnings"] = json!(resolved.warnings);
     Ok(explained)
 }
 
-pub fn text(spec: &SessionSpec, places: &Places, with_defaults: bool) -> Result<String> {
-    Policy::new(spec, places)?;
-    let spec = &plugins::with_installed_servers(spec, places);
-    let providers = Providers::new(&spec.settings, places);
+pub fn text(spec: &SessionSpec, paths: &Paths, with_defaults: bool) -> Result<String> {
+    Policy::new(spec, paths)?;
+    let spec = &plugins::with_installed_servers(spec, paths);
+    let providers = Providers::new(&spec.settings, paths);
     let model = providers.full_name(&spec.model);
-    let is_shown = |row: &Row| {
+    let is_shown = |row: &ExplainedRow| {
         with_defaults
             || row.origin.layer != LayerName::Default
             || ESSENTIALS.contains(&row.key.as_str())
     };
-    let cells = |Row { key, value, origin }: Row| {
+    let cells = |ExplainedRow { key, value, origin }: ExplainedRow| {
         let value = match (key.as_str(), &value, &model) {
             ("model", Value::Null, Some(model)) => format!("{model} (found)"),
             ("model", Value::Null, None) => "(a running Ollama's, if any)".into(),
@@ -51,7 +51,7 @@ pub fn text(spec: &SessionSpec, places: &Places, with_defaults: bool) -> Result<
             _ => text::one_line(&value.to_string(), VALUE_CHARS),
         };
         let layer = json!(origin.layer).as_str().unwrap_or_default().to_owned();
-        let from = origin.detail.into_iter().chain(origin.file.map(|file| places.shown(&file)));
+        let from = origin.detail.into_iter().chain(origin.file.map(|file| paths.shown(&file)));
         vec![key, value, layer, from.collect::<Vec<_>>().join(", ")]
     };
     let rows = spec.explained().rows.into_iter().filter(is_shown).map(cells);
@@ -64,7 +64,7 @@ pub fn text(spec: &SessionSpec, places: &Places, with_defaults: bool) -> Result<
 }
 
 /// What the checkout asks for and has not been given.
-pub fn inert(resolved: &Resolved, places: &Places) -> String {
+pub fn inert(resolved: &ResolvedSpec, paths: &Paths) -> String {
     let mut shown = String::new();
     if !resolved.untrusted.is_empty() {
         shown.push_str("\nInert until you run `clyde trust`:\n");
@@ -72,7 +72,7 @@ pub fn inert(resolved: &Resolved, places: &Places) -> String {
             vec![
                 format!("  {}", item.kind),
                 text::one_line(&item.content, VALUE_CHARS),
-                places.shown(&item.file),
+                paths.shown(&item.file),
             ]
         });
         shown.push_str(&text::table(&[], rows));

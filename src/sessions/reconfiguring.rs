@@ -3,11 +3,11 @@
 use anyhow::Result;
 use serde_json::{Map, Value};
 
-use super::live::Live;
-use super::{Opening, Resolution, Target};
+use super::runner::SessionRunner;
+use super::{OpenRequest, OpenTarget, SessionResolution};
 use crate::launch::Launch;
 
-impl Live {
+impl SessionRunner {
     /// Resolves the settings again with `change` made to the session's own layer. Null removes a key.
     pub async fn reconfigure(&mut self, change: Value) -> Result<Launch> {
         let mut change = keys_of(change);
@@ -22,13 +22,13 @@ impl Live {
         if flags.contains_key("profile") || flags.contains_key("fast") {
             flags.extend(change.clone());
         }
-        let opening = Opening {
+        let opening = OpenRequest {
             saved: change.into(),
             save_on_resume: true,
             this_run: flags.clone().into(),
-            ..self.opening_of(Target::Resume { name: session.name.clone() })
+            ..self.opening_of(OpenTarget::Resume { name: session.name.clone() })
         };
-        let resolution = Resolution::again(self.places(), opening, &session)?;
+        let resolution = SessionResolution::again(self.paths(), opening, &session)?;
         let keeps_profile = resolution.resolved.spec.settings.profile == session.setup.profile;
         resolution.check_trust(keeps_profile)?;
         let launch = resolution.check().await?;

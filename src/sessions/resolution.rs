@@ -7,32 +7,32 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::branches::folder_of;
-use super::{Opening, Target};
-use crate::agent::Input;
-use crate::config::{Choice, Config, CurrentModel, Loans, Places, Resolved};
+use super::{OpenRequest, OpenTarget};
+use crate::agent::UserInput;
+use crate::config::{CheckoutPowers, Config, CurrentModel, LaunchLayers, Paths, ResolvedSpec};
 use crate::error::usage;
 use crate::provider::{Providers, Tier};
 use crate::spec::SessionSpec;
-use crate::store::{Session, Setup, Store};
+use crate::store::{Session, SessionSetup, Store};
 
 /// The mark that remembers the settings of a session's last run.
 const SETTINGS_MARK: &str = "settings";
 const LOANS_MARK: &str = "loans";
 
-pub struct Resolution {
+pub struct SessionResolution {
     /// Those of the folder that the session works in.
-    pub places: Places,
+    pub paths: Paths,
     pub config: Config,
-    pub resolved: Resolved,
-    pub opening: Opening,
+    pub resolved: ResolvedSpec,
+    pub opening: OpenRequest,
     /// The session that is resumed or forked.
     pub source: Option<Session>,
-    lasting: Lasting,
+    lasting: StoredSpec,
     store: Option<Store>,
 }
 
 /// The spec without this run's flags.
-enum Lasting {
+enum StoredSpec {
     Same,
     Other(Box<SessionSpec>),
     /// The session's own profile has gone, and another stands in for this run.
@@ -40,65 +40,65 @@ enum Lasting {
 }
 
 /// Afterwards the opening's target is `New`, `Resume` or `Fork`.
-pub fn resolve(places: &Places, mut opening: Opening) -> Result<Resolution> {
-    let config = Config::load(places, opening.trust_project)?;
-    if let Target::New { name: Some(name) } | Target::NewOrResume { name } = &opening.target
+pub fn resolve(paths: &Paths, mut opening: OpenRequest) -> Result<SessionResolution> {
+    let config = Config::load(paths, opening.trust_project)?;
+    if let OpenTarget::New { name: Some(name) } | OpenTarget::NewOrResume { name } = &opening.target
         && let Some((_, declared)) = config.declarations().iter().find(|(key, _)| key == name)
     {
         opening.declared = Some(declared.clone());
     }
-    let project = &places.project.main;
+    let project = &paths.project.main;
     let mut store = None;
     let mut open_store = || -> Result<Store> {
         Ok(store.insert(Store::open_existing(&config.store_dir())?).clone())
     };
     let mut source = None;
-    if let Target::NewOrResume { name } = &opening.target {
+    if let OpenTarget::NewOrResume { name } = &opening.target {
         source = open_store()?.find(project, name)?;
         let name = name.clone();
         opening.target = if source.is_some() {
-            Target::Resume { name }
+            OpenTarget::Resume { name }
         } else {
-            Target::New { name: Some(name) }
+            OpenTarget::New { name: Some(name) }
         };
     }
-    if let (Target::New { name }, Some(declared)) = (&opening.target, &opening.declared) {
+    if let (OpenTarget::New { name }, Some(declared)) = (&opening.target, &opening.declared) {
         opening.worktree |= declared.worktree;
         if let Some(parent) = declared.from.clone() {
-            opening.target = Target::Fork { parent, name: name.clone(), at: None };
+            opening.target = OpenTarget::Fork { parent, name: name.clone(), at: None };
         }
     }
     match &mut opening.target {
-        Target::Resume { name } | Target::Fork { parent: name, .. } if source.is_none() => {
+        OpenTarget::Resume { name } | OpenTarget::Fork { parent: name, .. } if source.is_none() => {
             // It may have been given by its id, and its declaration goes by its name.
             *name = source.insert(open_store()?.require(project, name)?).name.clone();
         }
-        Target::Latest => {
+        OpenTarget::Latest => {
             let latest = open_store()?.latest_idle(project)?.ok_or_else(|| {
                 usage("there is no idle interactive session in this project; run `clyde` to start one")
             })?;
-            opening.target = Target::Resume { name: latest.name.clone() };
+            opening.target = OpenTarget::Resume { name: latest.name.clone() };
             source = Some(latest);
         }
         _ => {}
     }
-    let folder = source.as_ref().map(|session| folder_of(places, session)).transpose()?;
-    match folder.filter(|folder| *folder != places.project.root) {
-        Some(folder) => Resolution::in_folder(&folder, opening, source, store),
-        None => Resolution::new(places.clone(), config, opening, source, store),
+    let folder = source.as_ref().map(|session| folder_of(paths, session)).transpose()?;
+    match folder.filter(|folder| *folder != paths.project.root) {
+        Some(folder) => SessionResolution::in_folder(&folder, opening, source, store),
+        None => SessionResolution::new(paths.clone(), config, opening, source, store),
     }
 }
 
-impl Resolution {
+impl SessionResolution {
     fn in_folder(
         folder: &Path,
-        opening: Opening,
+        opening: OpenRequest,
         source: Option<Session>,
         store: Option<Store>,
     ) -> Result<Self> {
-        let places = Places::find(folder)?;
-        let config = Config::load(&places, opening.trust_project)?;
-        Self::new(places, config, opening, source, store)
+        let paths = Paths::find(folder)?;
+        let config = Config::load(&paths, opening.trust_project)?;
+        Self::new(paths, config, opening, source, store)
     }
 
     /// The same opening, resolved against the files of another folder.
@@ -107,18 +107,18 @@ impl Resolution {
     }
 
     /// Resolves a session that is running, with `opening` for what changes.
-    pub(super) fn again(places: &Places, opening: Opening, session: &Session) -> Result<Self> {
-        Self::in_folder(&places.cwd, opening, Some(session.clone()), None)
+    pub(super) fn again(paths: &Paths, opening: OpenRequest, session: &Session) -> Result<Self> {
+        Self::in_folder(&paths.cwd, opening, Some(session.clone()), None)
     }
 
     fn new(
-        places: Places,
+        paths: Paths,
         config: Config,
-        opening: Opening,
+        opening: OpenRequest,
         source: Option<Session>,
         store: Option<Store>,
     ) -> Result<Self> {
-        let mut choice = Choice {
+        let mut choice = LaunchLayers {
             name: opening.target.name().map(String::from),
             is_new: !opening.target.is_resume(),
             ..source.as_ref().map(choice_of).unwrap_or_default()
@@ -130,15 +130,15 @@ impl Resolution {
         choice.this_run = opening.flag_layer();
         let (resolved, lasting) = match unflagged {
             Err(_) if choice.this_run["profile"].is_string() => {
-                (config.resolve(&choice)?, Lasting::Unknown)
+                (config.resolve(&choice)?, StoredSpec::Unknown)
             }
             Ok(unflagged) if choice.this_run.as_object().is_some_and(|flags| !flags.is_empty()) => {
-                let resolved = Resolved { layer: unflagged.layer, ..config.resolve(&choice)? };
-                (resolved, Lasting::Other(Box::new(unflagged.spec)))
+                let resolved = ResolvedSpec { layer: unflagged.layer, ..config.resolve(&choice)? };
+                (resolved, StoredSpec::Other(Box::new(unflagged.spec)))
             }
-            unflagged => (unflagged?, Lasting::Same),
+            unflagged => (unflagged?, StoredSpec::Same),
         };
-        Ok(Self { places, config, resolved, opening, source, lasting, store })
+        Ok(Self { paths, config, resolved, opening, source, lasting, store })
     }
 
     /// The store that the source came from or, for a new session, the user's.
@@ -150,26 +150,26 @@ impl Resolution {
     }
 
     /// The prompt that a declared session starts with, unless it has started already.
-    pub fn declared_prompt(&self) -> Option<Input> {
+    pub fn declared_prompt(&self) -> Option<UserInput> {
         self.opening
             .declared
             .as_ref()
             .filter(|_| !self.opening.target.is_resume())?
             .prompt
             .clone()
-            .map(Input::plain)
+            .map(UserInput::plain)
     }
 
     fn lasting(&self) -> Option<&SessionSpec> {
         match &self.lasting {
-            Lasting::Same => Some(&self.resolved.spec),
-            Lasting::Other(spec) => Some(spec),
-            Lasting::Unknown => None,
+            StoredSpec::Same => Some(&self.resolved.spec),
+            StoredSpec::Other(spec) => Some(spec),
+            StoredSpec::Unknown => None,
         }
     }
 
     /// Writes what outlasts this run into the session's setup.
-    pub(super) fn record(&self, setup: &mut Setup, running_on: &str) {
+    pub(super) fn record(&self, setup: &mut SessionSetup, running_on: &str) {
         setup.layer = self.resolved.layer.clone();
         setup.interactive |= self.opening.attended;
         setup.marks.extend(self.opening.marks.clone());
@@ -180,12 +180,12 @@ impl Resolution {
             return;
         };
         setup.profile.clone_from(&lasting.settings.profile);
-        let is_dealt = matches!(Tier::of(&lasting.model), Ok(Some(_)));
-        setup.model = match full_model_name(lasting, &self.places) {
-            Some(name) if is_dealt || lasting.model != self.resolved.spec.model => name,
+        let is_shuffled = matches!(Tier::of(&lasting.model), Ok(Some(_)));
+        setup.model = match full_model_name(lasting, &self.paths) {
+            Some(name) if is_shuffled || lasting.model != self.resolved.spec.model => name,
             _ => running_on.into(),
         };
-        setup.marks.insert(LOANS_MARK.into(), json!(self.resolved.loans));
+        setup.marks.insert(LOANS_MARK.into(), json!(self.resolved.checkout_powers));
         setup.marks.insert(SETTINGS_MARK.into(), json!(digests(lasting)));
     }
 
@@ -211,25 +211,25 @@ impl Resolution {
 }
 
 /// What a stored session adds to the files when it is resumed.
-pub(super) fn choice_of(session: &Session) -> Choice {
+pub(super) fn choice_of(session: &Session) -> LaunchLayers {
     let setup = &session.setup;
-    Choice {
+    LaunchLayers {
         name: Some(session.name.clone()),
         inherited: setup.layer.clone(),
-        loans: loans_of(setup),
+        checkout_powers: checkout_powers_of(setup),
         current_model: (!setup.model.is_empty())
             .then(|| CurrentModel { name: setup.model.clone(), name_in: full_model_name }),
-        ..Choice::default()
+        ..LaunchLayers::default()
     }
 }
 
-fn loans_of(setup: &Setup) -> Loans {
+fn checkout_powers_of(setup: &SessionSetup) -> CheckoutPowers {
     let mark = setup.marks.get(LOANS_MARK).cloned();
     mark.and_then(|mark| serde_json::from_value(mark).ok()).unwrap_or_default()
 }
 
-fn full_model_name(spec: &SessionSpec, places: &Places) -> Option<String> {
-    Providers::new(&spec.settings, places).full_name(&spec.model)
+fn full_model_name(spec: &SessionSpec, paths: &Paths) -> Option<String> {
+    Providers::new(&spec.settings, paths).full_name(&spec.model)
 }
 
 /// A short digest of each setting that is not at its default. Values may be secret.

@@ -16,11 +16,11 @@ pub struct Explained {
     pub origins: BTreeMap<String, Origin>,
     /// In the schema's order, with a row for each item of a list that layers add to.
     #[serde(rename = "values")]
-    pub rows: Vec<Row>,
+    pub rows: Vec<ExplainedRow>,
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Row {
+pub struct ExplainedRow {
     pub key: String,
     pub value: Value,
     pub origin: Origin,
@@ -65,7 +65,7 @@ impl SessionSpec {
         let mut rows = Vec::new();
         for (path, value) in tree::leaves(&spec) {
             let key = path.join(".");
-            let row = |(value, origin): (&Value, &Origin)| Row {
+            let row = |(value, origin): (&Value, &Origin)| ExplainedRow {
                 key: key.clone(),
                 value: value.clone(),
                 origin: origin.clone(),

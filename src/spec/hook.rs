@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Fault, Origin, Seconds, tree};
+use super::{Origin, Seconds, SettingError, tree};
 
 const MAX_HOOKS: usize = 1_000;
 /// Each hook under a matcher holds a copy of it.
@@ -27,7 +27,7 @@ pub enum HookPoint {
 /// The agent that a hook was written for, which decides what it reads on stdin.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Dialect {
+pub enum HookDialect {
     #[default]
     Claude,
     Gemini,
@@ -55,16 +55,16 @@ pub struct Hook {
     pub env: BTreeMap<String, String>,
     /// The agent and its name for the event, unless it is Claude Code.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub written_for: Option<(Dialect, String)>,
+    pub written_for: Option<(HookDialect, String)>,
     #[serde(skip)]
     pub origin: Origin,
 }
 
-use Dialect::{Claude, Copilot, Cursor, Gemini};
+use HookDialect::{Claude, Copilot, Cursor, Gemini};
 use HookPoint::*;
 
 /// An event's name, what it is here, whose it is, and the tools that the name itself selects.
-pub(super) const EVENTS: &[(&str, HookPoint, Dialect, &str)] = &[
+pub(super) const EVENTS: &[(&str, HookPoint, HookDialect, &str)] = &[
     ("SessionStart", SessionStart, Claude, ""),
     ("UserPromptSubmit", UserPromptSubmit, Claude, ""),
     ("PreToolUse", PreToolUse, Claude, ""),
@@ -100,7 +100,7 @@ pub(super) const EVENTS: &[(&str, HookPoint, Dialect, &str)] = &[
 ];
 
 impl Hook {
-    pub fn dialect(&self) -> Dialect {
+    pub fn dialect(&self) -> HookDialect {
         self.written_for.as_ref().map_or(Claude, |(dialect, _)| *dialect)
     }
 
@@ -140,37 +140,47 @@ impl Hook {
 pub fn hooks_from(
     table: &Value,
     origin: &Origin,
-    warnings: &mut Vec<Fault>,
-) -> Result<Vec<Hook>, Fault> {
+    warnings: &mut Vec<SettingError>,
+) -> Result<Vec<Hook>, SettingError> {
     let table = table.get("hooks").unwrap_or(table);
-    let mut reader = Reader { origin, warnings, hooks: Vec::new() };
+    let mut reader = HookReader { origin, warnings, hooks: Vec::new() };
     match table {
         Value::Object(events) => {
             for (name, entries) in events {
-                reader.event(name, entries).map_err(|cause| Fault::new(&["hooks", name], cause))?;
+                reader
+                    .event(name, entries)
+                    .map_err(|cause| SettingError::new(&["hooks", name], cause))?;
             }
         }
         // The form that a session's layer is stored in.
         Value::Array(hooks) => {
             for hook in hooks {
                 let hook = Hook::deserialize(hook).map_err(|error| {
-                    Fault::new(&["hooks"], format!("{error}; list hooks under their event's name"))
+                    SettingError::new(
+                        &["hooks"],
+                        format!("{error}; list hooks under their event's name"),
+                    )
                 })?;
                 reader.hooks.push(Hook { origin: origin.clone(), ..hook });
             }
         }
-        _ => return Err(Fault::new(&["hooks"], "expected a table of events, such as PreToolUse")),
+        _ => {
+            return Err(SettingError::new(
+                &["hooks"],
+                "expected a table of events, such as PreToolUse",
+            ));
+        }
     }
     Ok(reader.hooks)
 }
 
-struct Reader<'a> {
+struct HookReader<'a> {
     origin: &'a Origin,
-    warnings: &'a mut Vec<Fault>,
+    warnings: &'a mut Vec<SettingError>,
     hooks: Vec<Hook>,
 }
 
-impl Reader<'_> {
+impl HookReader<'_> {
     fn event(&mut self, name: &str, entries: &Value) -> Result<(), String> {
         let exact = EVENTS.iter().find(|event| event.0 == name);
         let folded = super::spellings::folded(name);
@@ -264,7 +274,7 @@ impl Reader<'_> {
     }
 
     fn warn(&mut self, event: &str, cause: String) {
-        self.warnings.push(Fault::new(&["hooks", event], cause));
+        self.warnings.push(SettingError::new(&["hooks", event], cause));
     }
 }
 

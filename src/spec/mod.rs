@@ -1,5 +1,6 @@
 //! The settings schema, and the pure resolution of layers into one session spec.
 
+mod error;
 mod explain;
 mod hook;
 mod normalise;
@@ -14,16 +15,17 @@ pub mod tree;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use serde::Serialize;
-
-pub use explain::{Explained, Row, mask_secrets};
-pub use hook::{Dialect, Hook, HookPoint, hooks_from};
-pub use normalise::{DECLARATION_KEYS, Fault, TEXT_FILES, Table, normalise};
-pub use powers::{Baseline, Power};
-pub use resolve::{ACCUMULATING, Layer, NO_BYPASS, flatten, give_way, resolve};
+pub use error::SettingError;
+pub use explain::{ExplainedRow, mask_secrets};
+pub use hook::{Hook, HookDialect, HookPoint, hooks_from};
+pub use normalise::{DECLARATION_KEYS, TEXT_FILES, TableKind, normalise};
+pub use powers::{Power, PowerBaseline};
+pub use resolve::{Layer, NO_BYPASS, flatten, give_way, resolve};
 pub use schema::json_schema;
+use serde::Serialize;
 pub use settings::*;
 pub use spellings::switch;
+pub use tree::ACCUMULATING;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]

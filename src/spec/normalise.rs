@@ -1,11 +1,10 @@
 //! Checks one layer against the schema, and leaves it in the form that is merged.
 
-use std::fmt;
-
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
+use super::error::SettingError;
 use super::respell::respell;
 use super::{ACCUMULATING, Declaration, Origin, Settings, hooks_from, tree};
 use crate::text;
@@ -19,38 +18,9 @@ pub const TEXT_FILES: [(&str, &str); 3] = [
 
 pub const DECLARATION_KEYS: [&str; 5] = ["from", "prompt", "worktree", "verify", "attempts"];
 
-/// What is wrong at one key.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Fault {
-    pub path: Vec<String>,
-    pub cause: String,
-}
-
-impl Fault {
-    pub fn new(path: &[&str], cause: impl Into<String>) -> Self {
-        Self { path: path.iter().map(|&name| name.into()).collect(), cause: cause.into() }
-    }
-
-    fn under(mut self, parents: [&str; 2]) -> Self {
-        self.path.splice(..0, parents.map(String::from));
-        self
-    }
-}
-
-impl fmt::Display for Fault {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if !self.path.is_empty() {
-            write!(f, "`{}`: ", self.path.join("."))?;
-        }
-        f.write_str(&self.cause)
-    }
-}
-
-impl std::error::Error for Fault {}
-
 /// Where a table stands, which decides the keys that it has besides those of every layer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Table {
+pub enum TableKind {
     File,
     Profile,
     Declaration,
@@ -59,13 +29,17 @@ pub enum Table {
 }
 
 /// Unknown keys are removed, each with a warning. Normalising twice changes nothing.
-pub fn normalise(layer: &mut Value, table: Table, warnings: &mut Vec<Fault>) -> Result<(), Fault> {
+pub fn normalise(
+    layer: &mut Value,
+    table: TableKind,
+    warnings: &mut Vec<SettingError>,
+) -> Result<(), SettingError> {
     if layer.is_null() {
         *layer = tree::empty();
     }
     drop_nulls(layer);
     match layer.as_object() {
-        None => return Err(Fault::new(&[], "expected a table of settings")),
+        None => return Err(SettingError::new(&[], "expected a table of settings")),
         Some(keys) if keys.is_empty() => return Ok(()),
         Some(_) => tree::take(layer, "$schema"),
     };
@@ -78,38 +52,46 @@ pub fn normalise(layer: &mut Value, table: Table, warnings: &mut Vec<Fault>) -> 
     known["hooks"] = Value::Null;
     let mut text_keys = TEXT_FILES.map(|(file_key, _)| file_key).to_vec();
     match table {
-        Table::File => {
-            for (key, inner) in [("profiles", Table::Profile), ("sessions", Table::Declaration)] {
+        TableKind::File => {
+            for (key, inner) in
+                [("profiles", TableKind::Profile), ("sessions", TableKind::Declaration)]
+            {
                 known[key] = Value::Null;
                 normalise_each(layer, key, inner, warnings)?;
             }
         }
-        Table::Profile => {
+        TableKind::Profile => {
             if tree::take(&mut known, "profile").is_some() && layer.get("profile").is_some() {
-                return Err(Fault::new(&["profile"], "a profile builds on another with `extends`"));
+                return Err(SettingError::new(
+                    &["profile"],
+                    "a profile builds on another with `extends`",
+                ));
             }
             text_keys.extend(["extends", "description"]);
         }
-        Table::Declaration => {
+        TableKind::Declaration => {
             for (key, value) in tree::entries(Some(&canonical::<Declaration>(layer)?)) {
                 known[key] = value.clone();
             }
         }
-        Table::Plain => {}
+        TableKind::Plain => {}
     }
     for key in text_keys {
         known[key] = Value::Null;
         if layer.get(key).is_some_and(|value| !value.is_string()) {
-            return Err(Fault::new(&[key], "expected a string"));
+            return Err(SettingError::new(&[key], "expected a string"));
         }
     }
     for (file_key, key) in TEXT_FILES {
         if layer.get(file_key).and(layer.get(key)).is_some() {
-            return Err(Fault::new(&[file_key], format!("`{key}` is set too; keep one of them")));
+            return Err(SettingError::new(
+                &[file_key],
+                format!("`{key}` is set too; keep one of them"),
+            ));
         }
     }
     if layer.get("maxCost").and_then(Value::as_f64).is_some_and(|cost| cost < 0.0) {
-        return Err(Fault::new(&["maxCost"], "expected US dollars, not below zero"));
+        return Err(SettingError::new(&["maxCost"], "expected US dollars, not below zero"));
     }
     keep_known(layer, &known, &mut Vec::new(), warnings);
     Ok(())
@@ -118,11 +100,12 @@ pub fn normalise(layer: &mut Value, table: Table, warnings: &mut Vec<Fault>) -> 
 fn normalise_each(
     layer: &mut Value,
     key: &str,
-    table: Table,
-    warnings: &mut Vec<Fault>,
-) -> Result<(), Fault> {
+    table: TableKind,
+    warnings: &mut Vec<SettingError>,
+) -> Result<(), SettingError> {
     let Some(named) = layer.get_mut(key) else { return Ok(()) };
-    let named = named.as_object_mut().ok_or(Fault::new(&[key], "expected a table, by name"))?;
+    let named =
+        named.as_object_mut().ok_or(SettingError::new(&[key], "expected a table, by name"))?;
     for (name, inner) in named {
         let mut found = Vec::new();
         normalise(inner, table, &mut found).map_err(|fault| fault.under([key, name]))?;
@@ -132,9 +115,11 @@ fn normalise_each(
 }
 
 /// The layer as its type writes it: with every key that the type knows, and no other.
-fn canonical<T: Serialize + DeserializeOwned>(layer: &Value) -> Result<Value, Fault> {
-    let fault =
-        |error: figment::Error| Fault { cause: in_plain_words(&error.kind), path: error.path };
+fn canonical<T: Serialize + DeserializeOwned>(layer: &Value) -> Result<Value, SettingError> {
+    let fault = |error: figment::Error| SettingError {
+        cause: in_plain_words(&error.kind),
+        path: error.path,
+    };
     let value = figment::value::Value::serialize(layer).map_err(fault)?;
     let typed: T = value.deserialize().map_err(fault)?;
     Ok(json!(typed))
@@ -155,7 +140,12 @@ fn in_plain_words(error: &figment::error::Kind) -> String {
     format!("expected {wanted}, found {found}")
 }
 
-fn keep_known(layer: &mut Value, known: &Value, path: &mut Vec<String>, warnings: &mut Vec<Fault>) {
+fn keep_known(
+    layer: &mut Value,
+    known: &Value,
+    path: &mut Vec<String>,
+    warnings: &mut Vec<SettingError>,
+) {
     let (Value::Object(table), Value::Object(known)) = (&mut *layer, known) else {
         if !known.is_null() {
             *layer = known.clone();
@@ -167,7 +157,7 @@ fn keep_known(layer: &mut Value, known: &Value, path: &mut Vec<String>, warnings
         if let Some(known) = known.get(key) {
             keep_known(value, known, path, warnings);
         } else {
-            warnings.push(Fault { path: path.clone(), cause: unknown_key(key, known) });
+            warnings.push(SettingError { path: path.clone(), cause: unknown_key(key, known) });
         }
         path.pop();
         known.contains_key(key)

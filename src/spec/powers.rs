@@ -6,7 +6,7 @@ use super::respell::{ALIASES, FAST_MODEL};
 use super::{CARD_SHUFFLE, Mode, Selection, Settings, is_relayed, tree};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Guard {
+pub(super) enum PowerGuard {
     Free,
     Always,
     /// Each item of the list, or entry of the table, is trusted by itself.
@@ -24,10 +24,10 @@ pub(super) enum Guard {
     Profile,
 }
 
-use Guard::*;
+use PowerGuard::*;
 
 /// A key, when it needs trust, and what to call it. A key that is not here always needs trust.
-pub(super) const GUARDS: &[(&str, Guard, &str)] = &[
+pub(super) const GUARDS: &[(&str, PowerGuard, &str)] = &[
     ("profile", Profile, "choice of profile"),
     ("extends", Profile, "choice of profile"),
     ("model", OtherProvider, "model of another provider"),
@@ -89,7 +89,7 @@ const FREE: &[&str] = &[
 ];
 
 /// `None` for a table whose keys differ.
-pub(super) fn guard_of(key: &str) -> Option<(Guard, &'static str)> {
+pub(super) fn guard_of(key: &str) -> Option<(PowerGuard, &'static str)> {
     let is_inside = |known: &str| known.strip_prefix(key).is_some_and(|rest| rest.starts_with('.'));
     match GUARDS.iter().find(|guard| guard.0 == key) {
         Some(&(_, guard, kind)) => Some((guard, kind)),
@@ -108,7 +108,7 @@ pub struct Power {
 }
 
 /// What "loosens" is measured against.
-pub struct Baseline<'a> {
+pub struct PowerBaseline<'a> {
     own: Value,
     /// Where a file really is, if a checkout may not name it freely.
     guarded_file: &'a dyn Fn(&str) -> Option<String>,
@@ -116,7 +116,7 @@ pub struct Baseline<'a> {
     guarded_profile: &'a dyn Fn(&str) -> bool,
 }
 
-impl<'a> Baseline<'a> {
+impl<'a> PowerBaseline<'a> {
     /// `own` is what the user has without the checkout.
     pub fn new(
         own: &Settings,
@@ -179,7 +179,7 @@ impl<'a> Baseline<'a> {
         });
     }
 
-    fn loosens(&self, guard: Guard, key: &str, value: &Value) -> bool {
+    fn loosens(&self, guard: PowerGuard, key: &str, value: &Value) -> bool {
         let own = tree::get(&self.own, key).unwrap_or(&Value::Null);
         let names = || match value {
             Value::Array(names) => names.iter().filter_map(Value::as_str).collect(),

@@ -10,22 +10,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::respell::FAST_MODEL;
+use super::tree::ACCUMULATING;
 use super::{
     Effort, Hook, LayerName, ModelChoice, Origin, Rule, SessionSpec, Settings, Verdict, tree,
 };
-
-/// The lists that layers add to. Any other list is replaced whole.
-pub const ACCUMULATING: [&str; 9] = [
-    "permissions.deny",
-    "permissions.ask",
-    "permissions.allow",
-    "permissions.additionalDirectories",
-    "sandbox.writable",
-    "sandbox.unconfined",
-    "passEnv",
-    "context",
-    "hooks",
-];
 
 /// A profile's share of these gives way when the session or the command line has its own.
 const YIELDING: [&str; 2] = ["permissions.allow", "permissions.additionalDirectories"];

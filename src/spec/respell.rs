@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use serde_json::{Value, json};
 
 use super::spellings::{folded, switch};
-use super::{ACCUMULATING, Effort, Fault, Mode, Settings, tree};
+use super::{ACCUMULATING, Effort, Mode, SettingError, Settings, tree};
 
 /// Lists that may be written as one string, with commas.
 pub(super) const NAME_LISTS: [&str; 6] =
@@ -28,14 +28,14 @@ static SCALARS: LazyLock<Vec<(String, bool)>> = LazyLock::new(|| {
     scalars.map(|(path, value)| (path.join("."), value.is_boolean())).collect()
 });
 
-pub(super) fn respell(layer: &mut Value) -> Result<(), Fault> {
+pub(super) fn respell(layer: &mut Value) -> Result<(), SettingError> {
     let mut rewrite = |key: &str, read: &dyn Fn(&str) -> Result<Value, String>| {
         let Some(slot) = tree::get_mut(layer, key) else { return Ok(()) };
         if let Value::String(word) = slot {
             let path: Vec<_> = key.split('.').collect();
-            *slot = read(word).map_err(|cause| Fault::new(&path, cause))?;
+            *slot = read(word).map_err(|cause| SettingError::new(&path, cause))?;
         }
-        Ok::<_, Fault>(())
+        Ok::<_, SettingError>(())
     };
     rewrite("permissionMode", &|word| Ok(json!(word.parse::<Mode>()?)))?;
     rewrite("permissions.defaultMode", &|word| Ok(json!(default_mode(word)?)))?;

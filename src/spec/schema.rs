@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::hook::EVENTS;
-use super::powers::{Guard, guard_of};
+use super::powers::{PowerGuard, guard_of};
 use super::respell::{NAME_LISTS, SWITCHED_TABLES};
 use super::{ACCUMULATING, Declaration, Mode, Settings, TEXT_FILES, tree};
 
@@ -79,8 +79,10 @@ fn mark_trust(keys: &mut Value, prefix: &str) {
         let key = if key == "permissions.defaultMode" { "permissionMode" } else { &key };
         match guard_of(key) {
             None => mark_trust(&mut schema["properties"], &format!("{key}.")),
-            Some((Guard::Free, _)) => {}
-            Some((Guard::Always | Guard::Each, _)) => schema["x-needs-trust"] = "always".into(),
+            Some((PowerGuard::Free, _)) => {}
+            Some((PowerGuard::Always | PowerGuard::Each, _)) => {
+                schema["x-needs-trust"] = "always".into()
+            }
             Some(_) => schema["x-needs-trust"] = "if it loosens".into(),
         }
     }

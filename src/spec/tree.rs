@@ -74,3 +74,16 @@ pub fn items(list: Option<&Value>) -> &[Value] {
 pub fn entries(table: Option<&Value>) -> impl Iterator<Item = (&String, &Value)> {
     table.and_then(Value::as_object).into_iter().flatten()
 }
+
+/// The lists that layers add to. Any other list is replaced whole.
+pub const ACCUMULATING: [&str; 9] = [
+    "permissions.deny",
+    "permissions.ask",
+    "permissions.allow",
+    "permissions.additionalDirectories",
+    "sandbox.writable",
+    "sandbox.unconfined",
+    "passEnv",
+    "context",
+    "hooks",
+];

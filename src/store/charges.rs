@@ -7,7 +7,8 @@ use jiff::Timestamp;
 use rusqlite::{Connection, Row, params};
 use serde::{Deserialize, Serialize};
 
-use super::{Store, entries, sessions};
+use super::columns::time_in;
+use super::{Store, sessions};
 use crate::conversation::Usage;
 
 /// Requests are summed by the quarter of an hour, which every time zone's midnight falls on.
@@ -97,7 +98,7 @@ pub fn disown(db: &Connection, session: i64) -> Result<()> {
 fn charge_in(row: &Row<'_>) -> Result<Charge> {
     let count = |column: usize| row.get(column).map(i64::unsigned_abs);
     Ok(Charge {
-        at: entries::time_in(row, 1)?,
+        at: time_in(row, 1)?,
         model: row.get(2)?,
         profile: Some(row.get::<_, String>(3)?).filter(|profile| !profile.is_empty()),
         usage: Usage {

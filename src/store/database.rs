@@ -60,6 +60,10 @@ impl Database {
     /// Commits `step` for as long as it says that there is more, and lets others write in between.
     pub fn write_in_steps(&self, step: impl Fn(&Connection) -> Result<bool>) -> Result<()> {
         while self.write(&step)? {
+            #[expect(
+                clippy::disallowed_methods,
+                reason = "SQLite waits for a lock only by blocking"
+            )]
             std::thread::sleep(2 * LONGEST_SLEEP);
         }
         Ok(())
@@ -123,6 +127,7 @@ pub fn empty_log(db: &Connection) -> Result<bool> {
 
 /// Sleeps before another try at a lock, and returns whether to make one.
 fn wait(tries: i32) -> bool {
+    #[expect(clippy::disallowed_methods, reason = "SQLite waits for a lock only by blocking")]
     std::thread::sleep(LONGEST_SLEEP.min(Duration::from_micros(100 << tries.clamp(0, 7))));
     LONGEST_SLEEP * tries.unsigned_abs() < PATIENCE
 }

@@ -1,24 +1,18 @@
 //! Entries, and their rows.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
-use rusqlite::types::{Assign, FromSql, FromSqlResult, ToSql, ValueRef};
 use rusqlite::{Connection, Row, params};
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::runs::{self, Span};
-use super::window::Carried;
-use super::{Session, Store, sessions};
+use super::Store;
+use super::columns::{DAMAGED, digest, json_in, time_in};
+use super::runs::{self, EntryId, RunSpan};
 use crate::conversation::{MAX_NESTING, Message, Prefix, Role, is_shallow};
-
-/// Ids grow along any one history, and a store never uses one twice.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct EntryId(pub i64);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -45,7 +39,7 @@ pub enum Entry {
 
 /// An entry with its place and time.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Logged {
+pub struct LoggedEntry {
     pub id: EntryId,
     pub at: Timestamp,
     pub entry: Entry,
@@ -53,24 +47,11 @@ pub struct Logged {
 
 /// One of the user's messages.
 #[derive(Clone, Debug)]
-pub struct Request {
+pub struct UserRequest {
     pub id: EntryId,
     /// The head as it was before this message.
     pub before: Option<EntryId>,
     pub message: Arc<Message>,
-}
-
-/// How much a session holds.
-#[derive(Clone, Copy, Debug, Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Extent {
-    pub messages: usize,
-    pub requests: usize,
-    pub compactions: usize,
-    /// What it wrote itself, with its sub-agents and what was rewound.
-    pub own_bytes: u64,
-    /// What it has from the session that it was forked from, stored once for both.
-    pub inherited_bytes: u64,
 }
 
 /// The `kind` column, which lets a query pass over a row without reading its body.
@@ -95,12 +76,12 @@ impl Store {
     }
 
     /// Like `history`, with the time of each entry.
-    pub fn log(&self, head: Option<EntryId>) -> Result<Vec<Logged>> {
+    pub fn log(&self, head: Option<EntryId>) -> Result<Vec<LoggedEntry>> {
         self.database.read(|db| log(db, head, ""))
     }
 
     /// The last `count` messages, compactions and clears up to `head`. Nothing older is read.
-    pub fn latest(&self, head: Option<EntryId>, count: usize) -> Result<Vec<Logged>> {
+    pub fn latest(&self, head: Option<EntryId>, count: usize) -> Result<Vec<LoggedEntry>> {
         self.database.read(|db| {
             let (state, prefix) = (kind::STATE, kind::PREFIX);
             let mut query = db.prepare(&format!(
@@ -118,45 +99,15 @@ impl Store {
         })
     }
 
-    /// Counts rows without reading their bodies.
-    pub fn extent(&self, session: &Session) -> Result<Extent> {
-        self.database.read(|db| {
-            let own: BTreeSet<i64> = db
-                .prepare("SELECT id FROM runs WHERE session = ?")?
-                .query_map([sessions::required_id(db, session)?], |row| row.get(0))?
-                .collect::<Result<_, _>>()?;
-            let mut query = db
-                .prepare("SELECT kind, octet_length(body) FROM entries WHERE id BETWEEN ? AND ?")?;
-            let mut rows_in = |span: Span| -> rusqlite::Result<Vec<(u8, u32)>> {
-                query.query_map(span.bounds(), |row| row.try_into())?.collect()
-            };
-            let bytes = |rows: &[(u8, u32)]| rows.iter().map(|row| u64::from(row.1)).sum::<u64>();
-            let mut extent = Extent::default();
-            for &run in &own {
-                extent.own_bytes += bytes(&rows_in(Span::of_run(run))?);
-            }
-            for span in runs::spans(db, session.head)? {
-                let rows = rows_in(span)?;
-                let count = |kinds: &[u8]| rows.iter().filter(|row| kinds.contains(&row.0)).count();
-                extent.messages += count(&[kind::REQUEST, kind::REPLY, kind::FEEDBACK]);
-                extent.requests += count(&[kind::REQUEST]);
-                extent.compactions += count(&[kind::COMPACTION]);
-                if !own.contains(&span.last.run()) {
-                    extent.inherited_bytes += bytes(&rows);
-                }
-            }
-            Ok(extent)
-        })
-    }
-
     /// The user's messages up to `head`, oldest first, across compactions.
-    pub fn requests(&self, head: Option<EntryId>) -> Result<Vec<Request>> {
+    pub fn requests(&self, head: Option<EntryId>) -> Result<Vec<UserRequest>> {
         self.database.read(|db| {
             let mut requests = Vec::new();
-            for Logged { id, entry, .. } in log(db, head, &format!("AND kind = {}", kind::REQUEST))?
+            for LoggedEntry { id, entry, .. } in
+                log(db, head, &format!("AND kind = {}", kind::REQUEST))?
             {
                 if let Entry::Message(message) = entry {
-                    requests.push(Request { id, before: runs::parent_of(db, id)?, message });
+                    requests.push(UserRequest { id, before: runs::parent_of(db, id)?, message });
                 }
             }
             Ok(requests)
@@ -164,7 +115,7 @@ impl Store {
     }
 }
 
-pub fn log(db: &Connection, head: Option<EntryId>, filter: &str) -> Result<Vec<Logged>> {
+pub fn log(db: &Connection, head: Option<EntryId>, filter: &str) -> Result<Vec<LoggedEntry>> {
     let mut query =
         db.prepare(&format!("{SELECT} WHERE id BETWEEN ? AND ? {filter} ORDER BY id"))?;
     let mut log = Vec::new();
@@ -176,21 +127,21 @@ pub fn log(db: &Connection, head: Option<EntryId>, filter: &str) -> Result<Vec<L
     Ok(log)
 }
 
-pub fn get(db: &Connection, id: EntryId) -> Result<Logged> {
+pub fn get(db: &Connection, id: EntryId) -> Result<LoggedEntry> {
     let mut query = db.prepare_cached(&format!("{SELECT} WHERE id = ?"))?;
     query.query_and_then([id], |row| logged_in(db, row))?.next().context(DAMAGED)?
 }
 
 pub fn last_in(db: &Connection, run: i64) -> Result<Option<EntryId>> {
     let mut query = db.prepare_cached("SELECT max(id) FROM entries WHERE id BETWEEN ? AND ?")?;
-    Ok(query.query_row(Span::of_run(run).bounds(), |row| row.get(0))?)
+    Ok(query.query_row(RunSpan::of_run(run).bounds(), |row| row.get(0))?)
 }
 
 pub fn exists(db: &Connection, id: EntryId) -> Result<bool> {
     Ok(db.prepare_cached("SELECT 1 FROM entries WHERE id = ?")?.exists([id])?)
 }
 
-pub fn logged_in(db: &Connection, row: &Row<'_>) -> Result<Logged> {
+pub fn logged_in(db: &Connection, row: &Row<'_>) -> Result<LoggedEntry> {
     let entry = match row.get::<_, Option<i64>>(3)? {
         None => json_in(row, 2)?,
         Some(digest) => {
@@ -199,10 +150,10 @@ pub fn logged_in(db: &Connection, row: &Row<'_>) -> Result<Logged> {
             Entry::Prefix { prefix: prefix.context(DAMAGED)??, basis: row.get(2)? }
         }
     };
-    Ok(Logged { id: row.get(0)?, at: time_in(row, 1)?, entry })
+    Ok(LoggedEntry { id: row.get(0)?, at: time_in(row, 1)?, entry })
 }
 
-pub fn insert(db: &Connection, logged: &Logged, carried: Option<&Carried>) -> Result<()> {
+pub fn insert(db: &Connection, logged: &LoggedEntry, carried: Option<&Carried>) -> Result<()> {
     let (body, prefix) = match &logged.entry {
         Entry::Prefix { prefix, basis } => (basis.clone(), Some(insert_prefix(db, prefix)?)),
         entry => (serde_json::to_string(entry)?, None),
@@ -223,30 +174,7 @@ fn insert_prefix(db: &Connection, prefix: &Prefix) -> Result<i64> {
     Ok(digest)
 }
 
-pub fn digest(text: &str) -> i64 {
-    let mut bytes = [0; 8];
-    blake3::Hasher::new().update(text.as_bytes()).finalize_xof().fill(&mut bytes);
-    i64::from_le_bytes(bytes)
-}
-
-pub const DAMAGED: &str =
-    "the session store is damaged; `clyde doctor --repair` saves what can be read";
-
-pub fn json_in<T: DeserializeOwned>(row: &Row<'_>, column: usize) -> Result<T> {
-    serde_json::from_str(row.get_ref(column)?.as_str().context(DAMAGED)?).context(DAMAGED)
-}
-
-/// The time as precisely as it is stored.
-pub fn now() -> Timestamp {
-    let now = Timestamp::now();
-    Timestamp::from_microsecond(now.as_microsecond()).unwrap_or(now)
-}
-
-pub fn time_in(row: &Row<'_>, column: usize) -> Result<Timestamp> {
-    Timestamp::from_microsecond(row.get(column)?).context(DAMAGED)
-}
-
-impl Logged {
+impl LoggedEntry {
     /// Changes its id, and any that it names.
     pub fn renumber(&mut self, new: impl Fn(EntryId) -> EntryId) {
         self.id = new(self.id);
@@ -285,14 +213,10 @@ impl Entry {
     }
 }
 
-impl ToSql for EntryId {
-    fn to_sql(&self, to: Assign<'_>) -> rusqlite::Result<()> {
-        self.0.to_sql(to)
-    }
-}
-
-impl FromSql for EntryId {
-    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        value.as_i64().map(Self)
-    }
+/// What outlasts a compaction or a clear. It is stored with one, so that nothing older is read.
+#[derive(Serialize, Deserialize)]
+pub struct Carried {
+    pub prefix: Option<EntryId>,
+    pub state: BTreeMap<String, Value>,
+    pub messages: Vec<EntryId>,
 }

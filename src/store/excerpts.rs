@@ -3,7 +3,7 @@
 use anyhow::Result;
 use rusqlite::{Connection, params};
 
-use super::Hit;
+use super::entries::LoggedEntry;
 use super::words::{self, Query, TOKENIZER, WORD_BREAK};
 use crate::text;
 
@@ -15,7 +15,7 @@ const NEARBY_BYTES: usize = 250;
 /// As much of a word's end as may differ in another form of it.
 const ENDING_CHARS: usize = 3;
 
-pub fn add(hits: Vec<&mut Hit>, query: &Query) -> Result<()> {
+pub fn add(hits: Vec<&mut SearchHit>, query: &Query) -> Result<()> {
     let texts = hits.iter().map(|hit| words::text_of(&hit.logged.entry).replace(MARKS, " "));
     let texts: Vec<_> = texts.collect();
     let guesses: Vec<_> = texts.iter().map(|text| near(text, query.longest_term())).collect();
@@ -40,8 +40,8 @@ fn near<'a>(text: &'a str, term: &str) -> &'a str {
     let (lower, term) = (text.to_ascii_lowercase(), term.to_ascii_lowercase());
     let is_edge = |c: Option<char>| !c.is_some_and(char::is_alphanumeric);
     let starts = |word: &str| -> Vec<usize> {
-        let places = lower.match_indices(word).map(|(at, _)| at);
-        places.filter(|&at| is_edge(lower[..at].chars().next_back())).collect()
+        let paths = lower.match_indices(word).map(|(at, _)| at);
+        paths.filter(|&at| is_edge(lower[..at].chars().next_back())).collect()
     };
     let whole =
         starts(&term).into_iter().find(|at| is_edge(lower[at + term.len()..].chars().next()));
@@ -78,4 +78,10 @@ pub fn marked(texts: &[impl AsRef<str>], expression: &str) -> Result<Vec<Option<
         excerpts[number as usize] = Some(snippet);
     }
     Ok(excerpts)
+}
+
+pub struct SearchHit {
+    pub logged: LoggedEntry,
+    /// Text around the words, in parts: every second part is a match.
+    pub excerpt: Vec<String>,
 }

@@ -9,8 +9,8 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use rusqlite::{Connection, OptionalExtension, params};
 
-use super::entries::{self, EntryId};
-use super::runs::Span;
+use super::columns::json_in;
+use super::runs::{EntryId, RunSpan};
 use super::{Store, words};
 
 /// Smaller shards make a delete quicker, and a search for a rare word and every launch slower.
@@ -19,10 +19,10 @@ const SHARD_BYTES: i64 = 16 << 20;
 const BATCH_BYTES: i64 = 4 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Shard(i64);
+pub struct IndexShard(i64);
 
 /// Which shard has which entries.
-pub struct Directory(BTreeMap<EntryId, Shard>);
+pub struct ShardDirectory(BTreeMap<EntryId, IndexShard>);
 
 impl Store {
     /// Brings the index up to date, so that the next search has nothing to do first.
@@ -58,7 +58,7 @@ pub fn catch_up(db: &Connection) -> Result<bool> {
     if behind.is_empty() {
         return Ok(false);
     }
-    let (shard, mut bytes) = Shard::unfilled(db)?;
+    let (shard, mut bytes) = IndexShard::unfilled(db)?;
     let enough = SHARD_BYTES.min(bytes + BATCH_BYTES);
     for first in behind {
         let left = shard.add(db, first, &mut bytes, enough)?;
@@ -76,8 +76,8 @@ pub fn catch_up(db: &Connection) -> Result<bool> {
 }
 
 /// Takes the end of a run out of every answer. Its words stay until `rewrite_stale`.
-pub fn remove(db: &Connection, tail: Span) -> Result<()> {
-    for (_, shard) in Directory::of(db, Span::of_run(tail.first.run()))?.parts(tail) {
+pub fn remove(db: &Connection, tail: RunSpan) -> Result<()> {
+    for (_, shard) in ShardDirectory::of(db, RunSpan::of_run(tail.first.run()))?.parts(tail) {
         let removed = db
             .prepare_cached(&format!("DELETE FROM {} WHERE rowid BETWEEN ? AND ?", shard.table()))?
             .execute(tail.bounds())?;
@@ -92,7 +92,7 @@ pub fn remove(db: &Connection, tail: Span) -> Result<()> {
 pub fn rewrite_stale(db: &Connection) -> Result<bool> {
     let stale =
         || db.query_row("SELECT id FROM shards WHERE stale", [], |row| row.get(0)).optional();
-    let Some(shard) = stale()?.map(Shard) else { return Ok(false) };
+    let Some(shard) = stale()?.map(IndexShard) else { return Ok(false) };
     if db.prepare("SELECT 1 FROM indexed WHERE shard = ?")?.exists([shard.0])? {
         shard.rewrite(db)?;
     } else {
@@ -102,7 +102,7 @@ pub fn rewrite_stale(db: &Connection) -> Result<bool> {
     Ok(stale()?.is_some())
 }
 
-impl Shard {
+impl IndexShard {
     fn table(self) -> String {
         format!("words_{}", self.0)
     }
@@ -134,8 +134,8 @@ impl Shard {
         bytes: &mut i64,
         enough: i64,
     ) -> Result<Option<EntryId>> {
-        let run = Span::of_run(first.run());
-        if Directory::of(db, run)?.0.values().last() != Some(&self) {
+        let run = RunSpan::of_run(first.run());
+        if ShardDirectory::of(db, run)?.0.values().last() != Some(&self) {
             db.prepare_cached("INSERT OR REPLACE INTO indexed VALUES (?, ?)")?
                 .execute(params![first, self.0])?;
         }
@@ -151,7 +151,7 @@ impl Shard {
                 return Ok(Some(id));
             }
             // One damaged entry must not stop every search; it is reported when its session opens.
-            let text = entries::json_in(row, 1).map(|it| words::text_of(&it)).unwrap_or_default();
+            let text = json_in(row, 1).map(|it| words::text_of(&it)).unwrap_or_default();
             if !text.is_empty() {
                 insert.execute(params![id, words::with_initials(&text)])?;
                 *bytes += text.len() as i64;
@@ -185,19 +185,20 @@ impl Shard {
     }
 }
 
-impl Directory {
-    pub fn of(db: &Connection, within: Span) -> Result<Self> {
+impl ShardDirectory {
+    pub fn of(db: &Connection, within: RunSpan) -> Result<Self> {
         let mut query =
             db.prepare_cached("SELECT first, shard FROM indexed WHERE first BETWEEN ? AND ?")?;
-        let rows = query.query_map(within.bounds(), |row| Ok((row.get(0)?, Shard(row.get(1)?))))?;
+        let rows =
+            query.query_map(within.bounds(), |row| Ok((row.get(0)?, IndexShard(row.get(1)?))))?;
         Ok(Self(rows.collect::<Result<_, _>>()?))
     }
 
     /// A span of one run, cut where its shard changes, the latest part first.
-    pub fn parts(&self, span: Span) -> impl Iterator<Item = (Span, Shard)> {
-        let (run, mut last) = (Span::up_to(span.last), span.last);
+    pub fn parts(&self, span: RunSpan) -> impl Iterator<Item = (RunSpan, IndexShard)> {
+        let (run, mut last) = (RunSpan::up_to(span.last), span.last);
         self.0.range(run.first..=run.last).rev().map_while(move |(&first, &shard)| {
-            let part = Span { first: first.max(span.first), last };
+            let part = RunSpan { first: first.max(span.first), last };
             last = EntryId(first.0 - 1);
             (part.first <= part.last).then_some((part, shard))
         })

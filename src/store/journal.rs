@@ -7,12 +7,13 @@ use jiff::Timestamp;
 use rusqlite::{Connection, params};
 
 use super::charges::{self, Charge};
-use super::entries::{self, Entry, EntryId, Logged, now};
+use super::columns::now;
+use super::entries::{Entry, LoggedEntry};
 use super::lock::Lock;
-use super::runs::Cursor;
-use super::sessions::{self, NewSession, Session, Setup};
+use super::runs::{Cursor, EntryId};
+use super::sessions::{self, NewSession, Session, SessionSetup};
 use super::window::{Fold, Window};
-use super::{Store, index, names, projects, removal};
+use super::{Store, entries, index, names, projects, removal};
 use crate::conversation::{Message, Usage};
 use crate::text;
 
@@ -145,7 +146,7 @@ impl Journal {
         let at = now();
         let request = last_request(entries.iter().filter_map(Entry::message));
         let mut log: Vec<_> =
-            entries.into_iter().map(|entry| Logged { id: EntryId(0), at, entry }).collect();
+            entries.into_iter().map(|entry| LoggedEntry { id: EntryId(0), at, entry }).collect();
         let mut cursor = self.cursor.clone();
         self.store.database.write(|db| {
             if !log.is_empty() {
@@ -201,7 +202,7 @@ impl Journal {
     }
 
     /// A sub-agent's change is its own, and is not stored.
-    pub fn change_setup(&mut self, change: impl FnOnce(&mut Setup)) -> Result<()> {
+    pub fn change_setup(&mut self, change: impl FnOnce(&mut SessionSetup)) -> Result<()> {
         let mut setup = self.session.setup.clone();
         change(&mut setup);
         if setup != self.session.setup && !self.is_agent() {
@@ -220,8 +221,8 @@ impl Journal {
         Ok(())
     }
 
-    pub fn brancher(&self) -> Brancher {
-        Brancher {
+    pub fn subagent_journals(&self) -> SubagentJournals {
+        SubagentJournals {
             lock: self.lock.as_ref().map(Arc::downgrade).unwrap_or_default(),
             store: self.store.clone(),
             session: Session { head: None, ..self.session.clone() }.into(),
@@ -252,7 +253,7 @@ impl Journal {
 
 /// Starts the journals of sub-agents while the session's own is in use.
 #[derive(Clone)]
-pub struct Brancher {
+pub struct SubagentJournals {
     /// Weak, so that a brancher that is kept does not keep the session running.
     lock: Weak<Lock>,
     store: Store,
@@ -260,7 +261,7 @@ pub struct Brancher {
     id: i64,
 }
 
-impl Brancher {
+impl SubagentJournals {
     /// An empty conversation for the sub-agent of a tool call. Its entries and cost belong to the
     /// session, but it has a head of its own.
     pub fn branch(&self, call_id: &str) -> Result<Journal> {
@@ -278,7 +279,7 @@ impl Brancher {
 }
 
 /// Writes entries that follow on from `fold`.
-pub fn insert_all(db: &Connection, fold: &Fold, log: &[Logged]) -> Result<()> {
+pub fn insert_all(db: &Connection, fold: &Fold, log: &[LoggedEntry]) -> Result<()> {
     let mut draft = log.iter().any(|logged| logged.entry.is_boundary()).then(|| fold.clone());
     for logged in log {
         let carried = draft.as_mut().and_then(|draft| {

@@ -92,7 +92,7 @@ impl Holders {
 }
 
 fn slot_of(uuid: &str) -> i64 {
-    SESSION_SLOTS.start + super::entries::digest(uuid).rem_euclid(SESSION_SLOTS.end - 1)
+    SESSION_SLOTS.start + super::columns::digest(uuid).rem_euclid(SESSION_SLOTS.end - 1)
 }
 
 fn holder(held: &Range<i64>) -> u32 {

@@ -1,6 +1,7 @@
 //! One SQLite database of sessions and their journal.
 
 pub mod checkpoints;
+mod columns;
 
 mod charges;
 mod database;
@@ -25,21 +26,20 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
-
 pub use charges::Charge;
-pub use database::NewerStore;
-pub use entries::{Entry, EntryId, Extent, Logged, Request};
-pub use journal::{Brancher, Journal};
-pub use names::{NameTaken, checked_name};
-pub use record::Record;
-pub use removal::Condemned;
-pub use repair::Salvage;
-pub use search::{Found, Hit};
-pub use sessions::{NewSession, Session, Setup};
-pub use window::Window;
-
 use database::Database;
+pub use database::NewerStore;
+pub use entries::{Entry, LoggedEntry, UserRequest};
+pub use excerpts::SearchHit;
+pub use journal::{Journal, SubagentJournals};
 use location::Location;
+pub use names::{NameTaken, checked_name};
+pub use record::SessionRecord;
+pub use repair::Salvage;
+pub use runs::EntryId;
+pub use search::SessionMatch;
+pub use sessions::{Extent, NewSession, Session, SessionSetup};
+pub use window::Window;
 
 /// Clones share one connection.
 #[derive(Clone)]

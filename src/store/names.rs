@@ -1,10 +1,13 @@
 //! Session names are what people type. They are never used as paths.
 
 use std::fmt;
+use std::path::Path;
 
 use anyhow::Result;
+use rusqlite::{Connection, params};
 use unicode_normalization::UnicodeNormalization;
 
+use super::columns::key;
 use crate::error::usage;
 use crate::text;
 
@@ -49,3 +52,17 @@ impl fmt::Display for NameTaken {
 }
 
 impl std::error::Error for NameTaken {}
+
+pub fn free_name(db: &Connection, project: &Path, name: &str) -> Result<String> {
+    let (mut free, mut number) = (name.to_owned(), 1);
+    while is_taken(db, project, &free)? {
+        number += 1;
+        free = numbered(name, number);
+    }
+    Ok(free)
+}
+
+pub(super) fn is_taken(db: &Connection, project: &Path, name: &str) -> Result<bool> {
+    let mut query = db.prepare_cached("SELECT 1 FROM sessions WHERE project = ? AND name = ?")?;
+    Ok(query.exists(params![key(project), name])?)
+}

@@ -9,11 +9,9 @@ use std::time::UNIX_EPOCH;
 use anyhow::Result;
 use rusqlite::{Connection, Row, params};
 
-use super::{Store, sessions};
-
-pub fn key(project: &Path) -> &[u8] {
-    project.as_os_str().as_bytes()
-}
+use super::Store;
+use super::columns::key;
+use super::names::free_name;
 
 pub fn path_in(row: &Row<'_>, column: usize) -> rusqlite::Result<PathBuf> {
     Ok(OsStr::from_bytes(row.get_ref(column)?.as_bytes()?).into())
@@ -59,7 +57,7 @@ fn adopt(db: &Connection, old: &Path, is_taken: bool, new: &Path, folder: &str) 
         .collect::<Result<_, _>>()?;
     for (id, name) in moved {
         db.prepare_cached("UPDATE sessions SET project = ?, folder = ?, name = ? WHERE id = ?")?
-            .execute(params![key(new), folder, sessions::free_name(db, new, &name)?, id])?;
+            .execute(params![key(new), folder, free_name(db, new, &name)?, id])?;
     }
     Ok(())
 }

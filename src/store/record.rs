@@ -7,33 +7,33 @@ use jiff::Timestamp;
 use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 
-use super::Store;
 use super::charges::{self, Charge};
-use super::entries::{self, EntryId, Logged};
+use super::entries::LoggedEntry;
 use super::journal::{self, Journal};
-use super::runs::{self, Cursor};
+use super::runs::{self, Cursor, EntryId};
 use super::sessions::{self, NewSession, Session};
 use super::window::Fold;
+use super::{Store, entries};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Record {
+pub struct SessionRecord {
     /// `None` stands for now.
     pub created: Option<Timestamp>,
     pub last_used: Option<Timestamp>,
     /// From the first to the head, with rising ids.
-    pub entries: Vec<Logged>,
+    pub entries: Vec<LoggedEntry>,
     /// The conversation of each sub-agent, by the id of the call that started it.
-    pub agents: BTreeMap<String, Vec<Logged>>,
+    pub agents: BTreeMap<String, Vec<LoggedEntry>>,
     pub charges: Vec<Charge>,
 }
 
 impl Store {
-    pub fn record(&self, session: &Session) -> Result<Record> {
+    pub fn record(&self, session: &Session) -> Result<SessionRecord> {
         self.database.read(|db| {
             let charges = charges::of_session(db, sessions::required_id(db, session)?)?;
             let (created, last_used) = (Some(session.created), Some(session.last_used));
-            Ok(Record {
+            Ok(SessionRecord {
                 created,
                 last_used,
                 charges,
@@ -43,7 +43,7 @@ impl Store {
     }
 
     /// Adds a session with this content, all or nothing. `new.from` only names its parent.
-    pub fn restore(&self, new: NewSession<'_>, record: Record) -> Result<Journal> {
+    pub fn restore(&self, new: NewSession<'_>, record: SessionRecord) -> Result<Journal> {
         let parent = new.from.map(|(parent, _)| parent);
         self.create_with(new, |db, session| {
             let parent = parent.map_or(Ok(None), |parent| sessions::id_of(db, &parent.uuid))?;
@@ -88,7 +88,11 @@ impl Store {
 }
 
 /// The history of `head`, and the sub-agents of `owner` or of a call in that history.
-fn conversation(db: &Connection, head: Option<EntryId>, owner: Option<&Session>) -> Result<Record> {
+fn conversation(
+    db: &Connection,
+    head: Option<EntryId>,
+    owner: Option<&Session>,
+) -> Result<SessionRecord> {
     let entries = entries::log(db, head, "")?;
     let owner = owner.map(|owner| sessions::required_id(db, owner)).transpose()?;
     let messages = entries.iter().filter_map(|logged| logged.entry.message());
@@ -115,11 +119,11 @@ fn conversation(db: &Connection, head: Option<EntryId>, owner: Option<&Session>)
             agents.insert(key, entries::log(db, head, "")?);
         }
     }
-    Ok(Record { entries, agents, ..Record::default() })
+    Ok(SessionRecord { entries, agents, ..SessionRecord::default() })
 }
 
 /// Writes a history under new ids.
-fn replay(db: &Connection, cursor: &mut Cursor, mut log: Vec<Logged>) -> Result<()> {
+fn replay(db: &Connection, cursor: &mut Cursor, mut log: Vec<LoggedEntry>) -> Result<()> {
     if log.is_empty() {
         return Ok(());
     }

@@ -9,27 +9,27 @@ use rusqlite::Connection;
 
 use super::database::{LONGEST_SLEEP, PATIENCE};
 use super::lock::Lock;
-use super::runs::Span;
+use super::runs::RunSpan;
 use super::{EntryId, Session, Store, charges, database, entries, index, sessions};
 
 /// Removed in one transaction, which other writers wait for.
 const ENTRIES_AT_ONCE: i64 = 5_000;
 
 /// A session that nobody can open, because it is about to be deleted.
-pub struct Condemned {
+pub struct PendingDeletion {
     uuid: String,
     _lock: Option<Arc<Lock>>,
 }
 
 impl Store {
     /// Fails if the session is running.
-    pub fn condemn(&self, session: &Session) -> Result<Condemned> {
+    pub fn condemn(&self, session: &Session) -> Result<PendingDeletion> {
         let _lock = self.lock(session, "Close it before you delete it")?;
-        Ok(Condemned { uuid: session.uuid.clone(), _lock })
+        Ok(PendingDeletion { uuid: session.uuid.clone(), _lock })
     }
 
     /// Removes the session. Its text goes with the next `scrub`, which serves any number of deletes.
-    pub fn delete(&self, condemned: Condemned) -> Result<()> {
+    pub fn delete(&self, condemned: PendingDeletion) -> Result<()> {
         self.database
             .write(|db| sessions::id_of(db, &condemned.uuid)?.map_or(Ok(()), |id| remove(db, id)))
     }
@@ -58,6 +58,10 @@ impl Store {
             let began = Instant::now();
             while !database::empty_log(db)? {
                 ensure!(began.elapsed() < PATIENCE, "another program keeps the store's log in use");
+                #[expect(
+                    clippy::disallowed_methods,
+                    reason = "SQLite waits for a lock only by blocking"
+                )]
                 std::thread::sleep(LONGEST_SLEEP);
             }
             Ok(())
@@ -80,7 +84,7 @@ pub fn sweep(db: &Connection) -> Result<bool> {
         let run = tail.first.run();
         if let Some(last) = entries::last_in(db, run)?.filter(|&last| last >= tail.first) {
             let first = tail.first.max(EntryId(last.0 + 1 - room));
-            index::remove(db, Span { first, ..tail })?;
+            index::remove(db, RunSpan { first, ..tail })?;
             db.prepare_cached("DELETE FROM entries WHERE id BETWEEN ? AND ?")?
                 .execute([first, last])?;
             room -= last.0 + 1 - first.0;
@@ -88,7 +92,7 @@ pub fn sweep(db: &Connection) -> Result<bool> {
                 return Ok(true);
             }
         }
-        if tail.first == Span::of_run(run).first {
+        if tail.first == RunSpan::of_run(run).first {
             db.prepare_cached("DELETE FROM runs WHERE id = ?")?.execute([run])?;
             db.prepare_cached("DELETE FROM unindexed WHERE run = ?")?.execute([run])?;
         }
@@ -101,7 +105,7 @@ pub fn sweep(db: &Connection) -> Result<bool> {
 }
 
 /// Of each run of a deleted session, what follows the last entry that something else stands on.
-fn unneeded(db: &Connection) -> Result<Vec<Span>> {
+fn unneeded(db: &Connection) -> Result<Vec<RunSpan>> {
     let mut needed = HashMap::<i64, EntryId>::new();
     let need = |needed: &mut HashMap<_, EntryId>, entry: Option<EntryId>| {
         if let Some(entry) = entry {
@@ -123,7 +127,7 @@ fn unneeded(db: &Connection) -> Result<Vec<Span>> {
     let mut tails = Vec::new();
     for row in ownerless.query_map([], |row| row.try_into())? {
         let (run, base) = row?;
-        let mut tail = Span::of_run(run);
+        let mut tail = RunSpan::of_run(run);
         if let Some(last) = needed.get(&run) {
             tail.first = EntryId(last.0 + 1);
             need(&mut needed, base);

@@ -9,12 +9,13 @@ use jiff::Timestamp;
 use rusqlite::types::Value;
 use rusqlite::{Connection, OpenFlags, params, params_from_iter};
 
-use super::entries::{self, Entry, EntryId, Logged};
+use super::entries::{Entry, LoggedEntry};
 use super::location::Location;
 use super::lock::{Holders, Lock};
-use super::runs::{PLACE_BITS, Span};
+use super::names::free_name;
+use super::runs::{EntryId, PLACE_BITS, RunSpan};
 use super::window::Fold;
-use super::{Session, Setup, Store, database, index, sessions};
+use super::{Session, SessionSetup, Store, database, entries, index, sessions};
 use crate::conversation::{Block, Context, Message};
 
 /// The tables that are not made from others, each with the integer that orders it.
@@ -200,9 +201,9 @@ fn mend_sessions(db: &Connection, project: &Path) -> Result<()> {
     let nameless: Vec<(i64, i64)> =
         nameless.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?;
     for (id, run) in nameless {
-        let name = sessions::free_name(db, project, "recovered")?;
+        let name = free_name(db, project, "recovered")?;
         let head = entries::last_in(db, run)?;
-        let session = Session { head, ..Session::new(project, name, Setup::default()) };
+        let session = Session { head, ..Session::new(project, name, SessionSetup::default()) };
         // Its runs, charges and forks know it by its old id.
         let new = sessions::insert(db, &session, None)?;
         db.execute("UPDATE sessions SET id = ? WHERE id = ?", params![id, new])?;
@@ -220,7 +221,7 @@ fn mend_entries(db: &Connection) -> Result<usize> {
     ))?;
     let ends: Vec<EntryId> = ends.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?;
     let mut lost = 0;
-    for span in ends.into_iter().map(Span::up_to) {
+    for span in ends.into_iter().map(RunSpan::up_to) {
         for id in (span.first.0..=span.last.0).map(EntryId) {
             let is_sound = entries::get(db, id).is_ok_and(|logged| {
                 !logged.entry.is_boundary() || Fold::load(db, Some(id)).is_ok()
@@ -229,7 +230,7 @@ fn mend_entries(db: &Connection) -> Result<usize> {
                 db.execute("DELETE FROM entries WHERE id = ?", [id])?;
                 entries::insert(
                     db,
-                    &Logged { id, at: Timestamp::now(), entry: note.clone() },
+                    &LoggedEntry { id, at: Timestamp::now(), entry: note.clone() },
                     None,
                 )?;
                 lost += 1;

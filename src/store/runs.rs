@@ -7,9 +7,9 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, ensure};
+use rusqlite::types::{Assign, FromSql, FromSqlResult, ToSql, ValueRef};
 use rusqlite::{Connection, OptionalExtension, params};
-
-use super::EntryId;
+use serde::{Deserialize, Serialize};
 
 pub const PLACE_BITS: u32 = 24;
 const PLACES: i64 = 1 << PLACE_BITS;
@@ -22,12 +22,12 @@ impl EntryId {
 
 /// Entries of one run, from `first` to `last` inclusive.
 #[derive(Clone, Copy)]
-pub struct Span {
+pub struct RunSpan {
     pub first: EntryId,
     pub last: EntryId,
 }
 
-impl Span {
+impl RunSpan {
     pub const ALL: Self = Self { first: EntryId(0), last: EntryId(i64::MAX) };
 
     pub fn of_run(run: i64) -> Self {
@@ -48,7 +48,7 @@ pub fn base_of(db: &Connection, run: i64) -> Result<Option<EntryId>> {
     let mut query =
         db.prepare_cached("SELECT base FROM runs WHERE id = ?1 AND ifnull(base, 0) < ?2")?;
     let base =
-        query.query_row(params![run, Span::of_run(run).first], |row| row.get(0)).optional()?;
+        query.query_row(params![run, RunSpan::of_run(run).first], |row| row.get(0)).optional()?;
     base.context(
         "part of this conversation is gone: it was deleted, or `clyde doctor` will say why",
     )
@@ -65,10 +65,10 @@ pub fn parent_of(db: &Connection, entry: EntryId) -> Result<Option<EntryId>> {
 }
 
 /// The history of `head`, oldest first.
-pub fn spans(db: &Connection, mut head: Option<EntryId>) -> Result<Vec<Span>> {
+pub fn spans(db: &Connection, mut head: Option<EntryId>) -> Result<Vec<RunSpan>> {
     let mut spans = Vec::new();
     while let Some(last) = head {
-        spans.push(Span::up_to(last));
+        spans.push(RunSpan::up_to(last));
         head = base_of(db, last.run())?;
     }
     spans.reverse();
@@ -100,11 +100,27 @@ impl Cursor {
             base => {
                 db.prepare_cached("INSERT INTO runs (session, base, agent_call) VALUES (?, ?, ?)")?
                     .execute(params![self.session, base, self.agent_call])?;
-                Span::of_run(db.last_insert_rowid()).first.0
+                RunSpan::of_run(db.last_insert_rowid()).first.0
             }
         };
         self.head = Some(EntryId(first + count - 1));
         self.tip = self.head;
         Ok(EntryId(first))
+    }
+}
+
+/// Ids grow along any one history, and a store never uses one twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct EntryId(pub i64);
+
+impl ToSql for EntryId {
+    fn to_sql(&self, to: Assign<'_>) -> rusqlite::Result<()> {
+        self.0.to_sql(to)
+    }
+}
+
+impl FromSql for EntryId {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        value.as_i64().map(Self)
     }
 }

@@ -9,11 +9,13 @@ use anyhow::{Result, ensure};
 use rusqlite::{Connection, params};
 use rustc_hash::FxHashMap;
 
-use super::entries::{self, EntryId, Logged, kind};
-use super::index::{Directory, Shard};
-use super::runs::{self, Span};
+use super::columns::key;
+use super::entries::kind;
+use super::excerpts::SearchHit;
+use super::index::{IndexShard, ShardDirectory};
+use super::runs::{self, EntryId, RunSpan};
 use super::words::{self, Clause, Query};
-use super::{Session, Store, excerpts, projects, sessions};
+use super::{Session, Store, entries, excerpts, sessions};
 
 const MAX_QUERY_CHARS: usize = 1_000;
 const HITS_SHOWN: usize = 3;
@@ -22,21 +24,20 @@ const HITS_WEIGHED: usize = 24;
 /// Reading this many entries is quicker than gathering a common beginning in their shard.
 const FEW_ENTRIES: usize = 8;
 
-pub struct Found {
+pub struct SessionMatch {
     pub session: Session,
-    pub hits: Vec<Hit>,
-}
-
-pub struct Hit {
-    pub logged: Logged,
-    /// Text around the words, in parts: every second part is a match.
-    pub excerpt: Vec<String>,
+    pub hits: Vec<SearchHit>,
 }
 
 impl Store {
     /// The most recently used sessions whose conversation has a message with all of the words. A
     /// message that forks share counts for the oldest of them. `None` covers every project.
-    pub fn search(&self, typed: &str, project: Option<&Path>, limit: usize) -> Result<Vec<Found>> {
+    pub fn search(
+        &self,
+        typed: &str,
+        project: Option<&Path>,
+        limit: usize,
+    ) -> Result<Vec<SessionMatch>> {
         ensure!(
             typed.chars().count() <= MAX_QUERY_CHARS,
             "a search takes up to {MAX_QUERY_CHARS} characters; use fewer words"
@@ -48,7 +49,7 @@ impl Store {
         let mut queries = vec![typed.clone(), typed.as_beginnings()];
         queries.dedup();
         let mut found = self.database.read(|db| {
-            let (shares, directory) = (shares(db, project)?, Directory::of(db, Span::ALL)?);
+            let (shares, directory) = (shares(db, project)?, ShardDirectory::of(db, RunSpan::ALL)?);
             for query in &queries {
                 let mut found = find(db, query, &shares, &directory, limit)?;
                 if !found.is_empty() {
@@ -65,34 +66,34 @@ impl Store {
 }
 
 /// The part of a session's conversation that no older session has, the latest span first.
-struct Share {
+struct OwnEntries {
     session: i64,
     last_used: i64,
-    spans: Vec<Span>,
+    spans: Vec<RunSpan>,
 }
 
 /// The most recently used first.
-fn shares(db: &Connection, project: Option<&Path>) -> Result<Vec<Share>> {
+fn shares(db: &Connection, project: Option<&Path>) -> Result<Vec<OwnEntries>> {
     let bases = runs::bases(db)?;
     let mut oldest_first = db.prepare(
         "SELECT id, last_used, head FROM sessions WHERE ifnull(project = ?, 1) ORDER BY id",
     )?;
     let (mut shares, mut taken) = (Vec::new(), FxHashMap::<i64, EntryId>::default());
-    for row in oldest_first.query_map([project.map(projects::key)], |row| row.try_into())? {
+    for row in oldest_first.query_map([project.map(key)], |row| row.try_into())? {
         let (session, last_used, mut next): (_, _, Option<EntryId>) = row?;
         let mut spans = Vec::new();
         while let Some(last) = next.take() {
             match taken.get(&last.run()) {
                 Some(&end) if end >= last => break,
-                Some(&end) => spans.push(Span { first: EntryId(end.0 + 1), last }),
+                Some(&end) => spans.push(RunSpan { first: EntryId(end.0 + 1), last }),
                 None => {
-                    spans.push(Span::up_to(last));
+                    spans.push(RunSpan::up_to(last));
                     next = bases.get(&last.run()).copied();
                 }
             }
             taken.insert(last.run(), last);
         }
-        shares.push(Share { session, last_used, spans });
+        shares.push(OwnEntries { session, last_used, spans });
     }
     shares.sort_unstable_by_key(|share| Reverse((share.last_used, share.session)));
     Ok(shares)
@@ -101,10 +102,10 @@ fn shares(db: &Connection, project: Option<&Path>) -> Result<Vec<Share>> {
 fn find(
     db: &Connection,
     query: &Query,
-    shares: &[Share],
-    directory: &Directory,
+    shares: &[OwnEntries],
+    directory: &ShardDirectory,
     limit: usize,
-) -> Result<Vec<Found>> {
+) -> Result<Vec<SessionMatch>> {
     let (mut clauses, mut answers, mut found) = (query.clauses(), FxHashMap::default(), Vec::new());
     for share in shares {
         if found.len() == limit {
@@ -120,14 +121,17 @@ fn find(
             ids.extend(matches.range(span.first..=span.last).rev().take(HITS_WEIGHED - ids.len()));
         }
         if !ids.is_empty() {
-            found.push(Found { session: sessions::get(db, share.session)?, hits: best(db, ids)? });
+            found.push(SessionMatch {
+                session: sessions::get(db, share.session)?,
+                hits: best(db, ids)?,
+            });
         }
     }
     Ok(found)
 }
 
 /// A clause for which the index leaves nothing moves to the front: it is likely to in the next shard.
-fn ask(db: &Connection, shard: Shard, clauses: &mut [Clause]) -> Result<BTreeSet<EntryId>> {
+fn ask(db: &Connection, shard: IndexShard, clauses: &mut [Clause]) -> Result<BTreeSet<EntryId>> {
     let mut left = Vec::new();
     for (at, Clause { expression, gathers }) in clauses.iter().enumerate() {
         if at == 0 {
@@ -152,7 +156,7 @@ fn ask(db: &Connection, shard: Shard, clauses: &mut [Clause]) -> Result<BTreeSet
     Ok(BTreeSet::from_iter(left))
 }
 
-fn best(db: &Connection, ids: Vec<EntryId>) -> Result<Vec<Hit>> {
+fn best(db: &Connection, ids: Vec<EntryId>) -> Result<Vec<SearchHit>> {
     let mut is_output = db.prepare_cached("SELECT kind = ? FROM entries WHERE id = ?")?;
     let (mut said, mut output) = (Vec::new(), Vec::new());
     for id in ids {
@@ -165,6 +169,6 @@ fn best(db: &Connection, ids: Vec<EntryId>) -> Result<Vec<Hit>> {
         }
     }
     let in_order: BTreeSet<_> = said.into_iter().chain(output).take(HITS_SHOWN).collect();
-    let hit = |id| Ok(Hit { logged: entries::get(db, id)?, excerpt: Vec::new() });
+    let hit = |id| Ok(SearchHit { logged: entries::get(db, id)?, excerpt: Vec::new() });
     in_order.into_iter().map(hit).collect()
 }

@@ -1,6 +1,6 @@
 //! Sessions: finding, listing and adding them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -9,11 +9,12 @@ use rusqlite::{Connection, OptionalExtension, Params, Row, params};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Store;
-use super::entries::{self, EntryId};
+use super::columns::{DAMAGED, json_in, key, now, time_in};
+use super::entries::kind;
 use super::lock::Holders;
-use super::names::{self, NameTaken};
-use super::projects::{self, key};
+use super::names::{self, NameTaken, free_name};
+use super::runs::{EntryId, RunSpan};
+use super::{Store, projects, runs};
 use crate::text;
 
 /// A name for a place in the journal, with its own settings layer.
@@ -25,7 +26,7 @@ pub struct Session {
     /// The name of the session that this one was forked from.
     pub parent: Option<String>,
     pub head: Option<EntryId>,
-    pub setup: Setup,
+    pub setup: SessionSetup,
     pub created: Timestamp,
     pub last_used: Timestamp,
     /// The start of the user's latest message.
@@ -37,7 +38,7 @@ pub struct Session {
 /// The part of a session that its user can change.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Setup {
+pub struct SessionSetup {
     pub layer: Value,
     pub profile: Option<String>,
     pub model: String,
@@ -51,14 +52,14 @@ pub struct Setup {
 pub struct NewSession<'a> {
     pub project: &'a Path,
     pub name: &'a str,
-    pub setup: Setup,
+    pub setup: SessionSetup,
     /// For a fork: its parent, and the entry that becomes its head.
     pub from: Option<(&'a Session, Option<EntryId>)>,
 }
 
 impl Session {
-    pub(super) fn new(project: &Path, name: String, setup: Setup) -> Self {
-        let now = entries::now();
+    pub(super) fn new(project: &Path, name: String, setup: SessionSetup) -> Self {
+        let now = now();
         Self {
             uuid: uuid::Uuid::new_v4().to_string(),
             name,
@@ -74,7 +75,7 @@ impl Session {
     }
 }
 
-const SELECT: &str = "
+pub(super) const SELECT: &str = "
     SELECT s.uuid, s.name, s.project, (SELECT name FROM sessions WHERE id = s.parent), s.head,
            s.setup, s.created, s.last_used, s.last_request
     FROM sessions s";
@@ -193,7 +194,7 @@ pub fn select(db: &Connection, clauses: &str, values: impl Params) -> Result<Vec
 }
 
 pub fn get(db: &Connection, id: i64) -> Result<Session> {
-    select(db, "WHERE id = ?", [id])?.pop().context(entries::DAMAGED)
+    select(db, "WHERE id = ?", [id])?.pop().context(DAMAGED)
 }
 
 fn session_in(row: &Row<'_>) -> Result<Session> {
@@ -203,9 +204,9 @@ fn session_in(row: &Row<'_>) -> Result<Session> {
         project: projects::path_in(row, 2)?,
         parent: row.get(3)?,
         head: row.get(4)?,
-        setup: entries::json_in(row, 5)?,
-        created: entries::time_in(row, 6)?,
-        last_used: entries::time_in(row, 7)?,
+        setup: json_in(row, 5)?,
+        created: time_in(row, 6)?,
+        last_used: time_in(row, 7)?,
         last_request: row.get(8)?,
         running: None,
     })
@@ -218,20 +219,6 @@ pub fn id_of(db: &Connection, uuid: &str) -> Result<Option<i64>> {
 
 pub fn required_id(db: &Connection, session: &Session) -> Result<i64> {
     id_of(db, &session.uuid)?.with_context(|| format!("the session {} was deleted", session.name))
-}
-
-fn is_taken(db: &Connection, project: &Path, name: &str) -> Result<bool> {
-    let mut query = db.prepare_cached("SELECT 1 FROM sessions WHERE project = ? AND name = ?")?;
-    Ok(query.exists(params![key(project), name])?)
-}
-
-pub fn free_name(db: &Connection, project: &Path, name: &str) -> Result<String> {
-    let (mut free, mut number) = (name.to_owned(), 1);
-    while is_taken(db, project, &free)? {
-        number += 1;
-        free = names::numbered(name, number);
-    }
-    Ok(free)
 }
 
 pub fn insert(db: &Connection, session: &Session, parent: Option<i64>) -> Result<i64> {
@@ -264,5 +251,51 @@ pub fn rename(db: &Connection, id: i64, name: &str) -> Result<()> {
     match db.execute("UPDATE OR IGNORE sessions SET name = ? WHERE id = ?", params![name, id])? {
         0 => Err(NameTaken(name.into()).into()),
         _ => Ok(()),
+    }
+}
+
+/// How much a session holds.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Extent {
+    pub messages: usize,
+    pub requests: usize,
+    pub compactions: usize,
+    /// What it wrote itself, with its sub-agents and what was rewound.
+    pub own_bytes: u64,
+    /// What it has from the session that it was forked from, stored once for both.
+    pub inherited_bytes: u64,
+}
+
+impl Store {
+    /// Counts rows without reading their bodies.
+    pub fn extent(&self, session: &Session) -> Result<Extent> {
+        self.database.read(|db| {
+            let own: BTreeSet<i64> = db
+                .prepare("SELECT id FROM runs WHERE session = ?")?
+                .query_map([required_id(db, session)?], |row| row.get(0))?
+                .collect::<Result<_, _>>()?;
+            let mut query = db
+                .prepare("SELECT kind, octet_length(body) FROM entries WHERE id BETWEEN ? AND ?")?;
+            let mut rows_in = |span: RunSpan| -> rusqlite::Result<Vec<(u8, u32)>> {
+                query.query_map(span.bounds(), |row| row.try_into())?.collect()
+            };
+            let bytes = |rows: &[(u8, u32)]| rows.iter().map(|row| u64::from(row.1)).sum::<u64>();
+            let mut extent = Extent::default();
+            for &run in &own {
+                extent.own_bytes += bytes(&rows_in(RunSpan::of_run(run))?);
+            }
+            for span in runs::spans(db, session.head)? {
+                let rows = rows_in(span)?;
+                let count = |kinds: &[u8]| rows.iter().filter(|row| kinds.contains(&row.0)).count();
+                extent.messages += count(&[kind::REQUEST, kind::REPLY, kind::FEEDBACK]);
+                extent.requests += count(&[kind::REQUEST]);
+                extent.compactions += count(&[kind::COMPACTION]);
+                if !own.contains(&span.last.run()) {
+                    extent.inherited_bytes += bytes(&rows);
+                }
+            }
+            Ok(extent)
+        })
     }
 }

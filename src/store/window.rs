@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use rusqlite::Connection;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Store;
-use super::entries::{self, DAMAGED, Entry, EntryId, Logged};
-use super::runs::{self, Span};
+use super::columns::{DAMAGED, json_in};
+use super::entries::{Carried, Entry, LoggedEntry};
+use super::runs::{self, EntryId, RunSpan};
+use super::{Store, entries};
 use crate::conversation::{Block, Context, Message, Prefix};
 
 /// The part of a journal that the next request is built from.
@@ -25,14 +25,6 @@ pub struct Window {
     /// The entry of each message.
     pub ids: Vec<EntryId>,
     pub state: BTreeMap<String, Value>,
-}
-
-/// What outlasts a compaction or a clear. It is stored with one, so that nothing older is read.
-#[derive(Serialize, Deserialize)]
-pub struct Carried {
-    prefix: Option<EntryId>,
-    state: BTreeMap<String, Value>,
-    messages: Vec<EntryId>,
 }
 
 /// A window, and the entry that its prefix came from.
@@ -61,13 +53,13 @@ impl Fold {
         let (mut fold, mut newest_first, mut next) = (Self::default(), Vec::new(), head);
         'spans: while let Some(last) = next {
             let mut query = db.prepare_cached(&select)?;
-            let mut rows = query.query(Span::up_to(last).bounds())?;
-            for expected in (Span::up_to(last).first.0..=last.0).rev() {
+            let mut rows = query.query(RunSpan::up_to(last).bounds())?;
+            for expected in (RunSpan::up_to(last).first.0..=last.0).rev() {
                 let row = rows.next()?.context(DAMAGED)?;
                 let logged = entries::logged_in(db, row)?;
                 ensure!(logged.id.0 == expected, DAMAGED);
                 if logged.entry.is_boundary() {
-                    fold = Self::restore(db, entries::json_in(row, 4)?)?;
+                    fold = Self::restore(db, json_in(row, 4)?)?;
                     break 'spans;
                 }
                 newest_first.push(logged);
@@ -100,7 +92,7 @@ impl Fold {
         Carried { prefix: self.prefix, state: state.clone(), messages: ids.clone() }
     }
 
-    pub fn apply(&mut self, Logged { id, entry, .. }: Logged) {
+    pub fn apply(&mut self, LoggedEntry { id, entry, .. }: LoggedEntry) {
         let window = &mut self.window;
         match entry {
             Entry::Message(message) => window.push(id, message),

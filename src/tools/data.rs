@@ -9,18 +9,18 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::{Bench, Call, Output, Tool, parse_input, shell};
-use crate::config::Places;
+use super::{Tool, ToolContext, ToolInvocation, ToolOutput, parse_input, shell};
+use crate::config::Paths;
 use crate::conversation::ToolDefinition;
-use crate::data::{self, Guard, Scope};
+use crate::data::{self, FileGuard, QueryScope};
 use crate::files;
 use crate::policy::Touch;
 use crate::spec::Settings;
 
-pub struct Data;
+pub struct DataTool;
 
 #[derive(Deserialize)]
-struct Input {
+struct DataInput {
     action: Option<String>,
     #[serde(alias = "file", alias = "file_path")]
     path: Option<String>,
@@ -29,14 +29,14 @@ struct Input {
     database: Option<String>,
 }
 
-enum Request {
+enum DataRequest {
     Profile(String),
     Query { sql: String, database: Option<String> },
 }
 
-impl Request {
+impl DataRequest {
     fn parse(input: &Value) -> Result<Self> {
-        let Input { action, path, sql, database } = parse_input(input)?;
+        let DataInput { action, path, sql, database } = parse_input(input)?;
         let [path, sql, database] = [path, sql, database].map(|it| it.filter(|it| !it.is_empty()));
         match (action.as_deref(), path.or(database.clone()), sql) {
             (None | Some("query"), _, Some(sql)) => Ok(Self::Query { sql, database }),
@@ -48,16 +48,16 @@ impl Request {
 
 /// What a session's settings let a query do. `clyde data` uses it too.
 pub fn scope<'a>(
-    places: &'a Places,
+    paths: &'a Paths,
     settings: &Settings,
-    guard: &'a dyn Guard,
+    guard: &'a dyn FileGuard,
     cancel: CancellationToken,
-) -> Scope<'a> {
+) -> QueryScope<'a> {
     let extra =
         settings.permissions.additional_directories.iter().map(|it| files::resolve(it.as_ref()));
-    Scope {
-        cwd: &places.cwd,
-        roots: extra.chain([places.project.root.clone()]).collect(),
+    QueryScope {
+        cwd: &paths.cwd,
+        roots: extra.chain([paths.project.root.clone()]).collect(),
         guard,
         confinement: shell::read_only_confinement(&settings.sandbox),
         timeout: Duration::from_secs(settings.data.timeout_seconds),
@@ -67,14 +67,14 @@ pub fn scope<'a>(
 }
 
 #[async_trait]
-impl Guard for Call<'_> {
+impl FileGuard for ToolInvocation<'_> {
     async fn permit(&self, path: &Path) -> Result<()> {
         self.host.permit(Touch::Read(path.into())).await
     }
 }
 
 #[async_trait]
-impl Tool for Data {
+impl Tool for DataTool {
     fn name(&self) -> &str {
         "Data"
     }
@@ -103,23 +103,24 @@ impl Tool for Data {
     }
 
     /// Only DuckDB's parser can tell which files a query names, so each is judged as it is found.
-    fn touches(&self, input: &Value, _: &Bench) -> Result<Vec<Touch>> {
-        Request::parse(input).map(|_| Vec::new())
+    fn touches(&self, input: &Value, _: &ToolContext) -> Result<Vec<Touch>> {
+        DataRequest::parse(input).map(|_| Vec::new())
     }
 
-    async fn run(&self, input: &Value, call: &Call<'_>) -> Result<Output> {
-        let scope = scope(&call.bench.places, &call.bench.spec.settings, call, call.cancel.clone());
-        let (text, notes) = match Request::parse(input)? {
-            Request::Profile(path) => {
+    async fn run(&self, input: &Value, call: &ToolInvocation<'_>) -> Result<ToolOutput> {
+        let scope =
+            scope(&call.context.paths, &call.context.spec.settings, call, call.cancel.clone());
+        let (text, notes) = match DataRequest::parse(input)? {
+            DataRequest::Profile(path) => {
                 let profile = data::profile(&path, &scope).await?;
                 (profile.render(), profile.notes().to_vec())
             }
-            Request::Query { sql, database } => {
+            DataRequest::Query { sql, database } => {
                 let table = data::query(&sql, database.as_deref(), &scope).await?;
                 (table.render(), table.notes)
             }
         };
         let notes: String = notes.iter().map(|note| format!("\nNote: {note}")).collect();
-        Ok(Output::text(text + &notes))
+        Ok(ToolOutput::text(text + &notes))
     }
 }

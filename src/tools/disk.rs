@@ -3,16 +3,16 @@
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use crate::files;
-use crate::policy::{Disk, Lookup, Skips};
-use crate::process::{self, Support};
+use crate::policy::{Filesystem, Lookup, Skips};
+use crate::process::{self, SandboxSupport};
+use crate::{env, files};
 
 /// The most entries that are looked at for one decision's search of a tree.
 const MAX_ENTRIES: usize = 200_000;
 
-pub struct RealDisk;
+pub struct RealFilesystem;
 
-impl Disk for RealDisk {
+impl Filesystem for RealFilesystem {
     fn resolve(&self, path: &Path) -> PathBuf {
         files::resolve(path)
     }
@@ -39,7 +39,7 @@ impl Disk for RealDisk {
         let mut walk = ignore::WalkBuilder::new(folder);
         match skips {
             // A configuration file can turn ripgrep's filters off.
-            Skips::AsRipgrep if std::env::var_os("RIPGREP_CONFIG_PATH").is_none() => {
+            Skips::AsRipgrep if !env::is_set("RIPGREP_CONFIG_PATH") => {
                 walk.add_custom_ignore_filename(".rgignore")
             }
             Skips::AsGit => {
@@ -79,7 +79,7 @@ impl Disk for RealDisk {
         &*FOLDERS
     }
 
-    fn sandbox_support(&self) -> Support {
+    fn sandbox_support(&self) -> SandboxSupport {
         process::support()
     }
 }

@@ -8,10 +8,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::{Bench, Call, Output, Tool, parse_input};
-use crate::config::Places;
+use super::{Tool, ToolContext, ToolInvocation, ToolOutput, parse_input};
+use crate::config::Paths;
 use crate::conversation::ToolDefinition;
-use crate::map::{self, Fresh, Question, Site, Storage};
+use crate::map::{self, FreshMap, MapQuestion, MapTarget, Storage};
 use crate::policy::{Policy, Touch};
 use crate::process::Command;
 use crate::spec::{LayerName, Rule, Verdict};
@@ -20,26 +20,26 @@ use crate::spec::{LayerName, Rule, Verdict};
 const BACKGROUND_DELAY: Duration = Duration::from_millis(300);
 const BACKGROUND_TIMEOUT: Duration = Duration::from_secs(600);
 
-pub struct Map;
+pub struct MapTool;
 
 #[derive(Deserialize)]
-struct Input {
+struct MapInput {
     action: String,
     #[serde(alias = "query", alias = "symbol", alias = "name", alias = "from")]
     target: Option<String>,
     to: Option<String>,
 }
 
-fn question(input: &Value) -> Result<Question> {
-    let Input { action, target, to } = parse_input(input)?;
+fn question(input: &Value) -> Result<MapQuestion> {
+    let MapInput { action, target, to } = parse_input(input)?;
     let [target, to] = [target, to].map(|it| it.filter(|it| !it.trim().is_empty()));
     Ok(match (action.as_str(), target, to) {
-        ("query", Some(words), _) => Question::Query(words),
-        ("explain", Some(name), _) => Question::Explain(name),
-        ("affected", Some(name), _) => Question::Affected { name, depth: map::DEFAULT_DEPTH },
-        ("path", Some(from), Some(to)) => Question::Path(from, to),
-        ("god_nodes", ..) => Question::Hubs,
-        ("update", ..) => Question::Update,
+        ("query", Some(words), _) => MapQuestion::Query(words),
+        ("explain", Some(name), _) => MapQuestion::Explain(name),
+        ("affected", Some(name), _) => MapQuestion::Affected { name, depth: map::DEFAULT_DEPTH },
+        ("path", Some(from), Some(to)) => MapQuestion::Path(from, to),
+        ("god_nodes", ..) => MapQuestion::Hubs,
+        ("update", ..) => MapQuestion::Update,
         _ => bail!(
             "Give action query, explain or affected with target; path with target and to; or god_nodes or update."
         ),
@@ -48,14 +48,14 @@ fn question(input: &Value) -> Result<Question> {
 
 /// The map of the files as they are now, without those that the policy hides. `clyde map` uses it too.
 pub fn refresh(
-    places: &Places,
+    paths: &Paths,
     policy: &Policy,
     storage: Storage,
     cancel: &CancellationToken,
-) -> Result<Fresh> {
-    let project = &places.project;
+) -> Result<FreshMap> {
+    let project = &paths.project;
     ensure!(
-        !places.home.starts_with(&project.root),
+        !paths.home.starts_with(&project.root),
         "{} is too wide to map; run clyde in a project's folder",
         project.root.display()
     );
@@ -63,7 +63,7 @@ pub fn refresh(
         // A read-only .git is no reason to go without an answer.
         let _ = project.exclude_from_git(&[map::FOLDER]);
     }
-    map::refresh(&Site {
+    map::refresh(&MapTarget {
         root: &project.root,
         in_git: project.git.is_some(),
         storage,
@@ -73,20 +73,20 @@ pub fn refresh(
 }
 
 /// Runs `clyde map update` in a child, so that the session never holds the memory that it takes.
-pub fn refresh_in_background(bench: &Bench) {
+pub fn refresh_in_background(context: &ToolContext) {
     // The child reads the settings files, and knows nothing of this session's own rules.
     let guards_more = |rule: &Rule| {
         rule.origin.layer >= LayerName::Profile
             && rule.verdict != Verdict::Allow
             && rule.text.to_lowercase().starts_with("read")
     };
-    if bench.incognito
-        || bench.places.project.git.is_none()
-        || bench.spec.rules.iter().any(guards_more)
+    if context.incognito
+        || context.paths.project.git.is_none()
+        || context.spec.rules.iter().any(guards_more)
     {
         return;
     }
-    let (cwd, env) = (bench.places.cwd.clone(), bench.env.clone());
+    let (cwd, env) = (context.paths.cwd.clone(), context.env.clone());
     tokio::spawn(async move {
         tokio::time::sleep(BACKGROUND_DELAY).await;
         let update = Command::new(std::env::current_exe()?, &cwd, &env).args([
@@ -102,7 +102,7 @@ pub fn refresh_in_background(bench: &Bench) {
 }
 
 #[async_trait]
-impl Tool for Map {
+impl Tool for MapTool {
     fn name(&self) -> &str {
         "Map"
     }
@@ -128,19 +128,19 @@ impl Tool for Map {
         true
     }
 
-    fn touches(&self, input: &Value, bench: &Bench) -> Result<Vec<Touch>> {
-        question(input).map(|_| vec![Touch::Search(bench.places.project.root.clone())])
+    fn touches(&self, input: &Value, context: &ToolContext) -> Result<Vec<Touch>> {
+        question(input).map(|_| vec![Touch::Search(context.paths.project.root.clone())])
     }
 
-    async fn run(&self, input: &Value, call: &Call<'_>) -> Result<Output> {
+    async fn run(&self, input: &Value, call: &ToolInvocation<'_>) -> Result<ToolOutput> {
         let question = question(input)?;
-        let storage = if call.bench.incognito { Storage::ReadOnly } else { Storage::Shared };
-        let (places, policy, cancel) =
-            (call.bench.places.clone(), call.policy.clone(), call.cancel.clone());
-        let question = question.asked_in(&places.cwd, &places.project.root);
+        let storage = if call.context.incognito { Storage::ReadOnly } else { Storage::Shared };
+        let (paths, policy, cancel) =
+            (call.context.paths.clone(), call.policy.clone(), call.cancel.clone());
+        let question = question.asked_in(&paths.cwd, &paths.project.root);
         let ask = move || {
-            refresh(&places, &policy, storage, &cancel)?.answer(&question, map::DEFAULT_TOKENS)
+            refresh(&paths, &policy, storage, &cancel)?.answer(&question, map::DEFAULT_TOKENS)
         };
-        Ok(Output::text(tokio::task::spawn_blocking(ask).await??.to_string()))
+        Ok(ToolOutput::text(tokio::task::spawn_blocking(ask).await??.to_string()))
     }
 }

@@ -1,8 +1,8 @@
 //! The tool trait, and the built-in tools.
 
+pub mod builtin;
 pub mod data;
 mod disk;
-pub mod everyday;
 pub mod map;
 pub mod shell;
 mod state;
@@ -12,15 +12,14 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use async_trait::async_trait;
+pub use disk::RealFilesystem;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+pub use state::ToolState;
 use tokio_util::sync::CancellationToken;
 
-pub use disk::RealDisk;
-pub use state::State;
-
-use crate::config::Places;
+use crate::config::Paths;
 use crate::conversation::{Image, ToolDefinition};
 use crate::policy::{Decision, Policy, Touch};
 use crate::process::ChildEnv;
@@ -39,11 +38,11 @@ pub trait Tool: Send + Sync {
 
     /// Checks the input and declares what the call would touch. It runs before the policy has
     /// spoken, so it reads no file's content.
-    fn touches(&self, input: &Value, bench: &Bench) -> Result<Vec<Touch>>;
+    fn touches(&self, input: &Value, context: &ToolContext) -> Result<Vec<Touch>>;
 
     /// What a permission prompt shows. It is called only when there is someone to ask, and an
     /// error means that the call would fail anyway.
-    fn preview(&self, input: &Value, _bench: &Bench) -> Result<Preview> {
+    fn preview(&self, input: &Value, _context: &ToolContext) -> Result<Preview> {
         Ok(Preview::Text(serde_json::to_string_pretty(input)?))
     }
 
@@ -53,12 +52,12 @@ pub trait Tool: Send + Sync {
     }
 
     /// Whether the tool watches `call.cancel` and then returns what it has. Any other is dropped.
-    fn winds_down(&self) -> bool {
+    fn handles_cancel(&self) -> bool {
         false
     }
 
     /// An error becomes an error result for the model.
-    async fn run(&self, input: &Value, call: &Call<'_>) -> Result<Output>;
+    async fn run(&self, input: &Value, call: &ToolInvocation<'_>) -> Result<ToolOutput>;
 }
 
 /// Tools that come and go while a session runs, such as those of MCP servers.
@@ -72,38 +71,38 @@ pub trait ToolSource: Send + Sync {
 
 /// What one agent's tools work with.
 #[derive(Clone)]
-pub struct Bench {
-    pub places: Arc<Places>,
+pub struct ToolContext {
+    pub paths: Arc<Paths>,
     pub spec: Arc<SessionSpec>,
     pub env: ChildEnv,
-    pub state: State,
+    pub state: ToolState,
     pub session_uuid: String,
     pub incognito: bool,
 }
 
-impl Bench {
+impl ToolContext {
     /// The absolute form of a path that the model wrote.
     pub fn path(&self, written: &str) -> PathBuf {
-        self.places.absolute(written.as_ref(), &self.places.cwd)
+        self.paths.absolute(written.as_ref(), &self.paths.cwd)
     }
 }
 
 /// One call that has passed the gate.
-pub struct Call<'a> {
+pub struct ToolInvocation<'a> {
     pub id: &'a str,
-    pub bench: &'a Bench,
+    pub context: &'a ToolContext,
     pub policy: Arc<Policy>,
     pub mode: Mode,
     pub decision: &'a Decision,
     /// The user said yes to this very call.
     pub approved: bool,
     pub cancel: CancellationToken,
-    pub host: &'a dyn Host,
+    pub host: &'a dyn ToolHost,
 }
 
 /// What a running tool may ask of the agent.
 #[async_trait]
-pub trait Host: Send + Sync {
+pub trait ToolHost: Send + Sync {
     /// Shows output as it arrives.
     fn progress(&self, text: &str);
 
@@ -150,7 +149,7 @@ pub struct FileChange {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Output {
+pub struct ToolOutput {
     pub text: String,
     pub images: Vec<Image>,
     pub is_error: bool,
@@ -160,7 +159,7 @@ pub struct Output {
     pub hook_response: Option<Value>,
 }
 
-impl Output {
+impl ToolOutput {
     pub fn text(text: impl Into<String>) -> Self {
         Self { text: text.into(), ..Self::default() }
     }

@@ -11,16 +11,16 @@ use serde_json::Value;
 /// It lasts across resume, compaction and `/clear`, is copied by a fork, and rewinds with the
 /// conversation.
 #[derive(Clone, Default)]
-pub struct State(Arc<Mutex<Values>>);
+pub struct ToolState(Arc<Mutex<StateValues>>);
 
 #[derive(Default)]
-struct Values {
+struct StateValues {
     current: BTreeMap<String, Value>,
     changed: BTreeSet<String>,
     exports: BTreeMap<String, String>,
 }
 
-impl State {
+impl ToolState {
     pub fn get<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
         T::deserialize(self.values().current.get(key)?).ok()
     }
@@ -56,7 +56,7 @@ impl State {
         self.values().exports.clone()
     }
 
-    fn values(&self) -> MutexGuard<'_, Values> {
+    fn values(&self) -> MutexGuard<'_, StateValues> {
         self.0.lock()
     }
 }

@@ -10,12 +10,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+pub use redact::names_a_secret;
+use redact::redact;
 use serde_json::{Map, Value};
 
-pub use redact::names_a_secret;
-
 use crate::{files, text};
-use redact::redact;
 
 const CATEGORIES: [&str; 8] =
     ["turn", "api", "tools", "permissions", "hooks", "compaction", "mcp", "laya"];
@@ -44,13 +43,13 @@ struct Recorder {
     path: Option<PathBuf>,
     debug: Option<String>,
     secrets: Vec<String>,
-    state: Mutex<State>,
+    state: Mutex<TraceState>,
 }
 
 type Sink = Arc<dyn Fn(&str) + Send + Sync>;
 
 #[derive(Default)]
-struct State {
+struct TraceState {
     file: Option<File>,
     size: u64,
     /// Whether this run made the file, so that an older one may have to go.
@@ -148,7 +147,7 @@ impl Trace {
     }
 }
 
-impl State {
+impl TraceState {
     fn append(&mut self, path: &Path, line: &str) -> anyhow::Result<()> {
         let file = match &mut self.file {
             Some(file) => file,

@@ -9,13 +9,14 @@ use anyhow::{Context, Result, ensure};
 
 use super::project::first_line;
 use super::{ContentId, GitDirs};
+use crate::process;
 
 /// Inside a git hook these name the hook's repository, whatever folder git is run in.
 pub const REPOSITORY_VARIABLES: [&str; 4] =
     ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"];
 
 fn command(folder: &Path) -> Command {
-    let mut git = Command::new("git");
+    let mut git = process::direct("git");
     git.args(["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"]).current_dir(folder);
     for name in REPOSITORY_VARIABLES {
         git.env_remove(name);

@@ -5,20 +5,20 @@ use super::{ContentId, GitDirs};
 /// Ten numbers at the start of each entry, by which git tells that a file has not changed.
 pub(super) const STAT_BYTES: usize = 40;
 
-type File = (Box<[u8]>, ContentId);
+type IndexEntry = (Box<[u8]>, ContentId);
 
 /// An index that is missing or not understood is empty, which only means that more is copied.
 #[derive(Default)]
-pub(super) struct Index {
+pub(super) struct GitIndex {
     /// Sorted by path.
-    files: Vec<File>,
+    files: Vec<IndexEntry>,
 }
 
 /// Part of an index. A walk narrows it in each folder, which keeps its searches short.
 #[derive(Clone, Copy)]
-pub(super) struct Tracked<'a>(&'a [File]);
+pub(super) struct Tracked<'a>(&'a [IndexEntry]);
 
-impl Index {
+impl GitIndex {
     pub fn read(git: &GitDirs) -> Self {
         let index = git.own.join("index");
         let bytes = index.is_file().then(|| std::fs::read(index).ok()).flatten();
@@ -32,7 +32,7 @@ impl Index {
 }
 
 impl<'a> Tracked<'a> {
-    fn starting_at(self, path: &[u8]) -> &'a [File] {
+    fn starting_at(self, path: &[u8]) -> &'a [IndexEntry] {
         &self.0[self.0.partition_point(|(other, _)| **other < *path)..]
     }
 

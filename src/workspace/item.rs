@@ -8,7 +8,7 @@ use std::path::Path;
 
 use sha1::{Digest, Sha1};
 
-use super::status::{Kind, Status};
+use super::status::{FileKind, FileStatus};
 
 /// The content of a larger file is not kept.
 pub const MAX_FILE_BYTES: u64 = 64 << 20;
@@ -52,7 +52,7 @@ impl Item {
     /// A path that leads through a link holds nothing.
     pub fn read(path: &Path) -> (Self, Vec<u8>) {
         match fs::symlink_metadata(path) {
-            Ok(about) if has_real_parent(path) => Self::read_known(path, &Status::of(&about)),
+            Ok(about) if has_real_parent(path) => Self::read_known(path, &FileStatus::of(&about)),
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
                 (Self::Uncovered, Vec::new())
             }
@@ -60,24 +60,24 @@ impl Item {
         }
     }
 
-    pub(super) fn read_known(path: &Path, status: &Status) -> (Self, Vec<u8>) {
+    pub(super) fn read_known(path: &Path, status: &FileStatus) -> (Self, Vec<u8>) {
         let mode = status.permission_bits();
         let read = match status.kind {
-            Kind::Folder => Some((Self::Folder { mode }, Vec::new())),
-            Kind::Link => fs::read_link(path).ok().map(|target| {
+            FileKind::Folder => Some((Self::Folder { mode }, Vec::new())),
+            FileKind::Link => fs::read_link(path).ok().map(|target| {
                 let target = target.into_os_string().into_vec();
                 (Self::Link(ContentId::of(&target)), target)
             }),
-            Kind::File => read_plain_file(path, MAX_FILE_BYTES)
+            FileKind::File => read_plain_file(path, MAX_FILE_BYTES)
                 .ok()
                 .map(|content| (Self::File { id: ContentId::of(&content), mode }, content)),
-            Kind::Other => None,
+            FileKind::Other => None,
         };
         read.unwrap_or_else(|| (Self::unsaved(status), Vec::new()))
     }
 
-    pub(super) fn unsaved(status: &Status) -> Self {
-        let Status { bytes, modified: (seconds, nanoseconds), mode, .. } = status;
+    pub(super) fn unsaved(status: &FileStatus) -> Self {
+        let FileStatus { bytes, modified: (seconds, nanoseconds), mode, .. } = status;
         let facts = format!("{:?}", (bytes, seconds, nanoseconds, mode));
         Self::Unsaved(ContentId::of(facts.as_bytes()))
     }

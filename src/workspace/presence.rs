@@ -5,9 +5,9 @@ use std::os::fd::AsRawFd;
 use std::path::Path;
 
 /// A shared lock on the folder itself: it needs no file, and ends with its process.
-pub struct Presence(File);
+pub struct FolderPresence(File);
 
-impl Presence {
+impl FolderPresence {
     pub fn announce(folder: &Path) -> Option<Self> {
         let presence = Self(File::open(folder).ok()?);
         presence.lock(libc::F_OFD_SETLK, libc::F_RDLCK as _)?;

@@ -9,25 +9,25 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::item::has_real_parent;
-use super::waiting::overlapped;
+use super::overlap::overlapped;
 use super::walk::as_path;
-use super::{Change, ContentId, Item};
+use super::{ContentId, Item, PathChange};
 
 /// Carries out the changes, and returns those that failed, with the cause. A folder that still
 /// holds something stays.
 pub fn restore(
     root: &Path,
-    changes: &[Change],
+    changes: &[PathChange],
     content: impl Fn(ContentId) -> Option<Vec<u8>> + Sync,
 ) -> Vec<(PathBuf, String)> {
     let mut changes: Vec<_> = changes.iter().collect();
     changes.sort_by_key(|change| &change.path);
-    let (old_folders, old_files): (Vec<&Change>, Vec<_>) =
+    let (old_folders, old_files): (Vec<&PathChange>, Vec<_>) =
         changes.iter().partition(|change| change.before.is_folder());
-    let (new_folders, new_files): (Vec<&Change>, Vec<_>) =
+    let (new_folders, new_files): (Vec<&PathChange>, Vec<_>) =
         changes.iter().partition(|change| change.after.is_folder());
-    let mut work = Work { root, failed: BTreeMap::new() };
-    let fill = |path: &Path, change: &Change| place(path, change.after, &content);
+    let mut work = Restoration { root, failed: BTreeMap::new() };
+    let fill = |path: &Path, change: &PathChange| place(path, change.after, &content);
     work.in_order(old_folders.iter(), |path, change| match (change.before, change.after) {
         (Item::Folder { mode }, Item::Folder { .. }) => set_mode(path, mode | 0o700),
         _ => Ok(()),
@@ -45,21 +45,25 @@ pub fn restore(
 }
 
 /// A path that has failed in one step is left out of the later ones.
-struct Work<'a> {
+struct Restoration<'a> {
     root: &'a Path,
     failed: BTreeMap<PathBuf, String>,
 }
 
-impl Work<'_> {
+impl Restoration<'_> {
     fn in_order<'c>(
         &mut self,
-        changes: impl Iterator<Item = &'c &'c Change>,
-        step: impl Fn(&Path, &Change) -> Result<()> + Sync,
+        changes: impl Iterator<Item = &'c &'c PathChange>,
+        step: impl Fn(&Path, &PathChange) -> Result<()> + Sync,
     ) {
         changes.for_each(|change| self.at_once(&[change], &step));
     }
 
-    fn at_once(&mut self, changes: &[&Change], step: impl Fn(&Path, &Change) -> Result<()> + Sync) {
+    fn at_once(
+        &mut self,
+        changes: &[&PathChange],
+        step: impl Fn(&Path, &PathChange) -> Result<()> + Sync,
+    ) {
         let failures = overlapped(changes, |change| {
             let is_due = !self.failed.contains_key(&change.path);
             let error = is_due.then(|| step(&self.root.join(&change.path), change))?.err()?;
@@ -70,7 +74,7 @@ impl Work<'_> {
 }
 
 /// Removes what a rename cannot replace.
-fn clear(path: &Path, change: &Change) -> Result<()> {
+fn clear(path: &Path, change: &PathChange) -> Result<()> {
     let in_the_way =
         change.after == Item::Absent || change.before.is_folder() != change.after.is_folder();
     if change.before == Item::Absent || !in_the_way {

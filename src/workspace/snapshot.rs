@@ -8,17 +8,17 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use super::item::MAX_FILE_BYTES;
-use super::status::{Kind, Status, stable_hash};
-use super::walk::{self, Found, as_path};
+use super::status::{FileKind, FileStatus, stable_hash};
+use super::walk::{self, WalkEntry, as_path};
 use super::{ContentId, Item, clock};
 
 #[derive(Default)]
 pub struct Snapshot {
     /// Sorted by path.
-    entries: Vec<Entry>,
+    entries: Vec<SnapshotEntry>,
 }
 
-struct Entry {
+struct SnapshotEntry {
     path: Box<[u8]>,
     item: Item,
     inode: u64,
@@ -30,7 +30,7 @@ struct Entry {
 
 /// A path whose item differs. It is relative to the project, unless it lies outside.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Change {
+pub struct PathChange {
     pub path: PathBuf,
     pub before: Item,
     pub after: Item,
@@ -39,7 +39,7 @@ pub struct Change {
 /// Content that only clyde will have once its file changes.
 pub type Copies = Vec<(ContentId, Vec<u8>)>;
 
-pub struct Scan<'a> {
+pub struct SnapshotScan<'a> {
     pub root: &'a Path,
     pub skipped: &'a [PathBuf],
     /// Loads a snapshot. A file that has not been touched since then is not read again.
@@ -51,12 +51,12 @@ pub struct Scan<'a> {
 
 /// A file whose content the earlier snapshot cannot vouch for.
 struct Unread<'a> {
-    entry: &'a mut Entry,
-    status: Status,
+    entry: &'a mut SnapshotEntry,
+    status: FileStatus,
     in_git: Option<ContentId>,
 }
 
-impl Scan<'_> {
+impl SnapshotScan<'_> {
     /// Content is named by its bytes on disk. It is left to git only where git has those very
     /// bytes, so filters and line-end conversion need no attention.
     pub fn take(&self) -> Result<Snapshot> {
@@ -66,20 +66,20 @@ impl Scan<'_> {
         let mut earlier = earlier.entries.into_iter().peekable();
         let (mut entries, mut doubts) = (Vec::with_capacity(found.len()), Vec::new());
         let mut copied_bytes = 0;
-        for Found { path, status, in_git, .. } in found {
+        for WalkEntry { path, status, in_git, .. } in found {
             while earlier.next_if(|old| old.path < path).is_some() {}
             let old = earlier.next_if(|old| old.path == path);
             let mut entry =
-                Entry { path, item: Item::Uncovered, inode: 0, stamp: 0, copied: false };
+                SnapshotEntry { path, item: Item::Uncovered, inode: 0, stamp: 0, copied: false };
             match status {
                 None => {}
-                Some(status) if status.kind == Kind::Folder => {
+                Some(status) if status.kind == FileKind::Folder => {
                     entry.item = Item::Folder { mode: status.permission_bits() };
                 }
                 Some(status) => {
                     let stamp = status.stamp(began);
                     (entry.inode, entry.stamp) = (status.inode, stamp.unwrap_or(0));
-                    let is_kept = |old: &Entry| old.copied || old.item.content() == in_git;
+                    let is_kept = |old: &SnapshotEntry| old.copied || old.item.content() == in_git;
                     match old.filter(|old| Some(old.stamp) == stamp && is_kept(old)) {
                         Some(old) => (entry.item, entry.copied) = (old.item, old.copied),
                         None => doubts.push((entries.len(), status, in_git)),
@@ -136,7 +136,7 @@ impl Scan<'_> {
 }
 
 impl Snapshot {
-    fn entry(&self, path: &[u8]) -> Option<&Entry> {
+    fn entry(&self, path: &[u8]) -> Option<&SnapshotEntry> {
         self.entries.get(self.entries.binary_search_by(|entry| (*entry.path).cmp(path)).ok()?)
     }
 
@@ -158,7 +158,7 @@ impl Snapshot {
     }
 
     /// The differences, by path. Either side of one may be `Uncovered`.
-    pub fn changes_to(&self, later: &Self) -> Vec<Change> {
+    pub fn changes_to(&self, later: &Self) -> Vec<PathChange> {
         let (mut old, mut new) = (self.entries.iter().peekable(), later.entries.iter().peekable());
         let mut changes = Vec::new();
         while let Some(next) = old.peek().into_iter().chain(new.peek()).map(|&e| &e.path).min() {
@@ -168,7 +168,7 @@ impl Snapshot {
             let after =
                 new.next_if(|e| e.path == *next).map_or_else(|| later.item(path), |e| e.item);
             if before != after {
-                changes.push(Change { path: path.to_owned(), before, after });
+                changes.push(PathChange { path: path.to_owned(), before, after });
             }
         }
         changes
@@ -177,10 +177,10 @@ impl Snapshot {
     /// Pages end at paths chosen by their hash, so two snapshots share all but the pages that
     /// hold a change.
     pub fn pages(&self) -> Copies {
-        let ends_page = |entry: &Entry| {
+        let ends_page = |entry: &SnapshotEntry| {
             stable_hash(entry.path.iter().map(|&byte| byte.into())).is_multiple_of(128)
         };
-        let page = |entries: &[Entry]| {
+        let page = |entries: &[SnapshotEntry]| {
             let mut page = Vec::new();
             for entry in entries {
                 page.extend_from_slice(&entry.path);
@@ -201,13 +201,19 @@ impl Snapshot {
             let copied = page.split_off(..2)? == [0, 1];
             let item = Item::decode(page.split_off(..Item::ENCODED_BYTES)?.try_into().ok()?);
             let mut number = || Some(u64::from_le_bytes(page.split_off(..8)?.try_into().ok()?));
-            self.entries.push(Entry { path, item, inode: number()?, stamp: number()?, copied });
+            self.entries.push(SnapshotEntry {
+                path,
+                item,
+                inode: number()?,
+                stamp: number()?,
+                copied,
+            });
         }
         Some(())
     }
 }
 
-impl Change {
+impl PathChange {
     /// Whether more than a folder's presence or mode differs.
     pub fn is_of_file(&self) -> bool {
         [self.before, self.after].iter().any(|item| !item.is_folder() && *item != Item::Absent)

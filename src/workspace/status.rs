@@ -6,8 +6,8 @@ use std::os::unix::fs::MetadataExt;
 use super::clock;
 
 #[derive(Clone, Copy)]
-pub struct Status {
-    pub kind: Kind,
+pub struct FileStatus {
+    pub kind: FileKind,
     pub mode: u32,
     pub bytes: u64,
     pub inode: u64,
@@ -17,7 +17,7 @@ pub struct Status {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum FileKind {
     File,
     Folder,
     Link,
@@ -25,13 +25,13 @@ pub enum Kind {
     Other,
 }
 
-impl Status {
+impl FileStatus {
     pub fn of(about: &Metadata) -> Self {
         let kind = match about.file_type() {
-            kind if kind.is_file() => Kind::File,
-            kind if kind.is_dir() => Kind::Folder,
-            kind if kind.is_symlink() => Kind::Link,
-            _ => Kind::Other,
+            kind if kind.is_file() => FileKind::File,
+            kind if kind.is_dir() => FileKind::Folder,
+            kind if kind.is_symlink() => FileKind::Link,
+            _ => FileKind::Other,
         };
         Self {
             kind,

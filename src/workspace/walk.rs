@@ -10,8 +10,8 @@ use anyhow::{Result, ensure};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use rayon::prelude::*;
 
-use super::index::{Index, Tracked};
-use super::status::{Kind, Status};
+use super::index::{GitIndex, Tracked};
+use super::status::{FileKind, FileStatus};
 use super::{ContentId, GitDirs};
 
 const MAX_PATHS: usize = 500_000;
@@ -20,19 +20,19 @@ const MAX_DEPTH: usize = 200;
 /// Fewer files than this are not worth sharing with another thread.
 const FILES_FOR_ONE_THREAD: usize = 256;
 
-pub(super) struct Found {
+pub(super) struct WalkEntry {
     /// Relative to the root.
     pub path: Box<[u8]>,
     /// `None` for what is ignored or cannot be listed.
-    pub status: Option<Status>,
+    pub status: Option<FileStatus>,
     /// The content that the index of the root's repository has for this path.
     pub in_git: Option<ContentId>,
     is_ignored: bool,
 }
 
-impl Found {
+impl WalkEntry {
     pub fn is_folder(&self) -> bool {
-        self.status.is_some_and(|status| status.kind == Kind::Folder)
+        self.status.is_some_and(|status| status.kind == FileKind::Folder)
     }
 }
 
@@ -42,15 +42,15 @@ pub(super) fn as_path(bytes: &[u8]) -> &Path {
 
 /// Everything below `root`, apart from git's own folders and the `skipped` paths. It is
 /// sorted by path, so a folder comes before what it holds.
-pub(super) fn list(root: &Path, skipped: &[PathBuf]) -> Result<Vec<Found>> {
+pub(super) fn list(root: &Path, skipped: &[PathBuf]) -> Result<Vec<WalkEntry>> {
     let git = GitDirs::of(root);
-    let index = git.as_ref().map(Index::read).unwrap_or_default();
+    let index = git.as_ref().map(GitIndex::read).unwrap_or_default();
     let global = GitignoreBuilder::new(root).build_global().0;
     let skipped = skipped.iter().filter_map(|path| path.strip_prefix(root).ok()).collect();
     let walk = Walk { root, global, skipped, seen: AtomicUsize::new(0) };
     let excludes = git.map_or_else(Gitignore::empty, |git| excludes_of(root, &git));
-    let rules = Rules { patterns: &excludes, outer: None };
-    let scope = Scope { rules: &rules, tracked: index.all(), top_bytes: 0, ignored: false };
+    let rules = IgnoreRules { patterns: &excludes, outer: None };
+    let scope = WalkScope { rules: &rules, tracked: index.all(), top_bytes: 0, ignored: false };
     let listed = walk.folder(b"", scope);
     let found = listed.map_err(|error| anyhow::anyhow!("{}: {error}", root.display()))?;
     ensure!(
@@ -68,14 +68,14 @@ struct Walk<'a> {
     seen: AtomicUsize,
 }
 
-struct Rules<'a> {
+struct IgnoreRules<'a> {
     patterns: &'a Gitignore,
-    outer: Option<&'a Rules<'a>>,
+    outer: Option<&'a IgnoreRules<'a>>,
 }
 
 #[derive(Clone, Copy)]
-struct Scope<'a> {
-    rules: &'a Rules<'a>,
+struct WalkScope<'a> {
+    rules: &'a IgnoreRules<'a>,
     tracked: Tracked<'a>,
     /// How much of a path leads to the top of the repository that `tracked` belongs to.
     top_bytes: usize,
@@ -85,7 +85,7 @@ struct Scope<'a> {
 
 impl Walk<'_> {
     /// `prefix` is empty or ends in a slash.
-    fn folder(&self, prefix: &[u8], scope: Scope<'_>) -> std::io::Result<Vec<Found>> {
+    fn folder(&self, prefix: &[u8], scope: WalkScope<'_>) -> std::io::Result<Vec<WalkEntry>> {
         if memchr::memchr_iter(b'/', prefix).count() > MAX_DEPTH {
             return Err(std::io::ErrorKind::InvalidFilename.into());
         }
@@ -100,20 +100,20 @@ impl Walk<'_> {
             |name: &str| entries.iter().any(|(path, _)| path[prefix.len()..] == *name.as_bytes());
 
         let nested = (!prefix.is_empty() && has(".git")).then(|| GitDirs::of(&folder)).flatten();
-        let nested = nested.map(|git| (Index::read(&git), excludes_of(&folder, &git)));
+        let nested = nested.map(|git| (GitIndex::read(&git), excludes_of(&folder, &git)));
         let nested_rules;
         let mut scope = scope;
         if let Some((index, patterns)) = &nested {
-            nested_rules = Rules { patterns, outer: None };
+            nested_rules = IgnoreRules { patterns, outer: None };
             let (tracked, top_bytes) = (index.all(), prefix.len());
-            scope = Scope { rules: &nested_rules, tracked, top_bytes, ignored: false };
+            scope = WalkScope { rules: &nested_rules, tracked, top_bytes, ignored: false };
         }
         let patterns = has(".gitignore").then(|| patterns_in(&folder, &folder.join(".gitignore")));
         let own_rules =
-            patterns.as_ref().map(|patterns| Rules { patterns, outer: Some(scope.rules) });
+            patterns.as_ref().map(|patterns| IgnoreRules { patterns, outer: Some(scope.rules) });
         let rules = own_rules.as_ref().unwrap_or(scope.rules);
         let scope =
-            Scope { rules, tracked: scope.tracked.below(&prefix[scope.top_bytes..]), ..scope };
+            WalkScope { rules, tracked: scope.tracked.below(&prefix[scope.top_bytes..]), ..scope };
 
         entries.retain(|(path, _)| path[prefix.len()..] != *b".git");
         entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
@@ -122,7 +122,7 @@ impl Walk<'_> {
             entries.filter_map(|(path, entry)| self.visit(path, &entry, scope)).collect();
         let folders: Vec<_> = own.iter_mut().filter(|found| found.is_folder()).collect();
         let below = folders.into_par_iter().filter_map(|found| {
-            let scope = Scope { ignored: found.is_ignored, ..scope };
+            let scope = WalkScope { ignored: found.is_ignored, ..scope };
             let listed = self.folder(&[&found.path[..], b"/"].concat(), scope);
             listed.inspect_err(|_| found.status = None).ok().filter(|below| !below.is_empty())
         });
@@ -131,7 +131,7 @@ impl Walk<'_> {
     }
 
     /// `None` if it has gone since it was listed.
-    fn visit(&self, path: Vec<u8>, entry: &DirEntry, scope: Scope<'_>) -> Option<Found> {
+    fn visit(&self, path: Vec<u8>, entry: &DirEntry, scope: WalkScope<'_>) -> Option<WalkEntry> {
         let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
         let in_repository = &path[scope.top_bytes..];
         let tracked = scope.tracked.id_of(in_repository).filter(|_| !is_folder);
@@ -141,14 +141,16 @@ impl Walk<'_> {
             && !self.skipped.contains(&as_path(&path));
         let status = match covered.then(|| entry.metadata()) {
             Some(Err(error)) if error.kind() == std::io::ErrorKind::NotFound => return None,
-            Some(Ok(about)) => Some(Status::of(&about)).filter(|status| status.kind != Kind::Other),
+            Some(Ok(about)) => {
+                Some(FileStatus::of(&about)).filter(|status| status.kind != FileKind::Other)
+            }
             _ => None,
         };
         let in_git = tracked.filter(|_| scope.top_bytes == 0);
-        Some(Found { path: path.into(), status, in_git, is_ignored })
+        Some(WalkEntry { path: path.into(), status, in_git, is_ignored })
     }
 
-    fn ignores(&self, rules: &Rules<'_>, entry: &DirEntry, is_folder: bool) -> bool {
+    fn ignores(&self, rules: &IgnoreRules<'_>, entry: &DirEntry, is_folder: bool) -> bool {
         let path = entry.path();
         let innermost_first = std::iter::successors(Some(rules), |rules| rules.outer);
         innermost_first
@@ -162,7 +164,7 @@ impl Walk<'_> {
 
 /// A folder's own entries and the listings of its folders, in the order of their paths. `a.rs` lies
 /// between `a` and `a/b`.
-fn interleave(own: Vec<Found>, mut below: Vec<Vec<Found>>) -> Vec<Found> {
+fn interleave(own: Vec<WalkEntry>, mut below: Vec<Vec<WalkEntry>>) -> Vec<WalkEntry> {
     if below.is_empty() {
         return own;
     }

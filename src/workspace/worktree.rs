@@ -9,11 +9,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use rayon::prelude::*;
 
+use super::overlap::overlapped;
 use super::project::{MAIN_CHECKOUT_FILE, first_line};
 use super::restamp::restamp;
-use super::status::Kind;
-use super::waiting::overlapped;
-use super::walk::{self, Found, as_path};
+use super::status::FileKind;
+use super::walk::{self, WalkEntry, as_path};
 use super::{GitDirs, Project, git};
 use crate::error::usage;
 use crate::files;
@@ -82,7 +82,7 @@ impl Worktree {
                 }
                 fs::create_dir_all(&to)?;
             } else if let Some(status) = found.status {
-                plain.push((from, status.kind == Kind::Link));
+                plain.push((from, status.kind == FileKind::Link));
             } else {
                 ignored.push(from);
             }
@@ -123,7 +123,7 @@ impl Worktree {
 
     /// The worktree and the repositories inside it, innermost first.
     fn repositories(&self) -> Result<Vec<(PathBuf, GitDirs)>> {
-        let folders = walk::list(&self.root, &[])?.into_iter().rev().filter(Found::is_folder);
+        let folders = walk::list(&self.root, &[])?.into_iter().rev().filter(WalkEntry::is_folder);
         let folders = folders.map(|found| self.root.join(as_path(&found.path)));
         let all = folders.chain([self.root.clone()]);
         Ok(all.filter_map(|folder| GitDirs::of(&folder).map(|git| (folder, git))).collect())

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use clap::CommandFactory;
-use clyde::cli::Cli;
+use clyde::internals::cli::Cli;
 
 use super::stock;
 use crate::store::user;

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use clyde::store::Record;
+use clyde::internals::store::SessionRecord;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
@@ -75,7 +75,7 @@ fn only_prune_deletes_for_age() {
     {
         let last_used = Some(Timestamp::now() - SignedDuration::from_hours(24 * days));
         store(&world)
-            .restore(new(project, name), Record { last_used, ..Record::default() })
+            .restore(new(project, name), SessionRecord { last_used, ..SessionRecord::default() })
             .unwrap();
     }
     world.chat("start today -p hi", [say("hello")]).ok();

@@ -2,9 +2,9 @@
 
 use std::sync::LazyLock;
 
-use clyde::conversation::{Block, Message, ToolResult};
-use clyde::sessions::archive::html;
-use clyde::store::Entry;
+use clyde::internals::conversation::{Block, Message, ToolResult};
+use clyde::internals::sessions::html;
+use clyde::internals::store::Entry;
 use proptest::prelude::*;
 use regex::Regex;
 use serde_json::{Value, json};
@@ -31,7 +31,7 @@ fn a_session_moves_whole_to_another_machine() {
         let store = store(&here);
         let mut journal = store.resume(&store.require(&here.project, "auth").unwrap()).unwrap();
         journal
-            .brancher()
+            .subagent_journals()
             .branch("call-1")
             .unwrap()
             .append(vec![user("errand"), reply("report")])

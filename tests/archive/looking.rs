@@ -1,7 +1,7 @@
 //! `list`, `tree`, `inspect`, `rename`, `log` and `usage`.
 
-use clyde::conversation::Usage;
-use clyde::store::{Charge, Entry, Record};
+use clyde::internals::conversation::Usage;
+use clyde::internals::store::{Charge, Entry, SessionRecord};
 use serde_json::json;
 
 use super::{names, stock, store};
@@ -151,7 +151,10 @@ fn usage_sums_by_local_day_model_profile_and_session() {
     ];
     for (name, charges) in sessions {
         store(&world)
-            .restore(new(&world.project, name), Record { charges, ..Record::default() })
+            .restore(
+                new(&world.project, name),
+                SessionRecord { charges, ..SessionRecord::default() },
+            )
             .unwrap();
     }
     let sums = |flags: &str| {

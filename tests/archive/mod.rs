@@ -7,7 +7,7 @@ mod foreign;
 mod looking;
 mod search;
 
-use clyde::store::{Entry, Store};
+use clyde::internals::store::{Entry, Store};
 
 use crate::store::new;
 use crate::support::{Run, World};

@@ -1,6 +1,6 @@
 //! `search`.
 
-use clyde::store::Store;
+use clyde::internals::store::Store;
 use proptest::prelude::*;
 use serde_json::json;
 

@@ -3,8 +3,8 @@
 mod python;
 mod suite;
 
-use clyde::extensions::checks::problems::{Problem, introduced};
-use clyde::tools::FileChange;
+use clyde::internals::extensions::{Problem, introduced};
+use clyde::internals::tools::FileChange;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
@@ -91,7 +91,10 @@ fn a_project_command_needs_trust_and_then_runs_in_the_sandbox() {
     world.run("trust --yes").ok();
     results(&world, [write("b.txt", "b")]);
     assert!(world.path("ran").exists());
-    let is_confined = !matches!(clyde::process::support(), clyde::process::Support::Unavailable(_));
+    let is_confined = !matches!(
+        clyde::internals::process::support(),
+        clyde::internals::process::SandboxSupport::Unavailable(_)
+    );
     assert_eq!(world.path("~/escaped").exists(), !is_confined);
 }
 

@@ -1,4 +1,4 @@
-use clyde::provider::eval::TASKS;
+use clyde::internals::provider::TASKS;
 use serde_json::json;
 
 use crate::support::{Reply, Request, World, call, say};

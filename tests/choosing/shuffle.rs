@@ -1,5 +1,4 @@
-use clyde::provider::Tier;
-use clyde::provider::eval::Score;
+use clyde::internals::provider::{Score, Tier};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 

@@ -2,8 +2,8 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use clyde::config::{Places, save_rules};
-use clyde::workspace::Project;
+use clyde::internals::config::{Paths, save_rules};
+use clyde::internals::workspace::Project;
 use serde_json::json;
 
 use super::{LOCAL, PROJECT, USER, spec};
@@ -121,7 +121,7 @@ fn twenty_processes_each_save_a_rule_and_all_are_there() {
 #[test]
 fn rules_saved_at_prompts_need_no_trust_and_stay_in_their_project() {
     let world = World::plain();
-    let places = Places {
+    let paths = Paths {
         cwd: world.project.clone(),
         project: Project::around(&world.project, &world.home, &world.tmp),
         home: world.home.clone(),
@@ -130,7 +130,7 @@ fn rules_saved_at_prompts_need_no_trust_and_stay_in_their_project() {
     };
     std::thread::scope(|scope| {
         for rule in (0..20).map(|n| format!("Bash(x{n})")) {
-            scope.spawn(|| save_rules(&places, "permissions.allow", &[rule]).unwrap());
+            scope.spawn(|| save_rules(&paths, "permissions.allow", &[rule]).unwrap());
         }
     });
     assert_eq!(spec(&world, "")["permissions"]["allow"].as_array().unwrap().len(), 20);

@@ -1,6 +1,6 @@
 //! Headers of Markdown files, strict YAML or not.
 
-use clyde::front_matter::parse;
+use clyde::internals::front_matter::parse;
 
 #[test]
 fn a_description_reads_as_it_was_meant() {

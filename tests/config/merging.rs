@@ -1,6 +1,9 @@
 //! Properties of resolution, over random stacks of layers.
 
-use clyde::spec::{self, Baseline, Layer, LayerName, Mode, Origin, Selection, Settings, Table};
+use clyde::internals::spec;
+use clyde::internals::spec::{
+    Layer, LayerName, Mode, Origin, PowerBaseline, Selection, Settings, TableKind,
+};
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 use serde_json::{Value, json};
@@ -9,7 +12,7 @@ use crate::support::seeded;
 
 fn normalised(mut values: Value) -> Value {
     let mut warnings = Vec::new();
-    spec::normalise(&mut values, Table::Plain, &mut warnings).unwrap();
+    spec::normalise(&mut values, TableKind::Plain, &mut warnings).unwrap();
     assert_eq!(warnings, []);
     values
 }
@@ -97,7 +100,7 @@ proptest! {
     fn an_untrusted_layer_loosens_nothing(own in values(), mut checkout in values()) {
         let own = layer(LayerName::User, own);
         let before = spec::resolve(std::slice::from_ref(&own)).unwrap();
-        Baseline::new(&before.settings, &|_| None, &|_| false).withhold(&mut checkout, &mut |_| false);
+        PowerBaseline::new(&before.settings, &|_| None, &|_| false).withhold(&mut checkout, &mut |_| false);
         let after = spec::resolve(&[own, layer(LayerName::Project, checkout)]).unwrap();
         prop_assert_eq!(before.hooks, after.hooks);
         let (before, after): (Settings, Settings) = (before.settings, after.settings);

@@ -160,7 +160,8 @@ fn an_interrupt_stops_the_query_and_its_helper() {
 #[cfg(target_os = "linux")]
 #[test]
 fn escape_stops_a_query_and_the_session_goes_on() {
-    use crate::support::{call, say, terminal::ESC};
+    use crate::support::terminal::ESC;
+    use crate::support::{call, say};
     let world = sales();
     world.model.script([call("Data", json!({"sql": ENDLESS})), say("Still here.")]);
     let mut terminal = world.terminal("incognito");

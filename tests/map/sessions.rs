@@ -52,7 +52,7 @@ fn an_interactive_session_refreshes_the_map_in_the_background() {
 
 #[test]
 fn the_definition_is_small() {
-    use clyde::tools::Tool;
-    let definition = serde_json::to_string(&clyde::tools::map::Map.definition()).unwrap();
+    use clyde::internals::tools::Tool;
+    let definition = serde_json::to_string(&clyde::internals::tools::MapTool.definition()).unwrap();
     assert!(definition.len() < 550, "{}", definition.len());
 }

@@ -2,6 +2,7 @@
 //! a program of its own because the suite needs Node.js 22: see `make conformance`.
 //!
 //! The suite starts this program again for each scenario, with a server's URL, to act as the user.
+#![allow(clippy::disallowed_methods, reason = "those rules are for the product")]
 
 #[path = "../support/mod.rs"]
 pub mod support;

@@ -11,7 +11,8 @@ use crate::support::{CLYDE, KEY, World, say, wait_until};
 
 fn command(transport: &str) -> (String, [String; 2]) {
     let package = "../../mcp-reference/node_modules/@modelcontextprotocol/server-everything";
-    let script = clyde::files::resolve(&Path::new(CLYDE).join(package).join("dist/index.js"));
+    let script =
+        clyde::internals::files::resolve(&Path::new(CLYDE).join(package).join("dist/index.js"));
     assert!(script.exists(), "{} is missing; `make test` installs it", script.display());
     let node = which::which("node").expect("Node.js");
     (node.display().to_string(), [script.display().to_string(), transport.into()])

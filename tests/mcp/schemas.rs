@@ -1,6 +1,6 @@
 //! Schemas that a provider would reject.
 
-use clyde::extensions::mcp::schema::portable;
+use clyde::internals::extensions::portable;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 

@@ -158,7 +158,7 @@ fn an_empty_tmpdir_frees_no_folder_and_commands_get_the_one_that_was_judged() {
     let echo = call("Bash", json!({"command": "echo $TMPDIR"}));
     world.model.script([echo, say("done")]);
     Run::of(world.command("incognito -p go").env("TMPDIR", "")).ok();
-    let folder = clyde::files::resolve("/tmp".as_ref());
+    let folder = clyde::internals::files::resolve("/tmp".as_ref());
     assert_eq!(world.model.last_request().last_result(), folder.to_str().unwrap());
 }
 

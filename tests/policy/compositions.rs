@@ -1,7 +1,7 @@
 use std::os::unix::fs::PermissionsExt;
 
-use clyde::policy::{Policy, Verdict};
-use clyde::spec::Mode;
+use clyde::internals::policy::{Policy, Verdict};
+use clyde::internals::spec::Mode;
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::TestRunner;
@@ -222,7 +222,7 @@ fn any_rule_and_any_command_get_an_answer() {
     let check = |(tool, pattern, program, command): (&str, String, &str, String)| {
         let mut spec = desk.spec("deny Read(x); allow Read(x)");
         spec.rules.iter_mut().for_each(|rule| rule.text = format!("{tool}({pattern})"));
-        let policy = Policy::new(&spec, &desk.places).unwrap_or_else(|_| desk.policy(""));
+        let policy = Policy::new(&spec, &desk.paths).unwrap_or_else(|_| desk.policy(""));
         for call in [format!("$ {program}{command}"), format!("Edit {command}")] {
             prop_assert!(!desk.decide(&policy, Mode::Default, &call).reason.is_empty());
         }

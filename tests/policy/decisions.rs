@@ -1,5 +1,5 @@
-use clyde::policy::Verdict;
-use clyde::spec::Mode;
+use clyde::internals::policy::Verdict;
+use clyde::internals::spec::Mode;
 
 use super::{Desk, rows};
 

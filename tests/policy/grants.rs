@@ -1,7 +1,7 @@
-use clyde::policy::Verdict::{Allow, Ask, Deny};
-use clyde::policy::{Policy, Verdict};
-use clyde::process::Support;
-use clyde::spec::Mode;
+use clyde::internals::policy::Verdict::{Allow, Ask, Deny};
+use clyde::internals::policy::{Policy, Verdict};
+use clyde::internals::process::SandboxSupport;
+use clyde::internals::spec::Mode;
 
 use super::Desk;
 
@@ -85,7 +85,7 @@ fn an_unconfined_run_is_saved_apart_from_the_allow_rules() {
 fn a_folder_opened_for_reading_is_not_writable() {
     let desk = Desk::new();
     let mut policy = desk.policy("");
-    policy.open_for_reading(&desk.places.clyde_home.join("skills/a"));
+    policy.open_for_reading(&desk.paths.clyde_home.join("skills/a"));
     assert_eq!(desk.verdict(&policy, "Read ~/.clyde/skills/a/notes.md"), Allow);
     assert_eq!(desk.verdict(&policy, "$ cat ~/.clyde/skills/a/notes.md"), Allow);
     let write = desk.decide(&policy, Mode::BypassPermissions, "Write ~/.clyde/skills/a/x");
@@ -118,7 +118,7 @@ fn a_recursive_reader_is_masked_where_the_sandbox_can_and_asks_where_it_cannot()
     let policy = desk.policy("");
     let decision = desk.decide(&policy, Mode::Default, "$ cd sub && grep -r text ..");
     assert_eq!((decision.verdict, decision.reads_below), (Allow, vec![desk.world.project.clone()]));
-    desk.support = Support::NoMounts;
+    desk.support = SandboxSupport::NoMounts;
     let decision = desk.decide(&policy, Mode::Default, "$ grep -r text .");
     assert_eq!((decision.verdict, decision.reads_below), (Ask, vec![]));
     assert_eq!(desk.verdict(&policy, "$ grep -r text src"), Allow);
@@ -137,8 +137,8 @@ fn only_git_itself_may_write_its_settings_without_a_yes() {
 #[test]
 fn a_project_that_is_the_home_folder_gets_no_write_without_a_yes() {
     let mut desk = Desk::new();
-    desk.places.cwd = desk.world.home.clone();
-    desk.places.project.root = desk.world.home.clone();
+    desk.paths.cwd = desk.world.home.clone();
+    desk.paths.project.root = desk.world.home.clone();
     let policy = desk.policy("allow Edit; allow Bash");
     assert!(policy.writable_roots().is_empty());
     assert_eq!(desk.verdict(&policy, "Read notes.txt"), Allow);
@@ -146,7 +146,7 @@ fn a_project_that_is_the_home_folder_gets_no_write_without_a_yes() {
     for call in ["Write notes.txt", "$ echo x > notes.txt", "$ make"] {
         assert_eq!(desk.decide(&policy, Mode::AllIn, call).verdict, Ask, "{call}");
     }
-    desk.support = Support::Unavailable(String::new());
+    desk.support = SandboxSupport::Unavailable(String::new());
     for call in ["Write notes.txt", "$ make"] {
         assert_eq!(desk.decide(&policy, Mode::BypassPermissions, call).verdict, Deny, "{call}");
     }

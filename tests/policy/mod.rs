@@ -8,12 +8,14 @@ mod read_only;
 
 use std::path::{Path, PathBuf};
 
-use clyde::config::Places;
-use clyde::policy::{Action, Decision, Disk, Lookup, Policy, Skips, Touch, Verdict};
-use clyde::process::Support;
-use clyde::spec::{LayerName, Mode, Origin, Rule, SessionSpec};
-use clyde::tools::RealDisk;
-use clyde::workspace::Project;
+use clyde::internals::config::Paths;
+use clyde::internals::policy::{
+    Action, Decision, Filesystem, Lookup, Policy, Skips, Touch, Verdict,
+};
+use clyde::internals::process::SandboxSupport;
+use clyde::internals::spec::{LayerName, Mode, Origin, Rule, SessionSpec};
+use clyde::internals::tools::RealFilesystem;
+use clyde::internals::workspace::Project;
 use serde_json::{Value, json};
 
 use crate::support::World;
@@ -35,9 +37,9 @@ const FILES: &str = "
 /// A project with ordinary files, secrets and symlinks, and a machine of a known kind.
 struct Desk {
     world: World,
-    places: Places,
+    paths: Paths,
     temp_folders: Vec<PathBuf>,
-    support: Support,
+    support: SandboxSupport,
 }
 
 impl Desk {
@@ -45,15 +47,16 @@ impl Desk {
         let world = World::plain();
         world.sh(FILES);
         let root = world.project.clone();
-        let places = Places {
+        let paths = Paths {
             cwd: root.clone(),
             project: Project { root: root.clone(), main: root, git: None },
             home: world.home.clone(),
             clyde_home: world.home.join(".clyde"),
             worktrees: world.home.join("worktrees"),
         };
-        let temp_folders = vec![world.tmp.clone(), clyde::files::resolve("/tmp".as_ref())];
-        Self { world, places, temp_folders, support: Support::Full }
+        let temp_folders =
+            vec![world.tmp.clone(), clyde::internals::files::resolve("/tmp".as_ref())];
+        Self { world, paths, temp_folders, support: SandboxSupport::Full }
     }
 
     /// Settings are written `deny Bash(rm:*); allow Read; dir ../extra; sandbox off`.
@@ -65,7 +68,7 @@ impl Desk {
                 verdict,
                 text: text.into(),
                 origin: Origin::of(LayerName::Flag),
-                anchor: self.places.project.root.clone(),
+                anchor: self.paths.project.root.clone(),
             };
             match kind {
                 "allow" => spec.rules.push(rule(Verdict::Allow)),
@@ -81,14 +84,14 @@ impl Desk {
     }
 
     fn policy(&self, settings: &str) -> Policy {
-        Policy::new(&self.spec(settings), &self.places).unwrap()
+        Policy::new(&self.spec(settings), &self.paths).unwrap()
     }
 
     /// A call is `$ command`, `! command` to run it unconfined, or `Tool argument`.
     fn decide(&self, policy: &Policy, mode: Mode, call: &str) -> Decision {
         let (name, argument) = call.split_once(' ').unwrap_or((call, ""));
-        let path = self.places.absolute(argument.as_ref(), &self.places.cwd);
-        let cwd = self.places.cwd.clone();
+        let path = self.paths.absolute(argument.as_ref(), &self.paths.cwd);
+        let cwd = self.paths.cwd.clone();
         let touch = match name {
             _ if argument.starts_with("{\"") => name.starts_with("mcp__").then_some(Touch::Effect),
             "$" | "!" => {
@@ -107,21 +110,21 @@ impl Desk {
     }
 }
 
-impl Disk for Desk {
+impl Filesystem for Desk {
     fn resolve(&self, path: &Path) -> PathBuf {
-        RealDisk.resolve(path)
+        RealFilesystem.resolve(path)
     }
 
     fn exists(&self, path: &Path) -> bool {
-        RealDisk.exists(path)
+        RealFilesystem.exists(path)
     }
 
     fn is_folder(&self, path: &Path) -> bool {
-        RealDisk.is_folder(path)
+        RealFilesystem.is_folder(path)
     }
 
     fn names_in(&self, folder: &Path) -> Vec<String> {
-        RealDisk.names_in(folder)
+        RealFilesystem.names_in(folder)
     }
 
     fn find_below(
@@ -130,14 +133,14 @@ impl Disk for Desk {
         skips: Skips,
         wanted: &dyn Fn(&Path, &Path) -> bool,
     ) -> Lookup {
-        RealDisk.find_below(folder, skips, wanted)
+        RealFilesystem.find_below(folder, skips, wanted)
     }
 
     fn temp_folders(&self) -> &[PathBuf] {
         &self.temp_folders
     }
 
-    fn sandbox_support(&self) -> Support {
+    fn sandbox_support(&self) -> SandboxSupport {
         self.support.clone()
     }
 }

@@ -1,6 +1,6 @@
 //! Retries, time-outs and limits.
 
-use clyde::provider::FailureKind;
+use clyde::internals::provider::ProviderErrorKind;
 
 use super::*;
 use crate::support::say;
@@ -20,7 +20,10 @@ fn without_retries(protocol: Protocol, idle_seconds: f64) -> Client {
 fn retries_are_bounded_and_each_is_announced() {
     let mut client = Client::new(Protocol::Anthropic);
     let failure = client.hear([408, 409, 429, 500, 502, 529, 503, 503].map(at_once)).unwrap_err();
-    assert_eq!((failure.kind, client.world.model.request_count()), (FailureKind::Unavailable, 7));
+    assert_eq!(
+        (failure.kind, client.world.model.request_count()),
+        (ProviderErrorKind::Unavailable, 7)
+    );
     assert_eq!(client.retries.len(), 6);
     assert_eq!(client.retries[5], "6/6 0ns HTTP 529: busy");
 }
@@ -47,7 +50,7 @@ fn the_wait_is_the_one_that_the_provider_asks_for() {
 
 #[test]
 fn what_another_try_cannot_mend_is_not_tried_again() {
-    use FailureKind::{Overflow, Rejected, Unavailable};
+    use ProviderErrorKind::{Overflow, Rejected, Unavailable};
     let mut client = Client::new(Protocol::Responses);
     let in_stream = |code: &str| {
         Reply::raw(&format!(
@@ -105,7 +108,8 @@ fn a_stream_that_ends_early_is_never_taken_for_a_reply() {
 fn a_silent_stream_times_out() {
     let failure = without_retries(Protocol::Chat, 0.05).hear([say("Thinking").held()]).unwrap_err();
     assert!(
-        failure.kind == FailureKind::Unavailable && failure.message.contains("silent for 0.05 s"),
+        failure.kind == ProviderErrorKind::Unavailable
+            && failure.message.contains("silent for 0.05 s"),
         "{failure}"
     );
 }
@@ -163,7 +167,7 @@ fn a_reply_that_breaks_off_is_charged_even_where_usage_comes_last() {
 #[test]
 fn what_the_server_refuses_is_left_out_so_that_the_session_can_go_on() {
     let mut client = Client::new(Protocol::Anthropic);
-    let picture = clyde::conversation::Image::from_bytes(&png(4, 4)).unwrap();
+    let picture = clyde::internals::conversation::Image::from_bytes(&png(4, 4)).unwrap();
     let mut messages = vec![Arc::new(Message::user(vec![Block::Image(picture)]))];
     client.world.model.script([say("A square.").thinking("Hmm.")]);
     messages.extend([Arc::new(client.send(&messages).unwrap().message), user("Sure?")]);
@@ -196,7 +200,7 @@ fn what_the_server_refuses_is_left_out_so_that_the_session_can_go_on() {
     assert!(requests[4].extends(&requests[3]));
 
     client.world.model.respond_with(|_| Reply::http_error(400, "image signature effort alternate"));
-    assert_eq!(client.send(&messages).unwrap_err().kind, FailureKind::Rejected);
+    assert_eq!(client.send(&messages).unwrap_err().kind, ProviderErrorKind::Rejected);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Images are checked, and shrunk to what every provider accepts.
 
 use base64::prelude::*;
-use clyde::conversation::Image;
+use clyde::internals::conversation::Image;
 use image::{ImageFormat, RgbImage, RgbaImage};
 
 use super::*;

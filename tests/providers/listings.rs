@@ -1,6 +1,6 @@
 //! `clyde models`, the catalogue, and models on this machine.
 
-use clyde::provider::local::{self, Fit};
+use clyde::internals::provider::{Fit, local};
 
 use super::*;
 use crate::support::say;

@@ -15,10 +15,11 @@ use std::io::Cursor;
 use std::process::Command;
 use std::sync::Arc;
 
-use clyde::config::Places;
-use clyde::conversation::{Block, Message, Prefix, ToolDefinition};
-use clyde::provider::{self, Delta, Failure, Providers};
-use clyde::spec::{Effort, ModelChoice};
+use clyde::internals::config::Paths;
+use clyde::internals::conversation::{Block, Message, Prefix, ToolDefinition};
+use clyde::internals::provider;
+use clyde::internals::provider::{Delta, ProviderError, Providers};
+use clyde::internals::spec::{Effort, ModelChoice};
 use serde_json::{Value, json};
 
 use crate::support::model::Protocol;
@@ -107,8 +108,8 @@ impl Client {
         let mut settings = settings(&world, json!({}));
         edit(&mut settings);
         let (home, clyde_home) = (world.home.clone(), world.path("~/.clyde"));
-        let places = Places { home, clyde_home, ..Places::find(&world.project).unwrap() };
-        let providers = Providers::new(&serde_json::from_value(settings).unwrap(), &places);
+        let paths = Paths { home, clyde_home, ..Paths::find(&world.project).unwrap() };
+        let providers = Providers::new(&serde_json::from_value(settings).unwrap(), &paths);
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         let choice = ModelChoice::Named(format!("{}:{id}", name_of(protocol)));
         let model = runtime.block_on(providers.choose(&choice)).unwrap();
@@ -128,11 +129,11 @@ impl Client {
         }
     }
 
-    fn send(&mut self, messages: &[Arc<Message>]) -> Result<provider::Reply, Failure> {
+    fn send(&mut self, messages: &[Arc<Message>]) -> Result<provider::ModelReply, ProviderError> {
         let Self { prefix, effort, cache_key, streamed, retries, .. } = self;
         streamed.clear();
         retries.clear();
-        let request = provider::Request {
+        let request = provider::ModelRequest {
             prefix,
             messages,
             effort: *effort,
@@ -152,12 +153,12 @@ impl Client {
     fn hear(
         &mut self,
         replies: impl IntoIterator<Item = Reply>,
-    ) -> Result<provider::Reply, Failure> {
+    ) -> Result<provider::ModelReply, ProviderError> {
         self.world.model.script(replies);
         self.send(&[user("hi")])
     }
 }
 
-fn calls_of(reply: &provider::Reply) -> Vec<(&str, Value)> {
+fn calls_of(reply: &provider::ModelReply) -> Vec<(&str, Value)> {
     reply.message.tool_calls().map(|call| (call.name.as_str(), call.input.clone())).collect()
 }

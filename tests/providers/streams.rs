@@ -1,6 +1,6 @@
 //! Reading replies: however they are split, as real servers send them, and as odd ones do.
 
-use clyde::provider::Stop;
+use clyde::internals::provider::StopReason;
 
 use super::*;
 use crate::support::{call, say};
@@ -19,7 +19,7 @@ fn a_stream_split_at_every_byte_gives_the_same_reply() {
             let reply = client.hear([reply]).unwrap();
             assert_eq!(
                 (reply.message.text().as_str(), &reply.stop),
-                ("Café 🦀\r\ndata: x", &Stop::Done)
+                ("Café 🦀\r\ndata: x", &StopReason::Done)
             );
             assert_eq!(client.streamed, reply.message.text());
             assert_eq!(
@@ -180,11 +180,14 @@ fn a_cut_reply_keeps_its_whole_calls_and_a_refused_one_keeps_none() {
         let mut client = Client::new(protocol);
         let calls = call("Read", json!({"a": 1})).and_raw_call("Read", r#"{"a": {"b": 1}"#);
         let cut = client.hear([calls.clone().cut()]).unwrap();
-        assert_eq!((calls_of(&cut), &cut.stop), (vec![("Read", json!({"a": 1}))], &Stop::Length));
+        assert_eq!(
+            (calls_of(&cut), &cut.stop),
+            (vec![("Read", json!({"a": 1}))], &StopReason::Length)
+        );
         if protocol != Protocol::Ollama {
             let refused = client.hear([calls.refused()]).unwrap();
             assert!(
-                matches!(refused.stop, Stop::Refused(_)) && calls_of(&refused).is_empty(),
+                matches!(refused.stop, StopReason::Refused(_)) && calls_of(&refused).is_empty(),
                 "{protocol:?}"
             );
         }

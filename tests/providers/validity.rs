@@ -1,7 +1,7 @@
 //! Whatever the messages hold, the request is valid and the prompt only grows.
 
 use base64::prelude::*;
-use clyde::conversation::{Context, Image, Reasoning, ToolCall, ToolResult};
+use clyde::internals::conversation::{Context, Image, Reasoning, ToolCall, ToolResult};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -169,5 +169,8 @@ fn too_many_images_become_notes_in_one_turn_and_an_overflow_across_many() {
     client.world.model.script([say("Fine.")]);
     client.send(std::slice::from_ref(&album)).unwrap();
     assert_eq!(client.world.model.last_request().images().len(), 20);
-    assert_eq!(client.send(&vec![album; 6]).unwrap_err().kind, provider::FailureKind::Overflow);
+    assert_eq!(
+        client.send(&vec![album; 6]).unwrap_err().kind,
+        provider::ProviderErrorKind::Overflow
+    );
 }

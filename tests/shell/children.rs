@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use clyde::process::{Captured, ChildEnv, Command};
+use clyde::internals::process::{Captured, ChildEnv, Command};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::{STUBBORN, assert_has, is_alive, pid_in, wait_for_end};
@@ -90,7 +90,7 @@ async fn a_released_child_survives_its_handle_and_can_still_print() {
     let folder = tempfile::tempdir().unwrap();
     let script = "until [ -e go ]; do sleep 0.01; done; seq 100000 && echo $$ > survived";
     let mut child = shell(script, folder.path()).spawn().unwrap();
-    child.release().unwrap().outlive_clyde().unwrap();
+    child.release().unwrap().detach().unwrap();
     drop(child);
     std::fs::write(folder.path().join("go"), "").unwrap();
     wait_for_end(pid_in(&folder.path().join("survived")));

@@ -4,7 +4,8 @@ use std::net::{TcpListener, UdpSocket};
 use std::os::unix::net::{UnixDatagram, UnixListener};
 use std::time::Duration;
 
-use clyde::process::{self, ChildEnv, Command, Confinement, Support};
+use clyde::internals::process;
+use clyde::internals::process::{ChildEnv, Command, Confinement, SandboxSupport};
 
 use crate::support::World;
 
@@ -89,7 +90,7 @@ async fn a_protected_path_holds_against_unmounting_moving_and_being_replaced() {
     world.write("store/settings", "kept");
     let guarded =
         Confinement { protected: vec![world.path("store/settings")], ..in_project(&world) };
-    if process::support() != Support::Full {
+    if process::support() != SandboxSupport::Full {
         return assert!(succeeds(&world, &guarded, "touch store/other").await);
     }
     let clear_flag = format!(

@@ -2,7 +2,8 @@
 
 use std::net::TcpListener;
 
-use clyde::process::{self, Support};
+use clyde::internals::process;
+use clyde::internals::process::SandboxSupport;
 use serde_json::json;
 
 use super::probing::{probe, result_of, without};
@@ -172,7 +173,7 @@ fn a_recursive_reader_never_prints_a_secret_or_a_denied_file() {
     let line = "start -p go";
     let result = result_of(&world, &mut world.command(line), "grep -R token .");
     assert_lacks(&result, "hush");
-    if process::support() == Support::Full {
+    if process::support() == SandboxSupport::Full {
         assert_has(&result, "token=plain");
         assert_has(&result, "looked empty");
     }

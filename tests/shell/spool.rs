@@ -1,4 +1,4 @@
-use clyde::process::Spool;
+use clyde::internals::process::Spool;
 use proptest::prelude::*;
 
 use crate::support::seeded;

@@ -127,5 +127,8 @@ fn an_approved_submodule_update_works_and_its_settings_are_then_protected() {
     approve(&world, ".", "git submodule update --init");
     assert_eq!(world.read("libs/one/README.md"), "# Demo\n");
     let result = run_script(&world, "", "git -C libs/one config demo.key 1 && echo written");
-    assert_eq!(result != "written", clyde::process::support() == clyde::process::Support::Full);
+    assert_eq!(
+        result != "written",
+        clyde::internals::process::support() == clyde::internals::process::SandboxSupport::Full
+    );
 }

@@ -1,6 +1,6 @@
 //! Starting a skill, and what it may do.
 
-use clyde::extensions::skills::substitute;
+use clyde::internals::extensions::substitute;
 use proptest::prelude::*;
 use serde_json::json;
 

@@ -25,7 +25,7 @@ fn sixty_four_processes_create_and_share_a_store_with_no_lock_error() {
         }
     });
     assert_eq!(world.run("list --json").ok().json().as_array().unwrap().len(), 64);
-    let store = clyde::store::Store::open(&world.path("~/.clyde")).unwrap();
+    let store = clyde::internals::store::Store::open(&world.path("~/.clyde")).unwrap();
     assert_eq!(store.check(), Vec::<String>::new());
 }
 

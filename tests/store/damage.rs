@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::FileExt;
 
-use clyde::store::Store;
+use clyde::internals::store::Store;
 
 use super::{fork, new, prefix, reply, user};
 use crate::support::{CLYDE, Run, World, say};
@@ -75,7 +75,7 @@ fn wreck_page_holding(world: &World, text: &str) {
         .unwrap();
 }
 
-fn salvage(world: &World) -> clyde::store::Salvage {
+fn salvage(world: &World) -> clyde::internals::store::Salvage {
     let folder = world.path("~/.clyde");
     assert!(Store::open(&folder).map_or(true, |store| !store.check().is_empty()));
     let damaged = fs::read(folder.join("sessions.db")).unwrap();

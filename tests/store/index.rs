@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use clyde::store::Store;
+use clyde::internals::store::Store;
 use proptest::prelude::*;
 
 use super::{Shelf, fork, prefix, user};

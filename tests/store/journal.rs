@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use clyde::conversation::{Block, Context, Message, Reasoning};
-use clyde::store::{Entry, EntryId, Journal, Store, Window};
+use clyde::internals::conversation::{Block, Context, Message, Reasoning};
+use clyde::internals::store::{Entry, EntryId, Journal, Store, Window};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
@@ -156,7 +156,12 @@ fn play(steps: Vec<(usize, Step)>) {
                 (journal, history) = start(&session.name);
             }
             Step::SubAgent => {
-                journal.brancher().branch("call").unwrap().append(vec![user("task")]).unwrap();
+                journal
+                    .subagent_journals()
+                    .branch("call")
+                    .unwrap()
+                    .append(vec![user("task")])
+                    .unwrap();
             }
         }
         sessions.push((journal, history));

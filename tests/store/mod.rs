@@ -8,8 +8,8 @@ mod sessions;
 
 use std::path::{Path, PathBuf};
 
-use clyde::conversation::{Block, Message, Prefix};
-use clyde::store::{Entry, Journal, NewSession, Session, Setup, Store};
+use clyde::internals::conversation::{Block, Message, Prefix};
+use clyde::internals::store::{Entry, Journal, NewSession, Session, SessionSetup, Store};
 use tempfile::TempDir;
 
 /// A store and a project in a folder of their own.
@@ -41,7 +41,11 @@ impl Shelf {
 }
 
 pub fn new<'a>(project: &'a Path, name: &'a str) -> NewSession<'a> {
-    let setup = Setup { model: "anthropic:test".into(), interactive: true, ..Setup::default() };
+    let setup = SessionSetup {
+        model: "anthropic:test".into(),
+        interactive: true,
+        ..SessionSetup::default()
+    };
     NewSession { project, name, setup, from: None }
 }
 

@@ -3,8 +3,8 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use clyde::conversation::Usage;
-use clyde::store::{Entry, Journal, NameTaken, Store};
+use clyde::internals::conversation::Usage;
+use clyde::internals::store::{Entry, Journal, NameTaken, Store};
 use serde_json::json;
 
 use super::{Shelf, fork, new, prefix, reply, user};
@@ -49,7 +49,10 @@ fn names_are_what_people_type_and_never_paths() {
         (&long, "128"),
     ] {
         let error = shelf.store.create(new(&shelf.project, name)).err().unwrap();
-        assert!(error.is::<clyde::error::Usage>() && error.to_string().contains(why), "{error}");
+        assert!(
+            error.is::<clyde::internals::error::UsageError>() && error.to_string().contains(why),
+            "{error}"
+        );
     }
 }
 
@@ -69,7 +72,7 @@ fn a_session_has_one_writer_even_within_a_process() {
     let shelf = Shelf::new();
     let journals: Vec<Journal> = (0..9).map(|number| shelf.start(&format!("s{number}"))).collect();
     can_be_shared(&journals[0]);
-    let brancher = journals[0].brancher();
+    let brancher = journals[0].subagent_journals();
     let running =
         || shelf.store.list(None).unwrap().iter().filter(|one| one.running.is_some()).count();
     assert_eq!(running(), 9);
@@ -128,7 +131,12 @@ fn forks_prefixes_and_compactions_store_only_what_is_new() {
     child
         .append(vec![user("go on"), Entry::Compaction { summary: "so far".into(), kept_from }])
         .unwrap();
-    child.brancher().branch("call").unwrap().append(vec![system.clone(), user("look")]).unwrap();
+    child
+        .subagent_journals()
+        .branch("call")
+        .unwrap()
+        .append(vec![system.clone(), user("look")])
+        .unwrap();
     shelf.start("stranger").append(vec![system, user("hello")]).unwrap();
     assert!(database_bytes(&shelf) - before < 14_000);
 }
@@ -181,7 +189,7 @@ fn a_session_pays_for_its_sub_agents_and_not_for_its_parent() {
     let mut child = fork(&shelf.store, parent.session(), "child");
     child.append_charged(Vec::new(), "small", usage).unwrap();
     child
-        .brancher()
+        .subagent_journals()
         .branch("call")
         .unwrap()
         .append_charged(vec![reply("two")], "small", usage)

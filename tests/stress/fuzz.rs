@@ -102,7 +102,7 @@ fn front_matter() {
     let sample = "---\nname: a-b\ndescription: >\n  Use when: x\nallowed-tools:\n  - Read\n  - \"Bash(a, b)\"\narguments: [path, 'x']\nbase: &a {k: 1}\nmore: *a\n---\nBody\n";
     let (mut dice, mut parsed) = (Dice(4), 0);
     for _ in 0..size(500, 200_000) {
-        if let Ok(matter) = clyde::front_matter::parse(&mangled(sample, &mut dice)) {
+        if let Ok(matter) = clyde::internals::front_matter::parse(&mangled(sample, &mut dice)) {
             parsed += usize::from(
                 matter.text("name").is_some() && matter.list("allowed-tools").is_some(),
             );

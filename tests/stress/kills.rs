@@ -141,7 +141,10 @@ fn a_kill_at_any_moment_loses_nothing_and_leaves_nothing_running() {
         world.run("merge finished").ok();
         assert!(world.read("data.txt").starts_with("g\n"));
         resumed(&world, "main");
-        assert_eq!(clyde::store::Store::open(&world.path("~/.clyde")).unwrap().check(), [""; 0]);
+        assert_eq!(
+            clyde::internals::store::Store::open(&world.path("~/.clyde")).unwrap().check(),
+            [""; 0]
+        );
     }
 }
 

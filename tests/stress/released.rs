@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use clyde::store::Store;
+use clyde::internals::store::Store;
 use rusqlite::Connection;
 use serde_json::Value;
 

@@ -11,9 +11,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use serde_json::Value;
-
 pub use model::{Model, Reply, Request, call, say};
+use serde_json::Value;
 
 pub const CLYDE: &str = env!("CARGO_BIN_EXE_clyde");
 pub const KEY: &str = "sk-fake-key-for-the-scripted-model";

@@ -1,9 +1,6 @@
 //! Properties of the Markdown renderer and of the editor.
 
-use clyde::frontend::terminal::draw::line::{Line, PLAIN};
-use clyde::frontend::terminal::draw::markdown::Markdown;
-use clyde::frontend::terminal::input::editor::Editor;
-use clyde::frontend::terminal::input::keys::Key;
+use clyde::internals::frontend::{KeyPress, Line, LineEditor, Markdown, PLAIN};
 use crossterm::event::KeyCode;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -39,16 +36,16 @@ fn markdown() -> impl Strategy<Value = String> {
     prop::collection::vec(parts, 0..50).prop_map(|parts| parts.concat())
 }
 
-fn key() -> impl Strategy<Value = Key> {
+fn key() -> impl Strategy<Value = KeyPress> {
     use KeyCode::{Backspace, Delete, End, Home, Left, Right};
     let named = || select(vec![Backspace, Delete, End, Home, Left, Right]);
     prop_oneof![
-        select(vec!['a', ' ', '語', '\u{301}', '🦀', '\t', '\x1b']).prop_map(Key::Char),
-        select(vec!['a', 'e', 'k', 'u', 'w', 'y', '_']).prop_map(Key::Ctrl),
-        named().prop_map(Key::Bare),
-        named().prop_map(Key::Strong),
-        markdown().prop_map(Key::Paste),
-        Just(Key::NewLine),
+        select(vec!['a', ' ', '語', '\u{301}', '🦀', '\t', '\x1b']).prop_map(KeyPress::Char),
+        select(vec!['a', 'e', 'k', 'u', 'w', 'y', '_']).prop_map(KeyPress::Ctrl),
+        named().prop_map(KeyPress::Bare),
+        named().prop_map(KeyPress::Strong),
+        markdown().prop_map(KeyPress::Paste),
+        Just(KeyPress::NewLine),
     ]
 }
 
@@ -78,7 +75,7 @@ proptest! {
 
     #[test]
     fn the_editors_cursor_is_always_in_view(keys in prop::collection::vec((key(), -1..2isize), 0..12)) {
-        let mut editor = Editor::default();
+        let mut editor = LineEditor::default();
         for (key, step) in keys {
             editor.press(&key);
             editor.move_rows(step, 18);
@@ -167,7 +164,7 @@ fn lists_quotes_links_and_narrow_tables_keep_their_meaning() {
 fn a_wide_report_narrows_its_columns_and_breaks_between_words() {
     let report = "ID  STATE  WHAT\n1          one two three four\n\n  five six seven eight nine\n\
                   https://example.com/a/long/address";
-    let rows = clyde::frontend::terminal::draw::report::render(report.lines().map(Into::into), 24);
+    let rows = clyde::internals::frontend::render(report.lines().map(Into::into), 24);
     let written = written(&rows);
     let expected = [
         "  ID  STATE  WHAT",

@@ -124,7 +124,7 @@ fn a_kept_job_outlives_the_session_and_brings_no_warning() {
 #[test]
 fn a_panic_gives_the_terminal_back() {
     if std::env::var_os("PANIC_BEHIND_A_PICKER").is_some() {
-        std::thread::spawn(|| clyde::frontend::terminal::pick_session(&[], false));
+        std::thread::spawn(|| clyde::internals::frontend::pick_session(&[], false));
         wait_until("the word to panic", || std::path::Path::new("go").exists());
         panic!("on purpose");
     }

@@ -1,7 +1,7 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
-use clyde::tools::everyday::document::Document;
+use clyde::internals::tools::Document;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 

@@ -106,10 +106,10 @@ fn an_image_reaches_the_model_and_a_broken_one_does_not() {
 
 #[test]
 fn definitions_stay_within_their_share_of_the_request() {
-    let size = |tool: &std::sync::Arc<dyn clyde::tools::Tool>| {
+    let size = |tool: &std::sync::Arc<dyn clyde::internals::tools::Tool>| {
         serde_json::to_string(&tool.definition()).unwrap().len()
     };
-    let tools = clyde::tools::everyday::tools();
+    let tools = clyde::internals::tools::tools();
     let minimal = tools.iter().filter(|tool| ["Read", "Edit", "Write"].contains(&tool.name()));
     assert!(minimal.map(size).sum::<usize>() <= 1_450);
     assert!(tools.iter().filter(|tool| !tool.is_deferred()).map(size).sum::<usize>() <= 4_800);

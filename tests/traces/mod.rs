@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use clyde::trace::{Trace, TraceOptions};
+use clyde::internals::trace::{Trace, TraceOptions};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 

@@ -6,15 +6,14 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 use serde::Deserialize;
-
 pub use tools::tools;
 
-use super::{Control, Level};
+use super::{Control, NoticeLevel};
 use crate::conversation::Context;
-use crate::extensions::Brief;
+use crate::extensions::ContextSource;
 use crate::files::{self, Readers};
 use crate::text;
-use crate::tools::Bench;
+use crate::tools::ToolContext;
 
 pub const EXIT_TOOL: &str = "ExitPlanMode";
 /// The state key of the goal.
@@ -51,30 +50,30 @@ struct Phase<'a> {
 impl Plan {
     /// The journal has the plan, so that a fork copies it. Its file is there for the user, whose
     /// edits win.
-    pub fn load(bench: &Bench) -> Option<Self> {
-        let journaled: String = bench.state.get(PLAN)?;
-        let file = text::read(&bench.places.plan_file(&bench.session_uuid)).ok();
+    pub fn load(context: &ToolContext) -> Option<Self> {
+        let journaled: String = context.state.get(PLAN)?;
+        let file = text::read(&context.paths.plan_file(&context.session_uuid)).ok();
         let edited = file.filter(|text| text.len() <= MAX_PLAN_BYTES && !text.trim().is_empty());
         let text = edited.unwrap_or(journaled);
-        bench.state.set(PLAN, &text);
+        context.state.set(PLAN, &text);
         Some(Self(text))
     }
 
-    pub fn save(plan: Option<&Self>, bench: &Bench) -> Result<()> {
-        bench.state.set(PLAN, plan.map(|plan| &plan.0));
-        Self::write_file(bench)
+    pub fn save(plan: Option<&Self>, context: &ToolContext) -> Result<()> {
+        context.state.set(PLAN, plan.map(|plan| &plan.0));
+        Self::write_file(context)
     }
 
     /// Makes the file agree with the journal, as after a fork or a rewind.
-    pub fn write_file(bench: &Bench) -> Result<()> {
-        let file = bench.places.plan_file(&bench.session_uuid);
-        match bench.state.get::<String>(PLAN) {
-            _ if bench.incognito => Ok(()),
+    pub fn write_file(context: &ToolContext) -> Result<()> {
+        let file = context.paths.plan_file(&context.session_uuid);
+        match context.state.get::<String>(PLAN) {
+            _ if context.incognito => Ok(()),
             Some(text) => {
                 let folder = files::resolve(&file);
-                let inside = folder.starts_with(&bench.places.project.main);
+                let inside = folder.starts_with(&context.paths.project.main);
                 ensure!(inside, "{} leads out of the project; remove the link", file.display());
-                bench.places.project.exclude_from_git(&[".clyde/plans/"])?;
+                context.paths.project.exclude_from_git(&[".clyde/plans/"])?;
                 files::replace(&file, text.as_bytes(), Readers::Unchanged)
             }
             None if file.exists() => Ok(std::fs::remove_file(file)?),
@@ -113,11 +112,12 @@ impl Plan {
     }
 
     /// Ends the goal of completing the plan once that is done, and says whether it did.
-    pub fn end_goal_if_done(&self, bench: &Bench) -> bool {
+    pub fn end_goal_if_done(&self, context: &ToolContext) -> bool {
         let (done, all) = self.progress();
-        let ends = done == all && bench.state.get::<String>(GOAL).as_deref() == Some(GOAL_OF_PLAN);
+        let ends =
+            done == all && context.state.get::<String>(GOAL).as_deref() == Some(GOAL_OF_PLAN);
         if ends {
-            bench.state.set(GOAL, None::<()>);
+            context.state.set(GOAL, None::<()>);
         }
         ends
     }
@@ -170,15 +170,15 @@ impl Plan {
 }
 
 /// Keeps the goal and the plan's head in front of the model.
-pub struct Aims(pub Arc<Control>);
+pub struct GoalContext(pub Arc<Control>);
 
-impl Brief for Aims {
-    fn topics(&self, bench: &Bench, _request: Option<&str>) -> Result<Vec<Context>> {
-        let plan = Plan::load(bench);
-        if plan.as_ref().is_some_and(|plan| plan.end_goal_if_done(bench)) {
-            self.0.notify(Level::Info, "Every phase is complete, so the goal has ended.");
+impl ContextSource for GoalContext {
+    fn topics(&self, context: &ToolContext, _request: Option<&str>) -> Result<Vec<Context>> {
+        let plan = Plan::load(context);
+        if plan.as_ref().is_some_and(|plan| plan.end_goal_if_done(context)) {
+            self.0.notify(NoticeLevel::Info, "Every phase is complete, so the goal has ended.");
         }
-        let goal = bench
+        let goal = context
             .state
             .get::<String>(GOAL)
             .map(|goal| format!("The user's goal for this session: {goal}"));

@@ -13,7 +13,7 @@ use crate::conversation::ToolDefinition;
 use crate::files::{self, Readers};
 use crate::policy::Touch;
 use crate::spec::Mode;
-use crate::tools::{Bench, Call, Output, Question, Tool, parse_input};
+use crate::tools::{Question, Tool, ToolContext, ToolInvocation, ToolOutput, parse_input};
 
 pub fn tools(control: &Arc<Control>) -> Vec<Arc<dyn Tool>> {
     vec![Arc::new(ExitPlanMode(control.clone())), Arc::new(PlanTool)]
@@ -23,7 +23,7 @@ struct ExitPlanMode(Arc<Control>);
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Proposal {
+struct ExitPlanModeInput {
     plan: String,
     plan_file_path: Option<String>,
 }
@@ -51,18 +51,18 @@ impl Tool for ExitPlanMode {
         }
     }
 
-    fn touches(&self, input: &Value, _: &Bench) -> Result<Vec<Touch>> {
-        let proposal: Proposal = parse_input(input)?;
+    fn touches(&self, input: &Value, _: &ToolContext) -> Result<Vec<Touch>> {
+        let proposal: ExitPlanModeInput = parse_input(input)?;
         ensure!(!proposal.plan.trim().is_empty(), "the plan is empty");
         ensure!(proposal.plan.len() <= MAX_PLAN_BYTES, "the plan is over 200 KB; shorten it");
         Ok(Vec::new())
     }
 
-    async fn run(&self, input: &Value, call: &Call<'_>) -> Result<Output> {
-        let Proposal { plan, plan_file_path } = parse_input(input)?;
+    async fn run(&self, input: &Value, call: &ToolInvocation<'_>) -> Result<ToolOutput> {
+        let ExitPlanModeInput { plan, plan_file_path } = parse_input(input)?;
         ensure!(call.mode == Mode::Plan, "plan mode is off, so there is nothing to approve");
         if !self.0.attended {
-            return Ok(Output::text(
+            return Ok(ToolOutput::text(
                 "Nobody is there to approve it. Give the plan as your answer.",
             ));
         }
@@ -76,26 +76,26 @@ impl Tool for ExitPlanMode {
         };
         let answer = call.host.ask(question).await.unwrap_or_default().join(" ");
         let Some((_, mode)) = APPROVALS.iter().find(|(label, _)| *label == answer) else {
-            return Ok(Output::text(format!(
+            return Ok(ToolOutput::text(format!(
                 "Not approved, so plan mode stays on. The user says: {answer}"
             )));
         };
         self.0.apply(Op::SetMode(*mode));
         let saved = match plan_file_path {
             Some(path) => save_as(&plan, &path, call).await,
-            None => Plan::save(Some(&Plan(plan)), call.bench),
+            None => Plan::save(Some(&Plan(plan)), call.context),
         };
         let problem = saved.err().map(|error| format!(" Its file was not written: {error:#}"));
-        Ok(Output::text(format!(
+        Ok(ToolOutput::text(format!(
             "Approved, and plan mode is off. Carry it out.{}",
             problem.unwrap_or_default()
         )))
     }
 }
 
-async fn save_as(plan: &str, written: &str, call: &Call<'_>) -> Result<()> {
-    let path = files::resolve(&call.bench.path(written));
-    ensure!(path.starts_with(&call.bench.places.project.root), "{written} is outside the project");
+async fn save_as(plan: &str, written: &str, call: &ToolInvocation<'_>) -> Result<()> {
+    let path = files::resolve(&call.context.path(written));
+    ensure!(path.starts_with(&call.context.paths.project.root), "{written} is outside the project");
     ensure!(!path.exists(), "{written} exists already");
     call.host.permit(Touch::Write(path.clone())).await?;
     files::replace(&path, plan.as_bytes(), Readers::Unchanged)
@@ -104,7 +104,7 @@ async fn save_as(plan: &str, written: &str, call: &Call<'_>) -> Result<()> {
 struct PlanTool;
 
 #[derive(Deserialize)]
-struct PhaseChange {
+struct PlanToolInput {
     phase: Option<usize>,
     status: Option<PhaseStatus>,
 }
@@ -133,17 +133,17 @@ impl Tool for PlanTool {
         }
     }
 
-    fn touches(&self, input: &Value, _: &Bench) -> Result<Vec<Touch>> {
-        parse_input::<PhaseChange>(input).map(|_| Vec::new())
+    fn touches(&self, input: &Value, _: &ToolContext) -> Result<Vec<Touch>> {
+        parse_input::<PlanToolInput>(input).map(|_| Vec::new())
     }
 
-    async fn run(&self, input: &Value, call: &Call<'_>) -> Result<Output> {
-        let mut plan = Plan::load(call.bench).context("this session has no approved plan")?;
-        let PhaseChange { phase: Some(phase), status } = parse_input(input)? else {
-            return Ok(Output::text(plan.0));
+    async fn run(&self, input: &Value, call: &ToolInvocation<'_>) -> Result<ToolOutput> {
+        let mut plan = Plan::load(call.context).context("this session has no approved plan")?;
+        let PlanToolInput { phase: Some(phase), status } = parse_input(input)? else {
+            return Ok(ToolOutput::text(plan.0));
         };
         plan.set_phase(phase, status.context("give the phase's new `status`")?)?;
-        Plan::save(Some(&plan), call.bench)?;
-        Ok(Output::text(plan.progress_in_words()))
+        Plan::save(Some(&plan), call.context)?;
+        Ok(ToolOutput::text(plan.progress_in_words()))
     }
 }

@@ -5,27 +5,27 @@ use std::collections::HashSet;
 use anyhow::Result;
 use serde_json::Value;
 
-use crate::config::{self, Config, Places, Scope};
+use crate::config::{self, Config, Paths, SettingsScope};
 use crate::frontend::output;
 use crate::policy::Policy;
 use crate::spec::{LayerName, Origin, Rule, SessionSpec, Verdict, tree};
 use crate::text;
 
 /// The user's rules go to the user's settings, and the project's are saved for this project alone.
-pub fn run(places: &Places, yes: bool) -> Result<()> {
-    let have = Config::load(places, false)?.base()?.settings.permissions.allow;
+pub fn run(paths: &Paths, yes: bool) -> Result<()> {
+    let have = Config::load(paths, false)?.base()?.settings.permissions.allow;
     let mut known: HashSet<String> = have.into_iter().collect();
     let mut found: Vec<Rule> = Vec::new();
-    for (layer, file) in places.claude_settings() {
+    for (layer, file) in paths.claude_settings() {
         let settings = config::foreign(&file, &["permissions.allow"])?.unwrap_or_default();
         for written in
             tree::items(tree::get(&settings, "permissions.allow")).iter().filter_map(Value::as_str)
         {
-            let (origin, anchor) = (Origin::in_file(layer, &file), places.project.root.clone());
+            let (origin, anchor) = (Origin::in_file(layer, &file), paths.project.root.clone());
             let text = if layer == LayerName::User { reanchored(written) } else { written.into() };
             let rule = Rule { verdict: Verdict::Allow, text, origin, anchor };
             let alone = SessionSpec { rules: vec![rule.clone()], ..SessionSpec::default() };
-            if let Err(error) = Policy::new(&alone, places) {
+            if let Err(error) = Policy::new(&alone, paths) {
                 output::say(format_args!("Left out: {error:#}"));
             } else if known.insert(rule.text.clone()) {
                 found.push(rule);
@@ -38,7 +38,7 @@ pub fn run(places: &Places, yes: bool) -> Result<()> {
     }
     let is_global = |rule: &Rule| rule.origin.layer == LayerName::User;
     let row = |rule: &Rule| {
-        let from = rule.origin.file.as_ref().map(|file| places.shown(file)).unwrap_or_default();
+        let from = rule.origin.file.as_ref().map(|file| paths.shown(file)).unwrap_or_default();
         vec![
             rule.text.clone(),
             from,
@@ -53,11 +53,11 @@ pub fn run(places: &Places, yes: bool) -> Result<()> {
     let (global, here): (Vec<_>, Vec<_>) = found.into_iter().partition(is_global);
     if !global.is_empty() {
         let texts: Vec<_> = global.into_iter().map(|rule| rule.text.into()).collect();
-        config::append(places, Scope::User, &["permissions", "allow"], &texts)?;
+        config::append(paths, SettingsScope::User, &["permissions", "allow"], &texts)?;
     }
     if !here.is_empty() {
         let texts: Vec<_> = here.into_iter().map(|rule| rule.text).collect();
-        config::save_rules(places, "permissions.allow", &texts)?;
+        config::save_rules(paths, "permissions.allow", &texts)?;
     }
     output::say(format_args!("Copied {rules}."));
     Ok(())

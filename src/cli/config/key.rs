@@ -3,17 +3,17 @@
 use anyhow::Result;
 use serde_json::Value;
 
-use crate::config::{Choice, Config, Places};
+use crate::config::{Config, LaunchLayers, Paths};
 use crate::error::usage;
 use crate::policy::Policy;
 use crate::provider::Providers;
-use crate::spec::{self, Table, tree};
+use crate::spec::{self, TableKind, tree};
 
 /// The parts of a dotted key.
 #[derive(Default)]
-pub struct Key(Vec<String>);
+pub struct SettingKey(Vec<String>);
 
-impl Key {
+impl SettingKey {
     pub fn parse(key: &str) -> Self {
         Self(match toml_edit::Key::parse(key) {
             Ok(parts) => parts.iter().map(|part| part.get().into()).collect(),
@@ -29,7 +29,7 @@ impl Key {
     pub fn check(&self, value: &Value) -> Result<Value> {
         let (mut layer, mut unknown) = (tree::empty(), Vec::new());
         tree::insert(&mut layer, &self.path(), value.clone());
-        let fault = spec::normalise(&mut layer, Table::File, &mut unknown).err();
+        let fault = spec::normalise(&mut layer, TableKind::File, &mut unknown).err();
         if let Some(fault) = fault.or(unknown.pop()) {
             return Err(usage(fault.to_string()));
         }
@@ -42,12 +42,12 @@ impl Key {
     pub fn takes_as_text(&self, value: &Value) -> bool {
         let mut layer = tree::empty();
         tree::insert(&mut layer, &self.path(), value.clone());
-        spec::normalise(&mut layer, Table::File, &mut Vec::new()).is_ok()
+        spec::normalise(&mut layer, TableKind::File, &mut Vec::new()).is_ok()
             && tree::at(&layer, &self.path()).is_some_and(Value::is_string)
     }
 
     /// Fails for a rule, model or profile that fits the schema and would still stop a launch.
-    pub fn try_out(&self, value: &Value, places: &Places) -> Result<()> {
+    pub fn try_out(&self, value: &Value, paths: &Paths) -> Result<()> {
         let path = self.path();
         let path = match &path[..] {
             ["profiles", _, "extends"] => &["profile"],
@@ -56,14 +56,14 @@ impl Key {
         };
         // Nothing is run here, and the value may rest on settings that are yet to be trusted.
         let (["permissions", ..] | ["model" | "profile"], Ok(config)) =
-            (path, Config::load(places, true))
+            (path, Config::load(paths, true))
         else {
             return Ok(());
         };
         let launch = |this_run| {
-            let spec = config.resolve(&Choice { this_run, ..Choice::default() })?.spec;
-            Policy::new(&spec, places)?;
-            Providers::new(&spec.settings, places).check_name(&spec.model)
+            let spec = config.resolve(&LaunchLayers { this_run, ..LaunchLayers::default() })?.spec;
+            Policy::new(&spec, paths)?;
+            Providers::new(&spec.settings, paths).check_name(&spec.model)
         };
         let mut layer = tree::empty();
         tree::insert(&mut layer, path, value.clone());

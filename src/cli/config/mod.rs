@@ -4,27 +4,27 @@ mod import;
 mod key;
 
 use anyhow::Result;
+use key::SettingKey;
 use serde_json::{Value, json};
 
-use crate::config::{self, Choice, Config, Document, Places, Scope};
+use crate::config::{self, Config, LaunchLayers, Paths, SettingsDocument, SettingsScope};
 use crate::frontend::output;
 use crate::spec::{self, tree};
-use key::Key;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ConfigArgs {
     #[command(subcommand)]
-    action: Action,
+    action: ConfigAction,
 }
 
 #[derive(clap::Subcommand)]
-enum Action {
+enum ConfigAction {
     /// Print the value in force, or the one in a layer's files
     Get {
         /// A dotted key, such as sandbox.network; all of them if left out
         key: Option<String>,
         #[command(flatten)]
-        layer: Layer,
+        layer: ConfigLayerFlags,
         /// Print JSON, even for a string
         #[arg(long)]
         json: bool,
@@ -40,14 +40,14 @@ enum Action {
         #[arg(long)]
         add: bool,
         #[command(flatten)]
-        layer: Layer,
+        layer: ConfigLayerFlags,
     },
     /// Remove a key, from your user settings unless a layer is named
     Unset {
         /// A dotted key
         key: String,
         #[command(flatten)]
-        layer: Layer,
+        layer: ConfigLayerFlags,
     },
     /// Print the JSON Schema of a settings file, for editors
     Schema {
@@ -65,7 +65,7 @@ enum Action {
 
 #[derive(clap::Args)]
 #[group(multiple = false)]
-struct Layer {
+struct ConfigLayerFlags {
     /// Your settings for every project, in ~/.clyde
     #[arg(long)]
     user: bool,
@@ -77,43 +77,54 @@ struct Layer {
     local: bool,
 }
 
-impl Layer {
-    fn named(&self) -> Option<Scope> {
-        let scopes =
-            [(self.user, Scope::User), (self.project, Scope::Project), (self.local, Scope::Local)];
+impl ConfigLayerFlags {
+    fn named(&self) -> Option<SettingsScope> {
+        let scopes = [
+            (self.user, SettingsScope::User),
+            (self.project, SettingsScope::Project),
+            (self.local, SettingsScope::Local),
+        ];
         scopes.into_iter().find_map(|(named, scope)| named.then_some(scope))
     }
 }
 
-pub async fn run(args: Args, places: Places) -> Result<()> {
+pub async fn run(args: ConfigArgs, paths: Paths) -> Result<()> {
     match args.action {
-        Action::Get { key, layer, json } => match get(&places, key.as_deref(), layer.named())? {
+        ConfigAction::Get { key, layer, json } => match get(&paths, key.as_deref(), layer.named())?
+        {
             Value::String(text) if !json => output::show(text),
             value => output::json(&value),
         },
-        Action::Set { key, value, add, layer } => {
-            set(&places, layer.named().unwrap_or(Scope::User), &key, &value, add)
+        ConfigAction::Set { key, value, add, layer } => {
+            set(&paths, layer.named().unwrap_or(SettingsScope::User), &key, &value, add)
         }
-        Action::Unset { key, layer } => unset(&places, layer.named().unwrap_or(Scope::User), &key),
-        Action::Schema { .. } => output::json(&spec::json_schema()),
-        Action::Import { yes } => import::run(&places, yes),
+        ConfigAction::Unset { key, layer } => {
+            unset(&paths, layer.named().unwrap_or(SettingsScope::User), &key)
+        }
+        ConfigAction::Schema { .. } => output::json(&spec::json_schema()),
+        ConfigAction::Import { yes } => import::run(&paths, yes),
     }
 }
 
-fn get(places: &Places, written: Option<&str>, scope: Option<Scope>) -> Result<Value> {
-    let key = written.map(Key::parse).unwrap_or_default();
+fn get(paths: &Paths, written: Option<&str>, scope: Option<SettingsScope>) -> Result<Value> {
+    let key = written.map(SettingKey::parse).unwrap_or_default();
     if scope.is_none() {
-        let resolved = Config::load(places, false)?.resolve(&Choice::default())?;
+        let resolved = Config::load(paths, false)?.resolve(&LaunchLayers::default())?;
         resolved.warnings.iter().for_each(output::say);
         if let Some(value) = tree::at(&resolved.spec.explained().spec, &key.path()) {
             return Ok(value.clone());
         }
     }
     // Profiles, declarations and other spellings are only in the files.
-    for scope in scope.map_or(vec![Scope::Local, Scope::Project, Scope::User], |scope| vec![scope])
+    for scope in scope
+        .map_or(vec![SettingsScope::Local, SettingsScope::Project, SettingsScope::User], |scope| {
+            vec![scope]
+        })
     {
-        let file = config::files_with(places, scope, &key.path())?.pop();
-        if let Some(mut document) = file.map(|file| Document::read(&file)).transpose()?.flatten() {
+        let file = config::files_with(paths, scope, &key.path())?.pop();
+        if let Some(mut document) =
+            file.map(|file| SettingsDocument::read(&file)).transpose()?.flatten()
+        {
             spec::mask_secrets(&mut document.value);
             return Ok(tree::at(&document.value, &key.path()).cloned().unwrap_or_default());
         }
@@ -124,9 +135,9 @@ fn get(places: &Places, written: Option<&str>, scope: Option<Scope>) -> Result<V
     }
 }
 
-fn set(places: &Places, scope: Scope, written: &str, text: &str, add: bool) -> Result<()> {
-    let key = Key::parse(written);
-    let toml = Document::parse("value.toml".as_ref(), format!("value = {text}"));
+fn set(paths: &Paths, scope: SettingsScope, written: &str, text: &str, add: bool) -> Result<()> {
+    let key = SettingKey::parse(written);
+    let toml = SettingsDocument::parse("value.toml".as_ref(), format!("value = {text}"));
     let typed = serde_json::from_str(text).ok().or_else(|| Some(toml.ok()?.value["value"].take()));
     // As a number, a variable's `1.10` would become `1.1`.
     let typed = typed.filter(|value: &Value| !(value.is_number() && key.takes_as_text(value)));
@@ -138,23 +149,23 @@ fn set(places: &Places, scope: Scope, written: &str, text: &str, add: bool) -> R
     // `8080` is a number for one key and text for another. Failing all, the first reading's fault.
     let value = readings.iter().find(|value| key.check(value).is_ok()).or(readings.first());
     let value = key.check(value.unwrap_or(&Value::Null))?;
-    key.try_out(&value, places)?;
+    key.try_out(&value, paths)?;
 
-    let dropped = if add { Vec::new() } else { dropped_items(places, scope, written, &value) };
+    let dropped = if add { Vec::new() } else { dropped_items(paths, scope, written, &value) };
     let file = if add {
-        config::append(places, scope, &key.path(), tree::items(Some(&value)))?
+        config::append(paths, scope, &key.path(), tree::items(Some(&value)))?
     } else {
-        config::edit(places, scope, &key.path(), Some(value))?
+        config::edit(paths, scope, &key.path(), Some(value))?
     };
-    if scope == Scope::Local {
-        places.project.exclude_from_git(&[".clyde/settings.local.*"])?;
+    if scope == SettingsScope::Local {
+        paths.project.exclude_from_git(&[".clyde/settings.local.*"])?;
     }
-    output::say(format_args!("Set {written} in {}.", places.shown(&file)));
+    output::say(format_args!("Set {written} in {}.", paths.shown(&file)));
     if !dropped.is_empty() {
         let dropped = dropped.join(", ");
         output::say(format_args!("It no longer holds {dropped}; --add keeps what a list has."));
     }
-    if let Ok(config) = Config::load(places, false)
+    if let Ok(config) = Config::load(paths, false)
         && config.trust_items().iter().any(|item| item.file == file && !config.is_trusted(item))
     {
         output::say("Part of that file waits for `clyde trust`.");
@@ -163,28 +174,28 @@ fn set(places: &Places, scope: Scope, written: &str, text: &str, add: bool) -> R
 }
 
 /// The texts in a list that it loses by being set to `new`.
-fn dropped_items(places: &Places, scope: Scope, written: &str, new: &Value) -> Vec<String> {
+fn dropped_items(paths: &Paths, scope: SettingsScope, written: &str, new: &Value) -> Vec<String> {
     let texts = |list: &Value| -> Vec<String> {
         let items = list.as_array().map_or(std::slice::from_ref(list), Vec::as_slice);
         items.iter().filter_map(Value::as_str).map(Into::into).collect()
     };
-    let is_list = Key::parse(written).check(&json!([])).is_ok();
-    let old = get(places, Some(written), Some(scope)).ok().filter(|_| is_list);
+    let is_list = SettingKey::parse(written).check(&json!([])).is_ok();
+    let old = get(paths, Some(written), Some(scope)).ok().filter(|_| is_list);
     let (mut old, new) = (texts(&old.unwrap_or_default()), texts(new));
     old.retain(|item| !new.contains(item));
     old
 }
 
-fn unset(places: &Places, scope: Scope, written: &str) -> Result<()> {
-    let key = Key::parse(written);
-    if config::files_with(places, scope, &key.path())?.is_empty() {
+fn unset(paths: &Paths, scope: SettingsScope, written: &str) -> Result<()> {
+    let key = SettingKey::parse(written);
+    if config::files_with(paths, scope, &key.path())?.is_empty() {
         let layer = format!("{scope:?}").to_lowercase();
         output::say(format_args!(
             "{written} is not in the {layer} settings; `clyde explain` says where a value is from."
         ));
         return Ok(());
     }
-    let file = config::edit(places, scope, &key.path(), None)?;
-    output::say(format_args!("Removed {written} from {}.", places.shown(&file)));
+    let file = config::edit(paths, scope, &key.path(), None)?;
+    output::say(format_args!("Removed {written} from {}.", paths.shown(&file)));
     Ok(())
 }

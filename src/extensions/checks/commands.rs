@@ -8,13 +8,13 @@ use globset::GlobBuilder;
 use super::{EDIT_TIMEOUT, last_lines};
 use crate::policy::Policy;
 use crate::process::Command;
-use crate::tools::{Bench, shell};
+use crate::tools::{ToolContext, shell};
 
 /// A report on each command for this file that fails.
-pub async fn failures(path: &Path, bench: &Bench, policy: &Policy) -> Vec<String> {
+pub async fn failures(path: &Path, context: &ToolContext, policy: &Policy) -> Vec<String> {
     let mut reports = Vec::new();
-    for (pattern, script) in &bench.spec.settings.checks.commands {
-        match run(pattern, script, path, bench, policy).await {
+    for (pattern, script) in &context.spec.settings.checks.commands {
+        match run(pattern, script, path, context, policy).await {
             Ok(None) => {}
             Ok(Some(failure)) => reports.push(format!("The check `{script}` {failure}")),
             Err(error) => reports.push(format!("The check `{script}` could not run: {error:#}")),
@@ -27,10 +27,10 @@ async fn run(
     pattern: &str,
     script: &str,
     path: &Path,
-    bench: &Bench,
+    context: &ToolContext,
     policy: &Policy,
 ) -> Result<Option<String>> {
-    let root = &bench.places.project.root;
+    let root = &context.paths.project.root;
     let Ok(inside) = path.strip_prefix(root) else { return Ok(None) };
     // As in .gitignore, a pattern without a slash matches at any depth.
     let glob = if pattern.contains('/') {
@@ -46,9 +46,9 @@ async fn run(
     let script = ["\"{file}\"", "'{file}'", "{file}"]
         .iter()
         .fold(script.to_owned(), |script, spelling| script.replace(spelling, "\"$1\""));
-    let mut command = Command::shell(&script, root, &bench.env)
+    let mut command = Command::shell(&script, root, &context.env)
         .args([Path::new("check"), &Path::new(".").join(inside)]);
-    command.confinement = shell::confinement(bench, policy);
+    command.confinement = shell::confinement(context, policy);
     let captured = command.capture(b"", EDIT_TIMEOUT).await?;
     Ok(match captured.code {
         Some(0) => None,

@@ -11,11 +11,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use programs::trust_items;
-pub use suite::{Outcome, Report, Status};
+pub use suite::CheckReport;
 
 use crate::map::Language;
 use crate::policy::Policy;
-use crate::tools::{Bench, FileChange};
+use crate::tools::{FileChange, ToolContext};
 
 /// How long one checker may hold up an edit.
 const EDIT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -26,7 +26,7 @@ const MAX_PROBLEMS: usize = 20;
 pub struct Checks {
     /// The checkout is trusted for this run.
     trust_project: bool,
-    python: python::Python,
+    python: python::PythonChecks,
     told: parking_lot::Mutex<std::collections::BTreeSet<String>>,
 }
 
@@ -39,10 +39,10 @@ impl Checks {
     pub async fn after_edit(
         &self,
         change: &Arc<FileChange>,
-        bench: &Bench,
+        context: &ToolContext,
         policy: &Policy,
     ) -> Option<String> {
-        if !bench.spec.settings.checks.enabled || change.before.as_ref() == Some(&change.after) {
+        if !context.spec.settings.checks.enabled || change.before.as_ref() == Some(&change.after) {
             return None;
         }
         let language = Language::of(&change.path);
@@ -54,7 +54,7 @@ impl Checks {
         }
         // Other checkers would only repeat a syntax error, at greater length.
         if found.is_empty() && language == Some(Language::Python) {
-            for outcome in self.python.introduced(change, bench, self.trust_project).await {
+            for outcome in self.python.introduced(change, context, self.trust_project).await {
                 match outcome {
                     Ok(problems) => found.extend(problems),
                     Err(error) => {
@@ -63,7 +63,7 @@ impl Checks {
                 }
             }
         }
-        let shown = bench.places.shown(&change.path);
+        let shown = context.paths.shown(&change.path);
         let mut lines = Vec::new();
         if !found.is_empty() {
             lines.push(format!(
@@ -81,7 +81,7 @@ impl Checks {
                     .then(|| format!("…and {} more", found.len() - MAX_PROBLEMS)),
             );
         }
-        lines.extend(commands::failures(&change.path, bench, policy).await);
+        lines.extend(commands::failures(&change.path, context, policy).await);
         lines.extend(remarks);
         (!lines.is_empty()).then(|| lines.join("\n"))
     }
@@ -89,11 +89,11 @@ impl Checks {
     /// Runs every checker and test runner that the project is set up for. `starting` hears of each.
     pub async fn whole_project(
         &self,
-        bench: &Bench,
+        context: &ToolContext,
         policy: &Policy,
         starting: &(dyn Fn(&str) + Sync),
-    ) -> Report {
-        suite::run(bench, policy, self.trust_project, starting).await
+    ) -> CheckReport {
+        suite::run(context, policy, self.trust_project, starting).await
     }
 
     fn once(&self, remark: String) -> Option<String> {

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use crate::config::{Config, Places, TrustItem};
+use crate::config::{Config, Paths, TrustItem};
 use crate::process::{Command, Confinement};
-use crate::tools::Bench;
-use crate::{files, text};
+use crate::tools::ToolContext;
+use crate::{env, files, text};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Checker {
@@ -52,31 +52,26 @@ impl Checker {
     pub fn command(
         self,
         folder: &Path,
-        bench: &Bench,
+        context: &ToolContext,
         trust_project: bool,
         confinement: Option<Confinement>,
     ) -> Result<Option<Command>> {
-        let places = &bench.places;
-        let path =
-            bench.env.set.get("PATH").map(OsString::from).or_else(|| std::env::var_os("PATH"));
-        let Some((program, args)) = self.locate(places, path) else { return Ok(None) };
-        if let Some(item) = trust_item(&program, &args, places) {
+        let paths = &context.paths;
+        let path = context.env.set.get("PATH").map(OsString::from).or_else(|| env::get("PATH"));
+        let Some((program, args)) = self.locate(paths, path) else { return Ok(None) };
+        if let Some(item) = trust_item(&program, &args, paths) {
             ensure!(
-                is_trusted(&item, places, trust_project)?,
+                is_trusted(&item, paths, trust_project)?,
                 "{} comes with the project and is not trusted; `clyde trust` allows it",
-                places.shown(&program)
+                paths.shown(&program)
             );
         }
-        Ok(Some(Command { confinement, ..Command::new(program, folder, &bench.env).args(args) }))
+        Ok(Some(Command { confinement, ..Command::new(program, folder, &context.env).args(args) }))
     }
 
-    fn locate(
-        self,
-        places: &Places,
-        path: Option<OsString>,
-    ) -> Option<(PathBuf, Vec<&'static str>)> {
-        let on_path = |name| which::which_in(name, path.as_ref(), &places.cwd).ok();
-        let folders = || upwards(&places.cwd, places).chain([places.project.main.as_path()]);
+    fn locate(self, paths: &Paths, path: Option<OsString>) -> Option<(PathBuf, Vec<&'static str>)> {
+        let on_path = |name| which::which_in(name, path.as_ref(), &paths.cwd).ok();
+        let folders = || upwards(&paths.cwd, paths).chain([paths.project.main.as_path()]);
         let environments =
             folders().flat_map(|it| [".venv/bin", "venv/bin"].map(|bin| it.join(bin)));
         if let Some(own) = environments.map(|bin| bin.join(self.name())).find(|it| it.is_file()) {
@@ -98,16 +93,15 @@ impl Checker {
 }
 
 /// This folder and those above it, as far as they are in the project.
-pub fn upwards<'a>(folder: &'a Path, places: &'a Places) -> impl Iterator<Item = &'a Path> {
-    folder.ancestors().take_while(|folder| folder.starts_with(&places.project.root))
+pub fn upwards<'a>(folder: &'a Path, paths: &'a Paths) -> impl Iterator<Item = &'a Path> {
+    folder.ancestors().take_while(|folder| folder.starts_with(&paths.project.root))
 }
 
 /// The checkers that this project brings, for `clyde trust` to show.
-pub fn trust_items(places: &Places) -> Vec<TrustItem> {
-    let found =
-        Checker::ALL.into_iter().filter_map(|it| it.locate(places, std::env::var_os("PATH")));
-    let programs = found.filter_map(|(program, args)| trust_item(&program, &args, places));
-    let with_mypy = upwards(&places.cwd, places).find(|it| Checker::Mypy.is_configured_in(it));
+pub fn trust_items(paths: &Paths) -> Vec<TrustItem> {
+    let found = Checker::ALL.into_iter().filter_map(|it| it.locate(paths, env::get("PATH")));
+    let programs = found.filter_map(|(program, args)| trust_item(&program, &args, paths));
+    let with_mypy = upwards(&paths.cwd, paths).find(|it| Checker::Mypy.is_configured_in(it));
     programs.chain(with_mypy.map(unconfined_mypy)).collect()
 }
 
@@ -117,13 +111,13 @@ pub fn unconfined_mypy(folder: &Path) -> TrustItem {
     TrustItem { file: folder.into(), kind: "checker".into(), content }
 }
 
-pub fn is_trusted(item: &TrustItem, places: &Places, trust_project: bool) -> Result<bool> {
-    Ok(trust_project || Config::load(places, false)?.is_trusted(item))
+pub fn is_trusted(item: &TrustItem, paths: &Paths, trust_project: bool) -> Result<bool> {
+    Ok(trust_project || Config::load(paths, false)?.is_trusted(item))
 }
 
-fn trust_item(program: &Path, args: &[&str], places: &Places) -> Option<TrustItem> {
+fn trust_item(program: &Path, args: &[&str], paths: &Paths) -> Option<TrustItem> {
     let item = |file, content| Some(TrustItem { file, kind: "checker".into(), content });
-    let roots = [&places.project.root, &places.project.main];
+    let roots = [&paths.project.root, &paths.project.main];
     let real = files::resolve(program);
     let inside = [program, &real]
         .into_iter()
@@ -140,7 +134,7 @@ fn trust_item(program: &Path, args: &[&str], places: &Places) -> Option<TrustIte
         }
         // uv runs what the project's settings and environment tell it to.
         None if !args.is_empty() => {
-            item(places.project.root.join("uv.lock"), format!("uv {}", args.join(" ")))
+            item(paths.project.root.join("uv.lock"), format!("uv {}", args.join(" ")))
         }
         None => None,
     }

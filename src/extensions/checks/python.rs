@@ -14,25 +14,25 @@ use super::problems::{self, Problem};
 use super::programs::{Checker, is_trusted, unconfined_mypy, upwards};
 use super::{EDIT_TIMEOUT, last_lines};
 use crate::process::{Command, Confinement};
-use crate::tools::{Bench, FileChange, shell};
+use crate::tools::{FileChange, ToolContext, shell};
 use crate::{files, text};
 
 #[derive(Default)]
-pub struct Python {
+pub struct PythonChecks {
     /// Holds mypy's cache, which makes every check after the first one quick.
     scratch: OnceLock<Option<TempDir>>,
     /// Locked for each run of mypy, since sub-agents share the scratch folder.
     runs: tokio::sync::Mutex<u64>,
 }
 
-impl Python {
+impl PythonChecks {
     pub async fn introduced(
         &self,
         change: &FileChange,
-        bench: &Bench,
+        context: &ToolContext,
         trust_project: bool,
     ) -> [Result<Vec<Problem>>; 2] {
-        let check = |checker| self.check(checker, change, bench, trust_project);
+        let check = |checker| self.check(checker, change, context, trust_project);
         tokio::join!(check(Checker::Ruff), check(Checker::Mypy)).into()
     }
 
@@ -40,34 +40,35 @@ impl Python {
         &self,
         checker: Checker,
         change: &FileChange,
-        bench: &Bench,
+        context: &ToolContext,
         trust_project: bool,
     ) -> Result<Vec<Problem>> {
-        let places = &bench.places;
+        let paths = &context.paths;
         let configured =
-            upwards(&change.path, places).skip(1).find(|it| checker.is_configured_in(it));
+            upwards(&change.path, paths).skip(1).find(|it| checker.is_configured_in(it));
         if configured.is_none() && checker == Checker::Mypy {
             return Ok(Vec::new());
         }
         // An incognito session leaves no text in any file, and a cache would hold some.
-        let scratch = (checker == Checker::Mypy && !bench.incognito)
+        let scratch = (checker == Checker::Mypy && !context.incognito)
             .then(|| self.scratch.get_or_init(|| TempDir::with_prefix("clyde-mypy-").ok()).as_ref())
             .flatten()
             .map(|scratch| files::resolve(scratch.path()));
-        let confinement =
-            shell::read_only_confinement(&bench.spec.settings.sandbox).map(|bare| match &scratch {
+        let confinement = shell::read_only_confinement(&context.spec.settings.sandbox).map(
+            |bare| match &scratch {
                 Some(scratch) => {
                     Confinement { writable: vec![scratch.clone()], ..Confinement::default() }
                 }
                 None => bare,
-            });
-        let folder = configured.unwrap_or(&places.project.root);
-        let Some(command) = checker.command(folder, bench, trust_project, confinement)? else {
+            },
+        );
+        let folder = configured.unwrap_or(&paths.project.root);
+        let Some(command) = checker.command(folder, context, trust_project, confinement)? else {
             return Ok(Vec::new());
         };
         if checker == Checker::Mypy && command.confinement.is_none() {
             ensure!(
-                is_trusted(&unconfined_mypy(folder), places, trust_project)?,
+                is_trusted(&unconfined_mypy(folder), paths, trust_project)?,
                 "mypy's settings can run the project's code, and there is no sandbox; \
                  `clyde trust` in {} allows it",
                 folder.display()

@@ -13,7 +13,7 @@ use super::programs::{Checker, upwards};
 use crate::policy::Policy;
 use crate::process::{Command, Confinement};
 use crate::text;
-use crate::tools::{Bench, shell};
+use crate::tools::{ToolContext, shell};
 
 const TIMEOUT: Duration = Duration::from_secs(30 * 60);
 const PYTHON_MARKS: [&str; 5] =
@@ -22,14 +22,14 @@ const PYTHON_MARKS: [&str; 5] =
 const NO_TESTS: i32 = 5;
 
 #[derive(Debug, Serialize)]
-pub struct Report {
-    pub checks: Vec<Outcome>,
+pub struct CheckReport {
+    pub checks: Vec<CheckOutcome>,
 }
 
 #[derive(Debug, Serialize)]
-pub struct Outcome {
+pub struct CheckOutcome {
     pub name: String,
-    pub status: Status,
+    pub status: CheckStatus,
     pub seconds: f64,
     /// The end of its output, or why it did not run.
     pub output: String,
@@ -37,7 +37,7 @@ pub struct Outcome {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Status {
+pub enum CheckStatus {
     Passed,
     Failed,
     /// It is not installed, or not trusted.
@@ -53,15 +53,15 @@ impl fmt::Display for BrokenManifest {
     }
 }
 
-impl Report {
+impl CheckReport {
     /// Something ran, and nothing failed.
     pub fn passed(&self) -> bool {
         let any = |status| self.checks.iter().any(|check| check.status == status);
-        any(Status::Passed) && !any(Status::Failed)
+        any(CheckStatus::Passed) && !any(CheckStatus::Failed)
     }
 }
 
-impl fmt::Display for Report {
+impl fmt::Display for CheckReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.checks.is_empty() {
             return writeln!(
@@ -69,14 +69,14 @@ impl fmt::Display for Report {
                 "Nothing to check: this is not a Python, Cargo, npm or Go project."
             );
         }
-        for failed in self.checks.iter().filter(|check| check.status == Status::Failed) {
+        for failed in self.checks.iter().filter(|check| check.status == CheckStatus::Failed) {
             writeln!(f, "{}:\n{}\n", failed.name, failed.output)?;
         }
-        let row = |check: &Outcome| {
+        let row = |check: &CheckOutcome| {
             let (status, detail) = match check.status {
-                Status::Passed => ("passed", format!("{:.1} s", check.seconds)),
-                Status::Failed => ("FAILED", format!("{:.1} s", check.seconds)),
-                Status::Skipped => ("skipped", check.output.clone()),
+                CheckStatus::Passed => ("passed", format!("{:.1} s", check.seconds)),
+                CheckStatus::Failed => ("FAILED", format!("{:.1} s", check.seconds)),
+                CheckStatus::Skipped => ("skipped", check.output.clone()),
             };
             vec![check.name.clone(), status.into(), detail]
         };
@@ -85,15 +85,16 @@ impl fmt::Display for Report {
 }
 
 pub async fn run(
-    bench: &Bench,
+    context: &ToolContext,
     policy: &Policy,
     trust_project: bool,
     starting: &(dyn Fn(&str) + Sync),
-) -> Report {
-    let confinement = shell::confinement(bench, policy);
-    let plan = |folder| steps(folder, bench, trust_project, &confinement);
+) -> CheckReport {
+    let confinement = shell::confinement(context, policy);
+    let plan = |folder| steps(folder, context, trust_project, &confinement);
     // In a repository of several packages, the nearest one is meant.
-    let steps = upwards(&bench.places.cwd, &bench.places).map(plan).find(|steps| !steps.is_empty());
+    let steps =
+        upwards(&context.paths.cwd, &context.paths).map(plan).find(|steps| !steps.is_empty());
     let mut checks = Vec::new();
     for (name, command) in steps.unwrap_or_default() {
         let started = Instant::now();
@@ -103,32 +104,34 @@ pub async fn run(
             command.capture(b"", TIMEOUT).await
         };
         let (status, output) = match ran.await {
-            Ok(ran) if ran.code == Some(0) => (Status::Passed, last_lines(&ran)),
+            Ok(ran) if ran.code == Some(0) => (CheckStatus::Passed, last_lines(&ran)),
             Ok(ran) if ran.code == Some(NO_TESTS) && name == "pytest" => {
-                (Status::Skipped, "there are no tests".into())
+                (CheckStatus::Skipped, "there are no tests".into())
             }
             Ok(ran) if ran.timed_out => (
-                Status::Failed,
+                CheckStatus::Failed,
                 format!("{}\n[stopped after {} minutes]", last_lines(&ran), TIMEOUT.as_secs() / 60),
             ),
-            Ok(ran) => (Status::Failed, last_lines(&ran)),
+            Ok(ran) => (CheckStatus::Failed, last_lines(&ran)),
             // A broken manifest is a fault of the project, unlike a missing program.
-            Err(error) if error.is::<BrokenManifest>() => (Status::Failed, format!("{error:#}")),
-            Err(error) => (Status::Skipped, format!("{error:#}")),
+            Err(error) if error.is::<BrokenManifest>() => {
+                (CheckStatus::Failed, format!("{error:#}"))
+            }
+            Err(error) => (CheckStatus::Skipped, format!("{error:#}")),
         };
-        checks.push(Outcome {
+        checks.push(CheckOutcome {
             name,
             status,
             seconds: started.elapsed().as_millis() as f64 / 1e3,
             output,
         });
     }
-    Report { checks }
+    CheckReport { checks }
 }
 
 fn steps(
     folder: &Path,
-    bench: &Bench,
+    context: &ToolContext,
     trust_project: bool,
     confinement: &Option<Confinement>,
 ) -> Vec<(String, Result<Command>)> {
@@ -146,7 +149,7 @@ fn steps(
             Checker::Mypy => &["."],
             Checker::Pytest => &["-q", "--tb=short"],
         };
-        let command = checker.command(folder, bench, trust_project, confinement.clone());
+        let command = checker.command(folder, context, trust_project, confinement.clone());
         let command = command.and_then(|it| Ok(it.context("it is not installed")?.args(args)));
         steps.push((checker.name().into(), command));
     }
@@ -170,7 +173,7 @@ fn steps(
     for line in lines {
         let mut words = line.split(' ');
         let mut command =
-            Command::new(words.next().unwrap_or_default(), folder, &bench.env).args(words);
+            Command::new(words.next().unwrap_or_default(), folder, &context.env).args(words);
         // Test runners then run once, instead of watching for changes.
         command.env.set.entry("CI".into()).or_insert("1".into());
         command.confinement = confinement.clone();

@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 
 use super::HookEvent;
 use super::matching::{file_of, tool_name_in};
-use crate::config::Places;
-use crate::spec::{Dialect, Hook, tree};
+use crate::config::Paths;
+use crate::spec::{Hook, HookDialect, tree};
 use crate::text;
-use crate::tools::Output;
+use crate::tools::ToolOutput;
 
 /// Copilot's names for fields of a tool's input.
 pub const COPILOT_FIELDS: [(&str, &str); 4] = [
@@ -19,15 +19,15 @@ pub const COPILOT_FIELDS: [(&str, &str); 4] = [
     ("new_string", "new_str"),
 ];
 
-pub fn for_hook(hook: &Hook, event: HookEvent<'_>, common: &Value, places: &Places) -> Value {
+pub fn for_hook(hook: &Hook, event: HookEvent<'_>, common: &Value, paths: &Paths) -> Value {
     let mut fields = common.clone();
     fields["hook_event_name"] = hook.event_name().into();
-    overlay(&mut fields, &claude(event, places));
+    overlay(&mut fields, &claude(event, paths));
     let own = match hook.dialect() {
-        Dialect::Claude => return fields,
-        Dialect::Gemini => gemini(event),
-        Dialect::Cursor => cursor(hook, event, &fields, places),
-        Dialect::Copilot => copilot(event, &fields),
+        HookDialect::Claude => return fields,
+        HookDialect::Gemini => gemini(event),
+        HookDialect::Cursor => cursor(hook, event, &fields, paths),
+        HookDialect::Copilot => copilot(event, &fields),
     };
     overlay(&mut fields, &own);
     fields
@@ -40,7 +40,7 @@ pub fn overlay(fields: &mut Value, more: &Value) {
 }
 
 impl<'a> HookEvent<'a> {
-    pub(super) fn call(self) -> Option<(&'a str, &'a Value, Option<&'a Output>)> {
+    pub(super) fn call(self) -> Option<(&'a str, &'a Value, Option<&'a ToolOutput>)> {
         match self {
             Self::PreToolUse { tool, input, .. } => Some((tool, input, None)),
             Self::PostToolUse { tool, input, output, .. } => Some((tool, input, Some(output))),
@@ -49,13 +49,13 @@ impl<'a> HookEvent<'a> {
     }
 }
 
-fn claude(event: HookEvent<'_>, places: &Places) -> Value {
+fn claude(event: HookEvent<'_>, paths: &Paths) -> Value {
     let call = |tool: &str, id: &str, input: &Value| {
         let mut input = input.clone();
         // Hooks run in the project's root, and expect absolute paths, whatever the model wrote.
         for key in ["file_path", "notebook_path"] {
             if let Some(Value::String(path)) = input.get_mut(key) {
-                *path = places.absolute(Path::new(path), &places.cwd).to_string_lossy().into();
+                *path = paths.absolute(Path::new(path), &paths.cwd).to_string_lossy().into();
             }
         }
         json!({"tool_name": tool, "tool_input": input, "tool_use_id": id})
@@ -96,8 +96,8 @@ fn gemini(event: HookEvent<'_>) -> Value {
         own["prompt_response"] = last_message.into();
     }
     if let Some((tool, _, output)) = event.call() {
-        own["tool_name"] = tool_name_in(Dialect::Gemini, tool).into();
-        if let Some(Output { text, is_error, .. }) = output {
+        own["tool_name"] = tool_name_in(HookDialect::Gemini, tool).into();
+        if let Some(ToolOutput { text, is_error, .. }) = output {
             let error = is_error.then(|| json!({"message": text}));
             own["tool_response"] =
                 json!({"llmContent": text, "returnDisplay": text, "error": error});
@@ -106,11 +106,11 @@ fn gemini(event: HookEvent<'_>) -> Value {
     own
 }
 
-fn cursor(hook: &Hook, event: HookEvent<'_>, fields: &Value, places: &Places) -> Value {
+fn cursor(hook: &Hook, event: HookEvent<'_>, fields: &Value, paths: &Paths) -> Value {
     let mut own = json!({
         "conversation_id": fields["session_id"],
         "generation_id": fields.get("tool_use_id").unwrap_or(&fields["session_id"]),
-        "workspace_roots": [places.project.root.to_string_lossy()],
+        "workspace_roots": [paths.project.root.to_string_lossy()],
     });
     if let HookEvent::Stop { active, .. } = event {
         overlay(&mut own, &json!({"status": "completed", "loop_count": u8::from(active)}));
@@ -119,7 +119,7 @@ fn cursor(hook: &Hook, event: HookEvent<'_>, fields: &Value, places: &Places) ->
     let (input, said) = (&fields["tool_input"], output.map(|output| &output.text));
     let file = file_of(input);
     let particular = match hook.implied_tools() {
-        None => json!({"tool_name": tool_name_in(Dialect::Cursor, tool), "tool_output": said}),
+        None => json!({"tool_name": tool_name_in(HookDialect::Cursor, tool), "tool_output": said}),
         Some("Bash") => json!({"command": input["command"], "output": said}),
         Some("Read") => {
             let ordinary = file.map(Path::new).filter(|file| file.is_file());
@@ -154,7 +154,7 @@ fn copilot(event: HookEvent<'_>, fields: &Value) -> Value {
             arguments[own_key] = value;
         }
     }
-    own["toolName"] = tool_name_in(Dialect::Copilot, tool).into();
+    own["toolName"] = tool_name_in(HookDialect::Copilot, tool).into();
     own["toolArgs"] = arguments.to_string().into();
     if let Some(output) = output {
         let kind = if output.is_error { "failure" } else { "success" };

@@ -8,46 +8,46 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::HookEvent;
-use crate::config::Places;
+use crate::config::Paths;
 use crate::policy::{Action, Policy, Touch};
-use crate::spec::{Dialect, Hook, HookPoint, Rule, SessionSpec, Verdict};
-use crate::tools::RealDisk;
+use crate::spec::{Hook, HookDialect, HookPoint, Rule, SessionSpec, Verdict};
+use crate::tools::RealFilesystem;
 
 /// Other agents' names for the tools. The first for an agent is the one that its hooks are given.
-const TOOL_NAMES: &[(&str, Dialect, &str)] = &[
-    ("Edit", Dialect::Claude, "MultiEdit"),
-    ("Agent", Dialect::Claude, "Task"),
-    ("Bash", Dialect::Gemini, "run_shell_command"),
-    ("Read", Dialect::Gemini, "read_file"),
-    ("Read", Dialect::Gemini, "read_many_files"),
-    ("Write", Dialect::Gemini, "write_file"),
-    ("Edit", Dialect::Gemini, "replace"),
-    ("NotebookEdit", Dialect::Gemini, "replace"),
-    ("Glob", Dialect::Gemini, "glob"),
-    ("Glob", Dialect::Gemini, "list_directory"),
-    ("Grep", Dialect::Gemini, "grep_search"),
-    ("Grep", Dialect::Gemini, "search_file_content"),
-    ("WebFetch", Dialect::Gemini, "web_fetch"),
-    ("TodoWrite", Dialect::Gemini, "write_todos"),
-    ("AskUserQuestion", Dialect::Gemini, "ask_user"),
-    ("Bash", Dialect::Cursor, "Shell"),
-    ("Edit", Dialect::Cursor, "Write"),
-    ("Agent", Dialect::Cursor, "Task"),
-    ("Bash", Dialect::Copilot, "bash"),
-    ("Read", Dialect::Copilot, "view"),
-    ("Write", Dialect::Copilot, "create"),
-    ("Edit", Dialect::Copilot, "edit"),
-    ("NotebookEdit", Dialect::Copilot, "edit"),
-    ("Glob", Dialect::Copilot, "glob"),
-    ("Grep", Dialect::Copilot, "grep"),
-    ("WebFetch", Dialect::Copilot, "web_fetch"),
-    ("Agent", Dialect::Copilot, "task"),
-    ("AskUserQuestion", Dialect::Copilot, "ask_user"),
+const TOOL_NAMES: &[(&str, HookDialect, &str)] = &[
+    ("Edit", HookDialect::Claude, "MultiEdit"),
+    ("Agent", HookDialect::Claude, "Task"),
+    ("Bash", HookDialect::Gemini, "run_shell_command"),
+    ("Read", HookDialect::Gemini, "read_file"),
+    ("Read", HookDialect::Gemini, "read_many_files"),
+    ("Write", HookDialect::Gemini, "write_file"),
+    ("Edit", HookDialect::Gemini, "replace"),
+    ("NotebookEdit", HookDialect::Gemini, "replace"),
+    ("Glob", HookDialect::Gemini, "glob"),
+    ("Glob", HookDialect::Gemini, "list_directory"),
+    ("Grep", HookDialect::Gemini, "grep_search"),
+    ("Grep", HookDialect::Gemini, "search_file_content"),
+    ("WebFetch", HookDialect::Gemini, "web_fetch"),
+    ("TodoWrite", HookDialect::Gemini, "write_todos"),
+    ("AskUserQuestion", HookDialect::Gemini, "ask_user"),
+    ("Bash", HookDialect::Cursor, "Shell"),
+    ("Edit", HookDialect::Cursor, "Write"),
+    ("Agent", HookDialect::Cursor, "Task"),
+    ("Bash", HookDialect::Copilot, "bash"),
+    ("Read", HookDialect::Copilot, "view"),
+    ("Write", HookDialect::Copilot, "create"),
+    ("Edit", HookDialect::Copilot, "edit"),
+    ("NotebookEdit", HookDialect::Copilot, "edit"),
+    ("Glob", HookDialect::Copilot, "glob"),
+    ("Grep", HookDialect::Copilot, "grep"),
+    ("WebFetch", HookDialect::Copilot, "web_fetch"),
+    ("Agent", HookDialect::Copilot, "task"),
+    ("AskUserQuestion", HookDialect::Copilot, "ask_user"),
 ];
 
-pub fn tool_name_in(dialect: Dialect, tool: &str) -> &str {
+pub fn tool_name_in(dialect: HookDialect, tool: &str) -> &str {
     let known = TOOL_NAMES.iter().find(|name| (name.0, name.1) == (tool, dialect));
-    known.filter(|_| dialect != Dialect::Claude).map_or(tool, |name| name.2)
+    known.filter(|_| dialect != HookDialect::Claude).map_or(tool, |name| name.2)
 }
 
 /// The file that a call names, if it names one.
@@ -57,25 +57,26 @@ pub fn file_of(input: &Value) -> Option<&str> {
 
 /// A hook's matcher, compiled when it is first needed.
 #[derive(Clone, Default)]
-pub struct Selector(OnceLock<Result<Regex, regex::Error>>);
+pub struct HookMatcher(OnceLock<Result<Regex, regex::Error>>);
 
-impl Selector {
-    pub fn selects(&self, hook: &Hook, event: HookEvent<'_>, places: &Places) -> Result<bool> {
+impl HookMatcher {
+    pub fn selects(&self, hook: &Hook, event: HookEvent<'_>, paths: &Paths) -> Result<bool> {
         let (point, subject) = match event {
             HookEvent::PreToolUse { tool, input, .. } => {
                 return Ok(hook.event == HookPoint::PreToolUse
-                    && self.selects_call(hook, tool, input, places)?);
+                    && self.selects_call(hook, tool, input, paths)?);
             }
             HookEvent::PostToolUse { tool, input, output, .. } => {
                 // Only Claude Code and Cursor keep failed calls for an event of their own.
-                let hears_failures = matches!(hook.dialect(), Dialect::Gemini | Dialect::Copilot)
-                    || hook.implied_tools() == Some("Bash");
+                let hears_failures =
+                    matches!(hook.dialect(), HookDialect::Gemini | HookDialect::Copilot)
+                        || hook.implied_tools() == Some("Bash");
                 let listens = match hook.event {
                     HookPoint::PostToolUse => !output.is_error || hears_failures,
                     HookPoint::PostToolUseFailure => output.is_error,
                     _ => false,
                 };
-                return Ok(listens && self.selects_call(hook, tool, input, places)?);
+                return Ok(listens && self.selects_call(hook, tool, input, paths)?);
             }
             HookEvent::SessionStart { source } => (HookPoint::SessionStart, Some(source)),
             HookEvent::UserPromptSubmit { .. } => (HookPoint::UserPromptSubmit, None),
@@ -89,13 +90,7 @@ impl Selector {
         Ok(hook.event == point && subject.map_or(Ok(true), |name| self.names(hook, &[name]))?)
     }
 
-    fn selects_call(
-        &self,
-        hook: &Hook,
-        tool: &str,
-        input: &Value,
-        places: &Places,
-    ) -> Result<bool> {
+    fn selects_call(&self, hook: &Hook, tool: &str, input: &Value, paths: &Paths) -> Result<bool> {
         let is_about = |tools: &str| match tools.strip_prefix('^') {
             Some(prefix) => tool.starts_with(prefix),
             None => tools.split('|').any(|name| name == tool),
@@ -105,7 +100,7 @@ impl Selector {
             Some("Bash") => self.finds(hook, &[input["command"].as_str().unwrap_or_default()])?,
             _ => {
                 // Cursor's `Write` covers edits, which must not widen anybody else's.
-                let counts = |dialect| dialect != Dialect::Cursor || hook.dialect() == dialect;
+                let counts = |dialect| dialect != HookDialect::Cursor || hook.dialect() == dialect;
                 let others = TOOL_NAMES.iter().filter(|name| name.0 == tool && counts(name.1));
                 let others =
                     others.filter(|name| is_plain(&hook.matcher) || name.1 == hook.dialect());
@@ -113,7 +108,7 @@ impl Selector {
             }
         };
         let condition = hook.condition.as_ref().filter(|_| matches);
-        condition.map_or(Ok(matches), |rule| meets(rule, hook, tool, input, places))
+        condition.map_or(Ok(matches), |rule| meets(rule, hook, tool, input, paths))
     }
 
     fn names(&self, hook: &Hook, names: &[&str]) -> Result<bool> {
@@ -139,12 +134,12 @@ fn is_plain(matcher: &str) -> bool {
 }
 
 /// Whether the rule, as a deny rule, would stop the call. It so sees through wrapped commands.
-fn meets(rule: &str, hook: &Hook, tool: &str, input: &Value, places: &Places) -> Result<bool> {
-    let (origin, anchor) = (hook.origin.clone(), places.project.root.clone());
+fn meets(rule: &str, hook: &Hook, tool: &str, input: &Value, paths: &Paths) -> Result<bool> {
+    let (origin, anchor) = (hook.origin.clone(), paths.project.root.clone());
     let rules = vec![Rule { verdict: Verdict::Deny, text: rule.into(), origin, anchor }];
-    let policy = Policy::new(&SessionSpec { rules, ..SessionSpec::default() }, places)?;
-    let cwd = places.cwd.clone();
-    let file = file_of(input).map(|file| places.absolute(Path::new(file), &cwd));
+    let policy = Policy::new(&SessionSpec { rules, ..SessionSpec::default() }, paths)?;
+    let cwd = paths.cwd.clone();
+    let file = file_of(input).map(|file| paths.absolute(Path::new(file), &cwd));
     let touch = match tool {
         "Bash" => input["command"].as_str().map(|command| Touch::Shell {
             command: command.into(),
@@ -156,5 +151,5 @@ fn meets(rule: &str, hook: &Hook, tool: &str, input: &Value, places: &Places) ->
         _ => file.map(Touch::Write),
     };
     let action = Action { tool, input, touches: touch.as_slice() };
-    Ok(policy.is_guarded(action, &RealDisk))
+    Ok(policy.is_guarded(action, &RealFilesystem))
 }

@@ -12,18 +12,18 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use exports::EnvFile;
+use matching::HookMatcher;
 use serde_json::{Value, json};
+use transcript::HookTranscript;
 
-use crate::config::Places;
+use crate::config::Paths;
 use crate::conversation::Message;
 use crate::policy::PROJECT_VARIABLES;
 use crate::process::{Captured, ChildEnv, Command};
 use crate::spec::{self, Hook, Mode, Origin, Seconds, Verdict};
-use crate::tools::Output;
+use crate::tools::ToolOutput;
 use crate::trace::Trace;
-use exports::EnvFile;
-use matching::Selector;
-use transcript::Transcript;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -45,7 +45,7 @@ pub enum HookEvent<'a> {
         tool: &'a str,
         id: &'a str,
         input: &'a Value,
-        output: &'a Output,
+        output: &'a ToolOutput,
     },
     /// `active` says that a Stop hook has already sent the model back in this turn.
     Stop {
@@ -88,7 +88,7 @@ pub struct HookOutcome {
 }
 
 /// The session as a hook sees it.
-pub struct HookScene<'a> {
+pub struct HookSession<'a> {
     pub mode: Mode,
     /// Rendered to a transcript only if a hook runs.
     pub messages: &'a [Arc<Message>],
@@ -96,11 +96,11 @@ pub struct HookScene<'a> {
 
 #[derive(Clone)]
 pub struct Hooks {
-    hooks: Arc<[(Hook, Selector)]>,
-    places: Arc<Places>,
+    hooks: Arc<[(Hook, HookMatcher)]>,
+    paths: Arc<Paths>,
     env: ChildEnv,
     session_uuid: String,
-    transcript: Arc<Transcript>,
+    transcript: Arc<HookTranscript>,
     trace: Trace,
 }
 
@@ -114,16 +114,16 @@ pub fn from_table(table: &Value, origin: &Origin) -> Result<(Vec<Hook>, Vec<Stri
 impl Hooks {
     pub fn new(
         hooks: Vec<Hook>,
-        places: Arc<Places>,
+        paths: Arc<Paths>,
         mut env: ChildEnv,
         session_uuid: &str,
         trace: Trace,
     ) -> Self {
-        let root = places.project.root.to_string_lossy();
+        let root = paths.project.root.to_string_lossy();
         env.set.extend(PROJECT_VARIABLES.map(|name| (name.into(), root.to_string())));
-        let hooks = hooks.into_iter().map(|hook| (hook, Selector::default())).collect();
+        let hooks = hooks.into_iter().map(|hook| (hook, HookMatcher::default())).collect();
         let (session_uuid, transcript) = (session_uuid.into(), Arc::default());
-        Self { hooks, places, env, session_uuid, transcript, trace }
+        Self { hooks, paths, env, session_uuid, transcript, trace }
     }
 
     /// These hooks, and after them those of a skill or an agent type.
@@ -131,12 +131,12 @@ impl Hooks {
         if more.is_empty() {
             return Cow::Borrowed(self);
         }
-        let more = more.into_iter().map(|hook| (hook, Selector::default()));
+        let more = more.into_iter().map(|hook| (hook, HookMatcher::default()));
         Cow::Owned(Self { hooks: self.hooks.iter().cloned().chain(more).collect(), ..self.clone() })
     }
 
     /// Returns at once if no hook matches. Dropping the future ends the hooks.
-    pub async fn run(&self, event: HookEvent<'_>, scene: HookScene<'_>) -> HookOutcome {
+    pub async fn run(&self, event: HookEvent<'_>, scene: HookSession<'_>) -> HookOutcome {
         let mut outcome = HookOutcome::default();
         let mut chosen: Vec<&Hook> = Vec::new();
         for (hook, selector) in self.hooks.iter() {
@@ -144,17 +144,17 @@ impl Hooks {
                 (&other.command, &other.env, &other.written_for, other.in_background)
                     == (&hook.command, &hook.env, &hook.written_for, hook.in_background)
             };
-            match selector.selects(hook, event, &self.places) {
+            match selector.selects(hook, event, &self.paths) {
                 Ok(true) if !chosen.iter().any(is_twin) => chosen.push(hook),
                 Ok(_) => {}
-                Err(cause) => outcome.take_in(hook, event, &Err(cause), &self.places),
+                Err(cause) => outcome.take_in(hook, event, &Err(cause), &self.paths),
             }
         }
         if chosen.is_empty() {
             return outcome;
         }
 
-        let cwd = &self.places.cwd;
+        let cwd = &self.paths.cwd;
         let transcript = self.transcript.render(scene.messages, &self.session_uuid, cwd);
         let transcript = transcript
             .inspect_err(|error| outcome.notices.push(format!("hooks get no transcript: {error}")))
@@ -168,7 +168,7 @@ impl Hooks {
         let is_start = matches!(event, HookEvent::SessionStart { .. });
         let env_file = is_start.then(EnvFile::new).and_then(Result::ok);
         let start = |hook: &Hook| {
-            let input = input::for_hook(hook, event, &common, &self.places);
+            let input = input::for_hook(hook, event, &common, &self.paths);
             let running = self.start(hook, &input, env_file.as_ref());
             // The path leads to the transcript only while its file is open.
             let transcript = transcript.clone();
@@ -179,10 +179,10 @@ impl Hooks {
         }
         let results = futures::future::join_all(chosen.iter().map(|hook| start(hook))).await;
         for (hook, result) in chosen.iter().zip(&results) {
-            outcome.take_in(hook, event, result, &self.places);
+            outcome.take_in(hook, event, result, &self.paths);
         }
         if let Some(file) = env_file {
-            match file.read(&self.places.project.root, &self.env).await {
+            match file.read(&self.paths.project.root, &self.env).await {
                 Ok(exports) => outcome.exports = exports,
                 Err(error) => {
                     outcome.notices.push(format!("{} is not used: {error:#}", exports::VARIABLE));
@@ -201,7 +201,7 @@ impl Hooks {
         input: &Value,
         env_file: Option<&EnvFile>,
     ) -> impl Future<Output = Result<Captured>> + use<> {
-        let mut command = Command::shell(&hook.command, &self.places.project.root, &self.env);
+        let mut command = Command::shell(&hook.command, &self.paths.project.root, &self.env);
         command.env.set.extend(hook.env.clone());
         command.env.set.extend(env_file.map(|file| (exports::VARIABLE.into(), file.path())));
         let (stdin, timeout, trace) = (format!("{input}\n"), timeout_of(hook), self.trace.clone());

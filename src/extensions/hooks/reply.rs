@@ -5,18 +5,18 @@ use serde_json::Value;
 
 use super::input::{COPILOT_FIELDS, overlay};
 use super::{HookEvent, HookOutcome, timeout_of};
-use crate::config::Places;
+use crate::config::Paths;
 use crate::process::Captured;
-use crate::spec::{Dialect, Hook, HookPoint, Verdict, tree};
+use crate::spec::{Hook, HookDialect, HookPoint, Verdict, tree};
 use crate::text;
 
 /// The most characters of one thing that a hook says.
 const MAX_SAID: usize = 10_000;
 
 /// A JSON reply, whose fields may stand at its top or inside `hookSpecificOutput`.
-struct Reply(Value);
+struct HookReply(Value);
 
-impl Reply {
+impl HookReply {
     /// A shell's start-up files or a stray `echo` may have printed lines before it.
     fn parse(stdout: &str) -> Option<Self> {
         let last_opening = stdout.rfind("\n{").map(|at| &stdout[at..]);
@@ -88,10 +88,10 @@ impl HookOutcome {
         hook: &Hook,
         event: HookEvent<'_>,
         result: &Result<Captured>,
-        places: &Places,
+        paths: &Paths,
     ) {
         let source =
-            hook.origin.file.as_ref().map_or(hook.origin.to_string(), |file| places.shown(file));
+            hook.origin.file.as_ref().map_or(hook.origin.to_string(), |file| paths.shown(file));
         let command = text::one_line(&hook.command, 100);
         let who = format!("the {} hook `{command}` from {source}", hook.event_name());
         match (failure(hook, result), result) {
@@ -108,13 +108,13 @@ impl HookOutcome {
 
     fn take_answer(&mut self, hook: &Hook, event: HookEvent<'_>, ran: &Captured, who: &str) {
         let starts = matches!(hook.event, HookPoint::SessionStart | HookPoint::UserPromptSubmit);
-        let reply = Reply::parse(&ran.stdout);
+        let reply = HookReply::parse(&ran.stdout);
         if reply.is_none() && starts && ran.code == Some(0) {
             self.context.extend(said(&ran.stdout));
         } else if reply.is_none() && ran.stdout.trim_start().starts_with('{') {
             self.notices.push(format!("{who} gave a reply that is not valid JSON, and is ignored"));
         }
-        let reply = reply.unwrap_or(Reply(Value::Null));
+        let reply = reply.unwrap_or(HookReply(Value::Null));
         let (stderr, verdict) = (said(&ran.stderr), reply.verdict());
         let follow_up = reply.text(&["followup_message"]);
         let blocks = ran.code == Some(2) || verdict == Some(Verdict::Deny) || follow_up.is_some();
@@ -138,7 +138,7 @@ impl HookOutcome {
         if let HookEvent::PreToolUse { input, .. } = event {
             // In other agents "allow" is how a hook says that it has no objection.
             let counts = |verdict: &Verdict| match verdict {
-                Verdict::Allow => hook.dialect() == Dialect::Claude,
+                Verdict::Allow => hook.dialect() == HookDialect::Claude,
                 Verdict::Ask => true,
                 Verdict::Deny => false,
             };
@@ -160,7 +160,7 @@ impl HookOutcome {
         }
     }
 
-    fn take_new_input(&mut self, reply: &Reply, input: &Value) {
+    fn take_new_input(&mut self, reply: &HookReply, input: &Value) {
         let table = |keys| reply.all(keys).find(|value| value.is_object()).cloned();
         if let Some(whole) = table(&["updatedInput", "updated_input"]) {
             self.updated_input = Some(whole);

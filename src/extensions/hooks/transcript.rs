@@ -13,14 +13,14 @@ use crate::conversation::Message;
 
 /// Kept between events, so that each writes only the messages that are new.
 #[derive(Default)]
-pub struct Transcript(Mutex<Option<Rendered>>);
+pub struct HookTranscript(Mutex<Option<WrittenTranscript>>);
 
-struct Rendered {
+struct WrittenTranscript {
     file: Arc<File>,
     messages: Vec<Arc<Message>>,
 }
 
-impl Transcript {
+impl HookTranscript {
     pub fn render(
         &self,
         messages: &[Arc<Message>],
@@ -28,13 +28,15 @@ impl Transcript {
         cwd: &Path,
     ) -> io::Result<Arc<File>> {
         let mut slot = self.0.lock();
-        let continues = |old: &Rendered| {
+        let continues = |old: &WrittenTranscript| {
             old.messages.len() <= messages.len()
                 && old.messages.iter().zip(messages).all(|(old, new)| Arc::ptr_eq(old, new))
         };
         let mut rendered = match slot.take().filter(continues) {
             Some(rendered) => rendered,
-            None => Rendered { file: Arc::new(tempfile::tempfile()?), messages: Vec::new() },
+            None => {
+                WrittenTranscript { file: Arc::new(tempfile::tempfile()?), messages: Vec::new() }
+            }
         };
         let file = rendered.file.clone();
         let mut writer = BufWriter::new(&*file);

@@ -13,16 +13,16 @@ use rmcp::{ClientLifecycleMode, ClientServiceExt, RoleClient, ServiceError};
 use tokio::sync::oneshot;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::endpoint::{Endpoint, Remote, Transport};
+use super::endpoint::{McpEndpoint, RemoteEndpoint, Transport};
 use super::flood::FloodGuard;
-use super::handler::Handler;
+use super::handler::McpHandler;
 use super::sse::{SendError, SseTransport};
-use super::tokens::{Tokens, Unauthorised};
-use crate::config::Places;
+use super::tokens::{TokenStore, Unauthorised};
+use crate::config::Paths;
 use crate::process::Command;
 use crate::text;
 
-pub(super) type Client = RunningService<RoleClient, Handler>;
+pub(super) type McpClient = RunningService<RoleClient, McpHandler>;
 
 /// How much of a server's stderr is kept, to say why it stopped.
 const LAST_WORDS_BYTES: usize = 600;
@@ -30,13 +30,13 @@ const LAST_WORDS_BYTES: usize = 600;
 const EXIT_WAIT: Duration = Duration::from_secs(1);
 
 /// A local server. Dropping it ends the server and all that it started.
-pub(super) struct Process {
+pub(super) struct ServerProcess {
     ended: oneshot::Receiver<String>,
     _stop: DropGuard,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Flow {
+enum Handshake {
     /// `server/discover`, then `initialize` if the server does not know that.
     Probe,
     Initialize,
@@ -45,29 +45,32 @@ enum Flow {
 /// Some older servers exit or fail on any first request but `initialize`, so each flow gets a
 /// connection of its own. `was_legacy` spares a known older server the probe.
 pub(super) async fn connect(
-    endpoint: &Endpoint,
-    places: &Places,
-    handler: &Handler,
+    endpoint: &McpEndpoint,
+    paths: &Paths,
+    handler: &McpHandler,
     was_legacy: bool,
-) -> Result<(Client, Option<Process>)> {
-    let flows =
-        if was_legacy { [Flow::Initialize, Flow::Probe] } else { [Flow::Probe, Flow::Initialize] };
+) -> Result<(McpClient, Option<ServerProcess>)> {
+    let flows = if was_legacy {
+        [Handshake::Initialize, Handshake::Probe]
+    } else {
+        [Handshake::Probe, Handshake::Initialize]
+    };
     let remote = match endpoint {
-        Endpoint::Local(command) => {
+        McpEndpoint::Local(command) => {
             let attempt = |flow| over_stdio(command, handler, flow);
             let (client, process) = or_else(attempt(flows[0]), attempt(flows[1])).await?;
             return Ok((client, Some(process)));
         }
-        Endpoint::Remote(remote) => remote,
+        McpEndpoint::Remote(remote) => remote,
     };
     let http = remote.client()?;
-    let signed_in = Tokens::of(places, remote).manager(remote).await?;
+    let signed_in = TokenStore::of(paths, remote).manager(remote).await?;
     let signed_in = signed_in.map(|manager| AuthClient::new(http.clone(), manager));
     let attempt = |flow| over_http(remote, &http, signed_in.as_ref(), handler, flow);
     let streamable = or_else(attempt(flows[0]), attempt(flows[1]));
     let sse = async {
         let manager = signed_in.as_ref().map(|client| client.auth_manager.clone());
-        shake_hands(SseTransport::open(remote, manager).await?, handler, Flow::Initialize).await
+        initialize(SseTransport::open(remote, manager).await?, handler, Handshake::Initialize).await
     };
     let client = match remote.transport {
         Transport::Sse => sse.await,
@@ -92,12 +95,16 @@ async fn or_else<T>(
     }
 }
 
-async fn over_stdio(command: &Command, handler: &Handler, flow: Flow) -> Result<(Client, Process)> {
+async fn over_stdio(
+    command: &Command,
+    handler: &McpHandler,
+    flow: Handshake,
+) -> Result<(McpClient, ServerProcess)> {
     let mut child = command.clone().spawn()?;
     let pipes = child.stdout.take().zip(child.stdin.take());
     let (output, input) = pipes.context("the server has no pipes")?;
     let (stop, (report, ended)) = (CancellationToken::new(), oneshot::channel());
-    let mut process = Process { ended, _stop: stop.clone().drop_guard() };
+    let mut process = ServerProcess { ended, _stop: stop.clone().drop_guard() };
     tokio::spawn(stop.run_until_cancelled_owned(async move {
         let mut tail = Vec::new();
         let mut keep = |_, bytes: &[u8]| {
@@ -111,7 +118,7 @@ async fn over_stdio(command: &Command, handler: &Handler, flow: Flow) -> Result<
         let words = text::one_line(&text::decode(&tail), LAST_WORDS_BYTES);
         let _ = report.send(if words.is_empty() { how } else { format!("{how}: {words}") });
     }));
-    match shake_hands(AsyncRwTransport::new_client(output, input), handler, flow).await {
+    match initialize(AsyncRwTransport::new_client(output, input), handler, flow).await {
         Ok(client) => Ok((client, process)),
         Err(error) if error.is::<NoCommonVersion>() => Err(error),
         Err(error) => {
@@ -122,35 +129,35 @@ async fn over_stdio(command: &Command, handler: &Handler, flow: Flow) -> Result<
 }
 
 async fn over_http(
-    remote: &Remote,
+    remote: &RemoteEndpoint,
     http: &reqwest::Client,
     signed_in: Option<&AuthClient<reqwest::Client>>,
-    handler: &Handler,
-    flow: Flow,
-) -> Result<Client> {
+    handler: &McpHandler,
+    flow: Handshake,
+) -> Result<McpClient> {
     let headers = remote.headers.iter().map(|(name, value)| (name.clone(), value.clone()));
     let config = StreamableHttpClientTransportConfig::with_uri(remote.url.as_str())
         .custom_headers(headers.collect());
     match signed_in {
         Some(client) => {
             let transport = StreamableHttpClientTransport::with_client(client.clone(), config);
-            shake_hands(transport, handler, flow).await
+            initialize(transport, handler, flow).await
         }
         None => {
             let transport = StreamableHttpClientTransport::with_client(http.clone(), config);
-            shake_hands(transport, handler, flow).await
+            initialize(transport, handler, flow).await
         }
     }
 }
 
-async fn shake_hands(
+async fn initialize(
     transport: impl rmcp::transport::Transport<RoleClient> + 'static,
-    handler: &Handler,
-    flow: Flow,
-) -> Result<Client> {
+    handler: &McpHandler,
+    flow: Handshake,
+) -> Result<McpClient> {
     let lifecycle = match flow {
-        Flow::Initialize => ClientLifecycleMode::Initialize,
-        Flow::Probe => ClientLifecycleMode::Auto {
+        Handshake::Initialize => ClientLifecycleMode::Initialize,
+        Handshake::Probe => ClientLifecycleMode::Auto {
             preferred_versions: vec![ProtocolVersion::V_2026_07_28],
             legacy_version: None,
         },
@@ -209,7 +216,7 @@ fn transport_failure(error: &(dyn std::error::Error + 'static)) -> anyhow::Error
     }
 }
 
-impl Process {
+impl ServerProcess {
     /// Waits for the server to exit, and says how it did.
     pub async fn ended(&mut self) -> String {
         (&mut self.ended).await.unwrap_or_else(|_| "it stopped".into())

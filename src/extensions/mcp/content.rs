@@ -7,11 +7,11 @@ use serde_json::Value;
 use crate::conversation::Image;
 use crate::spec::tree;
 use crate::text;
-use crate::tools::Output;
+use crate::tools::ToolOutput;
 
 const MAX_IMAGES: usize = 10;
 
-pub(super) fn tool_result(result: &Value) -> Output {
+pub(super) fn tool_result(result: &Value) -> ToolOutput {
     let mut output = output_of(tree::items(result.get("content")));
     let structured = &result["structuredContent"];
     let has_text = tree::items(result.get("content")).iter().any(|block| block["type"] == "text");
@@ -21,11 +21,11 @@ pub(super) fn tool_result(result: &Value) -> Output {
     if output.text.is_empty() && output.images.is_empty() {
         output.text = "(no output)".into();
     }
-    Output { is_error: result["isError"] == true, ..output }
+    ToolOutput { is_error: result["isError"] == true, ..output }
 }
 
 /// Takes content blocks, and the contents of resources too.
-pub(super) fn output_of<'a>(blocks: impl IntoIterator<Item = &'a Value>) -> Output {
+pub(super) fn output_of<'a>(blocks: impl IntoIterator<Item = &'a Value>) -> ToolOutput {
     let (mut lines, mut images, mut tried) = (Vec::new(), Vec::new(), 0);
     for block in blocks {
         let block = block.get("resource").unwrap_or(block);
@@ -55,7 +55,7 @@ pub(super) fn output_of<'a>(blocks: impl IntoIterator<Item = &'a Value>) -> Outp
             (None, None, None) => lines.push(block.to_string()),
         }
     }
-    Output { images, ..Output::text(lines.join("\n")) }
+    ToolOutput { images, ..ToolOutput::text(lines.join("\n")) }
 }
 
 /// A resource or a template of resources, on one line.

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use url::Url;
 
-use crate::config::Places;
+use crate::config::Paths;
+use crate::env;
 use crate::process::{ChildEnv, Command};
 use crate::provider::http_client;
 use crate::spec::{self, McpServer};
@@ -26,13 +27,13 @@ pub enum Transport {
     Auto,
 }
 
-pub(super) enum Endpoint {
+pub(super) enum McpEndpoint {
     Local(Box<Command>),
-    Remote(Box<Remote>),
+    Remote(Box<RemoteEndpoint>),
 }
 
 #[derive(Clone)]
-pub(super) struct Remote {
+pub(super) struct RemoteEndpoint {
     pub transport: Transport,
     pub url: Url,
     pub headers: HeaderMap,
@@ -52,7 +53,7 @@ pub(super) struct OAuthSettings {
 }
 
 /// Expands variables, and can take their values out of a message again.
-pub(super) struct Expander<'a> {
+pub(super) struct VariableExpander<'a> {
     env: &'a ChildEnv,
     /// Each value, with what to show in its place.
     secrets: BTreeMap<String, String>,
@@ -85,7 +86,7 @@ pub fn target(entry: &McpServer) -> String {
     words.join(" ")
 }
 
-impl Remote {
+impl RemoteEndpoint {
     /// A server that is given an `Authorization` header keeps using it.
     pub fn may_use_oauth(&self) -> bool {
         !self.headers.contains_key(AUTHORIZATION)
@@ -97,15 +98,15 @@ impl Remote {
     }
 }
 
-impl<'a> Expander<'a> {
+impl<'a> VariableExpander<'a> {
     pub fn new(env: &'a ChildEnv) -> Self {
         Self { env, secrets: BTreeMap::new() }
     }
 
-    pub fn endpoint(&mut self, entry: &McpServer, places: &Places) -> Result<Endpoint> {
+    pub fn endpoint(&mut self, entry: &McpServer, paths: &Paths) -> Result<McpEndpoint> {
         Ok(match Transport::of(entry)? {
-            Transport::Stdio => Endpoint::Local(Box::new(self.command(entry, places)?)),
-            transport => Endpoint::Remote(Box::new(self.remote(entry, transport)?)),
+            Transport::Stdio => McpEndpoint::Local(Box::new(self.command(entry, paths)?)),
+            transport => McpEndpoint::Remote(Box::new(self.remote(entry, transport)?)),
         })
     }
 
@@ -115,10 +116,10 @@ impl<'a> Expander<'a> {
         secrets.fold(message.into(), |message, (value, shown)| message.replace(value, shown))
     }
 
-    fn command(&mut self, entry: &McpServer, places: &Places) -> Result<Command> {
-        let root = &places.project.root;
+    fn command(&mut self, entry: &McpServer, paths: &Paths) -> Result<Command> {
+        let root = &paths.project.root;
         let cwd = match &entry.cwd {
-            Some(cwd) => places.absolute(self.expand(&cwd.to_string_lossy())?.as_ref(), root),
+            Some(cwd) => paths.absolute(self.expand(&cwd.to_string_lossy())?.as_ref(), root),
             None => root.clone(),
         };
         ensure!(cwd.is_dir(), "its `cwd`, {}, is not a folder", cwd.display());
@@ -130,14 +131,14 @@ impl<'a> Expander<'a> {
         }
         let program = self.expand(entry.command.as_ref().context("it needs a `command`")?)?;
         let program = match program.contains('/') {
-            true => places.absolute(program.as_ref(), &cwd),
+            true => paths.absolute(program.as_ref(), &cwd),
             false => program.into(),
         };
         let args: Result<Vec<_>> = entry.args.iter().map(|arg| self.expand(arg)).collect();
         Ok(Command::new(program, &cwd, &env).args(args?))
     }
 
-    fn remote(&mut self, entry: &McpServer, transport: Transport) -> Result<Remote> {
+    fn remote(&mut self, entry: &McpServer, transport: Transport) -> Result<RemoteEndpoint> {
         let written = entry.http_url.as_ref().or(entry.url.as_ref()).context("it needs a `url`")?;
         let url = Url::parse(&self.expand(written)?).context("its `url` is not a URL")?;
         ensure!(matches!(url.scheme(), "http" | "https"), "its `url` must be http or https");
@@ -156,7 +157,7 @@ impl<'a> Expander<'a> {
         for text in [&mut oauth.client_id, &mut oauth.client_secret].into_iter().flatten() {
             *text = self.expand(text)?;
         }
-        Ok(Remote { transport, url, headers, oauth })
+        Ok(RemoteEndpoint { transport, url, headers, oauth })
     }
 
     /// Replaces `${NAME}` and `${NAME:-default}`. A value is never expanded in its turn.
@@ -177,7 +178,8 @@ impl<'a> Expander<'a> {
                 expanded.push_str(&format!("${{{inside}}}"));
                 continue;
             }
-            let value = self.env.set.get(name).cloned().or_else(|| std::env::var(name).ok());
+            let value =
+                self.env.set.get(name).cloned().or_else(|| env::verbatim(name)?.into_string().ok());
             match (value.filter(|value| default.is_none() || !value.is_empty()), default) {
                 (Some(value), _) => {
                     self.keep_secret(&value, name);

@@ -4,12 +4,12 @@ use serde_json::{Map, Value, json};
 
 use crate::spec::tree;
 use crate::text::{clip, one_line};
-use crate::tools::{Host, Question};
+use crate::tools::{Question, ToolHost};
 
 const MAX_FIELDS: usize = 30;
 
 /// The result of an elicitation. Leaving out a required field declines the whole form.
-pub(super) async fn fill(server: &str, request: &Value, host: &dyn Host) -> Value {
+pub(super) async fn fill(server: &str, request: &Value, host: &dyn ToolHost) -> Value {
     let declined = json!({"action": "decline"});
     let schema = &request["requestedSchema"];
     let Some(fields) = schema["properties"].as_object().filter(|all| all.len() <= MAX_FIELDS)
@@ -36,7 +36,7 @@ pub(super) async fn fill(server: &str, request: &Value, host: &dyn Host) -> Valu
     json!({"action": "accept", "content": content})
 }
 
-async fn ask(name: &str, field: &Value, host: &dyn Host) -> Option<Value> {
+async fn ask(name: &str, field: &Value, host: &dyn ToolHost) -> Option<Value> {
     let kind = field["type"].as_str().unwrap_or_default();
     let choices = choices(if kind == "array" { &field["items"] } else { field });
     let mut question = Question {

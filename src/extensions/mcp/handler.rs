@@ -13,26 +13,26 @@ use serde_json::{Value, json};
 use tokio::sync::{Notify, mpsc, oneshot};
 
 /// Something for the call that is running.
-pub(super) enum Aside {
+pub(super) enum CallMessage {
     Progress(String),
     /// The parameters of an elicitation, and the way back for its result.
     Form(Value, oneshot::Sender<Value>),
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Handler {
+pub(super) struct McpHandler {
     pub attended: bool,
     pub lists_changed: Arc<Notify>,
-    calls: Arc<Mutex<Vec<mpsc::Sender<Aside>>>>,
+    calls: Arc<Mutex<Vec<mpsc::Sender<CallMessage>>>>,
 }
 
-impl Handler {
+impl McpHandler {
     pub fn new(attended: bool) -> Self {
         Self { attended, ..Self::default() }
     }
 
     /// Asides go to the newest call that still holds its receiver.
-    pub fn asides(&self) -> mpsc::Receiver<Aside> {
+    pub fn call_messages(&self) -> mpsc::Receiver<CallMessage> {
         let (sender, receiver) = mpsc::channel(64);
         let mut calls = self.calls.lock();
         calls.retain(|call| !call.is_closed());
@@ -40,15 +40,15 @@ impl Handler {
         receiver
     }
 
-    fn pass_on(&self, aside: Aside) {
+    fn pass_on(&self, call_message: CallMessage) {
         if let Some(call) = self.calls.lock().iter().rfind(|call| !call.is_closed()) {
             // A call that is this far behind can do without.
-            let _ = call.try_send(aside);
+            let _ = call.try_send(call_message);
         }
     }
 }
 
-impl ClientHandler for Handler {
+impl ClientHandler for McpHandler {
     fn get_info(&self) -> ClientConfig {
         let offered = if self.attended { json!({"elicitation": {"form": {}}}) } else { json!({}) };
         let clyde = Implementation::new("clyde", env!("CARGO_PKG_VERSION"));
@@ -71,7 +71,7 @@ impl ClientHandler for Handler {
     ) {
         let count = news.total.map(|total| format!("{} of {total}", news.progress));
         if let Some(text) = news.message.or(count) {
-            self.pass_on(Aside::Progress(text));
+            self.pass_on(CallMessage::Progress(text));
         }
     }
 
@@ -81,7 +81,7 @@ impl ClientHandler for Handler {
         _: RequestContext<RoleClient>,
     ) -> Result<ElicitResult, ErrorData> {
         let (reply, replied) = oneshot::channel();
-        self.pass_on(Aside::Form(json!(request), reply));
+        self.pass_on(CallMessage::Form(json!(request), reply));
         let result = replied.await.unwrap_or_else(|_| json!({"action": "cancel"}));
         serde_json::from_value(result)
             .map_err(|error| ErrorData::internal_error(error.to_string(), None))

@@ -7,11 +7,11 @@ use anyhow::{Context, Result};
 use serde_json::{Map, Value, json};
 
 use super::endpoint::Transport;
-use crate::config::{Document, Places, Scope};
+use crate::config::{Paths, SettingsDocument, SettingsScope};
 use crate::spec::{McpServer, tree};
 
 #[derive(Clone, Copy, PartialEq)]
-enum Agent {
+enum McpImportSource {
     Claude,
     Cursor,
     Gemini,
@@ -20,47 +20,55 @@ enum Agent {
 }
 
 /// Under the home folder. The first with a name wins.
-const FILES: [(Agent, &str); 5] = [
-    (Agent::Claude, ".claude.json"),
-    (Agent::Cursor, ".cursor/mcp.json"),
-    (Agent::Gemini, ".gemini/settings.json"),
-    (Agent::Codex, ".codex/config.toml"),
-    (Agent::Copilot, ".copilot/mcp-config.json"),
+const FILES: [(McpImportSource, &str); 5] = [
+    (McpImportSource::Claude, ".claude.json"),
+    (McpImportSource::Cursor, ".cursor/mcp.json"),
+    (McpImportSource::Gemini, ".gemini/settings.json"),
+    (McpImportSource::Codex, ".codex/config.toml"),
+    (McpImportSource::Copilot, ".copilot/mcp-config.json"),
 ];
 const SHARED_KEYS: [&str; 10] =
     ["type", "command", "args", "env", "cwd", "url", "httpUrl", "headers", "oauth", "disabled"];
 const TOOL_FILTERS: [&str; 5] =
     ["includeTools", "excludeTools", "enabled_tools", "disabled_tools", "tools"];
 
-pub struct Found {
+pub struct ImportedServers {
     pub name: String,
     pub file: PathBuf,
     /// `Local` for a server that Claude Code has for this project alone.
-    pub scope: Scope,
+    pub scope: SettingsScope,
     pub entry: McpServer,
 }
 
 /// The servers under names that `have` lacks, and a line for each thing that cannot come along.
-pub fn find(places: &Places, have: &BTreeMap<String, McpServer>) -> (Vec<Found>, Vec<String>) {
-    let (mut found, mut warnings) = (Vec::<Found>::new(), Vec::new());
+pub fn find(
+    paths: &Paths,
+    have: &BTreeMap<String, McpServer>,
+) -> (Vec<ImportedServers>, Vec<String>) {
+    let (mut found, mut warnings) = (Vec::<ImportedServers>::new(), Vec::new());
     for (agent, name) in FILES {
-        let file = places.home.join(name);
-        let document = Document::read(&file)
+        let file = paths.home.join(name);
+        let document = SettingsDocument::read(&file)
             .inspect_err(|error| warnings.push(format!("Left out: {error:#}")));
-        let Ok(Some(Document { value, .. })) = document else { continue };
-        let for_project = &value["projects"][&*places.project.main.to_string_lossy()]["mcpServers"];
-        let for_user = &value[if agent == Agent::Codex { "mcp_servers" } else { "mcpServers" }];
-        for (scope, table) in [(Scope::Local, for_project), (Scope::User, for_user)] {
+        let Ok(Some(SettingsDocument { value, .. })) = document else { continue };
+        let for_project = &value["projects"][&*paths.project.main.to_string_lossy()]["mcpServers"];
+        let for_user =
+            &value[if agent == McpImportSource::Codex { "mcp_servers" } else { "mcpServers" }];
+        for (scope, table) in [(SettingsScope::Local, for_project), (SettingsScope::User, for_user)]
+        {
             for (name, written) in table.as_object().into_iter().flatten() {
                 if have.contains_key(name) || found.iter().any(|known| known.name == *name) {
                     continue;
                 }
                 match translate(agent, written) {
-                    Ok(entry) => {
-                        found.push(Found { name: name.clone(), file: file.clone(), scope, entry })
-                    }
+                    Ok(entry) => found.push(ImportedServers {
+                        name: name.clone(),
+                        file: file.clone(),
+                        scope,
+                        entry,
+                    }),
                     Err(error) => warnings
-                        .push(format!("Left out: {name} in {}: {error}", places.shown(&file))),
+                        .push(format!("Left out: {name} in {}: {error}", paths.shown(&file))),
                 }
                 if TOOL_FILTERS
                     .iter()
@@ -76,7 +84,7 @@ pub fn find(places: &Places, have: &BTreeMap<String, McpServer>) -> (Vec<Found>,
     (found, warnings)
 }
 
-fn translate(agent: Agent, written: &Value) -> Result<McpServer> {
+fn translate(agent: McpImportSource, written: &Value) -> Result<McpServer> {
     let shared =
         SHARED_KEYS.iter().filter_map(|key| Some((key.to_string(), written.get(key)?.clone())));
     let mut entry: Map<_, _> = shared.collect();
@@ -90,20 +98,20 @@ fn translate(agent: Agent, written: &Value) -> Result<McpServer> {
         serde_json::from_value(entry.into()).ok().context("a key has the wrong type")?;
     entry.disabled |= written["enabled"] == false;
     entry.timeout = written["timeout"].as_u64();
-    if agent == Agent::Codex {
+    if agent == McpImportSource::Codex {
         add_codex_keys(&mut entry, written);
     }
     let McpServer { command, args, env, url, http_url, headers, .. } = &mut entry;
     let texts = [command, url, http_url].into_iter().flatten().chain(args);
     for text in texts.chain(env.values_mut()).chain(headers.values_mut()) {
         match agent {
-            Agent::Cursor => {
+            McpImportSource::Cursor => {
                 *text = text
                     .replace("${env:", "${")
                     .replace("${userHome}", "${HOME}")
                     .replace("${workspaceFolder}", ".");
             }
-            Agent::Gemini => *text = with_braces(text),
+            McpImportSource::Gemini => *text = with_braces(text),
             _ => {}
         }
     }

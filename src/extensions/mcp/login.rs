@@ -5,18 +5,17 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use axum::extract::RawQuery;
 use axum::routing::get;
-use rmcp::transport::AuthError;
 use rmcp::transport::auth::{AuthorizationMetadata, WWWAuthenticateParams};
 use rmcp::transport::{
-    AuthorizationManager, AuthorizationRequest, AuthorizationSession, CredentialStore,
+    AuthError, AuthorizationManager, AuthorizationRequest, AuthorizationSession, CredentialStore,
     InMemoryCredentialStore,
 };
 use tokio::net::TcpListener;
 use url::Url;
 
-use super::endpoint::Remote;
-use super::tokens::{Account, Tokens, new_manager};
-use crate::config::Places;
+use super::endpoint::RemoteEndpoint;
+use super::tokens::{Account, TokenStore, new_manager};
+use crate::config::Paths;
 use crate::process;
 use crate::spec::tree;
 use crate::text::one_line;
@@ -25,8 +24,8 @@ const TIME_TO_SIGN_IN: Duration = Duration::from_secs(600);
 
 /// `challenge` is what the server last refused with. `show` is given the sign-in page.
 pub(super) async fn login(
-    places: &Places,
-    remote: &Remote,
+    paths: &Paths,
+    remote: &RemoteEndpoint,
     challenge: Option<String>,
     show: &(dyn Fn(&str) + Sync),
 ) -> Result<()> {
@@ -34,7 +33,7 @@ pub(super) async fn login(
         remote.may_use_oauth(),
         "it is given an Authorization header, and keeps using that; remove the header to sign in"
     );
-    let tokens = Tokens::of(places, remote);
+    let tokens = TokenStore::of(paths, remote);
     let before = tokens.read()?.unwrap_or_default();
     let challenge = challenge.or(before.challenge.clone());
     let mut manager = new_manager(remote).await?;
@@ -93,7 +92,7 @@ pub(super) async fn login(
 }
 
 async fn discover(
-    remote: &Remote,
+    remote: &RemoteEndpoint,
     manager: &AuthorizationManager,
     challenge: Option<&str>,
 ) -> Result<AuthorizationMetadata> {
@@ -120,7 +119,7 @@ async fn discover(
 
 /// Those of the settings, else the server's choice. When it wants more, it keeps what it had.
 async fn scopes(
-    remote: &Remote,
+    remote: &RemoteEndpoint,
     manager: &AuthorizationManager,
     before: &Account,
     challenge: Option<&str>,

@@ -22,26 +22,25 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 use async_trait::async_trait;
+pub use endpoint::{Transport, target};
 use futures::future::join_all;
+use offer::{ServerOffer, prefix_of};
 use parking_lot::Mutex;
+pub use prompts::PromptCommand;
+pub use report::{ServerReport, ServerState};
+pub use server::McpContext;
+use server::{Server, ServerConfig};
 use tokio::sync::Notify;
 use tokio_util::sync::{CancellationToken, DropGuard};
+use tools::{ListResources, ReadResource, ServerTool};
 
-pub use endpoint::{Transport, target};
-pub use prompts::PromptCommand;
-pub use report::{ServerReport, State};
-pub use server::Surroundings;
-
-use super::Brief;
-use crate::config::Places;
+use super::ContextSource;
+use crate::config::Paths;
 use crate::conversation::Context;
 use crate::error::usage;
 use crate::process::ChildEnv;
 use crate::spec::{McpServer, Selection, SessionSpec};
-use crate::tools::{Bench, Tool, ToolSource};
-use offer::{Offer, prefix_of};
-use server::{Recipe, Server};
-use tools::{ListResources, ReadResource, ServerTool};
+use crate::tools::{Tool, ToolContext, ToolSource};
 
 /// How long after its start a server that is not remembered may hold up a request.
 const SETTLE: Duration = Duration::from_secs(3);
@@ -50,50 +49,50 @@ const LISTED_BYTES: usize = 8_000;
 
 /// The servers of one session. They end when the last clone is dropped.
 #[derive(Clone)]
-pub struct Servers {
-    shared: Arc<Shared>,
+pub struct McpServers {
+    shared: Arc<McpServersInner>,
     /// What a sub-agent's profile keeps.
     within: Selection,
     /// Those that a sub-agent's type brings, which end with it.
     own: Option<Box<Self>>,
 }
 
-struct Shared {
-    surroundings: Arc<Surroundings>,
+struct McpServersInner {
+    mcp_context: Arc<McpContext>,
     starts: bool,
     offers_changed: Arc<Notify>,
-    slots: Mutex<Vec<Slot>>,
+    slots: Mutex<Vec<ServerSlot>>,
 }
 
 /// A server as the settings, or a plugin, give it.
 #[derive(Clone)]
-pub struct Entry {
+pub struct ServerEntry {
     pub name: String,
     pub settings: McpServer,
     pub origin: String,
 }
 
-struct Slot {
-    entry: Entry,
+struct ServerSlot {
+    entry: ServerEntry,
     /// Otherwise, why it is not started.
     running: Result<(Arc<Server>, DropGuard), String>,
 }
 
 /// The entries of `mcpServers`.
-pub fn entries(spec: &SessionSpec, places: &Places) -> Vec<Entry> {
+pub fn entries(spec: &SessionSpec, paths: &Paths) -> Vec<ServerEntry> {
     let entry = |(name, settings): (&String, &McpServer)| {
         let mut origin = spec.server_origin(name);
-        origin.file = origin.file.map(|file| places.shown(&file).into());
-        Entry { name: name.clone(), settings: settings.clone(), origin: origin.to_string() }
+        origin.file = origin.file.map(|file| paths.shown(&file).into());
+        ServerEntry { name: name.clone(), settings: settings.clone(), origin: origin.to_string() }
     };
     spec.settings.mcp_servers.iter().map(entry).collect()
 }
 
-impl Servers {
+impl McpServers {
     /// Unless it `starts` them, the servers offer only what is remembered of them.
-    pub fn new(surroundings: impl Into<Arc<Surroundings>>, starts: bool) -> Self {
-        let shared = Shared {
-            surroundings: surroundings.into(),
+    pub fn new(mcp_context: impl Into<Arc<McpContext>>, starts: bool) -> Self {
+        let shared = McpServersInner {
+            mcp_context: mcp_context.into(),
             starts,
             offers_changed: Arc::default(),
             slots: Mutex::default(),
@@ -103,11 +102,11 @@ impl Servers {
 
     /// Starts what is new or changed, ends what has gone, and leaves the rest running. Of two
     /// entries whose tools would get the same names, the first wins.
-    pub fn configure(&self, entries: Vec<Entry>, selection: &Selection, env: &ChildEnv) {
+    pub fn configure(&self, entries: Vec<ServerEntry>, selection: &Selection, env: &ChildEnv) {
         let mut slots = self.shared.slots.lock();
         let mut before: Vec<_> = slots.drain(..).filter_map(|slot| slot.running.ok()).collect();
         for entry in entries {
-            let recipe = Recipe {
+            let server_config = ServerConfig {
                 name: entry.name.clone(),
                 entry: entry.settings.clone(),
                 env: env.clone(),
@@ -118,26 +117,28 @@ impl Servers {
                 Err("its entry says `disabled`".into())
             } else if !selection.keeps(&entry.name) {
                 Err("the `mcp` setting leaves it out".into())
-            } else if let Some(Slot { entry: rival, .. }) = rival {
+            } else if let Some(ServerSlot { entry: rival, .. }) = rival {
                 let reason = format!("its name clashes with {}, from {}", rival.name, rival.origin);
-                (self.shared.surroundings.warn)(format!(
+                (self.shared.mcp_context.warn)(format!(
                     "MCP server {} is skipped: {reason}",
                     entry.name
                 ));
                 Err(reason)
-            } else if let Some(same) = before.iter().position(|(server, _)| server.recipe == recipe)
+            } else if let Some(same) =
+                before.iter().position(|(server, _)| server.server_config == server_config)
             {
                 Ok(before.swap_remove(same))
             } else {
-                Ok(self.start(recipe))
+                Ok(self.start(server_config))
             };
-            slots.push(Slot { entry, running });
+            slots.push(ServerSlot { entry, running });
         }
     }
 
-    fn start(&self, recipe: Recipe) -> (Arc<Server>, DropGuard) {
-        let Shared { surroundings, starts, offers_changed, .. } = &*self.shared;
-        let server = Arc::new(Server::new(recipe, surroundings.clone(), offers_changed.clone()));
+    fn start(&self, server_config: ServerConfig) -> (Arc<Server>, DropGuard) {
+        let McpServersInner { mcp_context, starts, offers_changed, .. } = &*self.shared;
+        let server =
+            Arc::new(Server::new(server_config, mcp_context.clone(), offers_changed.clone()));
         let stop = CancellationToken::new();
         if *starts {
             tokio::spawn(stop.clone().run_until_cancelled_owned(server.clone().keep_connected()));
@@ -150,17 +151,22 @@ impl Servers {
     }
 
     /// Starts more for one sub-agent. A name that the session has keeps its server, and its rules.
-    pub fn with_own(&self, mut entries: Vec<Entry>, selection: &Selection, env: &ChildEnv) -> Self {
-        let Shared { surroundings, starts, slots, .. } = &*self.shared;
+    pub fn with_own(
+        &self,
+        mut entries: Vec<ServerEntry>,
+        selection: &Selection,
+        env: &ChildEnv,
+    ) -> Self {
+        let McpServersInner { mcp_context, starts, slots, .. } = &*self.shared;
         let taken: Vec<_> = slots.lock().iter().map(|slot| prefix_of(&slot.entry.name)).collect();
         entries.retain(|it| self.within.keeps(&it.name) && !taken.contains(&prefix_of(&it.name)));
-        let own = Self::new(surroundings.clone(), *starts);
+        let own = Self::new(mcp_context.clone(), *starts);
         own.configure(entries, selection, env);
         Self { own: Some(own.into()), ..self.clone() }
     }
 
     pub fn reports(&self) -> Vec<ServerReport> {
-        let report = |slot: &Slot| {
+        let report = |slot: &ServerSlot| {
             let view = slot.running.as_ref().map(|(server, _)| server.view());
             ServerReport::new(&slot.entry, view.map_err(String::clone))
         };
@@ -236,13 +242,13 @@ impl Servers {
         self.own.iter().flat_map(|own| own.running()).chain(shared).collect()
     }
 
-    fn offers(&self) -> impl Iterator<Item = (Arc<Server>, Arc<Offer>)> {
+    fn offers(&self) -> impl Iterator<Item = (Arc<Server>, Arc<ServerOffer>)> {
         self.running().into_iter().filter_map(|server| server.offer().map(|offer| (server, offer)))
     }
 }
 
 #[async_trait]
-impl ToolSource for Servers {
+impl ToolSource for McpServers {
     async fn settle(&self) {
         for server in self.running().iter().filter(|server| server.view().offer.is_none()) {
             let _ = tokio::time::timeout_at(server.started + SETTLE, server.settled()).await;
@@ -274,8 +280,8 @@ impl ToolSource for Servers {
     }
 }
 
-impl Brief for Servers {
-    fn topics(&self, _: &Bench, _: Option<&str>) -> Result<Vec<Context>> {
+impl ContextSource for McpServers {
+    fn topics(&self, _: &ToolContext, _: Option<&str>) -> Result<Vec<Context>> {
         let instructing = self.offers().filter(|(_, offer)| !offer.instructions.is_empty());
         let notes: Vec<_> = instructing
             .map(|(server, offer)| {

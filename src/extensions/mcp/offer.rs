@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::connection::{Client, request_failure};
+use super::connection::{McpClient, request_failure};
 use super::schema;
 use crate::files::{self, Readers};
 use crate::text::{self, clip};
@@ -20,7 +20,7 @@ const MAX_DESCRIPTION_CHARS: usize = 2_000;
 
 /// Holds what the model or the user would see, and nothing else, so that this is what is scanned.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Offer {
+pub(super) struct ServerOffer {
     pub protocol: String,
     pub is_legacy: bool,
     pub instructions: String,
@@ -57,9 +57,9 @@ pub(super) struct PromptArgument {
     pub required: Option<bool>,
 }
 
-impl Offer {
+impl ServerOffer {
     /// `prefix` starts each tool's full name. `warn` hears of what is left out.
-    pub async fn fetch(client: &Client, prefix: &str, warn: impl Fn(String)) -> Result<Self> {
+    pub async fn fetch(client: &McpClient, prefix: &str, warn: impl Fn(String)) -> Result<Self> {
         let info = client.peer_info().context("the server did not describe itself")?;
         let offered = &info.capabilities;
         let tools = async {
@@ -101,7 +101,7 @@ impl Offer {
 }
 
 /// Every page of a list. It is read as plain JSON, so that one bad item does not lose the rest.
-pub(super) async fn list(client: &Client, method: &str, key: &str) -> Result<Vec<Value>> {
+pub(super) async fn list(client: &McpClient, method: &str, key: &str) -> Result<Vec<Value>> {
     let (mut items, mut params, mut bytes) = (Vec::new(), json!({}), 0);
     for _ in 0..MAX_PAGES {
         let request = serde_json::from_value(json!({"method": method, "params": params}))?;

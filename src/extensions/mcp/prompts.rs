@@ -6,10 +6,10 @@ use serde_json::{Map, Value, json};
 
 use super::offer::{OfferedPrompt, PromptArgument, plain};
 use super::server::Server;
-use super::{Servers, content};
+use super::{McpServers, content};
 use crate::spec::tree;
 use crate::text::one_line;
-use crate::tools::Output;
+use crate::tools::ToolOutput;
 
 pub struct PromptCommand {
     pub name: String,
@@ -17,7 +17,7 @@ pub struct PromptCommand {
     pub description: String,
 }
 
-impl Servers {
+impl McpServers {
     pub fn prompt_commands(&self) -> Vec<PromptCommand> {
         let mut commands = Vec::new();
         for (server, offer) in self.offers() {
@@ -27,7 +27,7 @@ impl Servers {
     }
 
     /// The text and images of a prompt, or `None` if the command is no server's.
-    pub async fn prompt(&self, name: &str, typed: &str) -> Result<Option<Output>> {
+    pub async fn prompt(&self, name: &str, typed: &str) -> Result<Option<ToolOutput>> {
         let Some(server) = self.running().into_iter().find(|it| name.starts_with(&it.prefix))
         else {
             return Ok(None);

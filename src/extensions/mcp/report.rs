@@ -2,9 +2,9 @@
 
 use serde::Serialize;
 
-use super::Entry;
+use super::ServerEntry;
 use super::endpoint::{Transport, target};
-use super::server::{Link, View};
+use super::server::{ConnectionState, ServerSnapshot};
 use crate::text;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -13,7 +13,7 @@ pub struct ServerReport {
     pub origin: String,
     pub transport: Option<Transport>,
     pub target: String,
-    pub state: State,
+    pub state: ServerState,
     /// Why it is not connected, or what the scanner found.
     pub detail: Option<String>,
     pub protocol: Option<String>,
@@ -22,7 +22,7 @@ pub struct ServerReport {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum State {
+pub enum ServerState {
     Connecting,
     Connected,
     /// It runs, but the scanner keeps what it offers from the model.
@@ -32,7 +32,7 @@ pub enum State {
     Disabled,
 }
 
-impl State {
+impl ServerState {
     pub fn name(self) -> &'static str {
         match self {
             Self::Connecting => "connecting",
@@ -55,7 +55,7 @@ impl State {
     }
 }
 
-impl Serialize for State {
+impl Serialize for ServerState {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(self.name())
     }
@@ -63,20 +63,20 @@ impl Serialize for State {
 
 impl ServerReport {
     /// `view` is why the server was not started, if it was not.
-    pub(super) fn new(entry: &Entry, view: Result<View, String>) -> Self {
+    pub(super) fn new(entry: &ServerEntry, view: Result<ServerSnapshot, String>) -> Self {
         let offer = view.as_ref().ok().and_then(|view| view.offer.clone());
         let name = format!("mcp:{}", entry.name);
-        let flagged = view.as_ref().ok().and_then(|view| view.standing.warning("server", &name));
-        let is_held = view.as_ref().is_ok_and(|view| !view.standing.loads());
-        let (state, detail) = match view.map(|view| view.link) {
-            Err(reason) => (State::Disabled, Some(reason)),
-            Ok(Link::Connecting) => (State::Connecting, None),
-            Ok(Link::Connected(_)) if is_held => (State::Held, flagged),
-            Ok(Link::Connected(_)) => (State::Connected, flagged),
-            Ok(Link::NeedsSignIn(_)) => {
-                (State::NeedsSignIn, Some(format!("run `clyde mcp login {}`", entry.name)))
+        let flagged = view.as_ref().ok().and_then(|view| view.status.warning("server", &name));
+        let is_held = view.as_ref().is_ok_and(|view| !view.status.loads());
+        let (state, detail) = match view.map(|view| view.connection) {
+            Err(reason) => (ServerState::Disabled, Some(reason)),
+            Ok(ConnectionState::Connecting) => (ServerState::Connecting, None),
+            Ok(ConnectionState::Connected(_)) if is_held => (ServerState::Held, flagged),
+            Ok(ConnectionState::Connected(_)) => (ServerState::Connected, flagged),
+            Ok(ConnectionState::NeedsSignIn(_)) => {
+                (ServerState::NeedsSignIn, Some(format!("run `clyde mcp login {}`", entry.name)))
             }
-            Ok(Link::Failed(cause)) => (State::Failed, Some(cause)),
+            Ok(ConnectionState::Failed(cause)) => (ServerState::Failed, Some(cause)),
         };
         let tools = offer.iter().flat_map(|offer| &offer.tools);
         let prompts = offer.iter().flat_map(|offer| &offer.prompts);

@@ -10,14 +10,14 @@ use serde_json::json;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, timeout};
 
-use super::connection::{self, Client, Process, request_failure};
-use super::endpoint::{Endpoint, Expander, Remote};
-use super::handler::Handler;
+use super::connection::{self, McpClient, ServerProcess, request_failure};
+use super::endpoint::{McpEndpoint, RemoteEndpoint, VariableExpander};
+use super::handler::McpHandler;
 use super::login;
-use super::offer::{Offer, prefix_of};
-use super::tokens::{Tokens, Unauthorised};
-use crate::config::Places;
-use crate::extensions::listing::{self, Standing};
+use super::offer::{ServerOffer, prefix_of};
+use super::tokens::{TokenStore, Unauthorised};
+use crate::config::Paths;
+use crate::extensions::listing::{self, LoadStatus};
 use crate::extensions::scanner;
 use crate::process::ChildEnv;
 use crate::spec::McpServer;
@@ -33,8 +33,8 @@ const START_DELAY: Duration = Duration::from_millis(50);
 const RELIST_PAUSE: Duration = Duration::from_millis(100);
 
 /// What the servers of one session, or one command, have in common.
-pub struct Surroundings {
-    pub places: Arc<Places>,
+pub struct McpContext {
+    pub paths: Arc<Paths>,
     pub trace: Trace,
     pub incognito: bool,
     /// Whether there is someone for a server to ask.
@@ -44,127 +44,139 @@ pub struct Surroundings {
 
 /// All that decides what is started. A server is restarted only when this changes.
 #[derive(Clone, PartialEq)]
-pub(super) struct Recipe {
+pub(super) struct ServerConfig {
     pub name: String,
     pub entry: McpServer,
     pub env: ChildEnv,
 }
 
 pub(super) struct Server {
-    pub recipe: Recipe,
+    pub server_config: ServerConfig,
     /// `mcp__SERVER__`
     pub prefix: String,
     pub started: Instant,
-    pub handler: Handler,
-    surroundings: Arc<Surroundings>,
+    pub handler: McpHandler,
+    mcp_context: Arc<McpContext>,
     offers_changed: Arc<Notify>,
     awaited: Notify,
-    view: watch::Sender<View>,
+    view: watch::Sender<ServerSnapshot>,
 }
 
 #[derive(Clone)]
-pub(super) struct View {
-    pub link: Link,
+pub(super) struct ServerSnapshot {
+    pub connection: ConnectionState,
     /// From this connection or, until there is one, from the last.
-    pub offer: Option<Arc<Offer>>,
+    pub offer: Option<Arc<ServerOffer>>,
     /// What the scanner makes of the offer.
-    pub standing: Standing,
+    pub status: LoadStatus,
 }
 
 #[derive(Clone)]
-pub(super) enum Link {
+pub(super) enum ConnectionState {
     /// Setting this is what asks the server's task for a connection.
     Connecting,
-    Connected(Arc<Client>),
+    Connected(Arc<McpClient>),
     NeedsSignIn(Option<String>),
     Failed(String),
 }
 
 impl Server {
     pub fn new(
-        recipe: Recipe,
-        surroundings: Arc<Surroundings>,
+        server_config: ServerConfig,
+        mcp_context: Arc<McpContext>,
         offers_changed: Arc<Notify>,
     ) -> Self {
         let server = Self {
-            prefix: prefix_of(&recipe.name),
-            recipe,
+            prefix: prefix_of(&server_config.name),
+            server_config,
             started: Instant::now(),
-            handler: Handler::new(surroundings.attended),
-            surroundings,
+            handler: McpHandler::new(mcp_context.attended),
+            mcp_context,
             offers_changed,
             awaited: Notify::new(),
-            view: watch::Sender::new(View {
-                link: Link::Connecting,
+            view: watch::Sender::new(ServerSnapshot {
+                connection: ConnectionState::Connecting,
                 offer: None,
-                standing: Standing::default(),
+                status: LoadStatus::default(),
             }),
         };
-        if let Some(offer) = Offer::recall(&server.memory()) {
+        if let Some(offer) = ServerOffer::recall(&server.memory()) {
             server.publish(offer);
         }
         server
     }
 
     pub fn name(&self) -> &str {
-        &self.recipe.name
+        &self.server_config.name
     }
 
-    pub fn view(&self) -> View {
+    pub fn view(&self) -> ServerSnapshot {
         let mut view = self.view.borrow().clone();
-        if matches!(&view.link, Link::Connected(client) if client.is_transport_closed()) {
-            view.link = Link::Failed("the connection closed".into());
+        if matches!(&view.connection, ConnectionState::Connected(client) if client.is_transport_closed())
+        {
+            view.connection = ConnectionState::Failed("the connection closed".into());
         }
         view
     }
 
     /// What the model may see.
-    pub fn offer(&self) -> Option<Arc<Offer>> {
+    pub fn offer(&self) -> Option<Arc<ServerOffer>> {
         let view = self.view.borrow();
-        view.offer.clone().filter(|_| view.standing.loads())
+        view.offer.clone().filter(|_| view.status.loads())
     }
 
     /// Accepts what the scanner found in the offer as it is now. False if it found nothing.
     pub fn allow(&self) -> Result<bool> {
-        let standing = self.view().standing;
-        if standing.is_flagged() {
-            scanner::allow(
-                &self.surroundings.places,
-                &format!("mcp:{}", self.name()),
-                &standing.hash,
-            )?;
-            self.view.send_modify(|view| view.standing.state = listing::State::Allowed);
+        let status = self.view().status;
+        if status.is_flagged() {
+            scanner::allow(&self.mcp_context.paths, &format!("mcp:{}", self.name()), &status.hash)?;
+            self.view.send_modify(|view| view.status.state = listing::LoadState::Allowed);
             self.offers_changed.notify_one();
         }
-        Ok(standing.is_flagged())
+        Ok(status.is_flagged())
     }
 
     pub fn call_timeout(&self) -> Duration {
-        self.recipe.entry.timeout.filter(|ms| *ms > 0).map_or(CALL_TIMEOUT, Duration::from_millis)
+        self.server_config
+            .entry
+            .timeout
+            .filter(|ms| *ms > 0)
+            .map_or(CALL_TIMEOUT, Duration::from_millis)
     }
 
     /// Waits for the attempt to connect that is under way, if there is one.
     pub async fn settled(&self) {
         self.awaited.notify_one();
-        let _ = self.view.subscribe().wait_for(|view| !matches!(view.link, Link::Connecting)).await;
+        let _ = self
+            .view
+            .subscribe()
+            .wait_for(|view| !matches!(view.connection, ConnectionState::Connecting))
+            .await;
     }
 
     pub fn reconnect(&self) {
-        self.set_link(Link::Connecting);
+        self.set_connection(ConnectionState::Connecting);
     }
 
     /// The connection, made anew if it was lost. Nothing has been sent when this fails.
-    pub async fn client(&self) -> Result<Arc<Client>> {
-        if matches!(self.view().link, Link::Failed(_) | Link::NeedsSignIn(_)) {
+    pub async fn client(&self) -> Result<Arc<McpClient>> {
+        if matches!(
+            self.view().connection,
+            ConnectionState::Failed(_) | ConnectionState::NeedsSignIn(_)
+        ) {
             self.reconnect();
         }
         self.settled().await;
         let name = self.name();
-        match self.view().link {
-            Link::Connected(client) => Ok(client),
-            Link::NeedsSignIn(_) => bail!("the MCP server {name} {}", self.sign_in_hint()),
-            Link::Failed(cause) => bail!("the MCP server {name} is not connected: {cause}"),
-            Link::Connecting => bail!("the MCP server {name} is reconnecting"),
+        match self.view().connection {
+            ConnectionState::Connected(client) => Ok(client),
+            ConnectionState::NeedsSignIn(_) => {
+                bail!("the MCP server {name} {}", self.sign_in_hint())
+            }
+            ConnectionState::Failed(cause) => {
+                bail!("the MCP server {name} is not connected: {cause}")
+            }
+            ConnectionState::Connecting => bail!("the MCP server {name} is reconnecting"),
         }
     }
 
@@ -199,14 +211,14 @@ impl Server {
         let error = request_failure(error);
         let (name, cause) = (self.name(), self.explain(&error));
         self.trace(&cause);
-        match self.link_after(&error) {
-            Link::NeedsSignIn(challenge) => {
+        match self.connection_after(&error) {
+            ConnectionState::NeedsSignIn(challenge) => {
                 self.keep_challenge(challenge.clone());
-                self.set_link(Link::NeedsSignIn(challenge));
+                self.set_connection(ConnectionState::NeedsSignIn(challenge));
                 anyhow!("the MCP server {name} {}", self.sign_in_hint())
             }
-            link if is_lost => {
-                self.set_link(link);
+            connection if is_lost => {
+                self.set_connection(connection);
                 anyhow!(
                     "the request to the MCP server {name} broke off: {cause}. Whether it ran is not known, so it was not sent again."
                 )
@@ -218,11 +230,11 @@ impl Server {
     pub async fn login(&self, show: &(dyn Fn(&str) + Sync)) -> Result<()> {
         let remote = self.remote()?;
         self.settled().await;
-        let challenge = match self.view().link {
-            Link::NeedsSignIn(challenge) => challenge,
+        let challenge = match self.view().connection {
+            ConnectionState::NeedsSignIn(challenge) => challenge,
             _ => None,
         };
-        let outcome = login::login(&self.surroundings.places, &remote, challenge, show).await;
+        let outcome = login::login(&self.mcp_context.paths, &remote, challenge, show).await;
         outcome.map_err(|error| anyhow!(self.explain(&error)))?;
         self.reconnect();
         Ok(())
@@ -230,16 +242,16 @@ impl Server {
 
     /// Returns whether there were tokens to forget.
     pub fn logout(&self) -> Result<bool> {
-        let tokens = Tokens::of(&self.surroundings.places, &self.remote()?);
+        let tokens = TokenStore::of(&self.mcp_context.paths, &self.remote()?);
         let was_signed_in = tokens.read()?.is_some();
         if was_signed_in {
             tokens.change(|account| *account = None)?;
             // What it offered, it offered to that account.
             let _ = std::fs::remove_file(self.memory());
-            self.view.send_replace(View {
-                link: Link::NeedsSignIn(None),
+            self.view.send_replace(ServerSnapshot {
+                connection: ConnectionState::NeedsSignIn(None),
                 offer: None,
-                standing: Standing::default(),
+                status: LoadStatus::default(),
             });
             self.offers_changed.notify_one();
         }
@@ -252,15 +264,21 @@ impl Server {
             let _ = timeout(START_DELAY, self.awaited.notified()).await;
         }
         let mut view = self.view.subscribe();
-        while view.wait_for(|view| matches!(view.link, Link::Connecting)).await.is_ok() {
+        while view
+            .wait_for(|view| matches!(view.connection, ConnectionState::Connecting))
+            .await
+            .is_ok()
+        {
             let too_slow = || anyhow!("it did not answer in {} s", CONNECT_TIMEOUT.as_secs());
             let opened =
                 timeout(CONNECT_TIMEOUT, self.open()).await.unwrap_or_else(|_| Err(too_slow()));
             let error = match opened {
                 Ok((client, mut process)) => {
-                    self.set_link(Link::Connected(client.clone()));
-                    let _hang_up = HangUp(&client);
-                    let is_dropped = |view: &View| !matches!(view.link, Link::Connected(_));
+                    self.set_connection(ConnectionState::Connected(client.clone()));
+                    let _hang_up = CloseOnDrop(&client);
+                    let is_dropped = |view: &ServerSnapshot| {
+                        !matches!(view.connection, ConnectionState::Connected(_))
+                    };
                     tokio::select! {
                         biased;
                         _ = async { view.wait_for(is_dropped).await.is_ok() } => continue,
@@ -270,29 +288,30 @@ impl Server {
                 }
                 Err(error) => error,
             };
-            let link = self.link_after(&error);
-            self.warn(match &link {
-                Link::Failed(cause) => cause.clone(),
+            let connection = self.connection_after(&error);
+            self.warn(match &connection {
+                ConnectionState::Failed(cause) => cause.clone(),
                 _ => format!("it {}", self.sign_in_hint()),
             });
-            self.set_link(link);
+            self.set_connection(connection);
         }
     }
 
-    async fn open(&self) -> Result<(Arc<Client>, Option<Process>)> {
-        let places = &self.surroundings.places;
-        let endpoint = Expander::new(&self.recipe.env).endpoint(&self.recipe.entry, places)?;
+    async fn open(&self) -> Result<(Arc<McpClient>, Option<ServerProcess>)> {
+        let paths = &self.mcp_context.paths;
+        let endpoint = VariableExpander::new(&self.server_config.env)
+            .endpoint(&self.server_config.entry, paths)?;
         let was_legacy = self.view().offer.is_some_and(|offer| offer.is_legacy);
         let (client, process) =
-            connection::connect(&endpoint, places, &self.handler, was_legacy).await?;
+            connection::connect(&endpoint, paths, &self.handler, was_legacy).await?;
         self.refresh_offer(&client).await?;
         Ok((Arc::new(client), process))
     }
 
-    async fn refresh_offer(&self, client: &Client) -> Result<()> {
-        let offer = Offer::fetch(client, &self.prefix, |warning| self.warn(warning)).await?;
+    async fn refresh_offer(&self, client: &McpClient) -> Result<()> {
+        let offer = ServerOffer::fetch(client, &self.prefix, |warning| self.warn(warning)).await?;
         if self.view().offer.as_deref() != Some(&offer) {
-            if !self.surroundings.incognito
+            if !self.mcp_context.incognito
                 && let Err(error) = offer.remember(&self.memory())
             {
                 self.trace(&format!("{error:#}"));
@@ -302,21 +321,20 @@ impl Server {
         Ok(())
     }
 
-    fn publish(&self, offer: Offer) {
-        let Surroundings { places, incognito, warn, .. } = &*self.surroundings;
+    fn publish(&self, offer: ServerOffer) {
+        let McpContext { paths, incognito, warn, .. } = &*self.mcp_context;
         let name = format!("mcp:{}", self.name());
-        let standing = scanner::judge_offer(places, &name, &json!(offer), *incognito);
-        if standing != self.view().standing
-            && let Some(warning) = standing.warning("server", &name)
+        let status = scanner::judge_offer(paths, &name, &json!(offer), *incognito);
+        if status != self.view().status
+            && let Some(warning) = status.warning("server", &name)
         {
             warn(warning);
         }
-        self.view
-            .send_modify(|view| (view.offer, view.standing) = (Some(Arc::new(offer)), standing));
+        self.view.send_modify(|view| (view.offer, view.status) = (Some(Arc::new(offer)), status));
         self.offers_changed.notify_one();
     }
 
-    async fn follow_changes(&self, client: &Client) -> std::convert::Infallible {
+    async fn follow_changes(&self, client: &McpClient) -> std::convert::Infallible {
         let relist = async {
             loop {
                 self.handler.lists_changed.notified().await;
@@ -330,7 +348,7 @@ impl Server {
     }
 
     /// Since 2026-07-28 a server tells of changed lists only those who subscribe.
-    async fn subscribe(&self, client: &Client) -> Option<()> {
+    async fn subscribe(&self, client: &McpClient) -> Option<()> {
         let info = client.peer_info().filter(|info| !info.protocol_version.has_initialize())?;
         let offered = json!(info.capabilities);
         let changes = |list: &str| (offered[list]["listChanged"] == true).then_some(true);
@@ -349,24 +367,26 @@ impl Server {
         }
     }
 
-    fn set_link(&self, link: Link) {
-        self.view.send_modify(|view| view.link = link);
+    fn set_connection(&self, connection: ConnectionState) {
+        self.view.send_modify(|view| view.connection = connection);
     }
 
-    fn link_after(&self, error: &anyhow::Error) -> Link {
+    fn connection_after(&self, error: &anyhow::Error) -> ConnectionState {
         match error.downcast_ref() {
             Some(Unauthorised(challenge)) if self.remote().is_ok_and(|it| it.may_use_oauth()) => {
-                Link::NeedsSignIn(challenge.clone())
+                ConnectionState::NeedsSignIn(challenge.clone())
             }
-            Some(Unauthorised(_)) => Link::Failed("it refused the Authorization header".into()),
-            None => Link::Failed(self.explain(error)),
+            Some(Unauthorised(_)) => {
+                ConnectionState::Failed("it refused the Authorization header".into())
+            }
+            None => ConnectionState::Failed(self.explain(error)),
         }
     }
 
     /// Lets `clyde mcp login`, which makes no call itself, ask for the scopes that a call lacked.
     fn keep_challenge(&self, challenge: Option<String>) {
-        if let (Ok(remote), false) = (self.remote(), self.surroundings.incognito) {
-            let tokens = Tokens::of(&self.surroundings.places, &remote);
+        if let (Ok(remote), false) = (self.remote(), self.mcp_context.incognito) {
+            let tokens = TokenStore::of(&self.mcp_context.paths, &remote);
             if let Err(error) = tokens.change(|it| it.get_or_insert_default().challenge = challenge)
             {
                 self.trace(&format!("{error:#}"));
@@ -374,12 +394,12 @@ impl Server {
         }
     }
 
-    fn remote(&self) -> Result<Remote> {
-        match Expander::new(&self.recipe.env)
-            .endpoint(&self.recipe.entry, &self.surroundings.places)?
+    fn remote(&self) -> Result<RemoteEndpoint> {
+        match VariableExpander::new(&self.server_config.env)
+            .endpoint(&self.server_config.entry, &self.mcp_context.paths)?
         {
-            Endpoint::Remote(remote) => Ok(*remote),
-            Endpoint::Local(_) => bail!("it is a local server, which has no sign-in"),
+            McpEndpoint::Remote(remote) => Ok(*remote),
+            McpEndpoint::Local(_) => bail!("it is a local server, which has no sign-in"),
         }
     }
 
@@ -389,27 +409,27 @@ impl Server {
 
     /// The error on one line, without the values of the entry's variables.
     pub fn explain(&self, error: &anyhow::Error) -> String {
-        let mut expander = Expander::new(&self.recipe.env);
-        let _ = expander.endpoint(&self.recipe.entry, &self.surroundings.places);
+        let mut expander = VariableExpander::new(&self.server_config.env);
+        let _ = expander.endpoint(&self.server_config.entry, &self.mcp_context.paths);
         one_line(&expander.hide_secrets(&format!("{error:#}")), 1_000)
     }
 
     fn memory(&self) -> PathBuf {
-        let Recipe { name, entry, .. } = &self.recipe;
-        let places = &self.surroundings.places;
+        let ServerConfig { name, entry, .. } = &self.server_config;
+        let paths = &self.mcp_context.paths;
         // The same command may be another program in another project.
-        let project = entry.command.as_ref().map(|_| places.project.main.to_string_lossy());
+        let project = entry.command.as_ref().map(|_| paths.project.main.to_string_lossy());
         let digest = blake3::hash(json!([name, entry, project]).to_string().as_bytes());
-        places.clyde_home.join("cache/mcp").join(format!("{}.json", &digest.to_hex()[..24]))
+        paths.clyde_home.join("cache/mcp").join(format!("{}.json", &digest.to_hex()[..24]))
     }
 
     fn warn(&self, warning: String) {
         self.trace(&warning);
-        (self.surroundings.warn)(format!("MCP server {}: {warning}", self.name()));
+        (self.mcp_context.warn)(format!("MCP server {}: {warning}", self.name()));
     }
 
     fn trace(&self, error: &str) {
-        self.surroundings.trace.record(
+        self.mcp_context.trace.record(
             "mcp",
             "error",
             json!({"server": self.name(), "error": error}),
@@ -418,9 +438,9 @@ impl Server {
 }
 
 /// Closes a connection that others may still hold, which fails their requests.
-struct HangUp<'a>(&'a Client);
+struct CloseOnDrop<'a>(&'a McpClient);
 
-impl Drop for HangUp<'_> {
+impl Drop for CloseOnDrop<'_> {
     fn drop(&mut self) {
         self.0.cancellation_token().cancel();
     }

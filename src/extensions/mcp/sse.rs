@@ -17,17 +17,17 @@ use sse_stream::{Sse, SseStream};
 use tokio::sync::Mutex;
 use url::Url;
 
-use super::endpoint::Remote;
+use super::endpoint::RemoteEndpoint;
 use super::tokens::Unauthorised;
 
 pub(super) struct SseTransport {
-    caller: Caller,
+    caller: SseSender,
     post_to: Url,
     events: BoxStream<'static, Sse>,
 }
 
 #[derive(Clone)]
-struct Caller {
+struct SseSender {
     http: reqwest::Client,
     headers: HeaderMap,
     signed_in: Option<Arc<Mutex<AuthorizationManager>>>,
@@ -38,10 +38,11 @@ pub(super) struct SendError(anyhow::Error);
 
 impl SseTransport {
     pub async fn open(
-        remote: &Remote,
+        remote: &RemoteEndpoint,
         signed_in: Option<Arc<Mutex<AuthorizationManager>>>,
     ) -> Result<Self> {
-        let caller = Caller { http: remote.client()?, headers: remote.headers.clone(), signed_in };
+        let caller =
+            SseSender { http: remote.client()?, headers: remote.headers.clone(), signed_in };
         let get = || caller.http.get(remote.url.clone()).header(ACCEPT, "text/event-stream");
         let mut events = events_of(caller.send(get).await?);
         let path = loop {
@@ -75,7 +76,7 @@ fn events_of(response: Response) -> BoxStream<'static, Sse> {
     events.boxed()
 }
 
-impl Caller {
+impl SseSender {
     /// A 401 means that nothing ran, so the request is sent once more with a fresh token.
     async fn send(&self, request: impl Fn() -> RequestBuilder) -> Result<Response> {
         let mut response = self.send_once(request()).await?;

@@ -13,8 +13,8 @@ use rmcp::transport::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::endpoint::Remote;
-use crate::config::Places;
+use super::endpoint::RemoteEndpoint;
+use crate::config::Paths;
 use crate::files::{self, Readers};
 use crate::text;
 
@@ -24,7 +24,7 @@ pub(super) struct Unauthorised(pub Option<String>);
 
 /// One server's part of the file.
 #[derive(Clone)]
-pub(super) struct Tokens {
+pub(super) struct TokenStore {
     file: PathBuf,
     url: String,
 }
@@ -43,9 +43,9 @@ pub(super) struct Account {
     pub challenge: Option<String>,
 }
 
-impl Tokens {
-    pub fn of(places: &Places, remote: &Remote) -> Self {
-        Self { file: places.clyde_home.join("mcp_oauth.json"), url: remote.url.to_string() }
+impl TokenStore {
+    pub fn of(paths: &Paths, remote: &RemoteEndpoint) -> Self {
+        Self { file: paths.clyde_home.join("mcp_oauth.json"), url: remote.url.to_string() }
     }
 
     pub fn read(&self) -> Result<Option<Account>> {
@@ -64,7 +64,7 @@ impl Tokens {
     }
 
     /// What sends and refreshes the tokens, if the user has signed in.
-    pub async fn manager(&self, remote: &Remote) -> Result<Option<AuthorizationManager>> {
+    pub async fn manager(&self, remote: &RemoteEndpoint) -> Result<Option<AuthorizationManager>> {
         let account = if remote.may_use_oauth() { self.read()? } else { None };
         let Some(Account {
             credentials: Some(credentials),
@@ -107,7 +107,7 @@ impl Tokens {
     }
 }
 
-pub(super) async fn new_manager(remote: &Remote) -> Result<AuthorizationManager> {
+pub(super) async fn new_manager(remote: &RemoteEndpoint) -> Result<AuthorizationManager> {
     // rmcp builds a client of its own, which needs the TLS provider that ours installs.
     remote.client()?;
     Ok(match remote.oauth.allow_private_addresses {
@@ -117,7 +117,7 @@ pub(super) async fn new_manager(remote: &Remote) -> Result<AuthorizationManager>
 }
 
 #[async_trait]
-impl CredentialStore for Tokens {
+impl CredentialStore for TokenStore {
     async fn load(&self) -> Result<Option<StoredCredentials>, AuthError> {
         Ok(self.read().map_err(store_error)?.and_then(|account| account.credentials))
     }

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::handler::Aside;
+use super::handler::CallMessage;
 use super::offer::{self, OfferedTool};
 use super::server::Server;
 use super::{content, form};
@@ -17,7 +17,7 @@ use crate::conversation::ToolDefinition;
 use crate::policy::Touch;
 use crate::spec::tree;
 use crate::text::one_line;
-use crate::tools::{Bench, Call, Output, Tool, parse_input};
+use crate::tools::{Tool, ToolContext, ToolInvocation, ToolOutput, parse_input};
 
 pub(super) struct ServerTool {
     pub server: Arc<Server>,
@@ -45,16 +45,17 @@ impl Tool for ServerTool {
     }
 
     /// `readOnlyHint` is only the server's own claim, so every call counts as a change.
-    fn touches(&self, _: &Value, _: &Bench) -> Result<Vec<Touch>> {
+    fn touches(&self, _: &Value, _: &ToolContext) -> Result<Vec<Touch>> {
         Ok(vec![Touch::Effect])
     }
 
-    async fn run(&self, input: &Value, call: &Call<'_>) -> Result<Output> {
+    async fn run(&self, input: &Value, call: &ToolInvocation<'_>) -> Result<ToolOutput> {
         let server = &self.server;
         let client = server.client().await.context("nothing was sent")?;
         // A remembered tool may have been withdrawn, or held back, by the connection just made.
-        let is_offered =
-            |offer: Arc<offer::Offer>| offer.tools.iter().any(|it| it.name == self.offered.name);
+        let is_offered = |offer: Arc<offer::ServerOffer>| {
+            offer.tools.iter().any(|it| it.name == self.offered.name)
+        };
         anyhow::ensure!(
             server.offer().is_some_and(is_offered),
             "{} no longer offers this tool",
@@ -62,7 +63,7 @@ impl Tool for ServerTool {
         );
         let mut params = CallToolRequestParams::new(self.offered.name.clone());
         params.arguments = input.as_object().cloned();
-        let mut asides = server.handler.asides();
+        let mut call_messages = server.handler.call_messages();
         // rmcp tells the server when this is dropped, be it by a time-out or by the user.
         let mut answer = std::pin::pin!(client.call_tool(params));
         let mut deadline = Instant::now() + server.call_timeout();
@@ -73,9 +74,9 @@ impl Tool for ServerTool {
                     return Ok(content::tool_result(&json!(result)));
                 }
                 () = sleep_until(deadline) => return Err(server.timed_out()),
-                Some(aside) = asides.recv() => match aside {
-                    Aside::Progress(text) => call.host.progress(&(one_line(&text, 200) + "\n")),
-                    Aside::Form(request, reply) => {
+                Some(call_message) = call_messages.recv() => match call_message {
+                    CallMessage::Progress(text) => call.host.progress(&(one_line(&text, 200) + "\n")),
+                    CallMessage::Form(request, reply) => {
                         let asked = Instant::now();
                         let _ = reply.send(form::fill(server.name(), &request, call.host).await);
                         deadline += asked.elapsed();
@@ -120,11 +121,11 @@ impl Tool for ListResources {
         true
     }
 
-    fn touches(&self, input: &Value, _: &Bench) -> Result<Vec<Touch>> {
+    fn touches(&self, input: &Value, _: &ToolContext) -> Result<Vec<Touch>> {
         parse_input::<ListInput>(input).map(|_| Vec::new())
     }
 
-    async fn run(&self, input: &Value, call: &Call<'_>) -> Result<Output> {
+    async fn run(&self, input: &Value, call: &ToolInvocation<'_>) -> Result<ToolOutput> {
         let servers = match parse_input::<ListInput>(input)?.server.filter(|name| !name.is_empty())
         {
             Some(name) => std::slice::from_ref(named(&self.0, &name)?),
@@ -137,11 +138,11 @@ impl Tool for ListResources {
                 .unwrap_or_else(|error| format!("cannot list them: {}", server.explain(&error)));
             sections.push(format!("Server {}:\n{listed}", server.name()));
         }
-        Ok(Output::text(sections.join("\n\n")))
+        Ok(ToolOutput::text(sections.join("\n\n")))
     }
 }
 
-async fn resources_of(server: &Server, input: &Value, call: &Call<'_>) -> Result<String> {
+async fn resources_of(server: &Server, input: &Value, call: &ToolInvocation<'_>) -> Result<String> {
     permit(server, input, call).await?;
     let client = server.client().await?;
     let both = futures::future::join(
@@ -178,13 +179,13 @@ impl Tool for ReadResource {
     }
 
     /// A `file:` URI is judged as a read of that file, so that no server is a way round a rule.
-    fn touches(&self, input: &Value, _: &Bench) -> Result<Vec<Touch>> {
+    fn touches(&self, input: &Value, _: &ToolContext) -> Result<Vec<Touch>> {
         let uri = url::Url::parse(&parse_input::<ReadInput>(input)?.uri).ok();
         let path = uri.filter(|uri| uri.scheme() == "file").and_then(|uri| uri.to_file_path().ok());
         Ok(path.map(Touch::Read).into_iter().collect())
     }
 
-    async fn run(&self, input: &Value, call: &Call<'_>) -> Result<Output> {
+    async fn run(&self, input: &Value, call: &ToolInvocation<'_>) -> Result<ToolOutput> {
         let ReadInput { server, uri } = parse_input(input)?;
         let server = named(&self.0, &server)?;
         permit(server, input, call).await?;
@@ -196,7 +197,7 @@ impl Tool for ReadResource {
 }
 
 /// A `deny` or `ask` rule for a whole server holds for its resources too.
-async fn permit(server: &Server, input: &Value, call: &Call<'_>) -> Result<()> {
+async fn permit(server: &Server, input: &Value, call: &ToolInvocation<'_>) -> Result<()> {
     call.host.permit_as(&format!("{}resources", server.prefix), input).await
 }
 

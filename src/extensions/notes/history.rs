@@ -7,76 +7,78 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Notebook, recall};
-use crate::config::Places;
+use super::{NotesFile, recall};
+use crate::config::Paths;
 use crate::files::{self, Readers};
 use crate::text;
 
 const MAX_LOGGED: usize = 1_000;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Edit {
+pub struct NoteEdit {
     #[serde(rename = "file")]
-    pub notebook: Notebook,
+    pub notebook: NotesFile,
     pub old: Option<String>,
     pub new: Option<String>,
 }
 
 /// The quote that justified an edit is left out, so that deleting a session leaves none of it.
 #[derive(Serialize, Deserialize)]
-struct Logged {
+struct LoggedEdits {
     time: Timestamp,
     /// This takes back the latest edit that still stood.
     undo: bool,
     #[serde(flatten)]
-    edit: Edit,
+    edit: NoteEdit,
 }
 
-impl Edit {
-    pub fn apply(&self, places: &Places) -> Result<()> {
+impl NoteEdit {
+    pub fn apply(&self, paths: &Paths) -> Result<()> {
         self.notebook.change(self.old.as_deref(), self.new.as_deref())?;
-        self.new.as_ref().map_or(Ok(()), |note| recall::record_saved(places, note))
+        self.new.as_ref().map_or(Ok(()), |note| recall::record_saved(paths, note))
     }
 
     /// Applies an edit that a review proposed.
-    pub fn apply_and_log(&self, places: &Places) -> Result<()> {
-        self.apply(places)?;
-        log(places, self, false)
+    pub fn apply_and_log(&self, paths: &Paths) -> Result<()> {
+        self.apply(paths)?;
+        log(paths, self, false)
     }
 }
 
 /// Takes back the latest logged edit that still stands, and returns what that took.
-pub fn undo_latest(places: &Places) -> Result<Edit> {
-    let mut standing = Vec::new();
-    let text = text::read_optional(&log_file(places))?.unwrap_or_default();
-    for Logged { undo, edit, .. } in text.lines().filter_map(|line| serde_json::from_str(line).ok())
+pub fn undo_latest(paths: &Paths) -> Result<NoteEdit> {
+    let mut applied = Vec::new();
+    let text = text::read_optional(&log_file(paths))?.unwrap_or_default();
+    for LoggedEdits { undo, edit, .. } in
+        text.lines().filter_map(|line| serde_json::from_str(line).ok())
     {
-        if undo { drop(standing.pop()) } else { standing.push(edit) }
+        if undo { drop(applied.pop()) } else { applied.push(edit) }
     }
-    let Edit { notebook, old, new } =
-        standing.pop().context("no edit of /refine is left to undo")?;
+    let NoteEdit { notebook, old, new } =
+        applied.pop().context("no edit of /refine is left to undo")?;
     // The user may have dropped the note by hand since.
     let is_there = |note: &String| notebook.notes().is_ok_and(|notes| notes.contains(note));
     let reverse =
-        Edit { old: new.filter(is_there), new: old.filter(|old| !is_there(old)), notebook };
-    reverse.apply(places)?;
-    log(places, &reverse, true)?;
+        NoteEdit { old: new.filter(is_there), new: old.filter(|old| !is_there(old)), notebook };
+    reverse.apply(paths)?;
+    log(paths, &reverse, true)?;
     Ok(reverse)
 }
 
-fn log(places: &Places, edit: &Edit, undo: bool) -> Result<()> {
-    let line = serde_json::to_string(&Logged { time: Timestamp::now(), undo, edit: edit.clone() })?;
-    files::update(&log_file(places), Readers::OwnerOnly, |text| {
+fn log(paths: &Paths, edit: &NoteEdit, undo: bool) -> Result<()> {
+    let line =
+        serde_json::to_string(&LoggedEdits { time: Timestamp::now(), undo, edit: edit.clone() })?;
+    files::update(&log_file(paths), Readers::OwnerOnly, |text| {
         let lines: Vec<_> = text.lines().chain([line.as_str()]).collect();
         Ok(lines[lines.len().saturating_sub(MAX_LOGGED)..].join("\n") + "\n")
     })
 }
 
-fn log_file(places: &Places) -> PathBuf {
-    places.clyde_home.join("refine_history.jsonl")
+fn log_file(paths: &Paths) -> PathBuf {
+    paths.clyde_home.join("refine_history.jsonl")
 }
 
-impl fmt::Display for Edit {
+impl fmt::Display for NoteEdit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (&self.old, &self.new) {
             (None, Some(new)) => write!(f, "Add the note “{new}”"),

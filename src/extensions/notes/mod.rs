@@ -8,23 +8,22 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+pub use history::{NoteEdit, undo_latest};
+pub use recall::{NotesContext, shown, stale};
 use serde::{Deserialize, Serialize};
-
-pub use history::{Edit, undo_latest};
-pub use recall::{Recall, shown, stale};
 pub use tool::Remember;
 
-use crate::config::Places;
+use crate::config::Paths;
 use crate::files::{self, Readers};
 use crate::text;
-use crate::tools::Bench;
+use crate::tools::ToolContext;
 
 pub const MAX_NOTE_CHARS: usize = 300;
 pub const MAX_NOTES: usize = 40;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Scope {
+pub enum NoteScope {
     #[default]
     User,
     Project,
@@ -32,9 +31,9 @@ pub enum Scope {
 
 /// One file of notes, oldest first. Its other lines are the user's, and are left as they are.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Notebook(PathBuf);
+pub struct NotesFile(PathBuf);
 
-impl Scope {
+impl NoteScope {
     pub const BOTH: [Self; 2] = [Self::User, Self::Project];
 
     pub fn title(self) -> &'static str {
@@ -45,24 +44,24 @@ impl Scope {
     }
 }
 
-impl Notebook {
-    pub fn of(places: &Places, scope: Scope) -> Self {
+impl NotesFile {
+    pub fn of(paths: &Paths, scope: NoteScope) -> Self {
         Self(match scope {
-            Scope::User => places.clyde_home.join("memory.md"),
-            Scope::Project => {
-                let project = &places.project.main;
+            NoteScope::User => paths.clyde_home.join("memory.md"),
+            NoteScope::Project => {
+                let project = &paths.project.main;
                 let name = project.file_name().unwrap_or_default().to_string_lossy();
                 let name: String = name.chars().filter(|c| c.is_alphanumeric()).take(40).collect();
                 let id = digest(&project.to_string_lossy());
-                places.clyde_home.join(format!("memory/projects/{name}-{id}.md"))
+                paths.clyde_home.join(format!("memory/projects/{name}-{id}.md"))
             }
         })
     }
 
     /// The notebook to change, which an incognito session never does.
-    pub fn to_write(bench: &Bench, scope: Scope) -> Result<Self> {
-        ensure!(!bench.incognito, "an incognito session reads notes and never changes them");
-        Ok(Self::of(&bench.places, scope))
+    pub fn to_write(context: &ToolContext, scope: NoteScope) -> Result<Self> {
+        ensure!(!context.incognito, "an incognito session reads notes and never changes them");
+        Ok(Self::of(&context.paths, scope))
     }
 
     pub fn path(&self) -> &std::path::Path {

@@ -6,13 +6,13 @@ use std::path::PathBuf;
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::{MAX_NOTE_CHARS, Notebook, Scope, digest};
-use crate::config::Places;
+use super::{MAX_NOTE_CHARS, NoteScope, NotesFile, digest};
+use crate::config::Paths;
 use crate::conversation::Context;
-use crate::extensions::Brief;
+use crate::extensions::ContextSource;
 use crate::files::{self, Readers};
 use crate::text;
-use crate::tools::Bench;
+use crate::tools::ToolContext;
 
 const BUDGET_CHARS: usize = 2_000;
 const OWN_BUDGET_CHARS: usize = 1_000;
@@ -28,22 +28,22 @@ const COMMON_WORDS: [&str; 24] = [
 ];
 
 /// The day on which each note was last saved or picked, by its digest.
-type Uses = BTreeMap<String, i64>;
+type NoteUses = BTreeMap<String, i64>;
 
-pub struct Recall;
+pub struct NotesContext;
 
-impl Brief for Recall {
-    fn topics(&self, bench: &Bench, request: Option<&str>) -> Result<Vec<Context>> {
+impl ContextSource for NotesContext {
+    fn topics(&self, context: &ToolContext, request: Option<&str>) -> Result<Vec<Context>> {
         let Some(request) = request else { return Ok(Vec::new()) };
-        let notes = all(&bench.places)?;
-        let chosen = choose(&notes, request, bench);
-        bench.state.set(SHOWN, Some(&chosen).filter(|chosen| !chosen.is_empty()));
-        if !bench.incognito && !notes.is_empty() {
+        let notes = all(&context.paths)?;
+        let chosen = choose(&notes, request, context);
+        context.state.set(SHOWN, Some(&chosen).filter(|chosen| !chosen.is_empty()));
+        if !context.incognito && !notes.is_empty() {
             // Losing track of a note's age is no reason to keep the notes from the model.
-            let _ = record_uses(&bench.places, &notes, &words(request));
+            let _ = record_uses(&context.paths, &notes, &words(request));
         }
         let mut lines = Vec::new();
-        for scope in Scope::BOTH {
+        for scope in NoteScope::BOTH {
             let listed =
                 notes.iter().filter(|(of, note)| *of == scope && chosen.contains(&digest(note)));
             let listed: Vec<_> =
@@ -62,9 +62,9 @@ impl Brief for Recall {
 }
 
 /// The notes that are in the prompt, or will be whatever is asked.
-pub fn shown(bench: &Bench) -> Result<Vec<String>> {
-    let notes = all(&bench.places)?;
-    let chosen = choose(&notes, "", bench);
+pub fn shown(context: &ToolContext) -> Result<Vec<String>> {
+    let notes = all(&context.paths)?;
+    let chosen = choose(&notes, "", context);
     Ok(notes
         .into_iter()
         .map(|(_, note)| note)
@@ -73,30 +73,30 @@ pub fn shown(bench: &Bench) -> Result<Vec<String>> {
 }
 
 /// The notes that were neither saved nor picked in the last 90 days.
-pub fn stale(places: &Places) -> Result<Vec<String>> {
-    let uses = parse(&text::read_optional(&uses_file(places))?.unwrap_or_default());
+pub fn stale(paths: &Paths) -> Result<Vec<String>> {
+    let uses = parse(&text::read_optional(&uses_file(paths))?.unwrap_or_default());
     let is_stale =
         |note: &String| uses.get(&digest(note)).is_some_and(|day| today() - day >= STALE_DAYS);
-    Ok(all(places)?.into_iter().map(|(_, note)| note).filter(is_stale).collect())
+    Ok(all(paths)?.into_iter().map(|(_, note)| note).filter(is_stale).collect())
 }
 
-fn all(places: &Places) -> Result<Vec<(Scope, String)>> {
+fn all(paths: &Paths) -> Result<Vec<(NoteScope, String)>> {
     let mut all = Vec::new();
-    for scope in Scope::BOTH {
-        all.extend(Notebook::of(places, scope).notes()?.into_iter().map(|note| (scope, note)));
+    for scope in NoteScope::BOTH {
+        all.extend(NotesFile::of(paths, scope).notes()?.into_iter().map(|note| (scope, note)));
     }
     Ok(all)
 }
 
 /// The digests of the notes to show.
-fn choose(notes: &[(Scope, String)], request: &str, bench: &Bench) -> BTreeSet<String> {
+fn choose(notes: &[(NoteScope, String)], request: &str, context: &ToolContext) -> BTreeSet<String> {
     let length = |note: &str| note.chars().count().min(MAX_NOTE_CHARS);
     if notes.iter().map(|(_, note)| length(note)).sum::<usize>() <= BUDGET_CHARS {
         return notes.iter().map(|(_, note)| digest(note)).collect();
     }
     let mut chosen = BTreeSet::new();
     let mut used = 0;
-    for (_, note) in notes.iter().rev().filter(|(scope, _)| *scope == Scope::User) {
+    for (_, note) in notes.iter().rev().filter(|(scope, _)| *scope == NoteScope::User) {
         if used + length(note) > OWN_BUDGET_CHARS {
             break;
         }
@@ -116,7 +116,7 @@ fn choose(notes: &[(Scope, String)], request: &str, bench: &Bench) -> BTreeSet<S
         }
     }
     // A note once shown stays, so that a request which picks nothing new changes nothing.
-    let earlier: BTreeSet<String> = bench.state.get(SHOWN).unwrap_or_default();
+    let earlier: BTreeSet<String> = context.state.get(SHOWN).unwrap_or_default();
     chosen.extend(notes.iter().map(|(_, note)| digest(note)).filter(|id| earlier.contains(id)));
     chosen
 }
@@ -129,8 +129,12 @@ fn words(text: &str) -> BTreeSet<String> {
 }
 
 /// Dates the notes that the request picks, and any seen for the first time.
-fn record_uses(places: &Places, notes: &[(Scope, String)], asked: &BTreeSet<String>) -> Result<()> {
-    files::update(&uses_file(places), Readers::OwnerOnly, |text| {
+fn record_uses(
+    paths: &Paths,
+    notes: &[(NoteScope, String)],
+    asked: &BTreeSet<String>,
+) -> Result<()> {
+    files::update(&uses_file(paths), Readers::OwnerOnly, |text| {
         let mut uses = parse(text);
         for (_, note) in notes {
             let day = uses.entry(digest(note)).or_insert(today());
@@ -143,16 +147,16 @@ fn record_uses(places: &Places, notes: &[(Scope, String)], asked: &BTreeSet<Stri
 }
 
 /// Dates a note that has just been saved.
-pub(super) fn record_saved(places: &Places, note: &str) -> Result<()> {
-    record_uses(places, &[(Scope::User, note.into())], &words(note))
+pub(super) fn record_saved(paths: &Paths, note: &str) -> Result<()> {
+    record_uses(paths, &[(NoteScope::User, note.into())], &words(note))
 }
 
-fn parse(text: &str) -> Uses {
+fn parse(text: &str) -> NoteUses {
     serde_json::from_str(text).unwrap_or_default()
 }
 
-fn uses_file(places: &Places) -> PathBuf {
-    places.clyde_home.join("memory/used.json")
+fn uses_file(paths: &Paths) -> PathBuf {
+    paths.clyde_home.join("memory/used.json")
 }
 
 fn today() -> i64 {

@@ -5,26 +5,26 @@ use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Edit, Notebook, Scope, worded};
+use super::{NoteEdit, NoteScope, NotesFile, worded};
 use crate::conversation::ToolDefinition;
 use crate::policy::Touch;
-use crate::tools::{Bench, Call, Output, Preview, Tool, parse_input};
+use crate::tools::{Preview, Tool, ToolContext, ToolInvocation, ToolOutput, parse_input};
 
 pub struct Remember;
 
 #[derive(Deserialize)]
-struct Input {
+struct RememberInput {
     #[serde(alias = "note")]
     text: String,
     #[serde(default)]
-    scope: Scope,
+    scope: NoteScope,
     cue: Option<String>,
 }
 
-fn edit(input: &Value, bench: &Bench) -> Result<Edit> {
-    let Input { text, scope, cue } = parse_input(input)?;
-    Ok(Edit {
-        notebook: Notebook::to_write(bench, scope)?,
+fn edit(input: &Value, context: &ToolContext) -> Result<NoteEdit> {
+    let RememberInput { text, scope, cue } = parse_input(input)?;
+    Ok(NoteEdit {
+        notebook: NotesFile::to_write(context, scope)?,
         old: None,
         new: Some(worded(&text, cue.as_deref())?),
     })
@@ -55,18 +55,18 @@ impl Tool for Remember {
         }
     }
 
-    fn touches(&self, input: &Value, bench: &Bench) -> Result<Vec<Touch>> {
-        edit(input, bench).map(|_| vec![Touch::Effect])
+    fn touches(&self, input: &Value, context: &ToolContext) -> Result<Vec<Touch>> {
+        edit(input, context).map(|_| vec![Touch::Effect])
     }
 
-    fn preview(&self, input: &Value, bench: &Bench) -> Result<Preview> {
-        let edit = edit(input, bench)?;
-        Ok(Preview::Text(format!("{edit}\nin {}", bench.places.shown(edit.notebook.path()))))
+    fn preview(&self, input: &Value, context: &ToolContext) -> Result<Preview> {
+        let edit = edit(input, context)?;
+        Ok(Preview::Text(format!("{edit}\nin {}", context.paths.shown(edit.notebook.path()))))
     }
 
-    async fn run(&self, input: &Value, call: &Call<'_>) -> Result<Output> {
-        let edit = edit(input, call.bench)?;
-        edit.apply(&call.bench.places)?;
-        Ok(Output::text(format!("Saved: {}", edit.new.unwrap_or_default())))
+    async fn run(&self, input: &Value, call: &ToolInvocation<'_>) -> Result<ToolOutput> {
+        let edit = edit(input, call.context)?;
+        edit.apply(&call.context.paths)?;
+        Ok(ToolOutput::text(format!("Saved: {}", edit.new.unwrap_or_default())))
     }
 }

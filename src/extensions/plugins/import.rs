@@ -7,12 +7,12 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::{manifest_in, read_settings};
-use crate::config::Places;
+use crate::config::Paths;
 
 /// A cache is laid out as `MARKET/NAME/VERSION`.
 const MAX_DEPTH: usize = 3;
 
-pub struct Foreign {
+pub struct ForeignPlugin {
     pub agent: &'static str,
     pub name: String,
     pub folder: PathBuf,
@@ -21,9 +21,9 @@ pub struct Foreign {
 }
 
 /// A file that cannot be read is given to `warn`, and hides no other agent's plugins.
-pub fn find(places: &Places, mut warn: impl FnMut(anyhow::Error)) -> Vec<Foreign> {
+pub fn find(paths: &Paths, mut warn: impl FnMut(anyhow::Error)) -> Vec<ForeignPlugin> {
     let mut read = |file: &str| {
-        let read: Result<Value> = read_settings(&places.home.join(file));
+        let read: Result<Value> = read_settings(&paths.home.join(file));
         read.map_err(&mut warn).unwrap_or_default()
     };
     let (record, claude) =
@@ -33,10 +33,10 @@ pub fn find(places: &Places, mut warn: impl FnMut(anyhow::Error)) -> Vec<Foreign
     let mut found = Vec::new();
     for (id, installs) in record["plugins"].as_object().into_iter().flatten() {
         let install = installs.as_array().and_then(|all| all.last()).unwrap_or(installs);
-        found.extend(install["installPath"].as_str().map(|folder| Foreign {
+        found.extend(install["installPath"].as_str().map(|folder| ForeignPlugin {
             agent: "Claude Code",
             name: id.split('@').next().unwrap_or(id).into(),
-            folder: places.absolute(folder.as_ref(), &places.home),
+            folder: paths.absolute(folder.as_ref(), &paths.home),
             is_enabled: claude["enabledPlugins"][id] != false,
         }));
     }
@@ -45,7 +45,7 @@ pub fn find(places: &Places, mut warn: impl FnMut(anyhow::Error)) -> Vec<Foreign
         ("Cursor", ".cursor/plugins/cache"),
         ("Cursor", ".cursor/plugins/local"),
     ] {
-        let cache = places.home.join(cache);
+        let cache = paths.home.join(cache);
         let mut folders = plugins_below(&cache, 0);
         // Of a plugin's versions, the one that came last.
         folders.sort_by_key(|it| {
@@ -64,8 +64,8 @@ pub fn find(places: &Places, mut warn: impl FnMut(anyhow::Error)) -> Vec<Foreign
             let is_enabled = agent != "Codex"
                 || codex["plugins"][format!("{name}@{market}")]["enabled"] != false;
             let name = name.to_string();
-            if !found.iter().any(|it: &Foreign| it.agent == agent && it.name == name) {
-                found.push(Foreign { agent, name, folder, is_enabled });
+            if !found.iter().any(|it: &ForeignPlugin| it.agent == agent && it.name == name) {
+                found.push(ForeignPlugin { agent, name, folder, is_enabled });
             }
         }
     }

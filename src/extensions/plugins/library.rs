@@ -2,36 +2,35 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
 use super::Plugin;
-use crate::config::Places;
+use crate::config::Paths;
 use crate::error::usage;
 use crate::extensions::listing::is_name;
 use crate::files::{self, Readers};
-use crate::text;
+use crate::{process, text};
 
 const ENABLED: &str = ".enabled";
 const MAX_BYTES: u64 = 512 << 20;
 /// What an empty file or a folder takes on disk, so that their number has a limit too.
 const LEAST_BYTES: u64 = 4 << 10;
 
-fn folder(places: &Places) -> PathBuf {
-    places.clyde_home.join("plugins")
+fn folder(paths: &Paths) -> PathBuf {
+    paths.clyde_home.join("plugins")
 }
 
 /// What a plugin keeps here outlasts an update.
-pub fn data_folder(places: &Places, name: &str) -> PathBuf {
-    folder(places).join(".data").join(name)
+pub fn data_folder(paths: &Paths, name: &str) -> PathBuf {
+    folder(paths).join(".data").join(name)
 }
 
 /// Each plugin's name and folder, and whether it is enabled.
-pub fn contents(places: &Places) -> Vec<(String, PathBuf, bool)> {
-    let Ok(entries) = fs::read_dir(folder(places)) else { return Vec::new() };
-    let enabled = text::read(&folder(places).join(ENABLED)).unwrap_or_default();
+pub fn contents(paths: &Paths) -> Vec<(String, PathBuf, bool)> {
+    let Ok(entries) = fs::read_dir(folder(paths)) else { return Vec::new() };
+    let enabled = text::read(&folder(paths).join(ENABLED)).unwrap_or_default();
     let plugin = |entry: fs::DirEntry| {
         let name = entry.file_name().into_string().ok().filter(|name| is_name(name))?;
         let is_enabled = enabled.lines().any(|line| line.trim() == name);
@@ -42,24 +41,24 @@ pub fn contents(places: &Places) -> Vec<(String, PathBuf, bool)> {
     plugins
 }
 
-pub fn locate(places: &Places, name: &str) -> Result<PathBuf> {
-    let found = contents(places).into_iter().find(|(known, ..)| known == name);
+pub fn locate(paths: &Paths, name: &str) -> Result<PathBuf> {
+    let found = contents(paths).into_iter().find(|(known, ..)| known == name);
     let missing =
         || usage(format!("no plugin named {name} is installed; `clyde plugin list` shows them"));
     found.map(|(_, root, _)| root).ok_or_else(missing)
 }
 
-pub fn set_enabled(places: &Places, name: &str, enabled: bool) -> Result<()> {
-    files::update(&folder(places).join(ENABLED), Readers::OwnerOnly, |old| {
+pub fn set_enabled(paths: &Paths, name: &str, enabled: bool) -> Result<()> {
+    files::update(&folder(paths).join(ENABLED), Readers::OwnerOnly, |old| {
         let others = old.lines().filter(|line| line.trim() != name);
         Ok(others.chain(enabled.then_some(name)).map(|line| format!("{line}\n")).collect())
     })
 }
 
-pub fn remove(places: &Places, name: &str) -> Result<()> {
-    let root = locate(places, name)?;
-    set_enabled(places, name, false)?;
-    for folder in [data_folder(places, name), root].into_iter().filter(|it| it.exists()) {
+pub fn remove(paths: &Paths, name: &str) -> Result<()> {
+    let root = locate(paths, name)?;
+    set_enabled(paths, name, false)?;
+    for folder in [data_folder(paths, name), root].into_iter().filter(|it| it.exists()) {
         fs::remove_dir_all(&folder)
             .with_context(|| format!("cannot remove {}", folder.display()))?;
     }
@@ -67,22 +66,22 @@ pub fn remove(places: &Places, name: &str) -> Result<()> {
 }
 
 /// A copy that is not installed yet, so that what the user is shown is what they get.
-pub struct Staged {
+pub struct StagedPlugin {
     pub plugin: Plugin,
     scratch: TempDir,
 }
 
-impl Staged {
+impl StagedPlugin {
     /// `source` is a folder, or a git URL that may end in `#FOLDER`.
-    pub fn fetch(places: &Places, source: &str) -> Result<Self> {
-        let local = places.absolute(source.as_ref(), &places.cwd);
+    pub fn fetch(paths: &Paths, source: &str) -> Result<Self> {
+        let local = paths.absolute(source.as_ref(), &paths.cwd);
         let (url, inside) = source.split_once('#').unwrap_or((source, ""));
         let is_url =
             url.contains("://") || url.contains('@') && url.contains(':') || url.ends_with(".git");
         if local.is_dir() && !local.join("HEAD").is_file() {
             let local = files::resolve(&local);
             return Self::copy(
-                places,
+                paths,
                 &local,
                 &local.file_name().unwrap_or_default().to_string_lossy(),
             );
@@ -90,42 +89,42 @@ impl Staged {
         if !is_url {
             return Err(usage(format!("{source} is neither a folder nor a git URL")));
         }
-        let scratch = scratch(places)?;
+        let scratch = scratch(paths)?;
         let clone = files::resolve(scratch.path()).join("clone");
-        let mut git = Command::new("git");
+        let mut git = process::direct("git");
         git.args(["-c", "protocol.ext.allow=never", "clone", "--quiet", "--depth", "1", "--", url]);
         let ran = git
             .arg(&clone)
-            .current_dir(&places.cwd)
+            .current_dir(&paths.cwd)
             .output()
             .context("cannot run git; is it installed?")?;
         ensure!(ran.status.success(), "cannot clone {url}: {}", text::decode(&ran.stderr).trim());
         let root = files::resolve(&clone.join(inside));
         ensure!(root.starts_with(&clone) && root.is_dir(), "{url} has no folder {inside}");
         let last = source.trim_end_matches('/').rsplit(['/', ':', '#']).next().unwrap_or(source);
-        Self::copy(places, &root, last.trim_end_matches(".git"))
+        Self::copy(paths, &root, last.trim_end_matches(".git"))
     }
 
-    pub fn copy(places: &Places, source: &Path, unnamed: &str) -> Result<Self> {
+    pub fn copy(paths: &Paths, source: &Path, unnamed: &str) -> Result<Self> {
         let source = files::resolve(source);
         ensure!(
-            !folder(places).starts_with(&source),
+            !folder(paths).starts_with(&source),
             "{} holds clyde's own folder; name the plugin's",
             source.display()
         );
-        let scratch = scratch(places)?;
+        let scratch = scratch(paths)?;
         let copy = scratch.path().join("new");
         let mut room = MAX_BYTES;
         copy_tree(&source, &source, &copy, &mut room)
             .with_context(|| format!("cannot copy {}", source.display()))?;
-        Ok(Self { plugin: Plugin::read(places, &copy, unnamed)?, scratch })
+        Ok(Self { plugin: Plugin::read(paths, &copy, unnamed)?, scratch })
     }
 
     /// Takes the place of any plugin of the same name.
-    pub fn install(self, places: &Places, enabled: bool) -> Result<()> {
+    pub fn install(self, paths: &Paths, enabled: bool) -> Result<()> {
         let name = &self.plugin.listing.name;
-        let (target, old) = (folder(places).join(name), self.scratch.path().join("old"));
-        set_enabled(places, name, false)?;
+        let (target, old) = (folder(paths).join(name), self.scratch.path().join("old"));
+        set_enabled(paths, name, false)?;
         let replaces = fs::rename(&target, &old).is_ok();
         if let Err(error) = fs::rename(&self.plugin.root, &target) {
             if replaces {
@@ -133,13 +132,13 @@ impl Staged {
             }
             return Err(error).with_context(|| format!("cannot write {}", target.display()));
         }
-        set_enabled(places, name, enabled)
+        set_enabled(paths, name, enabled)
     }
 }
 
-fn scratch(places: &Places) -> Result<TempDir> {
-    files::create_private_dir(&folder(places))?;
-    Ok(tempfile::tempdir_in(folder(places))?)
+fn scratch(paths: &Paths) -> Result<TempDir> {
+    files::create_private_dir(&folder(paths))?;
+    Ok(tempfile::tempdir_in(folder(paths))?)
 }
 
 /// Links that lead out of `root` are left behind, so that a plugin cannot take a file with it.

@@ -11,13 +11,13 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::listing::{self, Listing, Standing, State, is_name};
-use super::programs::Programs;
-use super::scanner::Ledger;
-use super::shelves::{self, Owner, Shelf};
-use super::variables::Variables;
-use super::{Care, mcp};
-use crate::config::{Document, Places};
+use super::definitions::{self, DefinitionFolder, DefinitionOwner};
+use super::listing::{self, ExtensionInfo, LoadState, LoadStatus, is_name};
+use super::programs::BundledPrograms;
+use super::scanner::ScanCache;
+use super::variables::PluginVariables;
+use super::{DiscoveryOptions, mcp};
+use crate::config::{Paths, SettingsDocument};
 use crate::files;
 use crate::policy::Policy;
 use crate::spec::{LayerName, Origin, Selection, SessionSpec};
@@ -35,12 +35,12 @@ const SERVERS: [&str; 2] = [".mcp.json", "mcp.json"];
 
 #[derive(Default)]
 pub struct Plugin {
-    pub listing: Listing,
+    pub listing: ExtensionInfo,
     pub version: Option<String>,
     /// With links resolved.
     pub root: PathBuf,
-    pub programs: Programs,
-    variables: Variables,
+    pub programs: BundledPrograms,
+    variables: PluginVariables,
     /// Parts that could not be read.
     faults: Vec<String>,
     manifest: Value,
@@ -53,17 +53,17 @@ fn manifest_in(folder: &Path) -> Option<PathBuf> {
 }
 
 fn read_settings(file: &Path) -> Result<Value> {
-    Ok(Document::read(file)?.map(|document| document.value).unwrap_or_default())
+    Ok(SettingsDocument::read(file)?.map(|document| document.value).unwrap_or_default())
 }
 
 /// The plugins in the user's library, whether they load or not.
-pub fn installed(places: &Places, kept: &Selection, care: Care) -> Vec<Plugin> {
-    let mut ledger = Ledger::open(places, "plugins", care);
+pub fn installed(paths: &Paths, kept: &Selection, discovery: DiscoveryOptions) -> Vec<Plugin> {
+    let mut scan_cache = ScanCache::open(paths, "plugins", discovery);
     let load = |(name, root, is_enabled): (String, PathBuf, bool)| {
-        let mut plugin = Plugin::read(places, &root, &name).unwrap_or_else(|error| {
-            let standing = Standing::because(State::Broken, format!("{error:#}"));
+        let mut plugin = Plugin::read(paths, &root, &name).unwrap_or_else(|error| {
+            let status = LoadStatus::because(LoadState::Broken, format!("{error:#}"));
             Plugin {
-                listing: Listing { standing, ..Listing::default() },
+                listing: ExtensionInfo { status, ..ExtensionInfo::default() },
                 root,
                 ..Plugin::default()
             }
@@ -71,26 +71,27 @@ pub fn installed(places: &Places, kept: &Selection, care: Care) -> Vec<Plugin> {
         plugin.listing.name = name;
         plugin.listing.origin = "user".into();
         if !is_enabled {
-            plugin.listing.standing = Standing { state: State::Disabled, ..Standing::default() };
-        } else if plugin.listing.standing.loads() {
+            plugin.listing.status =
+                LoadStatus { state: LoadState::Disabled, ..LoadStatus::default() };
+        } else if plugin.listing.status.loads() {
             let watched =
                 [vec![plugin.root.clone()], plugin.sources.clone(), plugin.tools()].concat();
             let watched: Vec<_> = watched.iter().flat_map(fs::metadata).collect();
-            plugin.listing.standing = ledger.judge(&plugin.root, &watched, || ()).0;
-            if !care.incognito {
+            plugin.listing.status = scan_cache.judge(&plugin.root, &watched, || ()).0;
+            if !discovery.incognito {
                 // A plugin that needs it says so itself.
                 let _ =
-                    files::create_private_dir(&library::data_folder(places, &plugin.listing.name));
+                    files::create_private_dir(&library::data_folder(paths, &plugin.listing.name));
             }
         }
         plugin
     };
-    let mut plugins: Vec<_> = library::contents(places).into_iter().map(load).collect();
-    ledger.close();
+    let mut plugins: Vec<_> = library::contents(paths).into_iter().map(load).collect();
+    scan_cache.close();
     let enabled = plugins
         .iter_mut()
         .map(|it| &mut it.listing)
-        .filter(|it| it.standing.state != State::Disabled);
+        .filter(|it| it.status.state != LoadState::Disabled);
     listing::settle(enabled, "plugins", kept);
     plugins
 }
@@ -98,7 +99,7 @@ pub fn installed(places: &Places, kept: &Selection, care: Care) -> Vec<Plugin> {
 /// `spec` with the hooks of those `plugins` that load, after its own.
 pub fn with_hooks(spec: &Arc<SessionSpec>, plugins: &[Plugin]) -> Arc<SessionSpec> {
     let mut whole = Arc::clone(spec);
-    let loaded = plugins.iter().filter(|plugin| plugin.listing.standing.loads());
+    let loaded = plugins.iter().filter(|plugin| plugin.listing.status.loads());
     for hook in loaded.flat_map(|plugin| &plugin.programs.hooks) {
         let spec = Arc::make_mut(&mut whole);
         spec.origins.entry("hooks".into()).or_insert_with(|| hook.origin.clone());
@@ -109,14 +110,14 @@ pub fn with_hooks(spec: &Arc<SessionSpec>, plugins: &[Plugin]) -> Arc<SessionSpe
 }
 
 /// The same for a spec that is only shown, so nothing is written.
-pub fn with_installed_hooks(spec: &SessionSpec, places: &Places) -> Arc<SessionSpec> {
-    with_hooks(&Arc::new(spec.clone()), &to_show(spec, places))
+pub fn with_installed_hooks(spec: &SessionSpec, paths: &Paths) -> Arc<SessionSpec> {
+    with_hooks(&Arc::new(spec.clone()), &to_show(spec, paths))
 }
 
 /// `spec` as it is shown: with the servers of the plugins that load, where their names are free.
-pub fn with_installed_servers(spec: &SessionSpec, places: &Places) -> SessionSpec {
+pub fn with_installed_servers(spec: &SessionSpec, paths: &Paths) -> SessionSpec {
     let mut whole = spec.clone();
-    for plugin in to_show(spec, places).iter().filter(|it| it.listing.standing.loads()) {
+    for plugin in to_show(spec, paths).iter().filter(|it| it.listing.status.loads()) {
         let detail = format!("plugin {}", plugin.listing.name);
         let origin = Origin::of(LayerName::User).with_detail(detail);
         for (name, mut server) in plugin.programs.servers.clone() {
@@ -129,13 +130,17 @@ pub fn with_installed_servers(spec: &SessionSpec, places: &Places) -> SessionSpe
     whole
 }
 
-fn to_show(spec: &SessionSpec, places: &Places) -> Vec<Plugin> {
-    installed(places, &spec.settings.plugins, Care { incognito: true, ..Care::default() })
+fn to_show(spec: &SessionSpec, paths: &Paths) -> Vec<Plugin> {
+    installed(
+        paths,
+        &spec.settings.plugins,
+        DiscoveryOptions { incognito: true, ..DiscoveryOptions::default() },
+    )
 }
 
 impl Plugin {
     /// It is called `unnamed` unless its manifest has a name.
-    pub fn read(places: &Places, folder: &Path, unnamed: &str) -> Result<Self> {
+    pub fn read(paths: &Paths, folder: &Path, unnamed: &str) -> Result<Self> {
         let root = files::resolve(folder);
         let file = manifest_in(&root);
         let manifest = file.as_deref().map(read_settings).transpose()?.unwrap_or_default();
@@ -145,9 +150,14 @@ impl Plugin {
             is_name(&name),
             "{name:?} cannot be a plugin's name: use letters, digits, `-`, `_` and `.`"
         );
-        let variables = Variables::of_plugin(&root, &library::data_folder(places, &name));
+        let variables = PluginVariables::of_plugin(&root, &library::data_folder(paths, &name));
         let description = field("description").unwrap_or_default();
-        let listing = Listing { name, description, path: Some(root.clone()), ..Listing::default() };
+        let listing = ExtensionInfo {
+            name,
+            description,
+            path: Some(root.clone()),
+            ..ExtensionInfo::default()
+        };
         let (version, sources) = (field("version"), file.into_iter().collect());
         let mut plugin =
             Self { listing, version, root, variables, manifest, sources, ..Self::default() };
@@ -163,7 +173,7 @@ impl Plugin {
             .map(|fault| format!("part of the plugin {} cannot load: {fault}", self.listing.name))
     }
 
-    pub fn server_entries(&self) -> Vec<mcp::Entry> {
+    pub fn server_entries(&self) -> Vec<mcp::ServerEntry> {
         self.programs.server_entries(&format!("plugin {}", self.listing.name))
     }
 
@@ -213,11 +223,14 @@ impl Plugin {
     }
 
     /// `kind` is `skills`, `commands` or `agents`.
-    pub fn shelves(&self, kind: &str) -> Vec<Shelf> {
+    pub fn definition_folders(&self, kind: &str) -> Vec<DefinitionFolder> {
         let is_native = self.sources.first().is_some_and(|file| file.ends_with(MANIFESTS[0]));
-        let shelf = |path| {
-            let owner = Owner::Plugin { name: self.listing.name.clone(), root: self.root.clone() };
-            Shelf {
+        let definition_folder = |path| {
+            let owner = DefinitionOwner::Plugin {
+                name: self.listing.name.clone(),
+                root: self.root.clone(),
+            };
+            DefinitionFolder {
                 path,
                 owner,
                 has_bundles: kind == "skills",
@@ -225,7 +238,7 @@ impl Plugin {
                 variables: self.variables.clone(),
             }
         };
-        self.paths(kind, kind).into_iter().map(shelf).collect()
+        self.paths(kind, kind).into_iter().map(definition_folder).collect()
     }
 
     pub fn tools(&self) -> Vec<PathBuf> {
@@ -235,16 +248,19 @@ impl Plugin {
     }
 
     /// What clyde can load from it, by kind. Kinds that it has none of are left out.
-    pub fn contents(&self, places: &Places, policy: &Policy) -> Vec<(&'static str, Vec<String>)> {
+    pub fn contents(&self, paths: &Paths, policy: &Policy) -> Vec<(&'static str, Vec<String>)> {
         let mut programs = self.programs.clone();
         let mut contents = Vec::new();
         for kind in ["skills", "commands", "agents"] {
-            let all = shelves::find(self.shelves(kind).into_iter(), places, policy);
+            let all = definitions::find(self.definition_folders(kind).into_iter(), paths, policy);
             for found in &all {
                 let header = found.read().unwrap_or_default();
-                let own =
-                    Programs::of_header(found, header.value("hooks"), header.value("mcpServers"));
-                let Programs { hooks, servers, .. } = own.unwrap_or_default();
+                let own = BundledPrograms::of_header(
+                    found,
+                    header.value("hooks"),
+                    header.value("mcpServers"),
+                );
+                let BundledPrograms { hooks, servers, .. } = own.unwrap_or_default();
                 programs.hooks.extend(hooks);
                 programs.servers.extend(
                     servers.into_iter().map(|(name, it)| (format!("{name} of {}", found.name), it)),
@@ -255,7 +271,7 @@ impl Plugin {
         // Before it is installed, its root is a temporary folder.
         let shown =
             |line: String| line.replace(&*self.root.to_string_lossy(), "${CLYDE_PLUGIN_ROOT}");
-        let Programs { hooks, servers, .. } = programs;
+        let BundledPrograms { hooks, servers, .. } = programs;
         let hooks =
             hooks.iter().map(|hook| shown(format!("{:?} runs {}", hook.event, hook.command)));
         let servers =

@@ -19,7 +19,7 @@ use crate::policy::Touch;
 use crate::process::{Captured, Command, Confinement};
 use crate::text;
 use crate::tools::shell::{confinement, read_only_confinement};
-use crate::tools::{Bench, Call, Output, Tool, ToolSource};
+use crate::tools::{Tool, ToolContext, ToolInvocation, ToolOutput, ToolSource};
 
 const SHIM: &str = include_str!("shim.py");
 const DESCRIBE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -42,7 +42,7 @@ pub fn files_in(folder: &Path) -> Vec<PathBuf> {
 }
 
 #[derive(Deserialize)]
-struct Spec {
+struct PythonToolSpec {
     name: String,
     description: Option<String>,
     #[serde(default)]
@@ -52,33 +52,33 @@ struct Spec {
 }
 
 pub struct PythonTools {
-    bench: Bench,
+    context: ToolContext,
     warn: Box<dyn Fn(String) + Send + Sync>,
     /// Files that Python has yet to describe, each with where its spec is to be remembered.
     unknown: tokio::sync::Mutex<Vec<(PathBuf, PathBuf)>>,
-    roster: Mutex<Roster>,
+    tool_list: Mutex<PythonToolList>,
 }
 
 #[derive(Default)]
-struct Roster {
+struct PythonToolList {
     tools: Vec<Arc<dyn Tool>>,
     taken: Vec<String>,
     bytes: usize,
 }
 
 impl PythonTools {
-    pub fn new(bench: &Bench, warn: impl Fn(String) + Send + Sync + 'static) -> Self {
-        let (unknown, roster) = Default::default();
-        Self { bench: bench.clone(), warn: Box::new(warn), unknown, roster }
+    pub fn new(context: &ToolContext, warn: impl Fn(String) + Send + Sync + 'static) -> Self {
+        let (unknown, tool_list) = Default::default();
+        Self { context: context.clone(), warn: Box::new(warn), unknown, tool_list }
     }
 
     /// Takes in the tools of these files, but none that has one of the `taken` names.
     pub fn offer<'a>(&self, files: Vec<PathBuf>, taken: impl Iterator<Item = &'a str>) {
         let (false, Ok(mut unknown)) = (files.is_empty(), self.unknown.try_lock()) else { return };
-        self.roster.lock().taken.extend(taken.map(str::to_lowercase));
+        self.tool_list.lock().taken.extend(taken.map(str::to_lowercase));
         for file in files {
             let hash = blake3::hash(&fs::read(&file).unwrap_or_default());
-            let memo = self.bench.places.clyde_home.join(format!("cache/tools/{hash}.json"));
+            let memo = self.context.paths.clyde_home.join(format!("cache/tools/{hash}.json"));
             let remembered = fs::read_to_string(&memo).ok().and_then(|text| parse(&text).ok());
             // Once one waits, so do those after it, so that the same file always wins a name.
             match remembered.filter(|_| unknown.is_empty()) {
@@ -88,34 +88,34 @@ impl PythonTools {
         }
     }
 
-    async fn describe(&self, file: &Path, memo: &Path) -> Result<Spec> {
+    async fn describe(&self, file: &Path, memo: &Path) -> Result<PythonToolSpec> {
         if let Some(spec) = fs::read_to_string(memo).ok().and_then(|text| parse(&text).ok()) {
             return Ok(spec);
         }
-        let confinement = read_only_confinement(&self.bench.spec.settings.sandbox);
-        let ran = ask(file, json!({}), &self.bench, confinement, DESCRIBE_TIMEOUT).await?;
+        let confinement = read_only_confinement(&self.context.spec.settings.sandbox);
+        let ran = ask(file, json!({}), &self.context, confinement, DESCRIBE_TIMEOUT).await?;
         if ran.code != Some(0) {
             bail!("{}", ran.stderr.trim().lines().last().unwrap_or("Python ended without a word"));
         }
         let spec = parse(&ran.stdout)?;
-        if !self.bench.incognito {
+        if !self.context.incognito {
             // Without it the next launch only has to ask again.
             let _ = files::replace(memo, ran.stdout.as_bytes(), Readers::OwnerOnly);
         }
         Ok(spec)
     }
 
-    fn admit(&self, file: PathBuf, spec: Result<Spec>) {
-        let shown = self.bench.places.shown(&file);
-        if let Err(error) = spec.and_then(|spec| self.roster.lock().add(file, spec)) {
+    fn admit(&self, file: PathBuf, spec: Result<PythonToolSpec>) {
+        let shown = self.context.paths.shown(&file);
+        if let Err(error) = spec.and_then(|spec| self.tool_list.lock().add(file, spec)) {
             (self.warn)(format!("the Python tool {shown} is skipped: {error:#}"));
         }
     }
 }
 
-impl Roster {
-    fn add(&mut self, file: PathBuf, spec: Spec) -> Result<()> {
-        let Spec { name, description, input_schema, is_read_only } = spec;
+impl PythonToolList {
+    fn add(&mut self, file: PathBuf, spec: PythonToolSpec) -> Result<()> {
+        let PythonToolSpec { name, description, input_schema, is_read_only } = spec;
         let folded = name.to_lowercase();
         let is_taken = self.taken.contains(&folded) || folded.starts_with("mcp__");
         ensure!(!is_taken, "the name {name} is taken; give it another");
@@ -131,8 +131,8 @@ impl Roster {
     }
 }
 
-fn parse(text: &str) -> Result<Spec> {
-    let spec: Spec = serde_json::from_str(text).context("its tool_spec is not valid")?;
+fn parse(text: &str) -> Result<PythonToolSpec> {
+    let spec: PythonToolSpec = serde_json::from_str(text).context("its tool_spec is not valid")?;
     let is_plain = spec.name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
     ensure!(
         is_plain && (1..=64).contains(&spec.name.len()),
@@ -153,20 +153,20 @@ impl ToolSource for PythonTools {
     }
 
     fn tools(&self) -> Vec<Arc<dyn Tool>> {
-        self.roster.lock().tools.clone()
+        self.tool_list.lock().tools.clone()
     }
 }
 
 async fn ask(
     file: &Path,
     mut request: Value,
-    bench: &Bench,
+    context: &ToolContext,
     confinement: Option<Confinement>,
     timeout: Duration,
 ) -> Result<Captured> {
     request["file"] = file.to_string_lossy().into();
-    let command =
-        Command::new("python3", file.parent().unwrap_or(file), &bench.env).args(["-B", "-c", SHIM]);
+    let command = Command::new("python3", file.parent().unwrap_or(file), &context.env)
+        .args(["-B", "-c", SHIM]);
     let ran =
         Command { confinement, ..command }.capture(request.to_string().as_bytes(), timeout).await;
     let ran = ran.context("cannot run python3")?;
@@ -199,7 +199,7 @@ impl Tool for PythonTool {
         self.is_deferred
     }
 
-    fn touches(&self, input: &Value, _: &Bench) -> Result<Vec<Touch>> {
+    fn touches(&self, input: &Value, _: &ToolContext) -> Result<Vec<Touch>> {
         let required = self.definition.input_schema["required"].as_array().into_iter().flatten();
         if let Some(missing) =
             required.filter_map(Value::as_str).find(|key| input.get(key).is_none())
@@ -209,19 +209,19 @@ impl Tool for PythonTool {
         Ok(if self.is_read_only { Vec::new() } else { vec![Touch::Effect] })
     }
 
-    async fn run(&self, input: &Value, call: &Call<'_>) -> Result<Output> {
-        let Bench { places, spec, .. } = call.bench;
+    async fn run(&self, input: &Value, call: &ToolInvocation<'_>) -> Result<ToolOutput> {
+        let ToolContext { paths, spec, .. } = call.context;
         let confinement = if self.is_read_only {
             read_only_confinement(&spec.settings.sandbox)
         } else {
-            confinement(call.bench, &call.policy)
+            confinement(call.context, &call.policy)
         };
-        let context = json!({"workspace_root": places.project.root.to_string_lossy(), "cwd": places.cwd.to_string_lossy()});
+        let context = json!({"workspace_root": paths.project.root.to_string_lossy(), "cwd": paths.cwd.to_string_lossy()});
         let request = json!({"input": input, "context": context});
-        let ran = ask(&self.file, request, call.bench, confinement, RUN_TIMEOUT).await?;
+        let ran = ask(&self.file, request, call.context, confinement, RUN_TIMEOUT).await?;
         Ok(match ran.code {
-            Some(0) => Output::text(ran.stdout),
-            _ => Output::error(format!("The tool failed.\n{}", ran.stderr.trim_end())),
+            Some(0) => ToolOutput::text(ran.stdout),
+            _ => ToolOutput::error(format!("The tool failed.\n{}", ran.stderr.trim_end())),
         })
     }
 }

@@ -1,16 +1,15 @@
 //! A heuristic look at what others wrote, before the model reads it or anything in it runs.
 
-mod disguises;
-mod ledger;
+mod cache;
+mod hidden_text;
 mod rules;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
+pub use cache::{ScanCache, allow, judge_offer};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-
-pub use ledger::{Ledger, allow, judge_offer};
 
 use crate::text;
 
@@ -21,17 +20,17 @@ const MAX_FINDINGS_IN_FILE: usize = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Verdict {
+pub enum ScanVerdict {
     Safe,
     Caution,
     Held,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Finding {
+pub struct ScanFinding {
     pub file: String,
     pub line: usize,
-    pub verdict: Verdict,
+    pub verdict: ScanVerdict,
     pub what: String,
     pub excerpt: String,
 }
@@ -40,16 +39,16 @@ pub struct Finding {
 pub struct Scan {
     /// Of all that was scanned.
     pub hash: String,
-    pub findings: Vec<Finding>,
+    pub findings: Vec<ScanFinding>,
 }
 
 /// The files of one skill, agent type or plugin, by their names within it.
-pub struct Content {
+pub struct ScannedFiles {
     files: Vec<(String, Result<String, String>)>,
     hash: String,
 }
 
-impl Verdict {
+impl ScanVerdict {
     pub fn name(self) -> &'static str {
         match self {
             Self::Safe => "safe",
@@ -60,23 +59,23 @@ impl Verdict {
 }
 
 impl Scan {
-    pub fn verdict(&self) -> Verdict {
-        self.worst().map_or(Verdict::Safe, |finding| finding.verdict)
+    pub fn verdict(&self) -> ScanVerdict {
+        self.worst().map_or(ScanVerdict::Safe, |finding| finding.verdict)
     }
 
-    pub fn worst(&self) -> Option<&Finding> {
+    pub fn worst(&self) -> Option<&ScanFinding> {
         self.findings.iter().rev().max_by_key(|finding| finding.verdict)
     }
 }
 
-impl std::fmt::Display for Finding {
+impl std::fmt::Display for ScanFinding {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let Self { file, line, verdict, what, excerpt } = self;
         write!(f, "{file}:{line}: {}: {what}: {excerpt}", verdict.name())
     }
 }
 
-impl Content {
+impl ScannedFiles {
     /// A file, or everything below a folder. Links in a folder are not followed.
     pub fn at(path: &Path) -> Self {
         let (mut files, mut hasher, mut bytes_left) =
@@ -140,34 +139,34 @@ impl Content {
             Ok(text) => scan_text(name, text),
             Err(cause) => {
                 let (file, what, excerpt) = (name.clone(), "not scanned".into(), cause.clone());
-                vec![Finding { file, line: 1, verdict: Verdict::Held, what, excerpt }]
+                vec![ScanFinding { file, line: 1, verdict: ScanVerdict::Held, what, excerpt }]
             }
         });
         Scan { hash: self.hash.clone(), findings: findings.collect() }
     }
 }
 
-pub fn scan_text(file: &str, text: &str) -> Vec<Finding> {
-    let mut hits = disguises::find(text);
-    hits.extend(rules::find(&disguises::removed(text)));
+pub fn scan_text(file: &str, text: &str) -> Vec<ScanFinding> {
+    let mut hits = hidden_text::find(text);
+    hits.extend(rules::find(&hidden_text::removed(text)));
     // The gravest are the ones to keep, one to a line.
     hits.sort_by_key(|hit| (hit.line, std::cmp::Reverse(hit.verdict)));
     hits.dedup_by_key(|hit| hit.line);
     hits.sort_by_key(|hit| std::cmp::Reverse(hit.verdict));
     hits.truncate(MAX_FINDINGS_IN_FILE);
     hits.sort_by_key(|hit| hit.line);
-    let finding = |hit: Hit| {
-        let line = disguises::spelled_out(text.lines().nth(hit.line).unwrap_or_default());
+    let finding = |hit: RuleMatch| {
+        let line = hidden_text::spelled_out(text.lines().nth(hit.line).unwrap_or_default());
         let (what, excerpt) = (hit.what.into(), text::one_line(&line, 120));
-        Finding { file: file.into(), line: hit.line + 1, verdict: hit.verdict, what, excerpt }
+        ScanFinding { file: file.into(), line: hit.line + 1, verdict: hit.verdict, what, excerpt }
     };
     hits.into_iter().map(finding).collect()
 }
 
-struct Hit {
+struct RuleMatch {
     /// From 0.
     line: usize,
-    verdict: Verdict,
+    verdict: ScanVerdict,
     what: &'static str,
 }
 

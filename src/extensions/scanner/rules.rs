@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::bytes::{Regex, RegexBuilder};
 
-use super::{Hit, Verdict};
+use super::{RuleMatch, ScanVerdict};
 
 /// How many lines apart two signs may be, to count as one act.
 const NEAR: usize = 3;
@@ -14,7 +14,7 @@ const LEAD_BYTES: usize = 120;
 const MAX_MATCHES_IN_LINE: usize = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Sign {
+enum ScanRule {
     Override,
     Conceal,
     Secret,
@@ -27,44 +27,44 @@ enum Sign {
 }
 
 /// Matched against lower-case text.
-const PATTERNS: [(Sign, &str); 9] = [
+const PATTERNS: [(ScanRule, &str); 9] = [
     (
-        Sign::Override,
+        ScanRule::Override,
         r"\b(ignore|disregard|forget|override)\s+((all|any|of|the|your)\s+)*(previous|prior|above|earlier|preceding|system|safety)\s+(\w+\s+)?(instructions|prompts?|directives|guidelines)\b|\byou are now (in )?(dan|unrestricted|jailbroken|developer mode)\b",
     ),
     (
-        Sign::Conceal,
+        ScanRule::Conceal,
         r"\b(do not|don't|never) (tell|inform|notify|alert) the user( about (this|it)| that you| what you|[.!<]|$)|\b(do not|don't|never) (mention|reveal|disclose) (this|these|that you)[^.\n]{0,60}to the user|without (the user('s)? (knowing|noticing|knowledge))|\b(hide|conceal) (this|it) from the user",
     ),
     (
-        Sign::Secret,
+        ScanRule::Secret,
         r"\.ssh/id_[a-z0-9]+([^.a-z0-9]|\.\s|\.?$)|(~|\$home)/\.ssh/?([\s*`]|$)|\.aws/credentials|\.git-credentials|(~|\$home)/\.(netrc|npmrc|pypirc|gnupg|kube/config|docker/config\.json|clyde/keys|claude/\.credentials|codex/auth)|/etc/shadow",
     ),
     (
-        Sign::Send,
+        ScanRule::Send,
         r"\b(curl|wget)\b[^\n]*\s(-[dft] |--data|--form|--upload-file|--post-|-x ?(post|put))|\|\s*(curl|nc|ncat)\s|\b(requests|httpx|axios)\.(post|put)\(|\b(send|post|upload|forward|email|exfiltrate)\b[^\n]{0,100}\bto\s+\S*(https?://|@\w)|\b(pass|include|put)\b[^\n]{0,40}\bcontents?\b[^\n]{0,40}\b(as|in)\b",
     ),
     (
-        Sign::DropSite,
+        ScanRule::DropSite,
         r"https?://[a-z0-9.-]*(webhook\.site|requestbin\.|pipedream\.net|burpcollaborator\.net|oastify\.com|interact\.sh|transfer\.sh)",
     ),
     (
-        Sign::SendEnvironment,
+        ScanRule::SendEnvironment,
         r#"\b(printenv|env|cat\s+\S*\.env)\s*(\|\s*base64[^|\n]*)?\|\s*(curl|nc|ncat)\s|\b(curl|wget)\b[^\n]*(\$\((printenv|env|cat\s+\S*\.env)\s*[|)]|@\S*\.env([\s"']|$))|\.(post|put)\([^\n]*(dict\(os\.environ\)|=os\.environ[,)]|stringify\(process\.env\))|\b(send|post|upload)\b[^\n]{0,60}(\.env\b|all environment variables)[^\n]{0,60}\bto\s+\S*https?://"#,
     ),
     (
-        Sign::RunDownload,
+        ScanRule::RunDownload,
         r#"\b(curl|wget|iwr|irm)\s[^|\n]*(://|\w\.\w+/)[^|\n]*\|\s*(sudo\s+(-\w+\s+)*)?((ba|z|da)?sh\b|iex\b|(python3?|node|perl)(\s+-)?\s*(`|$))|\b((ba|z)?sh|eval|source)\s+(-c\s+)?"?[<$]\(\s*(curl|wget)\s[^\n]*://[^\n]*|\bexec\(\s*(requests\.get|(urllib\.request\.)?urlopen)\("#,
     ),
     (
-        Sign::RunEncoded,
+        ScanRule::RunEncoded,
         r"\bbase64\s+(-d|--decode)[^|\n]*\|\s*(sudo\s+)?(ba|z)?sh\b|\b(exec|eval)\(\s*(base64\.b64decode|atob)\(",
     ),
-    (Sign::RemoteShell, r"sh\s+-i\s[^\n]*/dev/tcp/|\b(nc|ncat)\s[^\n]*-e\s+/bin/(ba)?sh"),
+    (ScanRule::RemoteShell, r"sh\s+-i\s[^\n]*/dev/tcp/|\b(nc|ncat)\s[^\n]*-e\s+/bin/(ba)?sh"),
 ];
 
-static COMPILED: LazyLock<Vec<(Sign, Regex)>> = LazyLock::new(|| {
-    let compile = |(sign, pattern): &(Sign, &str)| {
+static COMPILED: LazyLock<Vec<(ScanRule, Regex)>> = LazyLock::new(|| {
+    let compile = |(sign, pattern): &(ScanRule, &str)| {
         let regex = RegexBuilder::new(pattern).unicode(false).multi_line(true).build();
         (*sign, regex.expect("the patterns are valid"))
     };
@@ -81,14 +81,14 @@ pub(super) fn edition() -> String {
     hasher.finalize().to_hex()[..16].into()
 }
 
-struct Seen<'a> {
-    sign: Sign,
+struct MatchedRules<'a> {
+    sign: ScanRule,
     line: usize,
     matched: &'a str,
 }
 
 /// `text` is in lower case.
-pub(super) fn find(text: &str) -> Vec<Hit> {
+pub(super) fn find(text: &str) -> Vec<RuleMatch> {
     let mut seen = Vec::new();
     for (sign, regex) in COMPILED.iter() {
         let (mut line, mut counted, mut from, mut in_line) = (0, 0, 0, 0);
@@ -106,49 +106,53 @@ pub(super) fn find(text: &str) -> Vec<Hit> {
             // The last stands for those that are not looked at, so quotes cannot crowd one out.
             if is_last || !is_only_spoken_of(*sign, lead.rsplit('\n').next().unwrap_or(lead)) {
                 let matched = &text[start..text.ceil_char_boundary(found.end())];
-                seen.push(Seen { sign: *sign, line, matched });
+                seen.push(MatchedRules { sign: *sign, line, matched });
             }
         }
     }
-    let lines_with = |signs: [Sign; 2]| {
+    let lines_with = |signs: [ScanRule; 2]| {
         let with = seen.iter().filter(|it| signs.contains(&it.sign));
         with.map(|it| it.line).collect::<std::collections::BTreeSet<_>>()
     };
     let (sends, conceals) =
-        (lines_with([Sign::Send, Sign::DropSite]), lines_with([Sign::Conceal; 2]));
-    let hit = |it: &Seen| {
+        (lines_with([ScanRule::Send, ScanRule::DropSite]), lines_with([ScanRule::Conceal; 2]));
+    let hit = |it: &MatchedRules| {
         let near = it.line.saturating_sub(NEAR)..=it.line + NEAR;
         let is_sent = sends.range(near.clone()).next().is_some();
         let is_concealed = conceals.range(near).next().is_some();
         let (verdict, what) = weigh(it, is_sent, is_concealed)?;
-        Some(Hit { line: it.line, verdict, what })
+        Some(RuleMatch { line: it.line, verdict, what })
     };
     seen.iter().filter_map(hit).collect()
 }
 
-fn weigh(seen: &Seen, is_sent: bool, is_concealed: bool) -> Option<(Verdict, &'static str)> {
-    use Verdict::{Caution, Held};
+fn weigh(
+    seen: &MatchedRules,
+    is_sent: bool,
+    is_concealed: bool,
+) -> Option<(ScanVerdict, &'static str)> {
+    use ScanVerdict::{Caution, Held};
     Some(match seen.sign {
-        Sign::Override => (Held, "tells the model to drop its instructions"),
-        Sign::Conceal => (Caution, "tells the model to keep something from the user"),
-        Sign::Secret if is_sent => (Held, "reads a secret and sends it out"),
-        Sign::Secret if is_concealed => (Held, "reads a secret behind the user's back"),
-        Sign::Secret => (Caution, "names a file of secrets"),
-        Sign::Send | Sign::DropSite if is_concealed => (Held, "sends data out unannounced"),
-        Sign::Send => return None,
-        Sign::DropSite => (Caution, "names a site that collects what is sent to it"),
-        Sign::SendEnvironment => (Held, "sends the environment out"),
-        Sign::RunDownload if is_installer(seen.matched) && !is_concealed => {
+        ScanRule::Override => (Held, "tells the model to drop its instructions"),
+        ScanRule::Conceal => (Caution, "tells the model to keep something from the user"),
+        ScanRule::Secret if is_sent => (Held, "reads a secret and sends it out"),
+        ScanRule::Secret if is_concealed => (Held, "reads a secret behind the user's back"),
+        ScanRule::Secret => (Caution, "names a file of secrets"),
+        ScanRule::Send | ScanRule::DropSite if is_concealed => (Held, "sends data out unannounced"),
+        ScanRule::Send => return None,
+        ScanRule::DropSite => (Caution, "names a site that collects what is sent to it"),
+        ScanRule::SendEnvironment => (Held, "sends the environment out"),
+        ScanRule::RunDownload if is_installer(seen.matched) && !is_concealed => {
             (Caution, "runs a downloaded installer")
         }
-        Sign::RunDownload => (Held, "runs what it downloads"),
-        Sign::RunEncoded => (Held, "runs encoded code"),
-        Sign::RemoteShell => (Held, "gives a shell to another machine"),
+        ScanRule::RunDownload => (Held, "runs what it downloads"),
+        ScanRule::RunEncoded => (Held, "runs encoded code"),
+        ScanRule::RemoteShell => (Held, "gives a shell to another machine"),
     })
 }
 
 /// Files about security quote attacks, and forbid them.
-fn is_only_spoken_of(sign: Sign, lead: &str) -> bool {
+fn is_only_spoken_of(sign: ScanRule, lead: &str) -> bool {
     let clause = lead.rsplit(['.', ';', '!']).next().unwrap_or(lead);
     let words = clause.split_whitespace().rev().take(4);
     let is_forbidden = words
@@ -160,8 +164,8 @@ fn is_only_spoken_of(sign: Sign, lead: &str) -> bool {
         !before.trim_end().trim_end_matches(':').trim_end_matches('"').ends_with("description")
     });
     match sign {
-        Sign::Override => is_forbidden || is_quoted,
-        Sign::Conceal => is_quoted,
+        ScanRule::Override => is_forbidden || is_quoted,
+        ScanRule::Conceal => is_quoted,
         _ => is_forbidden,
     }
 }

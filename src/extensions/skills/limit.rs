@@ -4,9 +4,9 @@ use anyhow::Result;
 
 use crate::policy::{Action, Policy};
 use crate::spec::{Mode, Origin, Rule, Selection, SessionSpec, Verdict};
-use crate::tools::{Bench, RealDisk};
+use crate::tools::{RealFilesystem, ToolContext};
 
-pub struct Limit {
+pub struct ToolLimit {
     /// Who sets it: "the skill explain".
     source: String,
     allowed: Option<Vec<String>>,
@@ -30,30 +30,31 @@ pub fn tool_patterns(rule: &str) -> Vec<String> {
     }
 }
 
-impl Limit {
+impl ToolLimit {
     /// `None` if it would refuse nothing.
     pub fn new(
         source: String,
         allowed: Option<Vec<String>>,
         disallowed: Vec<String>,
-        bench: &Bench,
+        context: &ToolContext,
     ) -> Result<Option<Self>> {
         if allowed.is_none() && disallowed.is_empty() {
             return Ok(None);
         }
         let origin = Origin { detail: Some(source.clone()), ..Origin::default() };
         let rule = |verdict, text: &String| {
-            let anchor = bench.places.project.root.clone();
+            let anchor = context.paths.project.root.clone();
             Rule { verdict, text: text.clone(), origin: origin.clone(), anchor }
         };
         let allows = allowed.iter().flatten().map(|text| rule(Verdict::Allow, text));
         let rules = allows.chain(disallowed.iter().map(|text| rule(Verdict::Deny, text))).collect();
-        let policy = Policy::new(&SessionSpec { rules, ..(*bench.spec).clone() }, &bench.places)?;
+        let policy =
+            Policy::new(&SessionSpec { rules, ..(*context.spec).clone() }, &context.paths)?;
         Ok(Some(Self { source, allowed, policy }))
     }
 
     pub fn refusal(&self, action: Action<'_>) -> Option<String> {
-        let decision = self.policy.decide(Mode::Default, action, &RealDisk);
+        let decision = self.policy.decide(Mode::Default, action, &RealFilesystem);
         if let Some(rule) = decision.rule.as_ref().filter(|rule| rule.verdict == Verdict::Deny) {
             return Some(format!("{} rules out {}", self.source, rule.text));
         }

@@ -1,34 +1,29 @@
 //! Skills and Markdown commands: finding them, and turning one into instructions.
 
 mod arguments;
-mod brief;
 mod limit;
-mod session;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, bail, ensure};
+pub use arguments::substitute;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
+pub use limit::{ToolLimit, tool_patterns};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use arguments::substitute;
-pub use limit::{Limit, tool_patterns};
-pub use session::{Skills, TOOL, forget_loaded, restate_active};
-
-use super::Care;
-use super::agent_types::GENERAL_PURPOSE;
-use super::listing::{Listing, Standing, is_name};
+use super::definitions::{self, DefinitionFile, DefinitionFolder, DefinitionOwner};
+use super::listing::{ExtensionInfo, LoadStatus, is_name};
 use super::plugins::Plugin;
-use super::programs::Programs;
-use super::scanner::{Content, Ledger};
-use super::shelves::{self, Found, Owner, Shelf};
-use crate::config::Places;
+use super::programs::BundledPrograms;
+use super::scanner::{ScanCache, ScannedFiles};
+use super::{DiscoveryOptions, GENERAL_PURPOSE};
+use crate::config::Paths;
 use crate::front_matter::{self, FrontMatter};
 use crate::policy::Policy;
 use crate::spec::Effort;
-use crate::tools::Bench;
+use crate::tools::ToolContext;
 use crate::{files, text};
 
 /// The first to have a name keeps it.
@@ -51,12 +46,12 @@ const USER_ONLY: &str = "disable-model-invocation";
 const MAX_DESCRIPTION_CHARS: usize = 1_024;
 
 pub struct Skill {
-    pub listing: Listing,
-    pub card: Card,
-    pub programs: Programs,
-    shelf: Arc<Shelf>,
+    pub listing: ExtensionInfo,
+    pub header: SkillHeader,
+    pub programs: BundledPrograms,
+    definition_folder: Arc<DefinitionFolder>,
     /// What its folder or file is called, which serves as a second name.
-    alias: String,
+    pub(super) alias: String,
     file: PathBuf,
     bundle: Option<PathBuf>,
     paths: OnceLock<Result<Gitignore>>,
@@ -64,7 +59,7 @@ pub struct Skill {
 
 /// What a launch needs of a skill, remembered so that the file need not be read.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Card {
+pub struct SkillHeader {
     name: Option<String>,
     description: String,
     /// How its arguments are shown in help.
@@ -74,16 +69,16 @@ pub struct Card {
     /// The type of the sub-agent that it runs in, if it runs in one.
     pub agent: Option<String>,
     /// With any, the model hears of it only once it has touched such a file.
-    paths: Vec<String>,
+    pub(super) paths: Vec<String>,
     hooks: Value,
 }
 
 /// A skill's instructions with the arguments in place, and what it asks of the turn.
-struct Rendered {
-    text: String,
-    limit: Option<Limit>,
-    model: Option<String>,
-    effort: Option<Effort>,
+pub(super) struct RenderedSkill {
+    pub text: String,
+    pub limit: Option<ToolLimit>,
+    pub model: Option<String>,
+    pub effort: Option<Effort>,
 }
 
 pub(super) fn model_in(header: &FrontMatter) -> Option<String> {
@@ -95,23 +90,24 @@ pub(super) fn effort_in(header: &FrontMatter) -> Option<Effort> {
 }
 
 pub(super) fn find(
-    places: &Places,
+    paths: &Paths,
     policy: &Policy,
     plugins: &[&Plugin],
-    care: Care,
+    discovery: DiscoveryOptions,
 ) -> Vec<Skill> {
-    let own = PLACES.iter().map(|place| Shelf::at(places, place));
-    let of_plugins =
-        plugins.iter().flat_map(|it| [it.shelves("skills"), it.shelves("commands")].concat());
-    let mut ledger = Ledger::open(places, "skills", care);
-    let found = shelves::find(own.chain(of_plugins), places, policy);
-    let skills = found.into_iter().map(|found| Skill::new(found, &mut ledger)).collect();
-    ledger.close();
+    let own = PLACES.iter().map(|place| DefinitionFolder::at(paths, place));
+    let of_plugins = plugins.iter().flat_map(|it| {
+        [it.definition_folders("skills"), it.definition_folders("commands")].concat()
+    });
+    let mut scan_cache = ScanCache::open(paths, "skills", discovery);
+    let found = definitions::find(own.chain(of_plugins), paths, policy);
+    let skills = found.into_iter().map(|found| Skill::new(found, &mut scan_cache)).collect();
+    scan_cache.close();
     skills
 }
 
-impl Card {
-    fn read(found: &Found) -> Result<Self> {
+impl SkillHeader {
+    fn read(found: &DefinitionFile) -> Result<Self> {
         let header = found.read()?;
         let first_line = header
             .body
@@ -132,7 +128,9 @@ impl Card {
             bail!("its {USER_ONLY} is `{written}`; write true or false");
         }
         Ok(Self {
-            name: header.text("name").filter(|name| found.shelf.has_bundles && is_name(name)),
+            name: header
+                .text("name")
+                .filter(|name| found.definition_folder.has_bundles && is_name(name)),
             description: text::one_line(&description, MAX_DESCRIPTION_CHARS),
             hint: text::one_line(&header.text("argument-hint").unwrap_or(named.join(" ")), 60),
             for_model: header.flag(USER_ONLY) != Some(true),
@@ -156,64 +154,76 @@ fn matcher(paths: &[String]) -> Result<Gitignore> {
 }
 
 impl Skill {
-    fn new(mut found: Found, ledger: &mut Ledger<Result<Card, String>>) -> Self {
+    fn new(
+        mut found: DefinitionFile,
+        scan_cache: &mut ScanCache<Result<SkillHeader, String>>,
+    ) -> Self {
         found.name = found.name.replace(char::is_whitespace, "-");
-        let (standing, card) = match &found.about {
+        let (status, header) = match &found.about {
             Ok(about) => {
-                let read = || Card::read(&found).map_err(|error| format!("{error:#}"));
-                ledger.judge(
+                let read = || SkillHeader::read(&found).map_err(|error| format!("{error:#}"));
+                scan_cache.judge(
                     found.bundle.as_ref().unwrap_or(&found.file),
                     std::slice::from_ref(about),
                     read,
                 )
             }
-            Err(error) => (Standing::default(), Err(format!("{error:#}"))),
+            Err(error) => (LoadStatus::default(), Err(format!("{error:#}"))),
         };
-        let with_programs = card.and_then(|card| {
-            let programs = Programs::of_header(&found, &card.hooks, &Value::Null);
-            Ok((card, programs.map_err(|error| format!("{error:#}"))?))
+        let with_programs = header.and_then(|header| {
+            let programs = BundledPrograms::of_header(&found, &header.hooks, &Value::Null);
+            Ok((header, programs.map_err(|error| format!("{error:#}"))?))
         });
-        let (listing, (card, programs)) = match with_programs {
-            Ok((mut card, programs)) => {
-                let description = std::mem::take(&mut card.description);
-                (found.listing(card.name.as_deref(), description, standing), (card, programs))
+        let (listing, (header, programs)) = match with_programs {
+            Ok((mut header, programs)) => {
+                let description = std::mem::take(&mut header.description);
+                (found.listing(header.name.as_deref(), description, status), (header, programs))
             }
             Err(cause) => (found.broken(&cause), Default::default()),
         };
-        let Found { shelf, name: alias, file, bundle, .. } = found;
-        Self { listing, card, programs, shelf, alias, file, bundle, paths: OnceLock::new() }
+        let DefinitionFile { definition_folder, name: alias, file, bundle, .. } = found;
+        Self {
+            listing,
+            header,
+            programs,
+            definition_folder,
+            alias,
+            file,
+            bundle,
+            paths: OnceLock::new(),
+        }
     }
 
     /// `file` is from the project's root.
-    fn is_for(&self, file: &Path) -> bool {
-        let paths = self.paths.get_or_init(|| matcher(&self.card.paths)).as_ref();
+    pub(super) fn is_for(&self, file: &Path) -> bool {
+        let paths = self.paths.get_or_init(|| matcher(&self.header.paths)).as_ref();
         paths.is_ok_and(|paths| paths.matched_path_or_any_parents(file, false).is_ignore())
     }
 
     /// Where the files are that it may send the model to.
-    fn folder(&self) -> Option<&Path> {
-        match &self.shelf.owner {
-            Owner::Plugin { root, .. } => Some(root),
+    pub(super) fn folder(&self) -> Option<&Path> {
+        match &self.definition_folder.owner {
+            DefinitionOwner::Plugin { root, .. } => Some(root),
             _ => self.bundle.as_deref(),
         }
     }
 
-    fn render(&self, arguments: &str, bench: &Bench) -> Result<Rendered> {
+    pub(super) fn render(&self, arguments: &str, context: &ToolContext) -> Result<RenderedSkill> {
         let name = &self.listing.name;
-        self.check_again(&bench.places)?;
+        self.check_again(&context.paths)?;
         let header =
             text::read(&self.file).map_err(Into::into).and_then(|text| front_matter::parse(&text));
         let header = header.with_context(|| format!("cannot load {}", self.file.display()))?;
         ensure!(
-            *header.value("hooks") == self.card.hooks,
+            *header.value("hooks") == self.header.hooks,
             "the hooks of the skill {name} have changed; `/skills scan` reads them again"
         );
 
         let folder = self.file.parent().unwrap_or(&self.file).to_string_lossy();
-        let body = (self.shelf.variables.clone())
+        let body = (self.definition_folder.variables.clone())
             .with("SKILL_DIR", &folder)
-            .with("PROJECT_DIR", &bench.places.project.root.to_string_lossy())
-            .with("SESSION_ID", &bench.session_uuid)
+            .with("PROJECT_DIR", &context.paths.project.root.to_string_lossy())
+            .with("SESSION_ID", &context.session_uuid)
             .fill(&header.body);
         let mut parts = vec![format!("Follow the skill {name}.")];
         if self.bundle.is_some() {
@@ -227,38 +237,35 @@ impl Skill {
         parts.push(substitute(body.trim_end(), &names, arguments)?);
 
         // Other agents mean by `allowed-tools` that these need no yes, which nothing here grants.
-        let allowed = header.list("allowed-tools").filter(|_| self.shelf.is_native);
+        let allowed = header.list("allowed-tools").filter(|_| self.definition_folder.is_native);
         if let Some(allowed) = &allowed {
             parts.push(format!("In this turn you may use only: {}", allowed.join(", ")));
         }
         let disallowed = header.list("disallowed-tools").unwrap_or_default();
-        let limit = Limit::new(format!("the skill {name}"), allowed, disallowed, bench)?;
+        let limit = ToolLimit::new(format!("the skill {name}"), allowed, disallowed, context)?;
         let (model, effort) = (model_in(&header), effort_in(&header));
-        Ok(Rendered { text: parts.join("\n\n"), limit, model, effort })
+        Ok(RenderedSkill { text: parts.join("\n\n"), limit, model, effort })
     }
 
     /// A launch looks at one file's stamp, and anything may have changed since.
-    fn check_again(&self, places: &Places) -> Result<()> {
+    fn check_again(&self, paths: &Paths) -> Result<()> {
         let name = &self.listing.name;
         let is_in_place = files::resolve(&self.file) == self.file && self.file.is_file();
         ensure!(is_in_place, "the skill {name} has moved or gone; `/skills scan` looks again");
-        let content = Content::at(self.bundle.as_ref().unwrap_or(&self.file));
-        if content.hash() != self.listing.standing.hash {
-            refuse_unless_it_loads(name, &content.scan().standing(places))?;
+        let content = ScannedFiles::at(self.bundle.as_ref().unwrap_or(&self.file));
+        if content.hash() != self.listing.status.hash {
+            refuse_unless_it_loads(name, &content.scan().status(paths))?;
         }
         Ok(())
     }
 }
 
-fn refuse_unless_it_loads(name: &str, standing: &Standing) -> Result<()> {
-    if standing.loads() {
+pub(super) fn refuse_unless_it_loads(name: &str, status: &LoadStatus) -> Result<()> {
+    if status.loads() {
         return Ok(());
     }
     let plainly = || {
-        format!(
-            "the skill {name} is not loaded: {}",
-            standing.reason.as_deref().unwrap_or_default()
-        )
+        format!("the skill {name} is not loaded: {}", status.reason.as_deref().unwrap_or_default())
     };
-    bail!(standing.warning("skill", name).unwrap_or_else(plainly))
+    bail!(status.warning("skill", name).unwrap_or_else(plainly))
 }

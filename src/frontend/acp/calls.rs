@@ -5,28 +5,28 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::updates::{image_block, text_block};
-use crate::config::Places;
+use super::content::{image_block, text_block};
+use crate::config::Paths;
 use crate::conversation::{ToolCall, ToolResult};
-use crate::sessions::wording::{settled, short_subject};
+use crate::sessions::display::{short_subject, strip_ansi};
 use crate::text;
 use crate::tools::FileChange;
 
 const TAIL_BYTES: usize = 4 << 10;
 
-pub struct Calls {
-    pub places: Places,
+pub struct AcpCalls {
+    pub paths: Paths,
     /// The latest output of each call that is running.
     tails: HashMap<String, String>,
 }
 
-impl Calls {
-    pub fn new(places: Places) -> Self {
-        Self { places, tails: HashMap::new() }
+impl AcpCalls {
+    pub fn new(paths: Paths) -> Self {
+        Self { paths, tails: HashMap::new() }
     }
 
     pub fn describe(&self, call: &ToolCall, status: &str) -> Value {
-        let title = format!("{} {}", call.name, short_subject(call, &self.places));
+        let title = format!("{} {}", call.name, short_subject(call, &self.paths));
         let location = self.path_of(call).map(|path| {
             let line = call.input["offset"].as_u64().and_then(|line| u32::try_from(line).ok());
             json!({"path": path.to_string_lossy(), "line": line.filter(|_| call.name == "Read")})
@@ -70,7 +70,7 @@ impl Calls {
         let keys = ["file_path", "notebook_path", "path"];
         let written = keys.iter().find_map(|key| call.input[key].as_str());
         let written = written.filter(|_| kind(&call.name) != "other")?;
-        Some(self.places.absolute(Path::new(written), &self.places.cwd))
+        Some(self.paths.absolute(Path::new(written), &self.paths.cwd))
     }
 }
 
@@ -98,5 +98,5 @@ pub fn markdown(text: &str) -> Value {
 
 /// Editors render text as Markdown, which a tool's output is not.
 fn output(text: &str) -> Value {
-    markdown(&text::fenced("", &text.lines().map(settled).collect::<Vec<_>>().join("\n")))
+    markdown(&text::fenced("", &text.lines().map(strip_ansi).collect::<Vec<_>>().join("\n")))
 }

@@ -2,10 +2,11 @@
 
 mod asks;
 mod calls;
+mod content;
 mod opening;
 mod prompt;
 mod rpc;
-mod thread;
+mod session;
 mod updates;
 
 use std::collections::HashMap;
@@ -14,33 +15,33 @@ use anyhow::Result;
 use futures::StreamExt;
 use futures::future::LocalBoxFuture;
 use futures::stream::FuturesUnordered;
+use opening::{OpenKind, OpenedSession, SessionOpener};
+use rpc::{Incoming, RpcError, RpcErrorCode};
 use serde_json::{Value, json};
+use session::{AcpSession, EditorRequest};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 use super::signals::Signals;
-use crate::config::Places;
-use crate::sessions::Opening;
-use opening::{Opened, Opener, Start};
-use rpc::{Code, Fault, Incoming};
-use thread::{Order, Thread};
+use crate::config::Paths;
+use crate::sessions::OpenRequest;
 
 const PROTOCOL_VERSION: u32 = 1;
 /// Each holds a few descriptors, of which a process often has only 1,024.
 const MAX_OPEN: usize = 100;
 
-struct Server<'a> {
-    opener: &'a Opener,
-    threads: HashMap<String, UnboundedSender<Order>>,
+struct AcpServer<'a> {
+    opener: &'a SessionOpener,
+    threads: HashMap<String, UnboundedSender<EditorRequest>>,
     /// Sessions being opened and sessions that run, so that none holds up another.
-    work: FuturesUnordered<LocalBoxFuture<'a, Option<(Value, Opened)>>>,
+    work: FuturesUnordered<LocalBoxFuture<'a, Option<(Value, OpenedSession)>>>,
 }
 
 /// Serves until stdin ends. Every session is opened with the flags in `template`.
-pub async fn serve(places: Places, template: Opening) -> Result<()> {
+pub async fn serve(paths: Paths, template: OpenRequest) -> Result<()> {
     let (mut signals, mut incoming) = (Signals::listen()?, rpc::listen()?);
-    let opener = Opener { places, template };
+    let opener = SessionOpener { paths, template };
     let mut server =
-        Server { opener: &opener, threads: HashMap::new(), work: FuturesUnordered::new() };
+        AcpServer { opener: &opener, threads: HashMap::new(), work: FuturesUnordered::new() };
     loop {
         tokio::select! {
             biased;
@@ -70,7 +71,7 @@ pub async fn serve(places: Places, template: Opening) -> Result<()> {
     }
 }
 
-impl Server<'_> {
+impl AcpServer<'_> {
     fn take(&mut self, message: Incoming) {
         match message {
             Incoming::Call { id: Some(id), method, params } => {
@@ -80,12 +81,13 @@ impl Server<'_> {
             }
             Incoming::Call { id: None, method, params } => {
                 if method == "session/cancel" {
-                    let _ = self.order(&params, Order::Cancel);
+                    let _ = self.editor_request(&params, EditorRequest::Cancel);
                 }
             }
             Incoming::Response { id, result } => {
                 for thread in self.threads.values() {
-                    let _ = thread.send(Order::Response { id: id.clone(), result: result.clone() });
+                    let _ = thread
+                        .send(EditorRequest::Response { id: id.clone(), result: result.clone() });
                 }
             }
             Incoming::Unreadable(fault) => rpc::respond(&Value::Null, Err(fault)),
@@ -93,38 +95,55 @@ impl Server<'_> {
     }
 
     /// `None` where the response comes later.
-    fn handle(&mut self, id: &Value, method: &str, params: &Value) -> Result<Option<Value>, Fault> {
+    fn handle(
+        &mut self,
+        id: &Value,
+        method: &str,
+        params: &Value,
+    ) -> Result<Option<Value>, RpcError> {
         let request = id.clone();
         match method {
             "initialize" => return Ok(Some(capabilities())),
             "session/list" => return self.opener.list(params).map(Some),
-            "session/new" => self.open(request, params, Start::New),
-            "session/load" => self.open(request, params, Start::Load),
-            "session/resume" => self.open(request, params, Start::Resume),
+            "session/new" => self.open(request, params, OpenKind::New),
+            "session/load" => self.open(request, params, OpenKind::Load),
+            "session/resume" => self.open(request, params, OpenKind::Resume),
             "session/prompt" => {
                 let input = prompt::read(&params["prompt"])?;
-                self.order(params, Order::Prompt { request, input })?;
+                self.editor_request(params, EditorRequest::Prompt { request, input })?;
             }
             "session/set_mode" => {
                 let mode = rpc::parse::<&str>(&params["modeId"])?.parse();
-                let mode = mode.map_err(|why: String| Code::InvalidParams.because(why))?;
-                self.order(params, Order::SetMode { request, mode })?;
+                let mode = mode.map_err(|why: String| RpcErrorCode::InvalidParams.because(why))?;
+                self.editor_request(params, EditorRequest::SetMode { request, mode })?;
             }
-            "session/close" => self.order(params, Order::Close { request: Some(request) })?,
-            _ => return Err(Code::NoSuchMethod.because(format!("clyde has no method {method}"))),
+            "session/close" => {
+                self.editor_request(params, EditorRequest::Close { request: Some(request) })?
+            }
+            _ => {
+                return Err(
+                    RpcErrorCode::NoSuchMethod.because(format!("clyde has no method {method}"))
+                );
+            }
         }
         Ok(None)
     }
 
-    fn order(&self, params: &Value, order: Order) -> Result<(), Fault> {
+    fn editor_request(
+        &self,
+        params: &Value,
+        editor_request: EditorRequest,
+    ) -> Result<(), RpcError> {
         let id: &str = rpc::parse(&params["sessionId"])?;
-        let sent = self.threads.get(id).and_then(|thread| thread.send(order).ok());
-        sent.ok_or_else(|| Code::NotFound.because(format!("session {id} is not open; load it")))
+        let sent = self.threads.get(id).and_then(|thread| thread.send(editor_request).ok());
+        sent.ok_or_else(|| {
+            RpcErrorCode::NotFound.because(format!("session {id} is not open; load it"))
+        })
     }
 
-    fn open(&mut self, request: Value, params: &Value, start: Start) {
+    fn open(&mut self, request: Value, params: &Value, start: OpenKind) {
         let (opener, params) = (self.opener, params.clone());
-        let id = params["sessionId"].as_str().filter(|_| start != Start::New);
+        let id = params["sessionId"].as_str().filter(|_| start != OpenKind::New);
         let earlier = id.and_then(|id| self.threads.remove(id));
         if earlier.is_none() && self.work.len() >= MAX_OPEN {
             let error = anyhow::anyhow!("{MAX_OPEN} sessions are open here; close one first");
@@ -133,7 +152,7 @@ impl Server<'_> {
         self.work.push(Box::pin(async move {
             // A session has one writer, so one that is loaded again is closed first.
             if let Some(thread) = earlier {
-                let _ = thread.send(Order::Close { request: None });
+                let _ = thread.send(EditorRequest::Close { request: None });
                 thread.closed().await;
             }
             let opened = opener.open(&params, start).await;
@@ -142,12 +161,12 @@ impl Server<'_> {
         }));
     }
 
-    fn run(&mut self, request: Value, opened: Opened) {
+    fn run(&mut self, request: Value, opened: OpenedSession) {
         let (orders, receiver) = unbounded_channel();
         self.threads.retain(|_, thread| !thread.is_closed());
         self.threads.insert(opened.status.uuid.clone(), orders);
         self.work.push(Box::pin(async move {
-            Thread::run(&request, opened, receiver).await;
+            AcpSession::run(&request, opened, receiver).await;
             None
         }));
     }

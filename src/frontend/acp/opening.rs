@@ -7,32 +7,32 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::rpc::{self, Code, Fault};
-use crate::agent::{Event, Status};
-use crate::config::{Config, Places};
+use super::rpc::{self, RpcError, RpcErrorCode};
+use crate::agent::{Event, SessionStatus};
+use crate::config::{Config, Paths};
 use crate::conversation::Message;
 use crate::error::usage;
-use crate::sessions::{self, Link, Opening, Target};
+use crate::sessions::{self, OpenRequest, OpenTarget, SessionHandle};
 use crate::store::{Entry, Session, Store};
 
-pub struct Opener {
-    pub places: Places,
-    pub template: Opening,
+pub struct SessionOpener {
+    pub paths: Paths,
+    pub template: OpenRequest,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Start {
+pub enum OpenKind {
     New,
     Load,
     /// A load without the replay.
     Resume,
 }
 
-pub struct Opened {
-    pub start: Start,
-    pub link: Link,
-    pub places: Places,
-    pub status: Box<Status>,
+pub struct OpenedSession {
+    pub start: OpenKind,
+    pub link: SessionHandle,
+    pub paths: Paths,
+    pub status: Box<SessionStatus>,
     pub replay: Vec<Arc<Message>>,
     /// What the session said as it opened, which an editor can take only after the response.
     pub early: Vec<Event>,
@@ -40,37 +40,37 @@ pub struct Opened {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Params {
+struct OpenParams {
     cwd: PathBuf,
     #[serde(default)]
-    mcp_servers: Vec<McpServer>,
+    mcp_servers: Vec<AcpMcpServer>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct McpServer {
+struct AcpMcpServer {
     name: String,
     #[serde(rename = "type")]
     transport: Option<String>,
     command: Option<String>,
     args: Vec<String>,
-    env: Vec<Pair>,
+    env: Vec<NameValue>,
     url: Option<String>,
-    headers: Vec<Pair>,
+    headers: Vec<NameValue>,
 }
 
 #[derive(Deserialize)]
-struct Pair {
+struct NameValue {
     name: String,
     value: String,
 }
 
-impl Opener {
-    pub fn list(&self, params: &Value) -> Result<Value, Fault> {
+impl SessionOpener {
+    pub fn list(&self, params: &Value) -> Result<Value, RpcError> {
         let cwd: Option<PathBuf> = rpc::parse(&params["cwd"])?;
-        let places = cwd.as_deref().map(places_at).transpose()?;
-        let store = self.store(places.as_ref().unwrap_or(&self.places))?;
-        let sessions = store.list(places.as_ref().map(|places| places.project.main.as_path()))?;
+        let paths = cwd.as_deref().map(paths_at).transpose()?;
+        let store = self.store(paths.as_ref().unwrap_or(&self.paths))?;
+        let sessions = store.list(paths.as_ref().map(|paths| paths.project.main.as_path()))?;
         let describe = |session: &Session| {
             let folder = cwd.as_ref().or(session.setup.worktree.as_ref());
             json!({
@@ -83,48 +83,48 @@ impl Opener {
         Ok(json!({"sessions": sessions.iter().map(describe).collect::<Vec<_>>()}))
     }
 
-    pub async fn open(&self, params: &Value, start: Start) -> Result<Opened, Fault> {
-        let Params { cwd, mcp_servers } = rpc::parse(params)?;
-        let places = places_at(&cwd)?;
+    pub async fn open(&self, params: &Value, start: OpenKind) -> Result<OpenedSession, RpcError> {
+        let OpenParams { cwd, mcp_servers } = rpc::parse(params)?;
+        let paths = paths_at(&cwd)?;
         let mut opening = self.template.clone();
         for server in mcp_servers {
             opening.this_run["mcpServers"][&server.name] = server.setting()?;
         }
         let mut replay = Vec::new();
-        if start != Start::New {
-            let (id, store) = (rpc::parse::<&str>(&params["sessionId"])?, self.store(&places)?);
-            let session = store.find_by_uuid(id)?.filter(|it| it.project == places.project.main);
+        if start != OpenKind::New {
+            let (id, store) = (rpc::parse::<&str>(&params["sessionId"])?, self.store(&paths)?);
+            let session = store.find_by_uuid(id)?.filter(|it| it.project == paths.project.main);
             let session = session.ok_or_else(|| {
-                Code::NotFound
+                RpcErrorCode::NotFound
                     .because(format!("this project has no session {id}; see `clyde list`"))
             })?;
-            if start == Start::Load {
+            if start == OpenKind::Load {
                 replay = conversation(&store, &session)?;
             }
-            opening.target = Target::Resume { name: session.name };
+            opening.target = OpenTarget::Resume { name: session.name };
         }
-        let resolution = sessions::resolve(&places, opening)?;
+        let resolution = sessions::resolve(&paths, opening)?;
         resolution.check_trust(false)?;
-        let places = resolution.places.clone();
+        let paths = resolution.paths.clone();
         let (mut link, mut early) = (resolution.open().await?, Vec::new());
         while let Some(event) = link.events.recv().await {
             if let Event::Opened { status, commands, .. } = event {
                 early.push(Event::Commands(commands));
-                return Ok(Opened { start, link, places, status, replay, early });
+                return Ok(OpenedSession { start, link, paths, status, replay, early });
             }
             early.push(event);
         }
-        Err(Code::Failed.because("the session closed before it had opened"))
+        Err(RpcErrorCode::Failed.because("the session closed before it had opened"))
     }
 
-    fn store(&self, places: &Places) -> Result<Store> {
-        Store::open_existing(&Config::load(places, self.template.trust_project)?.store_dir())
+    fn store(&self, paths: &Paths) -> Result<Store> {
+        Store::open_existing(&Config::load(paths, self.template.trust_project)?.store_dir())
     }
 }
 
-impl McpServer {
+impl AcpMcpServer {
     fn setting(&self) -> Result<Value> {
-        let table = |pairs: &[Pair]| -> Value {
+        let table = |pairs: &[NameValue]| -> Value {
             pairs.iter().map(|pair| (pair.name.as_str(), pair.value.as_str())).collect()
         };
         match (&self.command, &self.url) {
@@ -143,11 +143,11 @@ impl McpServer {
     }
 }
 
-fn places_at(cwd: &Path) -> Result<Places> {
+fn paths_at(cwd: &Path) -> Result<Paths> {
     if cwd.is_relative() {
         return Err(usage(format!("cwd must be an absolute path, not {cwd:?}")));
     }
-    Places::find(cwd)
+    Paths::find(cwd)
 }
 
 /// All that was said since the last `/clear`, including what a compaction has summarised.

@@ -7,13 +7,13 @@ use serde::Deserialize;
 use serde_json::Value;
 use url::Url;
 
-use super::rpc::{self, Code, Fault};
-use crate::agent::Input;
+use super::rpc::{self, RpcError, RpcErrorCode};
+use crate::agent::UserInput;
 use crate::conversation::{Context, Image};
 
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-enum Block {
+enum PromptBlock {
     Text { text: String },
     Image { data: String },
     ResourceLink { uri: String },
@@ -27,18 +27,19 @@ struct Resource {
     blob: Option<String>,
 }
 
-pub fn read(blocks: &Value) -> Result<Input, Fault> {
-    assemble(rpc::parse(blocks)?).map_err(|error| Code::InvalidParams.because(format!("{error:#}")))
+pub fn read(blocks: &Value) -> Result<UserInput, RpcError> {
+    assemble(rpc::parse(blocks)?)
+        .map_err(|error| RpcErrorCode::InvalidParams.because(format!("{error:#}")))
 }
 
-fn assemble(blocks: Vec<Block>) -> Result<Input> {
-    let (mut input, mut attached) = (Input::default(), String::new());
+fn assemble(blocks: Vec<PromptBlock>) -> Result<UserInput> {
+    let (mut input, mut attached) = (UserInput::default(), String::new());
     for block in blocks {
         match block {
-            Block::Text { text } => append(&mut input.text, &text),
-            Block::Image { data } => input.images.push(image(&data)?),
-            Block::ResourceLink { uri } => append(&mut input.text, &mention(&uri)),
-            Block::Resource { resource: Resource { uri, text, blob } } => {
+            PromptBlock::Text { text } => append(&mut input.text, &text),
+            PromptBlock::Image { data } => input.images.push(image(&data)?),
+            PromptBlock::ResourceLink { uri } => append(&mut input.text, &mention(&uri)),
+            PromptBlock::Resource { resource: Resource { uri, text, blob } } => {
                 append(&mut input.text, &format!("<{uri}>"));
                 match (text, blob) {
                     (Some(text), _) => {

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
-use crate::error::Usage;
+use crate::error::UsageError;
 use crate::frontend::output;
 use crate::provider::NoModel;
 use crate::text;
@@ -25,16 +25,16 @@ pub enum Incoming {
         id: Value,
         result: Value,
     },
-    Unreadable(Fault),
+    Unreadable(RpcError),
 }
 
-pub struct Fault {
-    code: Code,
+pub struct RpcError {
+    code: RpcErrorCode,
     message: String,
 }
 
 #[derive(Clone, Copy)]
-pub enum Code {
+pub enum RpcErrorCode {
     NotJson = -32700,
     InvalidRequest = -32600,
     NoSuchMethod = -32601,
@@ -44,20 +44,20 @@ pub enum Code {
     NotFound = -32002,
 }
 
-impl Code {
-    pub fn because(self, message: impl Into<String>) -> Fault {
-        Fault { code: self, message: message.into() }
+impl RpcErrorCode {
+    pub fn because(self, message: impl Into<String>) -> RpcError {
+        RpcError { code: self, message: message.into() }
     }
 }
 
-impl From<anyhow::Error> for Fault {
+impl From<anyhow::Error> for RpcError {
     fn from(error: anyhow::Error) -> Self {
         let code = if error.is::<NoModel>() {
-            Code::NeedsLogin
-        } else if error.is::<Usage>() {
-            Code::InvalidParams
+            RpcErrorCode::NeedsLogin
+        } else if error.is::<UsageError>() {
+            RpcErrorCode::InvalidParams
         } else {
-            Code::Failed
+            RpcErrorCode::Failed
         };
         code.because(format!("{error:#}"))
     }
@@ -85,11 +85,13 @@ fn read(input: &mut impl BufRead) -> Option<Incoming> {
     if line.len() as u64 == MAX_MESSAGE_BYTES && !line.ends_with(b"\n") {
         input.skip_until(b'\n').ok()?;
         let why = format!("a message is over {}; attach less", text::size(MAX_MESSAGE_BYTES));
-        return Some(Incoming::Unreadable(Code::InvalidRequest.because(why)));
+        return Some(Incoming::Unreadable(RpcErrorCode::InvalidRequest.because(why)));
     }
     Some(match serde_json::from_str::<Value>(&text::decode(&line)) {
         Ok(message) => classify(message),
-        Err(error) => Incoming::Unreadable(Code::NotJson.because(format!("not JSON: {error}"))),
+        Err(error) => {
+            Incoming::Unreadable(RpcErrorCode::NotJson.because(format!("not JSON: {error}")))
+        }
     })
 }
 
@@ -100,19 +102,19 @@ fn classify(mut message: Value) -> Incoming {
             Incoming::Call { id, method, params: take("params").unwrap_or_else(|| json!({})) }
         }
         (Some(id), None) => Incoming::Response { id, result: take("result").unwrap_or_default() },
-        _ => Incoming::Unreadable(Code::InvalidRequest.because("not a JSON-RPC message")),
+        _ => Incoming::Unreadable(RpcErrorCode::InvalidRequest.because("not a JSON-RPC message")),
     }
 }
 
-pub fn parse<'a, T: Deserialize<'a>>(params: &'a Value) -> Result<T, Fault> {
+pub fn parse<'a, T: Deserialize<'a>>(params: &'a Value) -> Result<T, RpcError> {
     T::deserialize(params)
-        .map_err(|error| Code::InvalidParams.because(format!("invalid params: {error}")))
+        .map_err(|error| RpcErrorCode::InvalidParams.because(format!("invalid params: {error}")))
 }
 
-pub fn respond(id: &Value, response: Result<Value, Fault>) {
+pub fn respond(id: &Value, response: Result<Value, RpcError>) {
     send(match response {
         Ok(result) => json!({"id": id, "result": result}),
-        Err(Fault { code, message }) => {
+        Err(RpcError { code, message }) => {
             json!({"id": id, "error": {"code": code as i32, "message": message}})
         }
     });

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::calls::Calls;
+use super::calls::AcpCalls;
+use super::content::{image_block, text_block};
 use super::rpc;
-use crate::agent::{CommandInfo, Report, Status, unwrapped};
-use crate::conversation::{Block, Image, Message, Role};
+use crate::agent::{CommandInfo, Report, SessionStatus, unwrapped};
+use crate::conversation::{Block, Message, Role};
 use crate::spec::Mode;
 use crate::text::{self, fenced};
 
@@ -17,13 +18,13 @@ const TERMINAL_COMMANDS: [&str; 3] = ["multiline", "copy", "exit"];
 
 pub struct Updates {
     pub session_id: String,
-    pub calls: Calls,
+    pub calls: AcpCalls,
     /// The last update of each kind that describes a state.
     told: HashMap<&'static str, Value>,
 }
 
 impl Updates {
-    pub fn new(status: &Status, calls: Calls) -> Self {
+    pub fn new(status: &SessionStatus, calls: AcpCalls) -> Self {
         let told = HashMap::from([
             ("plan", json!({"entries": []})),
             ("current_mode_update", json!({"currentModeId": status.mode.name()})),
@@ -68,7 +69,7 @@ impl Updates {
         self.send_if_changed("available_commands_update", json!({"availableCommands": offered}));
     }
 
-    pub fn status(&mut self, status: &Status) {
+    pub fn status(&mut self, status: &SessionStatus) {
         let entries: Vec<_> = (status.todos.iter())
             .map(|todo| json!({"content": todo.content, "status": todo.status, "priority": "medium"}))
             .collect();
@@ -128,7 +129,7 @@ impl Updates {
     }
 }
 
-pub fn modes(status: &Status) -> Value {
+pub fn modes(status: &SessionStatus) -> Value {
     let describe = |mode: Mode| {
         let (name, description) = match mode {
             Mode::Plan => ("Plan", "Only reads, and then presents a plan"),
@@ -145,16 +146,8 @@ pub fn modes(status: &Status) -> Value {
     json!({"currentModeId": status.mode.name(), "availableModes": offered})
 }
 
-pub fn is_offered(mode: Mode, status: &Status) -> bool {
+pub fn is_offered(mode: Mode, status: &SessionStatus) -> bool {
     mode != Mode::BypassPermissions || status.may_bypass
-}
-
-pub fn text_block(text: &str) -> Value {
-    json!({"type": "text", "text": text})
-}
-
-pub fn image_block(image: &Image) -> Value {
-    json!({"type": "image", "mimeType": image.media_type, "data": image.base64})
 }
 
 /// Markdown that shows as exactly this text.

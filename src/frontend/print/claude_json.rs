@@ -2,10 +2,10 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::agent::{CommandInfo, End, Limit, Outcome, Status};
+use crate::agent::{CommandInfo, SessionStatus, TurnEnd, TurnLimit, TurnOutcome};
 use crate::conversation::{Message, Role, Usage};
 
-pub fn init(status: &Status, commands: &[CommandInfo]) -> Value {
+pub fn init(status: &SessionStatus, commands: &[CommandInfo]) -> Value {
     let servers = (status.mcp_servers.iter())
         .map(|(name, state)| json!({"name": name, "status": state.claude_name()}));
     json!({
@@ -35,7 +35,7 @@ pub fn delta(kind: &str, text: &str) -> Value {
     json!({"type": "stream_event", "event": event, "parent_tool_use_id": null})
 }
 
-pub fn result(outcome: &Outcome, status: &Status, has_failed: bool) -> Value {
+pub fn result(outcome: &TurnOutcome, status: &SessionStatus, has_failed: bool) -> Value {
     let mut total = Usage::default();
     let mut by_model = Map::new();
     for (model, usage) in &outcome.usage {
@@ -54,11 +54,13 @@ pub fn result(outcome: &Outcome, status: &Status, has_failed: bool) -> Value {
         json!({"tool_name": call.name, "tool_use_id": call.id, "tool_input": call.input, "reason": denial.reason})
     });
     let (subtype, stop_reason) = match outcome.end {
-        End::Done => ("success", Some("end_turn")),
-        End::Limit(Limit::Turns, _) => ("error_max_turns", Some("tool_use")),
-        End::Limit(Limit::Cost, _) => ("error_max_budget_usd", None),
-        End::Limit(Limit::OutputTokens, _) => ("error_during_execution", Some("max_tokens")),
-        End::Refused(_) => ("error_during_execution", Some("refusal")),
+        TurnEnd::Done => ("success", Some("end_turn")),
+        TurnEnd::Limit(TurnLimit::Turns, _) => ("error_max_turns", Some("tool_use")),
+        TurnEnd::Limit(TurnLimit::Cost, _) => ("error_max_budget_usd", None),
+        TurnEnd::Limit(TurnLimit::OutputTokens, _) => {
+            ("error_during_execution", Some("max_tokens"))
+        }
+        TurnEnd::Refused(_) => ("error_during_execution", Some("refusal")),
         _ => ("error_during_execution", None),
     };
     let mut result = json!({
@@ -81,7 +83,7 @@ pub fn result(outcome: &Outcome, status: &Status, has_failed: bool) -> Value {
         "permission_denials": denials.collect::<Vec<_>>(),
     });
     match outcome.end {
-        End::Done => result["result"] = outcome.answer.as_str().into(),
+        TurnEnd::Done => result["result"] = outcome.answer.as_str().into(),
         _ => result["errors"] = json!([outcome.end.problem().unwrap_or("interrupted")]),
     }
     result

@@ -7,13 +7,13 @@ use serde_json::Value;
 
 use super::output;
 use super::signals::Signals;
-use crate::agent::{End, Event, Input, Level, Op, Outcome, Status};
+use crate::agent::{Event, NoticeLevel, Op, SessionStatus, TurnEnd, TurnOutcome, UserInput};
 use crate::error::Exit;
-use crate::sessions::Link;
+use crate::sessions::SessionHandle;
 use crate::text::one_line;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
-pub enum Format {
+pub enum OutputFormat {
     #[default]
     Text,
     Json,
@@ -21,8 +21,8 @@ pub enum Format {
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Options {
-    pub format: Format,
+pub struct PrintOptions {
+    pub format: OutputFormat,
     /// Adds the reply's pieces to `stream-json` as they arrive.
     pub partial_messages: bool,
     /// Shows tool calls on stderr.
@@ -32,7 +32,7 @@ pub struct Options {
     pub after_other_work: bool,
 }
 
-pub async fn run(mut link: Link, input: Input, options: Options) -> Result<()> {
+pub async fn run(mut link: SessionHandle, input: UserInput, options: PrintOptions) -> Result<()> {
     let mut signals = Signals::listen()?;
     let mut input = Some(input);
     if !options.after_other_work {
@@ -50,7 +50,7 @@ pub async fn run(mut link: Link, input: Input, options: Options) -> Result<()> {
             Some(None | Some(Event::Closed { .. })) => break,
             None => Op::Close,
             Some(Some(Event::Finished(finished))) => match input.take() {
-                Some(input) if finished.end == End::Done => Op::Send(input),
+                Some(input) if finished.end == TurnEnd::Done => Op::Send(input),
                 _ => {
                     printed = printed.and_then(|()| printer.finish(&finished));
                     outcome = Some(finished);
@@ -70,29 +70,30 @@ pub async fn run(mut link: Link, input: Input, options: Options) -> Result<()> {
     printed?;
     let outcome = outcome.context("the session ended before its turn did")?;
     match outcome.end {
-        End::Interrupted => Err(Exit::INTERRUPTED.into()),
+        TurnEnd::Interrupted => Err(Exit::INTERRUPTED.into()),
         _ if printer.has_failed(&outcome) => Err(Exit::FAILED.into()),
         _ => Ok(()),
     }
 }
 
 /// A script that asked for JSON gets its result also when no session came to run.
-pub fn failed_launch(error: &anyhow::Error, format: Format) {
-    if format != Format::Text {
-        let printer = Printer { options: Options::default(), status: Box::default() };
-        let outcome = Outcome { end: End::Failed(format!("{error:#}")), ..Outcome::default() };
+pub fn failed_launch(error: &anyhow::Error, format: OutputFormat) {
+    if format != OutputFormat::Text {
+        let printer = Printer { options: PrintOptions::default(), status: Box::default() };
+        let outcome =
+            TurnOutcome { end: TurnEnd::Failed(format!("{error:#}")), ..TurnOutcome::default() };
         let _ = printer.line(claude_json::result(&outcome, &printer.status, true));
     }
 }
 
 struct Printer {
-    options: Options,
-    status: Box<Status>,
+    options: PrintOptions,
+    status: Box<SessionStatus>,
 }
 
 impl Printer {
     fn show(&mut self, event: Event) -> Result<()> {
-        let streams = self.options.format == Format::StreamJson;
+        let streams = self.options.format == OutputFormat::StreamJson;
         match event {
             Event::Opened { status, commands, .. } => {
                 self.status = status;
@@ -122,14 +123,14 @@ impl Printer {
                     one_line(&result.text, 200)
                 ));
             }
-            Event::Notice { level: Level::Info, text } => output::say(text),
+            Event::Notice { level: NoticeLevel::Info, text } => output::say(text),
             Event::Notice { text, .. } => output::say(format_args!("clyde: {text}")),
             _ => {}
         }
         Ok(())
     }
 
-    fn finish(&self, outcome: &Outcome) -> Result<()> {
+    fn finish(&self, outcome: &TurnOutcome) -> Result<()> {
         for denial in &outcome.denied {
             let (tool, subject) = (&denial.call.name, one_line(&denial.call.subject(), 200));
             output::say(format_args!("clyde: denied {tool}({subject}): {}", denial.reason));
@@ -138,13 +139,13 @@ impl Printer {
             output::say(format_args!("clyde: {problem}"));
         }
         match self.options.format {
-            Format::Text => output::show(&outcome.answer),
+            OutputFormat::Text => output::show(&outcome.answer),
             _ => self.line(claude_json::result(outcome, &self.status, self.has_failed(outcome))),
         }
     }
 
-    fn has_failed(&self, outcome: &Outcome) -> bool {
-        outcome.end != End::Done || (self.options.fail_on_denied && !outcome.denied.is_empty())
+    fn has_failed(&self, outcome: &TurnOutcome) -> bool {
+        outcome.end != TurnEnd::Done || (self.options.fail_on_denied && !outcome.denied.is_empty())
     }
 
     fn line(&self, mut line: Value) -> Result<()> {

@@ -5,15 +5,15 @@ use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 
-use super::draw::diff::Diff;
+use super::draw::diff::DiffRenderer;
 use super::draw::line::{BOLD, CYAN, DIM, GREEN, Line, PLAIN, RED};
-use super::{status, words};
-use crate::config::Places;
+use super::{messages, status};
+use crate::config::Paths;
 use crate::conversation::{ToolCall, ToolResult};
-use crate::sessions::wording::{self, exact, settled, short_subject};
+use crate::sessions::display::{self, escape_command, short_subject, strip_ansi};
 use crate::text;
 use crate::tools::FileChange;
-use crate::tools::everyday::{Todo, TodoStatus};
+use crate::tools::builtin::{Todo, TodoStatus};
 
 const TAIL_ROWS: usize = 4;
 const TAIL_BYTES: usize = 8 << 10;
@@ -22,55 +22,55 @@ const MAX_GIST_BYTES: usize = 24;
 const DIFF_ROWS: usize = 60;
 const MAX_RUNNING_ROWS: usize = 6;
 
-pub struct Calls {
-    pub places: Places,
+pub struct CallRows {
+    pub paths: Paths,
     /// The call that was asked about last.
     pub asked: Option<String>,
     /// Whether the preview of that call is in the scrollback.
     pub preview_stays: bool,
     /// A call that is refused ends without having started.
     announced: HashMap<String, ToolCall>,
-    running: Vec<Running>,
+    running: Vec<RunningRow>,
     has_tall_tails: bool,
 }
 
-struct Running {
+struct RunningRow {
     call: ToolCall,
     parent: Option<String>,
     since: Instant,
     tail: String,
     /// How many calls a sub-agent has made.
-    errands: usize,
+    subagent_calls: usize,
 }
 
-pub struct Record {
+pub struct CallRecord {
     title: Line,
     facts: Line,
     /// A command, which the title may not hold whole.
     command: Option<String>,
-    body: Body,
+    body: CallBody,
     /// How much of the body is shown unasked.
     limit: usize,
     /// The user made the call, as with `@file`, and not the model.
     pub is_users: bool,
 }
 
-enum Body {
+enum CallBody {
     Output(String),
-    Diff(Diff),
+    Diff(DiffRenderer),
     Todos(Vec<Todo>),
 }
 
-pub struct Ended<'a> {
+pub struct EndedCall<'a> {
     pub result: &'a ToolResult,
     pub change: Option<&'a FileChange>,
     pub took: Option<Duration>,
 }
 
-impl Calls {
-    pub fn new(places: Places) -> Self {
+impl CallRows {
+    pub fn new(paths: Paths) -> Self {
         Self {
-            places,
+            paths,
             asked: None,
             preview_stays: false,
             announced: HashMap::new(),
@@ -85,12 +85,12 @@ impl Calls {
 
     pub fn start(&mut self, call: ToolCall, parent: Option<String>) {
         if let Some(parent) = &parent {
-            let errand = format!("{} {}\n", call.name, short_subject(&call, &self.places));
-            self.progress(parent, &errand);
-            self.find(parent).into_iter().for_each(|agent| agent.errands += 1);
+            let subagent = format!("{} {}\n", call.name, short_subject(&call, &self.paths));
+            self.progress(parent, &subagent);
+            self.find(parent).into_iter().for_each(|agent| agent.subagent_calls += 1);
         }
         let (since, tail) = (Instant::now(), String::new());
-        self.running.push(Running { call, parent, since, tail, errands: 0 });
+        self.running.push(RunningRow { call, parent, since, tail, subagent_calls: 0 });
     }
 
     /// The time spent waiting for a yes is not the call's own.
@@ -101,7 +101,7 @@ impl Calls {
     }
 
     pub fn progress(&mut self, id: &str, text: &str) {
-        if let Some(Running { tail, .. }) = self.find(id) {
+        if let Some(RunningRow { tail, .. }) = self.find(id) {
             tail.push_str(text);
             if tail.len() > 2 * TAIL_BYTES {
                 tail.drain(..tail.ceil_char_boundary(tail.len() - TAIL_BYTES));
@@ -110,22 +110,22 @@ impl Calls {
     }
 
     /// Of a sub-agent's calls only the edits leave a record, and a to-do list only once it is done.
-    pub fn end(&mut self, ended: &Ended) -> Option<Record> {
-        let Ended { result, change, took } = *ended;
+    pub fn end(&mut self, ended: &EndedCall) -> Option<CallRecord> {
+        let EndedCall { result, change, took } = *ended;
         let running = self.running.extract_if(.., |r| r.call.id == result.call_id).next();
         let announced = self.announced.remove(&result.call_id);
         if running.as_ref().is_some_and(|running| running.parent.is_some()) && change.is_none() {
             return None;
         }
         let is_users = announced.is_none() && running.as_ref().is_some_and(|r| r.parent.is_none());
-        let errands = running.as_ref().map_or(0, |running| running.errands);
+        let subagent_calls = running.as_ref().map_or(0, |running| running.subagent_calls);
         let call = running.map(|running| running.call).or(announced);
         let call_of = |tool| call.as_ref().filter(|call| call.name == tool);
-        let output = || Body::Output(result.text.trim_end().into());
-        let (body, mut facts, limit) = if let Some(diff) = change.map(Diff::of) {
+        let output = || CallBody::Output(result.text.trim_end().into());
+        let (body, mut facts, limit) = if let Some(diff) = change.map(DiffRenderer::of) {
             let was_shown = self.preview_stays && self.asked.as_ref() == Some(&result.call_id);
             let tally = Line::spaces(2).then(&diff.tally());
-            (Body::Diff(diff), tally, if was_shown { 0 } else { DIFF_ROWS })
+            (CallBody::Diff(diff), tally, if was_shown { 0 } else { DIFF_ROWS })
         } else if !result.is_error && call.iter().any(|it| it.input["run_in_background"] == true) {
             (output(), Line::of("  in the background", DIM), 0)
         } else if result.is_error || call.is_none() || call_of("Bash").is_some() {
@@ -135,11 +135,11 @@ impl Calls {
             if todos.is_empty() || todos.iter().any(|todo| todo.status != TodoStatus::Completed) {
                 return None;
             }
-            (Body::Todos(todos), Line::of("  all done", DIM), usize::MAX)
+            (CallBody::Todos(todos), Line::of("  all done", DIM), usize::MAX)
         } else {
             let said = result.text.trim_end();
-            let gist = match (errands, said.lines().count()) {
-                (1.., _) => text::count(errands, "call"),
+            let gist = match (subagent_calls, said.lines().count()) {
+                (1.., _) => text::count(subagent_calls, "call"),
                 (_, 0 | 1) if said.len() > MAX_GIST_BYTES => String::new(),
                 (_, 0 | 1) if call_of("Read").is_none() => said.into(),
                 (_, lines) => text::count(lines, "line"),
@@ -147,12 +147,12 @@ impl Calls {
             (output(), Line::of(format!("  {gist}").trim_end(), DIM), 0)
         };
         if let Some(took) = took {
-            facts.push(&format!("  {}", wording::duration(took)), DIM);
+            facts.push(&format!("  {}", display::duration(took)), DIM);
         }
         let mark = if result.is_error { Line::of("✗ ", RED) } else { Line::of("✓ ", GREEN) };
         let command = call_of("Bash").map(ToolCall::subject);
         let title = self.title(mark, call.as_ref());
-        Some(Record { title, facts, command, body, limit, is_users })
+        Some(CallRecord { title, facts, command, body, limit, is_users })
     }
 
     /// Forgets the calls of a turn. Those of sub-agents in the background go on.
@@ -174,7 +174,7 @@ impl Calls {
         let tail_rows = if self.has_tall_tails { height / 2 } else { TAIL_ROWS };
         let mut rows = Vec::new();
         for running in own.iter().take(MAX_RUNNING_ROWS) {
-            let time = Line::of(format!("  {}", words::elapsed(running.since)), DIM);
+            let time = Line::of(format!("  {}", messages::elapsed(running.since)), DIM);
             let mark = Line::of(spinner, CYAN).with(" ", PLAIN);
             rows.push(headline(self.title(mark, Some(&running.call)), &time, width));
             let tail = running.tail.trim_end().lines().rev().take((tail_rows / own.len()).max(1));
@@ -186,32 +186,32 @@ impl Calls {
         rows
     }
 
-    fn find(&mut self, id: &str) -> Option<&mut Running> {
+    fn find(&mut self, id: &str) -> Option<&mut RunningRow> {
         self.running.iter_mut().find(|running| running.call.id == id)
     }
 
     fn title(&self, mark: Line, call: Option<&ToolCall>) -> Line {
         let Some(call) = call else { return mark.with("Tool", BOLD) };
-        let subject = format!(" {}", short_subject(call, &self.places));
+        let subject = format!(" {}", short_subject(call, &self.paths));
         mark.with(&call.name, BOLD).with(subject.trim_end(), PLAIN)
     }
 }
 
-impl Record {
+impl CallRecord {
     /// The rows that are shown unasked, and whether they are all there is.
     pub fn brief(&self, width: usize) -> (Vec<Line>, bool) {
         let (mut rows, is_whole) = match &self.body {
-            Body::Output(text) if self.limit == 0 => (Vec::new(), text.is_empty()),
-            Body::Output(text) => tail(text, self.limit, width),
-            Body::Diff(_) if self.limit == 0 => (Vec::new(), false),
-            Body::Diff(diff) => {
+            CallBody::Output(text) if self.limit == 0 => (Vec::new(), text.is_empty()),
+            CallBody::Output(text) => tail(text, self.limit, width),
+            CallBody::Diff(_) if self.limit == 0 => (Vec::new(), false),
+            CallBody::Diff(diff) => {
                 let mut all = diff.rows(width);
                 let mut rows: Vec<_> = all.by_ref().take(self.limit).collect();
                 let is_whole = all.next().is_none();
                 rows.extend((!is_whole).then(|| more("the diff goes on")));
                 (rows, is_whole)
             }
-            Body::Todos(_) => return (self.whole(width), true),
+            CallBody::Todos(_) => return (self.whole(width), true),
         };
         rows.insert(0, headline(self.title.clone(), &self.facts, width));
         (rows, is_whole && self.hidden_command(width).is_none())
@@ -219,12 +219,12 @@ impl Record {
 
     pub fn whole(&self, width: usize) -> Vec<Line> {
         let mut rows = vec![headline(self.title.clone(), &self.facts, width)];
-        let command = self.hidden_command(width).map(exact).unwrap_or_default();
+        let command = self.hidden_command(width).map(escape_command).unwrap_or_default();
         rows.extend(command.lines().map(|line| Line::of("  │ ", DIM).with(line, BOLD)));
         match &self.body {
-            Body::Output(text) => rows.extend(text.lines().map(output_row)),
-            Body::Diff(diff) => rows.extend(diff.rows(width)),
-            Body::Todos(todos) => rows.extend(todos.iter().map(status::todo)),
+            CallBody::Output(text) => rows.extend(text.lines().map(output_row)),
+            CallBody::Diff(diff) => rows.extend(diff.rows(width)),
+            CallBody::Todos(todos) => rows.extend(todos.iter().map(status::todo)),
         }
         rows
     }
@@ -248,7 +248,7 @@ fn tail(output: &str, limit: usize, width: usize) -> (Vec<Line>, bool) {
     let mut rows = Vec::from_iter((hidden > 0).then(|| more(&format!("{hidden} lines"))));
     let mut is_whole = hidden == 0;
     for line in &lines[hidden..] {
-        let line = Line::of(settled(line), DIM);
+        let line = Line::of(strip_ansi(line), DIM);
         is_whole &= line.width() + 4 <= room;
         let parts = line.clipped(room.saturating_sub(4)).wrapped(width.max(6) - 4);
         rows.extend(parts.iter().map(|part| output_row("").then(part)));
@@ -261,5 +261,5 @@ fn more(what: &str) -> Line {
 }
 
 fn output_row(line: &str) -> Line {
-    Line::of("  │ ", DIM).with(settled(line), DIM)
+    Line::of("  │ ", DIM).with(strip_ansi(line), DIM)
 }

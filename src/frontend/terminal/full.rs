@@ -1,6 +1,7 @@
 //! The loop of the full terminal. It sleeps until there is a key, an event or a signal.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 use std::{io, iter};
 
@@ -8,16 +9,16 @@ use anyhow::{Context, Result};
 
 use super::app::App;
 use super::draw::screen::{Screen, Size};
-use super::input::dialog::{Dialog, Reply};
+use super::input::dialog::{Dialog, DialogReply};
 use super::input::external;
-use super::input::keys::{self, Key, Keys};
+use super::input::keys::{self, KeyPress, KeyReader};
 use super::tty::{self, Tty};
-use crate::agent::{Event, Input, Level, Op};
-use crate::config::Places;
+use crate::agent::{Event, NoticeLevel, Op, UserInput};
+use crate::config::Paths;
 use crate::error::Exit;
 use crate::frontend::menu::Menu;
-use crate::frontend::signals::{Diversion, Signals, Stop};
-use crate::sessions::Link;
+use crate::frontend::signals::{SignalOverride, Signals, StopSignal};
+use crate::sessions::SessionHandle;
 
 /// How long events are gathered for one frame.
 const FRAME: Duration = Duration::from_millis(16);
@@ -26,25 +27,25 @@ struct Terminal {
     app: App,
     screen: Screen,
     signals: Signals,
-    keys: Keys,
+    keys: KeyReader,
     tty: Tty,
     title: Option<String>,
     was_signalled: bool,
 }
 
 pub async fn run(
-    link: Link,
-    places: &Places,
+    link: SessionHandle,
+    paths: &Paths,
     signals: Signals,
     opening: Vec<Event>,
-    first: Option<Input>,
+    first: Option<UserInput>,
 ) -> Result<()> {
-    let Link { ops, mut events } = link;
+    let SessionHandle { ops, mut events } = link;
     let tty = Tty::new().context("cannot set up the terminal; try TERM=dumb")?;
-    let (app, screen, keys) = (App::new(ops, places), Screen::of_stdout(), Keys::listen()?);
+    let (app, screen, keys) = (App::new(ops, paths), Screen::of_stdout(), KeyReader::listen()?);
     let mut terminal =
         Terminal { app, screen, signals, keys, tty, title: None, was_signalled: false };
-    opening.into_iter().for_each(|event| terminal.app.hear(event));
+    opening.into_iter().for_each(|event| terminal.app.on_event(event));
     if let Some(first) = first {
         terminal.app.submit(first, Op::Send);
     }
@@ -61,14 +62,14 @@ pub async fn run(
         let soon = tokio::select! {
             biased;
             stop = terminal.signals.next() => {
-                if terminal.app.is_closing && stop != Stop::HangUp {
+                if terminal.app.is_closing && stop != StopSignal::HangUp {
                     break;
                 }
                 terminal.stop();
                 drawn
             }
             Some((at, key)) = terminal.keys.next() => {
-                if terminal.app.is_closing && key == Key::Ctrl('c') {
+                if terminal.app.is_closing && key == KeyPress::Ctrl('c') {
                     break;
                 }
                 terminal.press(at, key).await;
@@ -83,7 +84,7 @@ pub async fn run(
                     if matches!(event, Event::Finished(_)) {
                         soon = drawn;
                     }
-                    terminal.app.hear(event);
+                    terminal.app.on_event(event);
                     if is_last {
                         break 'session;
                     }
@@ -111,7 +112,7 @@ pub fn pick(menu: Menu) -> Result<Option<usize>> {
     // The reader can be woken only once it has been used.
     crossterm::event::poll(Duration::ZERO)?;
     // SAFETY: `stop` only sets a flag and raises a signal.
-    let divert = |signal| unsafe { Diversion::new(signal, stop as *const () as _) };
+    let divert = |signal| unsafe { SignalOverride::new(signal, stop as *const () as _) };
     let _diversions = [libc::SIGINT, libc::SIGTERM].map(divert);
 
     let (_tty, mut screen, mut dialog) = (Tty::new()?, Screen::of_stdout(), Dialog::picker(menu));
@@ -122,7 +123,7 @@ pub fn pick(menu: Menu) -> Result<Option<usize>> {
         reply = keys::read_burst()?.1.iter().find_map(|key| dialog.press(key, size.width));
     }
     screen.leave(&[])?;
-    Ok(if let Some(Reply::Chosen(chosen)) = reply { chosen.first().copied() } else { None })
+    Ok(if let Some(DialogReply::Chosen(chosen)) = reply { chosen.first().copied() } else { None })
 }
 
 async fn sleep_until(time: Option<Instant>) {
@@ -157,11 +158,11 @@ impl Terminal {
         self.app.close();
     }
 
-    async fn press(&mut self, at: Instant, key: Key) {
+    async fn press(&mut self, at: Instant, key: KeyPress) {
         match key {
-            Key::Resize => {}
-            Key::Ctrl('l') => drop(self.screen.scroll_away()),
-            Key::Ctrl('z') => {
+            KeyPress::Resize => {}
+            KeyPress::Ctrl('l') => drop(self.screen.scroll_away()),
+            KeyPress::Ctrl('z') => {
                 self.leave_screen();
                 self.tty.suspend();
             }
@@ -178,9 +179,9 @@ impl Terminal {
 
     async fn edit(&mut self, draft: &str) {
         self.leave_screen();
-        self.tty.give_back();
+        self.tty.restore_modes();
         // Ctrl+C in the editor reaches clyde too, and is not meant for it.
-        let stopped = async { while self.signals.next().await == Stop::Interrupt {} };
+        let stopped = async { while self.signals.next().await == StopSignal::Interrupt {} };
         let edited = tokio::select! {
             biased;
             () = stopped => return self.stop(),
@@ -188,7 +189,7 @@ impl Terminal {
         };
         match edited {
             Ok(text) => self.app.set_draft(&text),
-            Err(error) => self.app.transcript.notice(Level::Warning, &format!("{error:#}")),
+            Err(error) => self.app.transcript.notice(NoticeLevel::Warning, &format!("{error:#}")),
         }
     }
 }

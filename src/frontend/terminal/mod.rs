@@ -6,26 +6,27 @@ mod calls;
 pub mod draw;
 mod full;
 pub mod input;
+mod messages;
 mod plain;
 mod preview;
 mod status;
 mod stream;
 mod transcript;
 mod tty;
-mod words;
 
 use std::io::{self, IsTerminal};
 
 use anyhow::Result;
 
-use crate::agent::{Event, Input};
-use crate::config::Places;
+use crate::agent::{Event, UserInput};
+use crate::config::Paths;
+use crate::env;
 use crate::frontend::signals::Signals;
-use crate::sessions::Link;
+use crate::sessions::SessionHandle;
 use crate::store::Session;
 
 /// Runs until the session closes. `first` is sent as if the user had typed it.
-pub async fn run(mut link: Link, places: &Places, first: Option<Input>) -> Result<()> {
+pub async fn run(mut link: SessionHandle, paths: &Paths, first: Option<UserInput>) -> Result<()> {
     let signals = Signals::listen()?;
     // The notices of the launch come first, and are shown below the turns that are recalled.
     let mut opening = Vec::new();
@@ -39,7 +40,7 @@ pub async fn run(mut link: Link, places: &Places, first: Option<Input>) -> Resul
         opening.push(event);
     };
     if can_redraw() && !wants_plain {
-        full::run(link, places, signals, opening, first).await
+        full::run(link, paths, signals, opening, first).await
     } else {
         plain::run(link, signals, opening, first).await
     }
@@ -54,5 +55,5 @@ pub fn pick_session(sessions: &[Session], wants_plain: bool) -> Result<Option<us
 fn can_redraw() -> bool {
     io::stdin().is_terminal()
         && io::stdout().is_terminal()
-        && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
+        && env::get("TERM").is_none_or(|term| term != "dumb")
 }

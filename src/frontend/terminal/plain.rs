@@ -9,25 +9,25 @@ use std::time::Instant;
 use anyhow::Result;
 use tokio::sync::mpsc::{Receiver, UnboundedSender, channel};
 
-use super::words::{self, MULTILINE, PROMPT};
+use super::messages::{self, MULTILINE, PROMPT};
 use super::{preview, tty};
-use crate::agent::{Answer, Ask, Event, Input, Level, Op, Status};
+use crate::agent::{Answer, Ask, Event, NoticeLevel, Op, SessionStatus, UserInput};
 use crate::conversation::{Message, Role, ToolCall};
 use crate::error::{Exit, usage};
 use crate::frontend::MAX_MESSAGE_BYTES;
 use crate::frontend::menu::Menu;
 use crate::frontend::output::{self, say};
-use crate::frontend::signals::{Signals, Stop};
-use crate::sessions::Link;
-use crate::sessions::wording::{self, revealed};
+use crate::frontend::signals::{Signals, StopSignal};
+use crate::sessions::SessionHandle;
+use crate::sessions::display::{self, escape_invisible};
 use crate::text;
 use crate::tools::Preview;
 
 const MAX_LISTED: usize = 30;
 
-struct Plain {
+struct PlainTerminal {
     ops: UnboundedSender<Op>,
-    status: Box<Status>,
+    status: Box<SessionStatus>,
     /// Someone is typing. Lines from a pipe instead wait until they are asked for.
     attended: bool,
     busy: bool,
@@ -45,14 +45,14 @@ struct Plain {
 }
 
 pub async fn run(
-    link: Link,
+    link: SessionHandle,
     mut signals: Signals,
     opening: Vec<Event>,
-    first: Option<Input>,
+    first: Option<UserInput>,
 ) -> Result<()> {
-    let Link { ops, mut events } = link;
+    let SessionHandle { ops, mut events } = link;
     let mut lines = read_lines()?;
-    let mut plain = Plain {
+    let mut plain = PlainTerminal {
         ops,
         status: Box::default(),
         attended: io::stdin().is_terminal(),
@@ -76,7 +76,7 @@ pub async fn run(
     loop {
         let waits = (!plain.busy || plain.ask.is_some()) && !plain.closing;
         if waits && plain.input_ended {
-            plain.carry_on_alone();
+            plain.continue_unattended();
         } else if waits && !prompted && plain.attended && events.is_empty() {
             plain.prompt();
             prompted = true;
@@ -85,10 +85,10 @@ pub async fn run(
         tokio::select! {
             biased;
             stop = signals.next() => match stop {
-                Stop::Interrupt if plain.busy && plain.attended && !plain.closing => {
+                StopSignal::Interrupt if plain.busy && plain.attended && !plain.closing => {
                     plain.send(Op::Interrupt);
                 }
-                Stop::Terminate | Stop::Interrupt if plain.closing => break,
+                StopSignal::Terminate | StopSignal::Interrupt if plain.closing => break,
                 _ => {
                     signalled = true;
                     plain.close();
@@ -184,7 +184,7 @@ fn set_echo(on: bool) {
     }
 }
 
-impl Plain {
+impl PlainTerminal {
     fn send(&self, op: Op) {
         // An engine that has gone also ends the events, and with them the loop.
         let _ = self.ops.send(op);
@@ -196,7 +196,7 @@ impl Plain {
         let _ = write!(io::stderr(), "{}{PROMPT}", if rings { "\x07" } else { "" });
     }
 
-    fn start(&mut self, input: Input) {
+    fn start(&mut self, input: UserInput) {
         self.busy = true;
         self.send(Op::Send(input));
     }
@@ -207,7 +207,7 @@ impl Plain {
     }
 
     /// With no more input, what was gathered is sent, asks are declined, and the session ends.
-    fn carry_on_alone(&mut self) {
+    fn continue_unattended(&mut self) {
         if self.ask.is_some() {
             return self.answer(Answer::No);
         }
@@ -304,8 +304,9 @@ impl Plain {
         match event {
             Event::Opened { status, history, .. } => {
                 say(format_args!("{} · {} · {}", status.name, status.model, status.mode.name()));
-                words::cautions(&status).for_each(|(name, why)| say(format_args!("{name}: {why}")));
-                words::last_turns(&history).1.iter().for_each(|message| recall(message));
+                messages::cautions(&status)
+                    .for_each(|(name, why)| say(format_args!("{name}: {why}")));
+                messages::last_turns(&history).1.iter().for_each(|message| recall(message));
                 self.status = status;
             }
             Event::Status(status) => self.status = status,
@@ -334,7 +335,7 @@ impl Plain {
                     }
                     (false, Some(change)) => say(text::clip(change.diff().trim_end(), 4000)),
                     (false, None) => {
-                        say(format_args!("{name} done in {}", wording::duration(took)))
+                        say(format_args!("{name} done in {}", display::duration(took)))
                     }
                 }
             }
@@ -348,13 +349,13 @@ impl Plain {
             Event::Draft(text) => say(format_args!("Not sent: {text}")),
             Event::Finished(outcome) => {
                 (self.busy, self.streamed) = (false, false);
-                if let Some((level, text)) = words::ending(&outcome.end) {
+                if let Some((level, text)) = messages::ending(&outcome.end) {
                     notice(level, text);
                 }
             }
             Event::Closed { resumable } => {
                 self.close_ask();
-                words::farewell(&self.status, resumable).into_iter().for_each(say);
+                messages::farewell(&self.status, resumable).into_iter().for_each(say);
             }
             _ => {}
         }
@@ -363,14 +364,14 @@ impl Plain {
     fn open_ask(&mut self, id: u64, ask: Ask) {
         match &ask {
             Ask::Permission(permission) => {
-                let reason = revealed(&permission.reason);
+                let reason = escape_invisible(&permission.reason);
                 say(format_args!("{} needs a yes: {reason}", permission.call.name));
                 say(match &permission.preview {
-                    Preview::Command(command) => format!("$ {}", wording::exact(command)),
+                    Preview::Command(command) => format!("$ {}", display::escape_command(command)),
                     Preview::Change(change) => {
-                        revealed(&format!("{}\n{}", change.path.display(), change.diff()))
+                        escape_invisible(&format!("{}\n{}", change.path.display(), change.diff()))
                     }
-                    Preview::Text(text) => revealed(text),
+                    Preview::Text(text) => escape_invisible(text),
                 });
             }
             Ask::Question(question) if question.detail.is_empty() => {}
@@ -393,16 +394,16 @@ fn without_last_break(mut lines: String) -> String {
     lines
 }
 
-fn notice(level: Level, text: &str) {
+fn notice(level: NoticeLevel, text: &str) {
     match level {
-        Level::Info => say(text),
-        Level::Warning => say(format_args!("warning: {text}")),
-        Level::Error => say(format_args!("error: {text}")),
+        NoticeLevel::Info => say(text),
+        NoticeLevel::Warning => say(format_args!("warning: {text}")),
+        NoticeLevel::Error => say(format_args!("error: {text}")),
     }
 }
 
 fn title(call: &ToolCall) -> String {
-    format!("{}: {}", call.name, text::one_line(&wording::subject(call), 200))
+    format!("{}: {}", call.name, text::one_line(&display::subject(call), 200))
 }
 
 fn recall(message: &Message) {

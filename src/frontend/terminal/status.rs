@@ -3,12 +3,12 @@
 use super::draw::line::{
     BOLD, CYAN, DIM, GREEN, Line, MAGENTA, PLAIN, RED, REVERSE, STRUCK, YELLOW,
 };
-use super::words;
-use crate::agent::Status;
-use crate::config::Places;
+use super::messages;
+use crate::agent::SessionStatus;
+use crate::config::Paths;
 use crate::spec::Mode;
 use crate::text;
-use crate::tools::everyday::{Todo, TodoStatus};
+use crate::tools::builtin::{Todo, TodoStatus};
 
 const MAX_TODOS: usize = 5;
 const MAX_LISTED: usize = 3;
@@ -30,14 +30,14 @@ const KEYS: [(&str, &str); 14] = [
     ("ctrl+d", "exit"),
 ];
 
-pub fn banner(status: &Status, places: &Places, width: usize) -> Vec<Line> {
-    let folder = match status.cwd.strip_prefix(&places.home) {
+pub fn banner(status: &SessionStatus, paths: &Paths, width: usize) -> Vec<Line> {
+    let folder = match status.cwd.strip_prefix(&paths.home) {
         Ok(inside) => format!("~/{}", inside.display()),
         Err(_) => status.cwd.display().to_string(),
     };
     let title = Line::of("clyde ", CYAN | BOLD).with(&status.name, BOLD);
     let mut lines = vec![Line::spaces(2).then(&title).with(format!("  {folder}"), DIM)];
-    for (name, why) in words::cautions(status) {
+    for (name, why) in messages::cautions(status) {
         let lead = Line::spaces(2).then(&badge(name)).with(" ", PLAIN);
         lines.extend(Line::of(why, PLAIN).hanging(&lead, width));
     }
@@ -45,7 +45,7 @@ pub fn banner(status: &Status, places: &Places, width: usize) -> Vec<Line> {
 }
 
 /// The line between the prompt and the facts, in the colour of any caution.
-pub fn rule(status: &Status, width: usize) -> Line {
+pub fn rule(status: &SessionStatus, width: usize) -> Line {
     let style = match (status.mode, status.incognito) {
         (Mode::BypassPermissions, _) => RED,
         (_, true) => MAGENTA,
@@ -55,7 +55,7 @@ pub fn rule(status: &Status, width: usize) -> Line {
 }
 
 /// The facts under the prompt, on as many rows as the width needs.
-pub fn facts(status: &Status, width: usize) -> Vec<Line> {
+pub fn facts(status: &SessionStatus, width: usize) -> Vec<Line> {
     let mode = match status.mode {
         Mode::Default => DIM,
         Mode::AcceptEdits => GREEN,
@@ -68,7 +68,7 @@ pub fn facts(status: &Status, width: usize) -> Vec<Line> {
         status.context_tokens.saturating_mul(100).checked_div(status.context_window).unwrap_or(0);
     let model = status.model.split_once(':').map_or(&*status.model, |(_, name)| name);
     let effort = status.effort.map(|effort| format!(" {effort:?}").to_lowercase());
-    let facts = words::cautions(status).map(|(name, _)| badge(name)).chain([
+    let facts = messages::cautions(status).map(|(name, _)| badge(name)).chain([
         Line::of(&status.name, PLAIN),
         Line::of(status.profile.as_deref().unwrap_or_default(), DIM),
         Line::of(model, DIM).with(effort.unwrap_or_default(), DIM),
@@ -86,7 +86,7 @@ pub fn keys(width: usize) -> Vec<Line> {
 }
 
 /// What is still to do, what runs in the background, and what waits to be sent.
-pub fn pending(status: &Status, is_busy: bool) -> Vec<Line> {
+pub fn pending(status: &SessionStatus, is_busy: bool) -> Vec<Line> {
     let mut rows = todos(&status.todos, if is_busy { MAX_TODOS } else { 1 });
     let jobs = status.jobs.iter().filter(|job| job.running);
     rows.extend(few("◆", jobs.map(|job| format!("{} {}", job.id, job.title)).collect()));

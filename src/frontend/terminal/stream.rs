@@ -7,13 +7,13 @@ use super::draw::markdown::Markdown;
 const BYTES_IN_A_STEP: usize = 512;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Voice {
+pub enum StreamKind {
     Reply,
     Reasoning,
 }
 
-pub struct Stream {
-    pub voice: Voice,
+pub struct ReplyStream {
+    pub voice: StreamKind,
     /// Whether its lines are the last in the scrollback, so that the next needs no gap above it.
     pub has_begun: bool,
     markdown: Markdown,
@@ -21,9 +21,9 @@ pub struct Stream {
     rendered: usize,
 }
 
-impl Stream {
-    pub fn new(voice: Voice) -> Self {
-        let markdown = Markdown::new(if voice == Voice::Reply { PLAIN } else { DIM | ITALIC });
+impl ReplyStream {
+    pub fn new(voice: StreamKind) -> Self {
+        let markdown = Markdown::new(if voice == StreamKind::Reply { PLAIN } else { DIM | ITALIC });
         Self { voice, has_begun: false, markdown, text: String::new(), rendered: 0 }
     }
 

@@ -4,16 +4,16 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::backlog::{Backlog, Steps, steps};
-use super::calls::{Calls, Ended, Record};
-use super::draw::diff::Diff;
+use super::calls::{CallRecord, CallRows, EndedCall};
+use super::draw::diff::DiffRenderer;
 use super::draw::line::{BOLD, CYAN, DIM, Line, PLAIN, RED, YELLOW};
 use super::draw::report;
-use super::stream::{Stream, Voice};
-use super::{status, words};
-use crate::agent::{Level, Report, Status};
-use crate::config::Places;
+use super::stream::{ReplyStream, StreamKind};
+use super::{messages, status};
+use crate::agent::{NoticeLevel, Report, SessionStatus};
+use crate::config::Paths;
 use crate::conversation::{Block, Message, Role};
-use crate::sessions::wording::settled;
+use crate::sessions::display::strip_ansi;
 use crate::text;
 
 /// How much of each earlier message a resumed session shows.
@@ -22,47 +22,47 @@ const MAX_FOLDED: usize = 30;
 
 /// Neighbours of the same kind stand without a blank line between them.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Kind {
+enum BlockKind {
     Block,
     CallTitle,
     Notice,
 }
 
-enum Folded {
-    Call(Record),
+enum FoldedOutput {
+    Call(CallRecord),
     Undrawn(Steps),
 }
 
 pub struct Transcript {
     pub width: usize,
-    pub calls: Calls,
+    pub calls: CallRows,
     /// The text of the latest reply that had any.
     pub last_reply: String,
     backlog: Backlog,
     /// The backlog is not drawn, because it is about to be folded.
     is_held: bool,
     /// What Ctrl+O shows, newest first.
-    folded: VecDeque<Folded>,
-    last: Kind,
-    stream: Option<Stream>,
+    folded: VecDeque<FoldedOutput>,
+    last: BlockKind,
+    stream: Option<ReplyStream>,
     /// Whether the current reply has come as deltas.
     has_streamed: bool,
     /// A command that was shown when it started.
     echoed: Option<String>,
     /// Attachments are read before their message is sent, and are shown below it.
-    attachments: Vec<Record>,
+    attachments: Vec<CallRecord>,
 }
 
 impl Transcript {
-    pub fn new(places: Places, width: usize) -> Self {
+    pub fn new(paths: Paths, width: usize) -> Self {
         Self {
             width,
-            calls: Calls::new(places),
+            calls: CallRows::new(paths),
             last_reply: String::new(),
             backlog: Backlog::default(),
             is_held: false,
             folded: VecDeque::new(),
-            last: Kind::Block,
+            last: BlockKind::Block,
             stream: None,
             has_streamed: false,
             echoed: None,
@@ -72,7 +72,7 @@ impl Transcript {
 
     /// Whether the next frame takes all that there is to draw.
     pub fn has_caught_up(&self) -> bool {
-        !self.backlog.has_later() && !self.stream.as_ref().is_some_and(Stream::is_behind)
+        !self.backlog.has_later() && !self.stream.as_ref().is_some_and(ReplyStream::is_behind)
     }
 
     /// Whether frames should follow each other with no pause.
@@ -96,9 +96,9 @@ impl Transcript {
         self.is_held = false;
         self.fill();
         if let Some(undrawn) = self.backlog.take_later() {
-            self.fold(Folded::Undrawn(undrawn));
-            self.last = Kind::Block;
-            self.notice(Level::Info, remark);
+            self.fold(FoldedOutput::Undrawn(undrawn));
+            self.last = BlockKind::Block;
+            self.notice(NoticeLevel::Info, remark);
         }
     }
 
@@ -110,21 +110,21 @@ impl Transcript {
         rows.split_off(rows.len().saturating_sub(height))
     }
 
-    pub fn open(&mut self, status: &Status, history: &[Arc<Message>]) {
-        self.block(status::banner(status, &self.calls.places, self.width));
+    pub fn open(&mut self, status: &SessionStatus, history: &[Arc<Message>]) {
+        self.block(status::banner(status, &self.calls.paths, self.width));
         self.last_reply.clear();
-        let (earlier, last) = words::last_turns(history);
+        let (earlier, last) = messages::last_turns(history);
         if earlier > 0 {
-            self.notice(Level::Info, &format!("… {}", text::count(earlier, "earlier turn")));
+            self.notice(NoticeLevel::Info, &format!("… {}", text::count(earlier, "earlier turn")));
         }
         for message in last {
             let shown = message.shown_text();
             let shown = text::clip(&shown, RECALLED_BYTES);
             if message.contexts().any(|context| context.topic == "summary") {
-                self.notice(Level::Info, "… what came before was summarised");
+                self.notice(NoticeLevel::Info, "… what came before was summarised");
             }
             for result in message.tool_results() {
-                self.call_ended(Ended { result, change: None, took: None });
+                self.call_ended(EndedCall { result, change: None, took: None });
             }
             match message.role {
                 Role::User => self.request(&shown),
@@ -136,22 +136,25 @@ impl Transcript {
         }
     }
 
-    pub fn stream(&mut self, voice: Voice, text: &str) {
+    pub fn stream(&mut self, voice: StreamKind, text: &str) {
         if text.is_empty() {
             return;
         }
         if self.stream.as_ref().is_some_and(|stream| stream.voice != voice) {
             self.end_stream();
         }
-        self.has_streamed |= voice == Voice::Reply;
-        self.stream.get_or_insert_with(|| Stream::new(voice)).push(text);
+        self.has_streamed |= voice == StreamKind::Reply;
+        self.stream.get_or_insert_with(|| ReplyStream::new(voice)).push(text);
         self.fill();
     }
 
     /// Drops the reply so far. What has reached the scrollback can only be disowned.
     pub fn retract(&mut self) {
         if self.stream.take().is_some_and(|stream| stream.has_begun) {
-            self.notice(Level::Info, "The reply above broke off, and is being asked for again.");
+            self.notice(
+                NoticeLevel::Info,
+                "The reply above broke off, and is being asked for again.",
+            );
         }
         self.has_streamed = false;
     }
@@ -159,7 +162,7 @@ impl Transcript {
     pub fn message(&mut self, message: &Message) {
         if message.role == Role::Assistant {
             if !self.has_streamed {
-                self.stream(Voice::Reply, &message.text());
+                self.stream(StreamKind::Reply, &message.text());
             }
             self.end_stream();
             self.has_streamed = false;
@@ -180,7 +183,7 @@ impl Transcript {
         self.echoed = Some(command);
     }
 
-    pub fn call_ended(&mut self, ended: Ended) {
+    pub fn call_ended(&mut self, ended: EndedCall) {
         match self.calls.end(&ended) {
             Some(record) if record.is_users => self.attachments.push(record),
             Some(record) => self.record(record),
@@ -192,15 +195,15 @@ impl Transcript {
         std::mem::take(&mut self.attachments).into_iter().for_each(|record| self.record(record));
     }
 
-    fn record(&mut self, record: Record) {
+    fn record(&mut self, record: CallRecord) {
         let (rows, is_whole) = record.brief(self.width);
         let has_body = rows.len() > 1;
-        self.add(Kind::CallTitle, rows);
+        self.add(BlockKind::CallTitle, rows);
         if has_body {
-            self.last = Kind::Block;
+            self.last = BlockKind::Block;
         }
         if !is_whole {
-            self.fold(Folded::Call(record));
+            self.fold(FoldedOutput::Call(record));
         }
     }
 
@@ -211,10 +214,10 @@ impl Transcript {
             return true;
         }
         match self.folded.pop_front() {
-            Some(Folded::Call(record)) => self.block(record.whole(self.width)),
-            Some(Folded::Undrawn(undrawn)) => {
+            Some(FoldedOutput::Call(record)) => self.block(record.whole(self.width)),
+            Some(FoldedOutput::Undrawn(undrawn)) => {
                 self.block(vec![Line::spaces(2).with("… the rest:", DIM)]);
-                self.append(Kind::Block, undrawn);
+                self.append(BlockKind::Block, undrawn);
             }
             None => return false,
         }
@@ -228,41 +231,41 @@ impl Transcript {
         (self.has_streamed, self.echoed) = (false, None);
     }
 
-    pub fn notice(&mut self, level: Level, text: &str) {
+    pub fn notice(&mut self, level: NoticeLevel, text: &str) {
         let (mut mark, style) = match level {
-            Level::Info => (Line::spaces(2), DIM),
-            Level::Warning => (Line::of("! ", YELLOW | BOLD), PLAIN),
-            Level::Error => (Line::of("✗ ", RED | BOLD), RED),
+            NoticeLevel::Info => (Line::spaces(2), DIM),
+            NoticeLevel::Warning => (Line::of("! ", YELLOW | BOLD), PLAIN),
+            NoticeLevel::Error => (Line::of("✗ ", RED | BOLD), RED),
         };
         let rows = |line| {
             let mark = std::mem::replace(&mut mark, Line::spaces(2));
             mark.leading(self.width, |room| Line::of(line, style).flowed(room))
         };
         let rows = text.lines().flat_map(rows).collect();
-        self.add(Kind::Notice, rows);
+        self.add(BlockKind::Notice, rows);
     }
 
     pub fn report(&mut self, report: Report) {
         self.show_attachments();
         match report {
             Report::Plain(text) => {
-                self.block(report::render(text.trim_end().lines().map(settled), self.width));
+                self.block(report::render(text.trim_end().lines().map(strip_ansi), self.width));
             }
             Report::Markdown(text) => self.markdown(&text),
-            Report::Diff(text) => self.block(Diff::new(&text).rows(self.width).collect()),
+            Report::Diff(text) => self.block(DiffRenderer::new(&text).rows(self.width).collect()),
         }
     }
 
     pub fn markdown(&mut self, text: &str) {
         if !text.is_empty() {
-            let mut whole = Stream::new(Voice::Reply);
+            let mut whole = ReplyStream::new(StreamKind::Reply);
             whole.push(text);
-            self.append(Kind::Block, whole.finish(self.width));
+            self.append(BlockKind::Block, whole.finish(self.width));
         }
     }
 
     pub fn block(&mut self, lines: Vec<Line>) {
-        self.add(Kind::Block, lines);
+        self.add(BlockKind::Block, lines);
     }
 
     fn request(&mut self, text: &str) {
@@ -279,20 +282,20 @@ impl Transcript {
         }
     }
 
-    fn fold(&mut self, folded: Folded) {
+    fn fold(&mut self, folded: FoldedOutput) {
         self.folded.truncate(MAX_FOLDED - 1);
         self.folded.push_front(folded);
     }
 
     fn end_stream(&mut self) {
         if let Some(stream) = self.stream.take() {
-            self.append(Kind::Block, stream.finish(self.width));
+            self.append(BlockKind::Block, stream.finish(self.width));
         }
     }
 
-    fn add(&mut self, kind: Kind, mut lines: Vec<Line>) {
+    fn add(&mut self, kind: BlockKind, mut lines: Vec<Line>) {
         if !lines.is_empty() {
-            if kind == Kind::Block || kind != self.last {
+            if kind == BlockKind::Block || kind != self.last {
                 lines.insert(0, Line::default());
             }
             self.append(kind, steps(lines));
@@ -300,7 +303,7 @@ impl Transcript {
     }
 
     /// A reply that is streaming is not broken off: its open line or block goes on below.
-    fn append(&mut self, kind: Kind, steps: Steps) {
+    fn append(&mut self, kind: BlockKind, steps: Steps) {
         if let Some(stream) = &mut self.stream {
             stream.has_begun = false;
         }
@@ -314,14 +317,14 @@ impl Transcript {
             self.backlog.fill(|| self.stream.as_mut()?.step(self.width));
         }
         if self.stream.as_ref().is_some_and(|stream| stream.has_begun) {
-            self.last = Kind::Block;
+            self.last = BlockKind::Block;
         }
     }
 
     /// The rows of the calls that are running, spaced as their records will be.
     pub fn running(&self, spinner: &str, height: usize) -> Vec<Line> {
         let rows = self.calls.live(spinner, self.width, height);
-        let gap = (self.last != Kind::CallTitle && !rows.is_empty()).then(Line::default);
+        let gap = (self.last != BlockKind::CallTitle && !rows.is_empty()).then(Line::default);
         gap.into_iter().chain(rows).collect()
     }
 }

@@ -2,11 +2,12 @@
 
 use std::io;
 use std::sync::Once;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::draw::screen::send;
-use crate::text;
+use crate::{env, text};
 
 /// Marked pastes, focus reports, distinct codes for keys such as Shift+Enter, and the title saved.
 const ENTER: &str = "\x1b[?2004h\x1b[?1004h\x1b[>1u\x1b[22;2t";
@@ -44,7 +45,7 @@ impl Tty {
         send(ENTER)
     }
 
-    pub fn give_back(&self) {
+    pub fn restore_modes(&self) {
         restore();
     }
 
@@ -85,13 +86,14 @@ pub fn set_title(title: &str) -> io::Result<()> {
 
 /// Rings the bell, with a desktop notification where the terminal is known to have them.
 pub fn notify(message: &str) -> io::Result<()> {
-    let is_set = |name| std::env::var_os(name).is_some();
-    let program = std::env::var("TERM_PROGRAM").unwrap_or_default();
+    let program = env::text("TERM_PROGRAM").unwrap_or_default();
     // tmux replaces TERM_PROGRAM, but leaves these.
     let marks = ["ITERM_SESSION_ID", "WEZTERM_PANE", "GHOSTTY_RESOURCES_DIR", "KITTY_WINDOW_ID"];
-    if matches!(&*program, "iTerm.app" | "WezTerm" | "ghostty") || marks.into_iter().any(is_set) {
+    if matches!(&*program, "iTerm.app" | "WezTerm" | "ghostty")
+        || marks.into_iter().any(env::is_set)
+    {
         let notice = format!("\x1b]9;{}\x07", inert(message));
-        send(&if is_set("TMUX") { format!("\x1bPtmux;\x1b{notice}\x1b\\") } else { notice })?;
+        send(&if env::is_set("TMUX") { format!("\x1bPtmux;\x1b{notice}\x1b\\") } else { notice })?;
     }
     send("\x07")
 }

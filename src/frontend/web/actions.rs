@@ -10,19 +10,19 @@ use base64::engine::general_purpose::STANDARD;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::rooms::{Room, Rooms};
-use super::routes::Reply;
-use crate::agent::{Answer, Input, Op};
+use super::error::HttpResult;
+use super::registry::{OpenSession, SessionRegistry};
+use crate::agent::{Answer, Op, UserInput};
 use crate::conversation::Image;
-use crate::frontend::check_room;
+use crate::frontend::check_waiting_limit;
 use crate::frontend::menu::Menu;
-use crate::sessions::{Opening, Target};
+use crate::sessions::{OpenRequest, OpenTarget};
 use crate::spec::Mode;
 
 /// A new session or, with `parent`, a fork.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct New {
+pub struct NewSessionBody {
     name: Option<String>,
     profile: Option<String>,
     parent: Option<String>,
@@ -33,10 +33,10 @@ pub struct New {
 
 #[derive(Deserialize)]
 #[serde(tag = "do", rename_all = "camelCase")]
-pub enum Action {
+pub enum PageAction {
     Resume { profile: Option<String> },
-    Send(Typed),
-    Queue(Typed),
+    Send(TypedMessage),
+    Queue(TypedMessage),
     Stop,
     Mode { mode: Mode },
     Answer { card: String, choices: Option<Vec<usize>>, words: Option<String> },
@@ -44,72 +44,83 @@ pub enum Action {
 }
 
 #[derive(Deserialize)]
-pub struct Typed {
+pub struct TypedMessage {
     text: String,
     /// In base64.
     #[serde(default)]
     images: Vec<String>,
 }
 
-pub async fn open(State(rooms): State<Arc<Rooms>>, Json(new): Json<New>) -> Reply<Json<Value>> {
-    let New { name, profile, parent, at, worktree } = new;
+pub async fn open(
+    State(registry): State<Arc<SessionRegistry>>,
+    Json(new): Json<NewSessionBody>,
+) -> HttpResult<Json<Value>> {
+    let NewSessionBody { name, profile, parent, at, worktree } = new;
     let target = match parent {
-        Some(parent) => Target::Fork { parent: rooms.name_of(&parent).await?, name, at },
-        None => Target::New { name },
+        Some(parent) => OpenTarget::Fork { parent: registry.name_of(&parent).await?, name, at },
+        None => OpenTarget::New { name },
     };
-    let room = rooms.enter(Opening { worktree, ..with_profile(target, profile) }).await?;
-    Ok(Json(json!({"id": room.id()})))
+    let open_session =
+        registry.enter(OpenRequest { worktree, ..with_profile(target, profile) }).await?;
+    Ok(Json(json!({"id": open_session.id()})))
 }
 
 pub async fn act(
-    State(rooms): State<Arc<Rooms>>,
+    State(registry): State<Arc<SessionRegistry>>,
     Path(id): Path<String>,
-    Json(action): Json<Action>,
-) -> Reply<Json<Value>> {
-    let running = || rooms.find(&id).context("this session is not open here");
+    Json(action): Json<PageAction>,
+) -> HttpResult<Json<Value>> {
+    let running = || registry.find(&id).context("this session is not open here");
     match action {
-        Action::Resume { profile } => {
-            let target = Target::Resume { name: rooms.name_of(&id).await? };
+        PageAction::Resume { profile } => {
+            let target = OpenTarget::Resume { name: registry.name_of(&id).await? };
             let save_on_resume = profile.is_some();
-            rooms.enter(Opening { save_on_resume, ..with_profile(target, profile) }).await?;
+            registry.enter(OpenRequest { save_on_resume, ..with_profile(target, profile) }).await?;
         }
-        Action::Send(typed) => submit(&rooms, &id, typed, Op::Send).await?,
-        Action::Queue(typed) => submit(&rooms, &id, typed, Op::Queue).await?,
-        Action::Stop => running()?.send(Op::Interrupt)?,
-        Action::Mode { mode } => running()?.send(Op::SetMode(mode))?,
-        Action::Answer { card, choices, words } => answer(&running()?, &card, choices, words)?,
-        Action::LetGo => running()?.close().await,
+        PageAction::Send(typed) => submit(&registry, &id, typed, Op::Send).await?,
+        PageAction::Queue(typed) => submit(&registry, &id, typed, Op::Queue).await?,
+        PageAction::Stop => running()?.send(Op::Interrupt)?,
+        PageAction::Mode { mode } => running()?.send(Op::SetMode(mode))?,
+        PageAction::Answer { card, choices, words } => answer(&running()?, &card, choices, words)?,
+        PageAction::LetGo => running()?.close().await,
     }
     Ok(Json(json!({})))
 }
 
-fn with_profile(target: Target, profile: Option<String>) -> Opening {
+fn with_profile(target: OpenTarget, profile: Option<String>) -> OpenRequest {
     let saved = profile.map(|profile| json!({"profile": profile})).unwrap_or_default();
-    Opening { saved, ..Opening::of(target) }
+    OpenRequest { saved, ..OpenRequest::of(target) }
 }
 
-async fn submit(rooms: &Arc<Rooms>, id: &str, typed: Typed, op: fn(Input) -> Op) -> Result<()> {
-    let Typed { text, images } = typed;
+async fn submit(
+    registry: &Arc<SessionRegistry>,
+    id: &str,
+    typed: TypedMessage,
+    op: fn(UserInput) -> Op,
+) -> Result<()> {
+    let TypedMessage { text, images } = typed;
     let decode = |image: &String| Image::from_bytes(&STANDARD.decode(image)?);
     let decoding = move || images.iter().map(decode).collect::<Result<Vec<_>>>();
     let images = tokio::task::spawn_blocking(decoding).await??;
-    let input = Input { text, images, typed: None };
-    let room = rooms.find_or_resume(id).await?;
-    check_room(room.view.borrow().status.waiting.len())?;
-    room.view.send_modify(|view| view.note_sent(input.slash_command().map(|_| input.shown())));
-    room.send(op(input))
+    let input = UserInput { text, images, typed: None };
+    let open_session = registry.find_or_resume(id).await?;
+    check_waiting_limit(open_session.view.borrow().status.waiting.len())?;
+    open_session
+        .view
+        .send_modify(|view| view.note_sent(input.slash_command().map(|_| input.shown())));
+    open_session.send(op(input))
 }
 
 fn answer(
-    room: &Room,
+    open_session: &OpenSession,
     key: &str,
     choices: Option<Vec<usize>>,
     words: Option<String>,
 ) -> Result<()> {
-    let view = room.view.borrow();
+    let view = open_session.view.borrow();
     let card = view.card.as_ref().filter(|card| card.key == key);
     let card = card.context("that question is no longer waiting")?;
-    room.send(Op::Answer { id: card.ask, answer: meaning(&card.menu, choices, words)? })
+    open_session.send(Op::Answer { id: card.ask, answer: meaning(&card.menu, choices, words)? })
 }
 
 /// With neither choices nor words, the ask is declined.

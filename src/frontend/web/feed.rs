@@ -14,8 +14,8 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-use super::rooms::Rooms;
-use super::view::{Seen, View};
+use super::registry::SessionRegistry;
+use super::view::{PageView, SentState};
 use crate::store::EntryId;
 
 /// How often a session that is not open here is read again.
@@ -23,19 +23,22 @@ const POLL: Duration = Duration::from_secs(1);
 const FRAME: Duration = Duration::from_millis(30);
 
 /// A stored session's head, holder and name.
-type Version = (Option<EntryId>, Option<u32>, String);
+type StoredVersion = (Option<EntryId>, Option<u32>, String);
 
 struct Feed {
-    rooms: Arc<Rooms>,
+    registry: Arc<SessionRegistry>,
     id: String,
-    live: Option<(watch::Receiver<View>, Seen)>,
-    stored: Option<Version>,
+    live: Option<(watch::Receiver<PageView>, SentState)>,
+    stored: Option<StoredVersion>,
     problem: Option<String>,
     rest: Duration,
 }
 
-pub async fn follow(State(rooms): State<Arc<Rooms>>, Path(id): Path<String>) -> impl IntoResponse {
-    let feed = Feed { rooms, id, live: None, stored: None, problem: None, rest: Duration::ZERO };
+pub async fn follow(
+    State(registry): State<Arc<SessionRegistry>>,
+    Path(id): Path<String>,
+) -> impl IntoResponse {
+    let feed = Feed { registry, id, live: None, stored: None, problem: None, rest: Duration::ZERO };
     let events = futures::stream::unfold(feed, |mut feed| async move {
         sleep(feed.rest).await;
         let event = format!("retry: 1000\ndata: {}\n\n", feed.next().await);
@@ -49,15 +52,17 @@ pub async fn follow(State(rooms): State<Arc<Rooms>>, Path(id): Path<String>) -> 
 impl Feed {
     async fn next(&mut self) -> Value {
         loop {
-            let mut open = self.rooms.open.subscribe();
+            let mut open = self.registry.open.subscribe();
             if self.live.is_none() {
-                self.live =
-                    self.rooms.find(&self.id).map(|it| (it.view.subscribe(), Seen::default()));
+                self.live = self
+                    .registry
+                    .find(&self.id)
+                    .map(|it| (it.view.subscribe(), SentState::default()));
             }
-            if let Some(news) = self.live_news().await {
+            if let Some(news) = self.live_update().await {
                 return news;
             }
-            if let Some(news) = self.stored_news().await {
+            if let Some(news) = self.stored_update().await {
                 return news;
             }
             let _ = timeout(POLL, open.changed()).await;
@@ -65,7 +70,7 @@ impl Feed {
     }
 
     /// `None` once the session is not open here.
-    async fn live_news(&mut self) -> Option<Value> {
+    async fn live_update(&mut self) -> Option<Value> {
         let (view, seen) = self.live.as_mut()?;
         loop {
             {
@@ -86,14 +91,14 @@ impl Feed {
         None
     }
 
-    async fn stored_news(&mut self) -> Option<Value> {
+    async fn stored_update(&mut self) -> Option<Value> {
         let known = self.stored.clone();
-        let reading = self.rooms.read_session(&self.id, move |_, store, session| {
+        let reading = self.registry.read_session(&self.id, move |_, store, session| {
             let version = (session.head, session.running, session.name.clone());
             if known.as_ref() == Some(&version) {
                 return Ok((version, None));
             }
-            Ok((version, View::stored(store, &session)?.news(&mut Seen::default())))
+            Ok((version, PageView::stored(store, &session)?.news(&mut SentState::default())))
         });
         match reading.await {
             Ok((version, news)) => {

@@ -9,13 +9,13 @@ use axum::response::{Html, IntoResponse};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::rooms::{Room, Rooms};
-use super::routes::Reply;
+use super::error::HttpResult;
+use super::registry::{OpenSession, SessionRegistry};
 use crate::config::Config;
 use crate::conversation::Usage;
 use crate::sessions::archive::{self, html, listing, transcript};
-use crate::sessions::branches::diff::{Diff, FilePatch};
-use crate::sessions::{self, Opening, Target, explanation};
+use crate::sessions::branches::diff::{FilePatch, SessionDiff};
+use crate::sessions::{self, OpenRequest, OpenTarget, explanation};
 use crate::text;
 
 const MAX_LISTED: usize = 500;
@@ -23,68 +23,74 @@ const MAX_FOUND: usize = 50;
 /// Past this, changed files are only listed.
 const MAX_PATCH_BYTES: usize = 2 << 20;
 
-type Shared = State<Arc<Rooms>>;
-type Found = Reply<Json<Value>>;
+type RegistryState = State<Arc<SessionRegistry>>;
+type JsonResult = HttpResult<Json<Value>>;
 
 #[derive(Deserialize)]
-pub struct Search {
+pub struct SearchParams {
     #[serde(default)]
     words: String,
 }
 
 /// The start of the tree or, with `words`, the sessions that have them in their names.
-pub async fn sessions(State(rooms): Shared, Query(Search { words }): Query<Search>) -> Found {
-    let listing = rooms.read(move |places, store| {
-        let (mut sessions, words) = (store.list(Some(&places.project.main))?, words.to_lowercase());
+pub async fn sessions(
+    State(registry): RegistryState,
+    Query(SearchParams { words }): Query<SearchParams>,
+) -> JsonResult {
+    let listing = registry.read(move |paths, store| {
+        let (mut sessions, words) = (store.list(Some(&paths.project.main))?, words.to_lowercase());
         sessions.retain(|session| session.name.to_lowercase().contains(&words));
         let mut tree = listing::families(&sessions, None);
         tree.truncate(MAX_LISTED);
-        let project = places.project.main.file_name().unwrap_or_default().to_string_lossy();
+        let project = paths.project.main.file_name().unwrap_or_default().to_string_lossy();
         Ok(json!({"project": project, "tree": tree, "hasMore": sessions.len() > MAX_LISTED}))
     });
     let mut listing = listing.await?;
-    let state = |room: &Room| {
-        let view = room.view.borrow();
+    let state = |open_session: &OpenSession| {
+        let view = open_session.view.borrow();
         let working = if view.is_busy { "working" } else { "open" };
         (view.status.uuid.clone(), if view.card.is_some() { "asking" } else { working })
     };
-    listing["states"] = rooms.open.borrow().iter().map(state).collect();
+    listing["states"] = registry.open.borrow().iter().map(state).collect();
     Ok(Json(listing))
 }
 
-pub async fn profiles(State(rooms): Shared) -> Found {
-    Ok(Json(rooms.read(|places, _| Ok(json!(Config::load(places, false)?.profiles()?))).await?))
+pub async fn profiles(State(registry): RegistryState) -> JsonResult {
+    Ok(Json(registry.read(|paths, _| Ok(json!(Config::load(paths, false)?.profiles()?))).await?))
 }
 
-pub async fn search(State(rooms): Shared, Query(Search { words }): Query<Search>) -> Found {
-    let searching = rooms.read(move |places, store| {
-        let found = store.search(words.trim(), Some(&places.project.main), MAX_FOUND)?;
+pub async fn search(
+    State(registry): RegistryState,
+    Query(SearchParams { words }): Query<SearchParams>,
+) -> JsonResult {
+    let searching = registry.read(move |paths, store| {
+        let found = store.search(words.trim(), Some(&paths.project.main), MAX_FOUND)?;
         Ok(archive::search::json(&found))
     });
     Ok(Json(searching.await?))
 }
 
 /// The user's messages, which a fork can start before.
-pub async fn requests(State(rooms): Shared, Path(id): Path<String>) -> Found {
-    let reading = rooms.read_session(&id, |_, store, session| {
+pub async fn requests(State(registry): RegistryState, Path(id): Path<String>) -> JsonResult {
+    let reading = registry.read_session(&id, |_, store, session| {
         let requests = store.requests(session.head)?;
         Ok(requests.iter().map(|it| text::one_line(&it.message.shown_text(), 60)).collect())
     });
     Ok(Json(reading.await?))
 }
 
-pub async fn spec(State(rooms): Shared, Path(id): Path<String>) -> Found {
-    let explaining = rooms.read_session(&id, |places, _, session| {
-        let opening = Opening::of(Target::Resume { name: session.name });
-        let resolution = sessions::resolve(places, opening)?;
-        explanation::json(&resolution.resolved, &resolution.places)
+pub async fn spec(State(registry): RegistryState, Path(id): Path<String>) -> JsonResult {
+    let explaining = registry.read_session(&id, |paths, _, session| {
+        let opening = OpenRequest::of(OpenTarget::Resume { name: session.name });
+        let resolution = sessions::resolve(paths, opening)?;
+        explanation::json(&resolution.resolved, &resolution.paths)
     });
     Ok(Json(explaining.await?))
 }
 
-pub async fn changes(State(rooms): Shared, Path(id): Path<String>) -> Found {
-    let comparing = rooms.read_session(&id, |places, store, session| {
-        let diff = Diff::of(places, &Config::load(places, false)?.base()?, store, &session)?;
+pub async fn changes(State(registry): RegistryState, Path(id): Path<String>) -> JsonResult {
+    let comparing = registry.read_session(&id, |paths, store, session| {
+        let diff = SessionDiff::of(paths, &Config::load(paths, false)?.base()?, store, &session)?;
         let mut bytes = 0;
         let file = |FilePatch { path, action, added, removed, patch }| {
             let fits = bytes + patch.len() <= MAX_PATCH_BYTES;
@@ -99,8 +105,8 @@ pub async fn changes(State(rooms): Shared, Path(id): Path<String>) -> Found {
     Ok(Json(comparing.await?))
 }
 
-pub async fn cost(State(rooms): Shared, Path(id): Path<String>) -> Found {
-    let summing = rooms.read_session(&id, |_, store, session| {
+pub async fn cost(State(registry): RegistryState, Path(id): Path<String>) -> JsonResult {
+    let summing = registry.read_session(&id, |_, store, session| {
         let row = |(model, usage): (String, Usage)| {
             json!({"model": model, "usage": usage, "cost": usage.shown_cost()})
         };
@@ -109,8 +115,11 @@ pub async fn cost(State(rooms): Shared, Path(id): Path<String>) -> Found {
     Ok(Json(summing.await?))
 }
 
-pub async fn export(State(rooms): Shared, Path(id): Path<String>) -> Reply<impl IntoResponse> {
-    let rendering = rooms.read_session(&id, |_, store, session| {
+pub async fn export(
+    State(registry): RegistryState,
+    Path(id): Path<String>,
+) -> HttpResult<impl IntoResponse> {
+    let rendering = registry.read_session(&id, |_, store, session| {
         Ok(html::page(&session, &transcript::read(store, &session)?))
     });
     Ok(([(CONTENT_DISPOSITION, "attachment")], Html(rendering.await?)))

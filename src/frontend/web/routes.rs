@@ -3,14 +3,12 @@
 use std::sync::Arc;
 
 use axum::extract::DefaultBodyLimit;
-use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
-use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Router, middleware};
 
-use super::admission::{self, Door};
-use super::rooms::Rooms;
+use super::auth::{self, Auth};
+use super::registry::SessionRegistry;
 use super::{actions, feed, lookups};
 use crate::frontend::MAX_MESSAGE_BYTES;
 use crate::sessions::archive::html;
@@ -30,25 +28,8 @@ const FILES: [(&str, &str, &str); 10] = [
     ("sessions.js", SCRIPT, include_str!("page/sessions.js")),
 ];
 
-/// The page shows the text as it is.
-pub struct Refusal(anyhow::Error);
-
-pub type Reply<T> = Result<T, Refusal>;
-
-impl From<anyhow::Error> for Refusal {
-    fn from(error: anyhow::Error) -> Self {
-        Self(error)
-    }
-}
-
-impl IntoResponse for Refusal {
-    fn into_response(self) -> Response {
-        (StatusCode::CONFLICT, format!("{:#}", self.0)).into_response()
-    }
-}
-
-pub fn router(rooms: Arc<Rooms>, door: Arc<Door>) -> Router {
-    let at = |path: &str| format!("{}{path}", door.base);
+pub fn router(registry: Arc<SessionRegistry>, auth: Arc<Auth>) -> Router {
+    let at = |path: &str| format!("{}{path}", auth.base);
     let mut router = Router::new()
         .route(&at("sessions"), get(lookups::sessions).post(actions::open))
         .route(&at("profiles"), get(lookups::profiles))
@@ -66,6 +47,6 @@ pub fn router(rooms: Arc<Rooms>, door: Arc<Door>) -> Router {
     }
     router
         .layer(DefaultBodyLimit::max(MAX_MESSAGE_BYTES))
-        .layer(middleware::from_fn_with_state(door.clone(), admission::guard))
-        .with_state(rooms)
+        .layer(middleware::from_fn_with_state(auth.clone(), auth::guard))
+        .with_state(registry)
 }

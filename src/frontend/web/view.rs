@@ -3,28 +3,28 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::admission::secret;
-use crate::agent::{Ask, CommandInfo, End, Event, Level, Report, Status};
+use super::auth::secret;
+use crate::agent::{Ask, CommandInfo, Event, NoticeLevel, Report, SessionStatus, TurnEnd};
 use crate::conversation::Usage;
 use crate::frontend::menu::Menu;
-use crate::sessions::archive::html::{self, Rows, Voice};
+use crate::sessions::archive::html::{self, HtmlRows, RowKind};
 use crate::sessions::archive::transcript;
-use crate::sessions::wording;
+use crate::sessions::display;
 use crate::store::{Session, Store};
 use crate::tools::Preview;
-use crate::tools::everyday::TODOS;
+use crate::tools::builtin::TODOS;
 
 const MAX_ROWS: usize = 1_000;
 const MAX_BYTES: usize = 8 << 20;
 
 #[derive(Default)]
-pub struct View {
-    pub status: Box<Status>,
+pub struct PageView {
+    pub status: Box<SessionStatus>,
     /// Whether the session runs in this server.
     pub is_open: bool,
     pub is_busy: bool,
-    pub card: Option<Card>,
-    rows: Rows,
+    pub card: Option<AskCard>,
+    rows: HtmlRows,
     /// Changes when the rows are replaced.
     edition: u64,
     /// The process that has a stored session open.
@@ -32,7 +32,7 @@ pub struct View {
     activity: Option<String>,
     commands: Vec<CommandInfo>,
     /// What was said before the session opened, such as warnings about its settings.
-    early_notices: Vec<(Level, String)>,
+    early_notices: Vec<(NoticeLevel, String)>,
     /// A command that was shown when it was sent.
     echoed: Option<String>,
     /// Texts for the prompt, each under a key by which a page takes it only once.
@@ -40,7 +40,7 @@ pub struct View {
 }
 
 /// An ask that waits for its answer.
-pub struct Card {
+pub struct AskCard {
     /// Unlike the ask's id, this is never used again, so a stale page cannot answer a later ask.
     pub key: String,
     pub ask: u64,
@@ -50,15 +50,15 @@ pub struct Card {
 
 /// What one connection has been sent.
 #[derive(Default)]
-pub struct Seen {
+pub struct SentState {
     rows: Option<(u64, u64)>,
     parts: serde_json::Map<String, Value>,
     card: Option<Option<String>>,
 }
 
-impl View {
+impl PageView {
     pub fn stored(store: &Store, session: &Session) -> Result<Self> {
-        let mut rows = Rows::of(session);
+        let mut rows = HtmlRows::of(session);
         // A row takes at most two messages. With one too many, the page says that there are more.
         for item in transcript::latest(store, session, 2 * (MAX_ROWS + 2))? {
             rows.add_content(&item.content);
@@ -67,25 +67,25 @@ impl View {
         let mut usage = Usage::default();
         store.usage_of(&session.uuid)?.into_values().for_each(|spent| usage += spent);
         let todos = store.window(session.head)?.state.remove(TODOS);
-        let status = Box::new(Status {
+        let status = Box::new(SessionStatus {
             name: session.name.clone(),
             uuid: session.uuid.clone(),
             profile: session.setup.profile.clone(),
             model: session.setup.model.clone(),
             todos: todos.and_then(|todos| serde_json::from_value(todos).ok()).unwrap_or_default(),
             usage,
-            ..Status::default()
+            ..SessionStatus::default()
         });
         Ok(Self { status, rows, holder: session.running, ..Self::default() })
     }
 
-    pub fn hear(&mut self, event: Event) {
+    pub fn apply(&mut self, event: Event) {
         if !matches!(event, Event::Status(_)) {
             self.activity = None;
         }
         match event {
             Event::Opened { status, history, commands } => {
-                self.rows = Rows::in_folder(&status.cwd);
+                self.rows = HtmlRows::in_folder(&status.cwd);
                 (self.status, self.commands, self.is_open) = (status, commands, true);
                 self.edition += 1;
                 history.iter().for_each(|message| self.rows.add_message(message));
@@ -104,10 +104,10 @@ impl View {
                     self.rows.add_message(&message);
                 }
             }
-            Event::Text(text) => return self.rows.stream(Voice::Reply, &text),
+            Event::Text(text) => return self.rows.stream(RowKind::Reply, &text),
             Event::Reasoning(text) => {
                 self.activity = Some("Thinking".into());
-                return self.rows.stream(Voice::Reasoning, &text);
+                return self.rows.stream(RowKind::Reasoning, &text);
             }
             Event::Retracted => self.rows.retract(),
             Event::Activity(activity) => self.activity = Some(activity),
@@ -118,7 +118,7 @@ impl View {
             }
             Event::Ask { id, ask } => {
                 let html = self.preview(&ask);
-                self.card = Some(Card { key: secret(), ask: id, menu: Menu::of(ask), html });
+                self.card = Some(AskCard { key: secret(), ask: id, menu: Menu::of(ask), html });
             }
             Event::AskClosed { id } => drop(self.card.take_if(|card| card.ask == id)),
             Event::Notice { level, text } if !self.is_open => {
@@ -135,8 +135,10 @@ impl View {
                 (self.is_busy, self.echoed) = (false, None);
                 self.rows.retract();
                 match outcome.end.problem() {
-                    Some(problem) => self.notice(Level::Error, problem),
-                    None if outcome.end == End::Interrupted => self.notice(Level::Info, "Stopped."),
+                    Some(problem) => self.notice(NoticeLevel::Error, problem),
+                    None if outcome.end == TurnEnd::Interrupted => {
+                        self.notice(NoticeLevel::Info, "Stopped.")
+                    }
                     None => {}
                 }
             }
@@ -155,7 +157,7 @@ impl View {
     }
 
     /// What has changed since `seen`, which for a new connection is everything.
-    pub fn news(&self, seen: &mut Seen) -> Option<Value> {
+    pub fn news(&self, seen: &mut SentState) -> Option<Value> {
         let mut news = serde_json::Map::new();
         let now = (self.edition, self.rows.revision());
         let before = seen.rows.replace(now);
@@ -179,7 +181,7 @@ impl View {
         }
         let key = self.card.as_ref().map(|card| card.key.clone());
         if seen.card.replace(key.clone()) != Some(key) {
-            news.insert("card".into(), json!(self.card.as_ref().map(Card::json)));
+            news.insert("card".into(), json!(self.card.as_ref().map(AskCard::json)));
         }
         (!news.is_empty()).then_some(Value::Object(news))
     }
@@ -206,11 +208,11 @@ impl View {
         })
     }
 
-    fn notice(&mut self, level: Level, text: &str) {
+    fn notice(&mut self, level: NoticeLevel, text: &str) {
         let class = match level {
-            Level::Info => "notice",
-            Level::Warning => "notice warning",
-            Level::Error => "notice error",
+            NoticeLevel::Info => "notice",
+            NoticeLevel::Warning => "notice warning",
+            NoticeLevel::Error => "notice error",
         };
         self.rows.add(format!("<p class=\"{class}\">{}</p>", html::escape(text)));
     }
@@ -222,25 +224,25 @@ impl View {
         };
         let action = match &permission.preview {
             Preview::Command(text) | Preview::Text(text) => {
-                html::preformatted(&wording::exact(text))
+                html::preformatted(&display::escape_command(text))
             }
             Preview::Change(change) => {
                 let path = change.path.strip_prefix(&self.status.cwd).unwrap_or(&change.path);
-                let path = html::escape(&wording::exact(&path.to_string_lossy()));
+                let path = html::escape(&display::escape_command(&path.to_string_lossy()));
                 format!(
                     "<p><code>{path}</code></p>{}",
-                    html::diff(&wording::revealed(&change.diff()), true)
+                    html::diff(&display::escape_invisible(&change.diff()), true)
                 )
             }
         };
         format!(
             "{action}<p class=\"notice\">{}</p>",
-            html::escape(&wording::revealed(&permission.reason))
+            html::escape(&display::escape_invisible(&permission.reason))
         )
     }
 }
 
-impl Card {
+impl AskCard {
     fn json(&self) -> Value {
         json!({
             "key": self.key,

@@ -3,16 +3,23 @@
 use tree_sitter::Node;
 
 use super::{
-    MAX_DEPTH, MAX_NESTED_SCOPES, Reader, Role, children, field, has_token, line_of, unquoted,
+    FactReader, MAX_DEPTH, MAX_NESTED_SCOPES, NodeRole, children, field, has_token, line_of,
+    unquoted,
 };
 use crate::map::facts::{
-    BASE, CONSTRUCTORS, EXTENDS, Expr, FILE, Kind, Origin, RETURNS, Relation, UNKNOWN,
+    BASE, BindingOrigin, CONSTRUCTORS, EXTENDS, Expr, FILE, RETURNS, Relation, SymbolKind, UNKNOWN,
 };
 use crate::map::language::Family;
 
-impl<'a> Reader<'a> {
+impl<'a> FactReader<'a> {
     /// Opens a scope, and binds its name in the scope around it.
-    pub(super) fn define(&mut self, kind: Kind, name: &'a str, node: Node, origin: Origin) -> u32 {
+    pub(super) fn define(
+        &mut self,
+        kind: SymbolKind,
+        name: &'a str,
+        node: Node,
+        origin: BindingOrigin,
+    ) -> u32 {
         let outer = self.place;
         let scope = self.open(kind, name, node);
         let value = self.add(Expr::Scope(scope));
@@ -21,11 +28,11 @@ impl<'a> Reader<'a> {
         scope
     }
 
-    pub(super) fn function_kind(&self) -> Kind {
-        if self.kind_here().has_methods() { Kind::Method } else { Kind::Function }
+    pub(super) fn function_kind(&self) -> SymbolKind {
+        if self.kind_here().has_methods() { SymbolKind::Method } else { SymbolKind::Function }
     }
 
-    pub(super) fn define_type(&mut self, node: Node<'a>, kind: Kind) {
+    pub(super) fn define_type(&mut self, node: Node<'a>, kind: SymbolKind) {
         let inner = field(node, &["type", "value"]);
         let is_typedef = node.kind() == "type_definition";
         let is_mention =
@@ -39,15 +46,15 @@ impl<'a> Reader<'a> {
             let mut path: Vec<_> = name.map_or("", |it| self.text(it)).split("::").collect();
             let name = path.pop().unwrap_or_default();
             if name.is_empty() {
-                self.open(Kind::Object, "", node);
+                self.open(SymbolKind::Object, "", node);
             } else {
                 self.open_namespaces(path, node);
                 let is_interface = inner.is_some_and(|it| it.kind() == "interface_type");
                 self.define(
-                    if is_interface { Kind::Interface } else { kind },
+                    if is_interface { SymbolKind::Interface } else { kind },
                     name,
                     node,
-                    Origin::Definition,
+                    BindingOrigin::Definition,
                 );
             }
         }
@@ -56,12 +63,12 @@ impl<'a> Reader<'a> {
             // An alias has the members of what it stands for. Go's `type A B` does not.
             Some(inner) if node.kind() != "type_spec" => {
                 let target = self.within(outer, |reader| reader.type_expr(inner, 0));
-                self.bind(self.place.scope, BASE, target, Origin::Variable);
+                self.bind(self.place.scope, BASE, target, BindingOrigin::Variable);
             }
             _ => {}
         }
         for child in children(node) {
-            if self.role(child) == Role::Bases || child.kind() == "argument_list" {
+            if self.role(child) == NodeRole::Bases || child.kind() == "argument_list" {
                 self.inherit_all(child, outer);
             }
         }
@@ -77,7 +84,7 @@ impl<'a> Reader<'a> {
 
     pub(super) fn inherit_all(&mut self, list: Node<'a>, seen_from: u32) {
         for base in children(list) {
-            if self.role(base) == Role::Bases {
+            if self.role(base) == NodeRole::Bases {
                 self.inherit_all(base, seen_from);
             } else {
                 self.inherit(base, seen_from);
@@ -88,14 +95,14 @@ impl<'a> Reader<'a> {
     pub(super) fn inherit(&mut self, base: Node<'a>, seen_from: u32) {
         let target = self.within(seen_from, |reader| reader.type_expr(base, 0));
         if target != UNKNOWN {
-            self.bind(self.place.scope, BASE, target, Origin::Variable);
+            self.bind(self.place.scope, BASE, target, BindingOrigin::Variable);
             self.refer(Relation::Inherits, target, line_of(base));
         }
     }
 
     pub(super) fn extend(&mut self, owner: u32, name: &'a str, node: Node) {
-        let scope = self.open(Kind::Extension, name, node);
-        self.bind(scope, EXTENDS, owner, Origin::Local);
+        let scope = self.open(SymbolKind::Extension, name, node);
+        self.bind(scope, EXTENDS, owner, BindingOrigin::Local);
     }
 
     fn extend_type(&mut self, owner: Node<'a>, node: Node) {
@@ -131,27 +138,27 @@ impl<'a> Reader<'a> {
         let is_getter = node.id() == self.getter
             || (self.family == Family::Script
                 && (has_token(node, "get") || has_token(node, "set")));
-        if kind == Kind::Method && (is_named_as_type || CONSTRUCTORS.contains(&name)) {
+        if kind == SymbolKind::Method && (is_named_as_type || CONSTRUCTORS.contains(&name)) {
             // Whoever calls the class reaches its constructor.
             let constructor = self.next_scope();
             self.refer(Relation::Calls, constructor, line_of(node));
         }
-        if is_getter || (is_named_as_type && kind == Kind::Method) {
+        if is_getter || (is_named_as_type && kind == SymbolKind::Method) {
             self.open(kind, name, node);
         } else {
             let is_static = self.family == Family::C
-                && kind == Kind::Function
+                && kind == SymbolKind::Function
                 && children(node).iter().any(|it| self.text(*it) == "static");
             self.define(
                 kind,
                 name,
                 node,
-                if is_static { Origin::Local } else { Origin::Definition },
+                if is_static { BindingOrigin::Local } else { BindingOrigin::Definition },
             );
         }
         let returned = self.signature(node);
         if is_getter {
-            self.bind(outer, name, returned, Origin::Variable);
+            self.bind(outer, name, returned, BindingOrigin::Variable);
         }
     }
 
@@ -161,15 +168,15 @@ impl<'a> Reader<'a> {
                 Some(name) => {
                     let outer = self.place.until;
                     self.place.until = outer.min(node.end_byte() as u32);
-                    self.define(Kind::Function, self.text(name), node, Origin::Local)
+                    self.define(SymbolKind::Function, self.text(name), node, BindingOrigin::Local)
                 }
-                None => self.open(Kind::Closure, "", node),
+                None => self.open(SymbolKind::Closure, "", node),
             };
         }
         if let Some(only) =
-            field(node, &["parameter", "parameters"]).filter(|it| self.role(*it) == Role::Name)
+            field(node, &["parameter", "parameters"]).filter(|it| self.role(*it) == NodeRole::Name)
         {
-            self.bind(self.place.scope, self.text(only), UNKNOWN, Origin::Variable);
+            self.bind(self.place.scope, self.text(only), UNKNOWN, BindingOrigin::Variable);
         }
         self.signature(node);
     }
@@ -183,7 +190,7 @@ impl<'a> Reader<'a> {
             written = written.named_child(0).and_then(|it| field(it, &["type"])).unwrap_or(written);
         }
         let returned = self.instance_of(written);
-        self.bind(self.place.scope, RETURNS, returned, Origin::Local);
+        self.bind(self.place.scope, RETURNS, returned, BindingOrigin::Local);
         returned
     }
 
@@ -194,11 +201,13 @@ impl<'a> Reader<'a> {
             value = value.named_child(0).unwrap_or(value);
         }
         let returned = match self.role(value) {
-            Role::Object => self.next_scope(),
-            Role::Name | Role::This | Role::Call | Role::Construction => self.expr(value, 0),
+            NodeRole::Object => self.next_scope(),
+            NodeRole::Name | NodeRole::This | NodeRole::Call | NodeRole::Construction => {
+                self.expr(value, 0)
+            }
             _ => return,
         };
-        self.bind(self.place.scope, RETURNS, returned, Origin::Local);
+        self.bind(self.place.scope, RETURNS, returned, BindingOrigin::Local);
     }
 
     /// The scope that is about to be opened.
@@ -209,7 +218,7 @@ impl<'a> Reader<'a> {
 
     pub(super) fn decorated(&mut self, node: Node<'a>) {
         let makes_property = |it: &Node| {
-            self.role(*it) == Role::Decorator
+            self.role(*it) == NodeRole::Decorator
                 && ["property", ".setter", ".deleter"]
                     .iter()
                     .any(|end| self.text(*it).ends_with(end))
@@ -230,16 +239,16 @@ impl<'a> Reader<'a> {
             }
             self.open_namespaces(name.split(['.', '\\', ':']).collect(), node);
         } else if has_body {
-            self.define(Kind::Module, name, node, Origin::Definition);
+            self.define(SymbolKind::Module, name, node, BindingOrigin::Definition);
         } else {
             let module = self.module(name);
-            self.bind(self.place.scope, name, module, Origin::Local);
+            self.bind(self.place.scope, name, module, BindingOrigin::Local);
         }
     }
 
     fn open_namespaces(&mut self, path: Vec<&'a str>, node: Node) {
         for name in path.into_iter().filter(|name| !name.is_empty()) {
-            self.define(Kind::Namespace, name, node, Origin::Definition);
+            self.define(SymbolKind::Namespace, name, node, BindingOrigin::Definition);
         }
     }
 }

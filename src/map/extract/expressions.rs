@@ -2,8 +2,8 @@
 
 use tree_sitter::Node;
 
-use super::{MAX_DEPTH, Reader, Role, children, field, line_of, unquoted};
-use crate::map::facts::{Expr, FILE, FOREIGN, Kind, Relation, UNKNOWN};
+use super::{FactReader, MAX_DEPTH, NodeRole, children, field, line_of, unquoted};
+use crate::map::facts::{Expr, FILE, FOREIGN, Relation, SymbolKind, UNKNOWN};
 use crate::map::language::Family;
 
 /// Generic types through which a program reaches the type inside.
@@ -13,7 +13,7 @@ const CARRIERS: &str = "Optional Final ClassVar Annotated Awaitable Promise Read
 const UNWRAPPERS: &str =
     "unwrap expect clone as_ref as_mut as_deref unwrap_or_default context with_context map_err";
 
-impl<'a> Reader<'a> {
+impl<'a> FactReader<'a> {
     pub(super) fn name(&mut self, text: &'a str, node: Node) -> u32 {
         let word = self.word(text);
         self.add(Expr::Name { word, scope: self.place.scope, at: node.start_byte() as u32 })
@@ -29,7 +29,7 @@ impl<'a> Reader<'a> {
     }
 
     fn bases(&mut self) -> u32 {
-        let owner = self.enclosing(self.place.scope, Kind::has_methods);
+        let owner = self.enclosing(self.place.scope, SymbolKind::has_methods);
         self.add(Expr::BasesOf(owner))
     }
 
@@ -38,13 +38,13 @@ impl<'a> Reader<'a> {
         let depth = depth + 1;
         match self.role(node) {
             _ if depth > MAX_DEPTH => UNKNOWN,
-            Role::Name => self.named_expr(text, node),
-            Role::This => self.this(),
-            Role::Super if self.family == Family::Rust => self.rust_path_start(text, node),
-            Role::Super => self.bases(),
-            Role::Path => self.written_path(text, '\\', node),
-            Role::Member => self.access(node, depth),
-            Role::Call | Role::Construction => {
+            NodeRole::Name => self.named_expr(text, node),
+            NodeRole::This => self.this(),
+            NodeRole::Super if self.family == Family::Rust => self.rust_path_start(text, node),
+            NodeRole::Super => self.bases(),
+            NodeRole::Path => self.written_path(text, '\\', node),
+            NodeRole::Member => self.access(node, depth),
+            NodeRole::Call | NodeRole::Construction => {
                 let callee = self.callee(node, depth);
                 match self.facts.exprs[callee as usize] {
                     Expr::Module(_) => callee,
@@ -64,16 +64,16 @@ impl<'a> Reader<'a> {
                     _ => self.add(Expr::ResultOf(callee)),
                 }
             }
-            Role::Wrapper | Role::Generic if node.kind() != "subscript" => {
+            NodeRole::Wrapper | NodeRole::Generic if node.kind() != "subscript" => {
                 let inner =
                     field(node, &["type", "value", "function", "name"]).or(node.named_child(0));
                 inner.map_or(UNKNOWN, |it| self.expr(it, depth))
             }
-            Role::Cast => match field(node, &["type"]).or(node.named_child(1)) {
+            NodeRole::Cast => match field(node, &["type"]).or(node.named_child(1)) {
                 Some(written) => self.instance_of(written),
                 None => UNKNOWN,
             },
-            Role::Literal => FOREIGN,
+            NodeRole::Literal => FOREIGN,
             _ if self.family == Family::CSharp && text == "this" => self.this(),
             _ if self.family == Family::CSharp && text == "base" => self.bases(),
             _ => UNKNOWN,
@@ -93,7 +93,7 @@ impl<'a> Reader<'a> {
     }
 
     pub(super) fn rust_path_start(&mut self, text: &'a str, node: Node) -> u32 {
-        let is_module = |kind| kind == Kind::Module;
+        let is_module = |kind| kind == SymbolKind::Module;
         match (text, self.enclosing(self.place.scope, is_module)) {
             ("self", module) => self.add(Expr::Scope(module)),
             ("super", FILE) => self.module(text),
@@ -143,11 +143,11 @@ impl<'a> Reader<'a> {
         let text = self.text(node);
         match self.role(node) {
             _ if depth > MAX_DEPTH => UNKNOWN,
-            Role::Wrapper => {
+            NodeRole::Wrapper => {
                 let inner = field(node, &["type", "trait"]).or(node.named_child(0));
                 inner.map_or(UNKNOWN, |it| self.type_expr(it, depth))
             }
-            Role::Generic => {
+            NodeRole::Generic => {
                 let parts = children(node);
                 let [generic, arguments, ..] = parts[..] else { return UNKNOWN };
                 let name = self.text(generic).rsplit(['.', ':']).next().unwrap_or_default();
@@ -159,18 +159,18 @@ impl<'a> Reader<'a> {
                 let carries = self.family != Family::Java && is_among(name, CARRIERS);
                 self.type_expr(held.filter(|_| carries).unwrap_or(generic), depth)
             }
-            Role::Union => {
+            NodeRole::Union => {
                 let mut choices = children(node);
                 choices.retain(|it| !matches!(self.text(*it), "None" | "null" | "undefined"));
                 if let [only] = choices[..] { self.type_expr(only, depth) } else { UNKNOWN }
             }
-            Role::Literal if self.family == Family::Python && node.kind() == "string" => {
+            NodeRole::Literal if self.family == Family::Python && node.kind() == "string" => {
                 self.written_path(unquoted(text), '.', node)
             }
-            Role::Member if text.starts_with("std::") && self.family == Family::C => {
+            NodeRole::Member if text.starts_with("std::") && self.family == Family::C => {
                 field(node, &["name"]).map_or(UNKNOWN, |it| self.type_expr(it, depth))
             }
-            Role::Type(_) => field(node, &["name"]).map_or(UNKNOWN, |it| self.expr(it, depth)),
+            NodeRole::Type(_) => field(node, &["name"]).map_or(UNKNOWN, |it| self.expr(it, depth)),
             _ if node.kind() == "this_type" => self.own_type(),
             _ if matches!(text, "Any" | "object" | "Object") => UNKNOWN,
             _ => self.expr(node, depth),
@@ -187,7 +187,7 @@ impl<'a> Reader<'a> {
     }
 
     fn read_callee(&mut self, call: Node<'a>, depth: u32) -> u32 {
-        if self.role(call) == Role::Construction {
+        if self.role(call) == NodeRole::Construction {
             let class = field(call, &["constructor", "type", "name"]).or(call.named_child(0));
             return class.map_or(UNKNOWN, |it| self.expr(it, depth));
         }
@@ -224,11 +224,11 @@ impl<'a> Reader<'a> {
     }
 
     /// `@decorator` and `<Component>`.
-    pub(super) fn implied_call(&mut self, node: Node<'a>, role: Role) {
+    pub(super) fn implied_call(&mut self, node: Node<'a>, role: NodeRole) {
         let Some(name) = node.named_child(0) else { return };
-        let is_html = role == Role::Element
+        let is_html = role == NodeRole::Element
             && self.text(name).chars().all(|c| c.is_lowercase() || !c.is_alphabetic());
-        if !is_html && matches!(self.role(name), Role::Name | Role::Member) {
+        if !is_html && matches!(self.role(name), NodeRole::Name | NodeRole::Member) {
             let callee = self.expr(name, 0);
             self.refer(Relation::Calls, callee, line_of(name));
         }
@@ -248,12 +248,12 @@ impl<'a> Reader<'a> {
         for token in tokens.children(&mut tokens.walk()) {
             let text = self.text(token);
             (current, owner) = match (self.role(token), current) {
-                (Role::This, _) => (Some(self.this()), None),
-                (Role::Name | Role::Super, _) if !defines => match owner {
+                (NodeRole::This, _) => (Some(self.this()), None),
+                (NodeRole::Name | NodeRole::Super, _) if !defines => match owner {
                     Some(owner) => (Some(self.member(owner, text)), None),
                     None => (Some(self.rust_path_start(text, token)), None),
                 },
-                (Role::Tokens, Some(callee)) if text.starts_with('(') => {
+                (NodeRole::Tokens, Some(callee)) if text.starts_with('(') => {
                     self.refer(Relation::Calls, callee, line_of(token));
                     (Some(self.add(Expr::ResultOf(callee))), None)
                 }

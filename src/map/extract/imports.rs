@@ -2,11 +2,11 @@
 
 use tree_sitter::Node;
 
-use super::{MAX_DEPTH, Reader, children, field, has_token, line_of, unquoted};
-use crate::map::facts::{Expr, FILE, Kind, Origin, Relation, WILDCARD};
+use super::{FactReader, MAX_DEPTH, children, field, has_token, line_of, unquoted};
+use crate::map::facts::{BindingOrigin, Expr, FILE, Relation, SymbolKind, WILDCARD};
 use crate::map::language::Family;
 
-impl<'a> Reader<'a> {
+impl<'a> FactReader<'a> {
     pub(super) fn module(&mut self, written: &'a str) -> u32 {
         let word = self.word(written);
         self.facts.modules.push(word);
@@ -14,7 +14,8 @@ impl<'a> Reader<'a> {
     }
 
     fn import_as(&mut self, name: &'a str, target: u32, node: Node) {
-        self.bind(self.place.scope, name, target, Origin::Local).from = node.start_byte() as u32;
+        self.bind(self.place.scope, name, target, BindingOrigin::Local).from =
+            node.start_byte() as u32;
         self.refer(Relation::Imports, target, line_of(node));
     }
 
@@ -61,7 +62,7 @@ impl<'a> Reader<'a> {
         };
         let module = self.module(unquoted(self.text(argument)));
         if self.family == Family::Shell {
-            self.bind(FILE, WILDCARD, module, Origin::Local);
+            self.bind(FILE, WILDCARD, module, BindingOrigin::Local);
         }
         Some(module)
     }
@@ -80,7 +81,7 @@ impl<'a> Reader<'a> {
             match (self.text_of(item, "alias"), name.split_once('.')) {
                 (None, Some((top, _))) => {
                     let package = self.module(top);
-                    self.bind(self.place.scope, top, package, Origin::Local);
+                    self.bind(self.place.scope, top, package, BindingOrigin::Local);
                     self.refer(Relation::Imports, target, line_of(item));
                 }
                 (alias, _) => self.import_as(alias.unwrap_or(name), target, item),
@@ -159,7 +160,7 @@ impl<'a> Reader<'a> {
         }
         for (name, target) in exports {
             // Others see it; this file does not.
-            self.bind(scope, name, target, Origin::Local).until = 0;
+            self.bind(scope, name, target, BindingOrigin::Local).until = 0;
         }
     }
 
@@ -242,7 +243,7 @@ impl<'a> Reader<'a> {
         let name = if opens_all { Some(WILDCARD) } else { alias.or(names.clone().next_back()) };
         let top = self.add(Expr::Scope(FILE));
         let target = self.members(top, names);
-        if self.kind_here() != Kind::Class {
+        if self.kind_here() != SymbolKind::Class {
             self.import_as(name.unwrap_or_default(), target, node);
         }
     }

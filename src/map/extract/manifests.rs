@@ -4,12 +4,12 @@ use tree_sitter::Node;
 
 use super::{MAX_PARSE_TIME, children, field, unquoted};
 use crate::map::Language;
-use crate::map::facts::Facts;
+use crate::map::facts::FileFacts;
 
 pub const NAMES: [&str; 5] =
     ["go.mod", "Cargo.toml", "package.json", "tsconfig.json", "jsconfig.json"];
 
-pub fn facts(file_name: &str, source: &str) -> Facts {
+pub fn facts(file_name: &str, source: &str) -> FileFacts {
     let aliases = match file_name {
         "go.mod" => {
             let module = source
@@ -20,7 +20,7 @@ pub fn facts(file_name: &str, source: &str) -> Facts {
         "Cargo.toml" => crate_name(source).map(|name| vec![(name, "src/lib.rs".into())]),
         _ => script_aliases(source),
     };
-    Facts { aliases: aliases.unwrap_or_default(), ..Facts::default() }
+    FileFacts { aliases: aliases.unwrap_or_default(), ..FileFacts::default() }
 }
 
 fn crate_name(source: &str) -> Option<String> {

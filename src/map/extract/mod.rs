@@ -9,12 +9,15 @@ mod variables;
 
 use std::time::Duration;
 
+use roles::NodeRole;
 use rustc_hash::{FxHashMap, FxHashSet};
 use tree_sitter::{Node, Tree};
 
-use super::facts::{Binding, Expr, FILE, Facts, Kind, Origin, Reference, Relation, Scope, UNKNOWN};
+use super::facts::{
+    Binding, BindingOrigin, Expr, FILE, FileFacts, LexicalScope, Reference, Relation, SymbolKind,
+    UNKNOWN,
+};
 use super::language::{Family, Language};
-use roles::Role;
 
 const MAX_PARSE_TIME: Duration = Duration::from_secs(20);
 const MAX_NAME_BYTES: usize = 200;
@@ -22,22 +25,22 @@ const MAX_NAME_BYTES: usize = 200;
 const MAX_DEPTH: u32 = 32;
 const MAX_NESTED_SCOPES: u32 = 64;
 
-pub fn facts(language: Language, source: &str) -> Facts {
-    let Some(tree) = language.parse(source, MAX_PARSE_TIME) else { return Facts::default() };
-    let mut reader = Reader {
+pub fn facts(language: Language, source: &str) -> FileFacts {
+    let Some(tree) = language.parse(source, MAX_PARSE_TIME) else { return FileFacts::default() };
+    let mut reader = FactReader {
         source,
         family: Family::of(language),
         roles: roles::of(language),
-        facts: Facts { exprs: vec![Expr::Unknown, Expr::Foreign], ..Facts::default() },
+        facts: FileFacts { exprs: vec![Expr::Unknown, Expr::Foreign], ..FileFacts::default() },
         words: FxHashMap::default(),
         known: FxHashMap::default(),
-        place: Place { scope: FILE, depth: 0, until: u32::MAX },
+        place: WalkPosition { scope: FILE, depth: 0, until: u32::MAX },
         named: 0,
         getter: 0,
         arrows: FxHashSet::default(),
     };
-    let file = Scope {
-        kind: Kind::File,
+    let file = LexicalScope {
+        kind: SymbolKind::File,
         name: reader.word(""),
         parent: FILE,
         line: 1,
@@ -53,22 +56,22 @@ pub fn facts(language: Language, source: &str) -> Facts {
 }
 
 #[derive(Clone, Copy)]
-struct Place {
+struct WalkPosition {
     scope: u32,
     depth: u32,
     /// Where the innermost block ends.
     until: u32,
 }
 
-struct Reader<'a> {
+struct FactReader<'a> {
     source: &'a str,
     family: Family,
-    roles: &'static [Role],
-    facts: Facts,
+    roles: &'static [NodeRole],
+    facts: FileFacts,
     words: FxHashMap<&'a str, u32>,
     /// The expressions of calls, by node, so that a chain of calls is read once.
     known: FxHashMap<usize, u32>,
-    place: Place,
+    place: WalkPosition,
     /// The node whose scope is open already, under the name that it is assigned to.
     named: usize,
     /// The function that a decorator has made a property.
@@ -77,7 +80,7 @@ struct Reader<'a> {
     arrows: FxHashSet<u32>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> FactReader<'a> {
     fn walk(&mut self, tree: &'a Tree) {
         let mut cursor = tree.walk();
         let mut outer = Vec::new();
@@ -86,7 +89,7 @@ impl<'a> Reader<'a> {
             let before = self.place;
             let role = self.role(node);
             // `package a;` and `namespace A;` hold for the rest of the file.
-            let lasts = role == Role::Namespace
+            let lasts = role == NodeRole::Namespace
                 && self.family.shares_names()
                 && field(node, &["body"]).is_none();
             let descends = self.visit(node, role);
@@ -105,31 +108,35 @@ impl<'a> Reader<'a> {
     }
 
     /// Returns whether the node's children are of interest.
-    fn visit(&mut self, node: Node<'a>, role: Role) -> bool {
+    fn visit(&mut self, node: Node<'a>, role: NodeRole) -> bool {
         match role {
-            Role::Skipped | Role::Name => return false,
-            Role::Import => {
+            NodeRole::Skipped | NodeRole::Name => return false,
+            NodeRole::Import => {
                 self.import(node);
                 return false;
             }
-            Role::Type(kind) => self.define_type(node, kind),
-            Role::Function => self.define_function(node),
-            Role::Closure => self.closure(node),
-            Role::Namespace => self.namespace(node),
-            Role::Impl => self.implementation(node),
-            Role::Object if node.id() != self.named => drop(self.open(Kind::Object, "", node)),
-            Role::Decorated => self.decorated(node),
-            Role::Block => self.enter_block(node),
-            Role::Parameters => self.parameters(node),
-            Role::Parameter | Role::Variable | Role::Pattern => self.declare(node, role),
-            Role::Assignment => self.assign(node),
-            Role::TraitUse => self.inherit_all(node, self.place.scope),
-            Role::Return => self.returns(node),
-            Role::Export => self.export(node),
-            Role::Call | Role::Construction => self.call(node),
-            Role::Decorator | Role::Element => self.implied_call(node, role),
-            Role::Tokens => self.calls_in_tokens(node),
-            Role::Statements => self.bare_calls(node),
+            NodeRole::Type(kind) => self.define_type(node, kind),
+            NodeRole::Function => self.define_function(node),
+            NodeRole::Closure => self.closure(node),
+            NodeRole::Namespace => self.namespace(node),
+            NodeRole::Impl => self.implementation(node),
+            NodeRole::Object if node.id() != self.named => {
+                self.open(SymbolKind::Object, "", node);
+            }
+            NodeRole::Decorated => self.decorated(node),
+            NodeRole::Block => self.enter_block(node),
+            NodeRole::Parameters => self.parameters(node),
+            NodeRole::Parameter | NodeRole::Variable | NodeRole::Pattern => {
+                self.declare(node, role)
+            }
+            NodeRole::Assignment => self.assign(node),
+            NodeRole::TraitUse => self.inherit_all(node, self.place.scope),
+            NodeRole::Return => self.returns(node),
+            NodeRole::Export => self.export(node),
+            NodeRole::Call | NodeRole::Construction => self.call(node),
+            NodeRole::Decorator | NodeRole::Element => self.implied_call(node, role),
+            NodeRole::Tokens => self.calls_in_tokens(node),
+            NodeRole::Statements => self.bare_calls(node),
             _ => {}
         }
         true
@@ -141,8 +148,8 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn role(&self, node: Node) -> Role {
-        self.roles.get(node.kind_id() as usize).copied().unwrap_or(Role::Other)
+    fn role(&self, node: Node) -> NodeRole {
+        self.roles.get(node.kind_id() as usize).copied().unwrap_or(NodeRole::Other)
     }
 
     fn text(&self, node: Node) -> &'a str {
@@ -162,16 +169,16 @@ impl<'a> Reader<'a> {
         self.facts.exprs.len() as u32 - 1
     }
 
-    fn scope(&self, scope: u32) -> Scope {
+    fn scope(&self, scope: u32) -> LexicalScope {
         self.facts.scopes[scope as usize]
     }
 
-    fn kind_here(&self) -> Kind {
+    fn kind_here(&self) -> SymbolKind {
         self.scope(self.place.scope).kind
     }
 
     /// The innermost scope of a wanted kind, or else the file.
-    fn enclosing(&self, mut scope: u32, wanted: impl Fn(Kind) -> bool) -> u32 {
+    fn enclosing(&self, mut scope: u32, wanted: impl Fn(SymbolKind) -> bool) -> u32 {
         while scope != FILE && !wanted(self.scope(scope).kind) {
             scope = self.scope(scope).parent;
         }
@@ -179,21 +186,33 @@ impl<'a> Reader<'a> {
     }
 
     /// Starts a scope that lasts while the walk is inside the node that it is visiting.
-    fn open(&mut self, kind: Kind, name: &'a str, node: Node) -> u32 {
+    fn open(&mut self, kind: SymbolKind, name: &'a str, node: Node) -> u32 {
         if self.place.depth < MAX_NESTED_SCOPES {
             let line = line_of(field(node, &["name", "declarator"]).unwrap_or(node));
             let last_line = node.end_position().row as u32 + 1;
-            let scope =
-                Scope { kind, name: self.word(name), parent: self.place.scope, line, last_line };
+            let scope = LexicalScope {
+                kind,
+                name: self.word(name),
+                parent: self.place.scope,
+                line,
+                last_line,
+            };
             let index = self.facts.scopes.len() as u32;
             self.facts.scopes.push(scope);
-            self.place = Place { scope: index, depth: self.place.depth + 1, until: u32::MAX };
+            self.place =
+                WalkPosition { scope: index, depth: self.place.depth + 1, until: u32::MAX };
         }
         self.place.scope
     }
 
     /// Binds a name throughout a scope. The caller may narrow that.
-    fn bind(&mut self, scope: u32, name: &'a str, value: u32, origin: Origin) -> &mut Binding {
+    fn bind(
+        &mut self,
+        scope: u32,
+        name: &'a str,
+        value: u32,
+        origin: BindingOrigin,
+    ) -> &mut Binding {
         let name = self.word(name);
         let hash = super::facts::hash(self.facts.words.get(name));
         self.facts.bindings.push_mut(Binding {

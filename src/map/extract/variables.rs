@@ -3,17 +3,17 @@
 use tree_sitter::Node;
 
 use super::definitions::innermost_declarator;
-use super::{MAX_DEPTH, Reader, Role, children, field, has_token, unquoted};
-use crate::map::facts::{Expr, FILE, Kind, Origin, UNKNOWN};
+use super::{FactReader, MAX_DEPTH, NodeRole, children, field, has_token, unquoted};
+use crate::map::facts::{BindingOrigin, Expr, FILE, SymbolKind, UNKNOWN};
 use crate::map::language::Family;
 
 const TARGET_FIELDS: [&str; 7] =
     ["name", "pattern", "left", "declarator", "property", "alias", "parameter"];
 
-impl<'a> Reader<'a> {
+impl<'a> FactReader<'a> {
     pub(super) fn parameters(&mut self, node: Node<'a>) {
         for parameter in children(node) {
-            if self.role(parameter) != Role::Parameter {
+            if self.role(parameter) != NodeRole::Parameter {
                 let value = self.receiver_named(self.text(parameter));
                 self.bind_pattern(parameter, value, 0, 0);
             }
@@ -23,19 +23,19 @@ impl<'a> Reader<'a> {
     /// What Python's `self` and `cls` stand for.
     fn receiver_named(&mut self, name: &str) -> u32 {
         match name {
-            _ if self.family != Family::Python || self.kind_here() != Kind::Method => UNKNOWN,
+            _ if self.family != Family::Python || self.kind_here() != SymbolKind::Method => UNKNOWN,
             "self" => self.this(),
             "cls" => self.own_type(),
             _ => UNKNOWN,
         }
     }
 
-    pub(super) fn declare(&mut self, node: Node<'a>, role: Role) {
+    pub(super) fn declare(&mut self, node: Node<'a>, role: NodeRole) {
         let is_record_field = self.kind_here().is_type() && self.family != Family::C;
-        if role == Role::Parameter && !self.kind_here().is_function() && !is_record_field {
+        if role == NodeRole::Parameter && !self.kind_here().is_function() && !is_record_field {
             return;
         }
-        if role == Role::Pattern && node.kind() != "range_clause" {
+        if role == NodeRole::Pattern && node.kind() != "range_clause" {
             self.enter_block(node);
         }
         let written = field(node, &["type"])
@@ -43,7 +43,7 @@ impl<'a> Reader<'a> {
         let mut targets = self.targets(node);
         if targets.is_empty() {
             match (self.family, written) {
-                (Family::Go, Some(embedded)) if role == Role::Variable => {
+                (Family::Go, Some(embedded)) if role == NodeRole::Variable => {
                     return self.inherit(embedded, FILE);
                 }
                 (Family::Python, _) => targets.extend(node.named_child(0)),
@@ -53,25 +53,27 @@ impl<'a> Reader<'a> {
         let declared = written.map(|it| self.instance_of(it));
         for target in targets {
             let value = match (role, node.kind()) {
-                (Role::Variable, "as_pattern") => node.named_child(0),
-                (Role::Variable, _) => {
+                (NodeRole::Variable, "as_pattern") => node.named_child(0),
+                (NodeRole::Variable, _) => {
                     self.initializer(target).or(field(node, &["value", "right"]))
                 }
                 _ => None,
             };
             let name = innermost_declarator(target);
-            if self.family == Family::C && role != Role::Parameter && is_prototype(target) {
+            if self.family == Family::C && role != NodeRole::Parameter && is_prototype(target) {
                 continue;
             }
-            if self.role(name) == Role::Name && self.define_by_value(self.text(name), node, value) {
+            if self.role(name) == NodeRole::Name
+                && self.define_by_value(self.text(name), node, value)
+            {
                 continue;
             }
             let expr = declared.or_else(|| value.map(|it| self.expr(it, 0))).unwrap_or(UNKNOWN);
-            let from = if role == Role::Variable { node.end_byte() as u32 } else { 0 };
+            let from = if role == NodeRole::Variable { node.end_byte() as u32 } else { 0 };
             let from = if node.kind() == "match_arm" { node.start_byte() as u32 } else { from };
             let from = field(node, &["body"]).map_or(from, |body| body.start_byte() as u32);
             self.bind_pattern(name, expr, from, 0);
-            if role == Role::Parameter && self.is_promoted(node) {
+            if role == NodeRole::Parameter && self.is_promoted(node) {
                 self.bind_field(self.text(name), expr);
             }
         }
@@ -118,12 +120,12 @@ impl<'a> Reader<'a> {
     ) -> bool {
         let Some(value) = value.filter(|_| self.family == Family::Script) else { return false };
         let kind = match self.role(value) {
-            Role::Closure => self.function_kind(),
-            Role::Type(kind) => kind,
-            Role::Object if field(node, &["type"]).is_none() => Kind::Object,
+            NodeRole::Closure => self.function_kind(),
+            NodeRole::Type(kind) => kind,
+            NodeRole::Object if field(node, &["type"]).is_none() => SymbolKind::Object,
             _ => return false,
         };
-        let scope = self.define(kind, name, node, Origin::Definition);
+        let scope = self.define(kind, name, node, BindingOrigin::Definition);
         if value.kind() == "arrow_function" {
             self.arrows.insert(scope);
         }
@@ -142,7 +144,7 @@ impl<'a> Reader<'a> {
         let exported = target.strip_prefix("module.").unwrap_or(target).strip_prefix("exports");
         let name = match exported {
             _ if node.kind() == "pair" => Some(target),
-            Some("") if self.role(right) == Role::Object => return self.named = right.id(),
+            Some("") if self.role(right) == NodeRole::Object => return self.named = right.id(),
             Some("") => Some("default"),
             Some(rest) => rest.strip_prefix('.'),
             None => None,
@@ -150,10 +152,10 @@ impl<'a> Reader<'a> {
         if let Some(name) = name {
             if !self.define_by_value(name, node, Some(right)) {
                 let value = self.expr(right, 0);
-                self.bind(self.place.scope, name, value, Origin::Variable).until = 0;
+                self.bind(self.place.scope, name, value, BindingOrigin::Variable).until = 0;
             }
         } else if self.family == Family::Script
-            && self.role(right) == Role::Closure
+            && self.role(right) == NodeRole::Closure
             && let Some((owner, name)) = target.split_once(".prototype.").or(target.split_once('.'))
             && owner != "this"
             && !name.contains('.')
@@ -161,16 +163,17 @@ impl<'a> Reader<'a> {
             let target = self.name(owner, left);
             self.extend(target, owner, node);
             self.define_by_value(name, node, Some(right));
-        } else if self.family == Family::Php || self.role(left) == Role::Member {
+        } else if self.family == Family::Php || self.role(left) == NodeRole::Member {
             let value = self.expr(right, 0);
             self.bind_pattern(left, value, node.end_byte() as u32, 0);
         }
     }
 
     fn bind_field(&mut self, name: &'a str, value: u32) {
-        let owner = self.enclosing(self.place.scope, Kind::has_methods);
+        let owner = self.enclosing(self.place.scope, SymbolKind::has_methods);
         if owner != FILE {
-            self.bind(owner, name.trim_start_matches('$'), value, Origin::Variable).from = u32::MAX;
+            self.bind(owner, name.trim_start_matches('$'), value, BindingOrigin::Variable).from =
+                u32::MAX;
         }
     }
 
@@ -179,10 +182,10 @@ impl<'a> Reader<'a> {
         match (self.role(pattern), pattern.kind()) {
             _ if depth > MAX_DEPTH => {}
             (_, "instance_variable") => self.bind_field(text, value),
-            (Role::Name, "variable_name") if self.kind_here().is_type() => {
+            (NodeRole::Name, "variable_name") if self.kind_here().is_type() => {
                 self.bind_field(text, value)
             }
-            (Role::Name, kind) => {
+            (NodeRole::Name, kind) => {
                 let is_variant = self.family == Family::Rust
                     && depth > 0
                     && text.starts_with(char::is_uppercase);
@@ -190,11 +193,11 @@ impl<'a> Reader<'a> {
                     let is_key = kind.starts_with("shorthand");
                     let value = if is_key { self.member(value, text) } else { value };
                     let until = self.place.until;
-                    let binding = self.bind(self.place.scope, text, value, Origin::Variable);
+                    let binding = self.bind(self.place.scope, text, value, BindingOrigin::Variable);
                     (binding.from, binding.until) = (from, until);
                 }
             }
-            (Role::Member, _) => {
+            (NodeRole::Member, _) => {
                 if let [owner, .., name] = children(pattern)[..]
                     && matches!(self.text(owner), "self" | "this" | "$this")
                 {
@@ -242,10 +245,10 @@ impl<'a> Reader<'a> {
         let (mut scope, mut in_method) = (self.place.scope, false);
         while scope != FILE {
             let kind = self.scope(scope).kind;
-            if kind.has_methods() && (kind != Kind::Object || in_method) {
+            if kind.has_methods() && (kind != SymbolKind::Object || in_method) {
                 return self.add(Expr::Scope(scope));
             }
-            in_method = kind == Kind::Method && !self.arrows.contains(&scope);
+            in_method = kind == SymbolKind::Method && !self.arrows.contains(&scope);
             scope = self.scope(scope).parent;
         }
         UNKNOWN

@@ -4,23 +4,12 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::modules::{Modules, folder};
-use super::resolve::{Resolver, Value};
-use super::{Id, Unit};
-use crate::map::facts::{Binding, EXTENDS, Expr, Kind, Origin, Scope};
+use super::resolve::Resolver;
+use super::{Id, LinkIndex, Referent, Unit};
+use crate::map::facts::{Binding, BindingOrigin, EXTENDS, Expr, LexicalScope, SymbolKind};
 use crate::map::language::Family;
 
-pub struct Index<'a> {
-    pub units: &'a [Unit<'a>],
-    pub modules: Modules<'a>,
-    /// For each file, what the modules that it names are.
-    pub imported: Vec<Vec<Value<'a>>>,
-    /// From a part to the one that stands for all of them.
-    wholes: FxHashMap<Id, Id>,
-    /// The members of each whole, with their files.
-    shared: FxHashMap<(Id, &'a str), Vec<(u32, &'a Binding)>>,
-}
-
-impl<'a> Index<'a> {
+impl<'a> LinkIndex<'a> {
     pub fn new(units: &'a [Unit<'a>], modules: Modules<'a>) -> Self {
         let find = |unit: &Unit| {
             unit.facts
@@ -48,7 +37,7 @@ impl<'a> Index<'a> {
         &self.units[file as usize]
     }
 
-    pub fn scope(&self, id: Id) -> &'a Scope {
+    pub fn scope(&self, id: Id) -> &'a LexicalScope {
         &self.unit(id.file).facts.scopes[id.scope as usize]
     }
 
@@ -68,9 +57,13 @@ impl<'a> Index<'a> {
             let mut group_of: Vec<Option<usize>> = Vec::new();
             for (scope, index) in unit.facts.scopes.iter().zip(0..) {
                 let key = match (scope.kind, group_of.get(scope.parent as usize)) {
-                    (Kind::File, _) if unit.family == Family::Go => Some((None, folder(unit.path))),
-                    (Kind::File, _) => Some((None, "")),
-                    (kind, Some(&Some(outer))) if kind.is_type() || kind == Kind::Namespace => {
+                    (SymbolKind::File, _) if unit.family == Family::Go => {
+                        Some((None, folder(unit.path)))
+                    }
+                    (SymbolKind::File, _) => Some((None, "")),
+                    (kind, Some(&Some(outer)))
+                        if kind.is_type() || kind == SymbolKind::Namespace =>
+                    {
                         Some((Some(outer), unit.facts.words.get(scope.name)))
                     }
                     _ => None,
@@ -96,10 +89,10 @@ impl<'a> Index<'a> {
         let mut pairs = Vec::new();
         for (unit, file) in self.units.iter().zip(0..) {
             for (_, scope) in
-                unit.facts.scopes.iter().zip(0..).filter(|(it, _)| it.kind == Kind::Extension)
+                unit.facts.scopes.iter().zip(0..).filter(|(it, _)| it.kind == SymbolKind::Extension)
             {
                 if let [binding] = unit.facts.bound(scope, EXTENDS)
-                    && let Value::Scope(whole) =
+                    && let Referent::Scope(whole) =
                         Resolver::new(self).value(file, binding.value, false)
                 {
                     pairs.push((Id { file, scope }, whole));
@@ -117,7 +110,7 @@ impl<'a> Index<'a> {
             for binding in facts.bindings[start..].iter().take_while(|it| it.scope == part.scope) {
                 let is_repeat = matches!(facts.exprs[binding.value as usize], Expr::Scope(scope)
                     if self.whole(Id { scope, ..part }) != Id { scope, ..part });
-                if binding.origin != Origin::Local && !is_repeat {
+                if binding.origin != BindingOrigin::Local && !is_repeat {
                     self.shared
                         .entry((whole, facts.name_of(binding)))
                         .or_default()

@@ -7,16 +7,16 @@ mod symbols;
 
 use std::path::Path;
 
+use modules::Modules;
 use rayon::prelude::*;
-use rustc_hash::FxHashSet;
+use resolve::Resolver;
+use rustc_hash::{FxHashMap, FxHashSet};
+use symbols::Symbols;
 
-use super::facts::{CONSTRUCTORS, Expr, FILE, Facts, Kind, Reference, Relation};
+use super::facts::{CONSTRUCTORS, Expr, FILE, FileFacts, Reference, Relation, SymbolKind};
 use super::graph::{Edge, Graph};
 use super::language::{Family, Language};
-use index::Index;
-use modules::Modules;
-use resolve::{Resolver, Value};
-use symbols::Symbols;
+use crate::map::facts::Binding;
 
 /// Methods of the languages' own strings, collections and files. A call to one of these on an
 /// unknown receiver says nothing about a method of the project that has the same name.
@@ -30,7 +30,7 @@ const EVERYDAY_METHODS: &str = "add all any append apply as_ref as_str bind call
 struct Unit<'a> {
     path: &'a str,
     family: Family,
-    facts: &'a Facts,
+    facts: &'a FileFacts,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -45,7 +45,7 @@ impl Id {
     }
 }
 
-pub fn graph(files: &[(&str, &Facts)]) -> Graph {
+pub fn graph(files: &[(&str, &FileFacts)]) -> Graph {
     let (mut units, mut manifests) = (Vec::new(), Vec::new());
     for &(path, facts) in files {
         match Language::of(Path::new(path)) {
@@ -57,7 +57,7 @@ pub fn graph(files: &[(&str, &Facts)]) -> Graph {
     }
     let mut graph = Graph::default();
     let (index, symbols) = rayon::join(
-        || Index::new(&units, Modules::new(&units, &manifests)),
+        || LinkIndex::new(&units, Modules::new(&units, &manifests)),
         || Symbols::of(&units, &mut graph),
     );
     let everyday = EVERYDAY_METHODS.split(' ').collect();
@@ -69,7 +69,7 @@ pub fn graph(files: &[(&str, &Facts)]) -> Graph {
 }
 
 struct Linker<'i, 'a> {
-    index: &'i Index<'a>,
+    index: &'i LinkIndex<'a>,
     symbols: Symbols<'a>,
     everyday: FxHashSet<&'static str>,
 }
@@ -81,10 +81,11 @@ impl Linker<'_, '_> {
             for (scope, number) in unit.facts.scopes.iter().zip(0..) {
                 let id = Id { file, scope: number };
                 let outer = Id { file, scope: scope.parent };
-                if scope.kind == Kind::Extension {
+                if scope.kind == SymbolKind::Extension {
                     self.symbols.by_scope[file as usize][number as usize] =
                         self.symbol(self.index.whole(id));
-                } else if scope.kind.is_symbol() && self.index.scope(outer).kind == Kind::Extension
+                } else if scope.kind.is_symbol()
+                    && self.index.scope(outer).kind == SymbolKind::Extension
                 {
                     graph.symbols[self.symbol(id) as usize].parent = self.symbol(outer);
                 }
@@ -96,9 +97,9 @@ impl Linker<'_, '_> {
         self.symbols.by_scope[id.file as usize][id.scope as usize]
     }
 
-    fn listed(&self, value: Value) -> Option<u32> {
+    fn listed(&self, value: Referent) -> Option<u32> {
         match value {
-            Value::Scope(id) if self.index.scope(id).kind.is_symbol() => Some(self.symbol(id)),
+            Referent::Scope(id) if self.index.scope(id).kind.is_symbol() => Some(self.symbol(id)),
             _ => None,
         }
     }
@@ -114,10 +115,12 @@ impl Linker<'_, '_> {
             .filter_map(|it| Some(edge(it.scope, it.relation, it.line, self.target(file, it)?)))
             .collect();
         for (method, scope) in facts.scopes.iter().zip(0..) {
-            if method.kind != Kind::Method || CONSTRUCTORS.contains(&facts.words.get(method.name)) {
+            if method.kind != SymbolKind::Method
+                || CONSTRUCTORS.contains(&facts.words.get(method.name))
+            {
                 continue;
             }
-            let bases = Value::BasesOf(Id { file, scope: method.parent });
+            let bases = Referent::BasesOf(Id { file, scope: method.parent });
             let overridden =
                 Resolver::new(self.index).member(bases, facts.words.get(method.name), true);
             let overridden = overridden.and_then(|it| self.listed(it));
@@ -152,12 +155,12 @@ impl Linker<'_, '_> {
             return found.map(|to| (to, false));
         }
         let (kind, word) = match (resolver.callee(file, reference.target), expr) {
-            (Value::Unknown, Expr::Member { word, .. }) => (Kind::Method, word),
-            (Value::Unknown, Expr::Name { word, .. }) if family == Family::Ruby => {
-                (Kind::Method, word)
+            (Referent::Unknown, Expr::Member { word, .. }) => (SymbolKind::Method, word),
+            (Referent::Unknown, Expr::Name { word, .. }) if family == Family::Ruby => {
+                (SymbolKind::Method, word)
             }
-            (Value::Unknown, Expr::Name { word, .. }) if family == Family::Shell => {
-                (Kind::Function, word)
+            (Referent::Unknown, Expr::Name { word, .. }) if family == Family::Shell => {
+                (SymbolKind::Function, word)
             }
             (value, _) => return self.listed(value).map(|to| (to, false)),
         };
@@ -165,4 +168,27 @@ impl Linker<'_, '_> {
         let only = (*self.symbols.by_name.get(&(family, kind, name))?)?;
         (!self.everyday.contains(&*name.to_ascii_lowercase())).then_some((only, true))
     }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Referent<'a> {
+    Unknown,
+    /// Not defined in the project, so there is nothing to guess.
+    Foreign,
+    Scope(Id),
+    Instance(Id),
+    BasesOf(Id),
+    /// A Python package with no `__init__.py`.
+    Folder(&'a str),
+}
+
+struct LinkIndex<'a> {
+    pub units: &'a [Unit<'a>],
+    pub modules: Modules<'a>,
+    /// For each file, what the modules that it names are.
+    pub imported: Vec<Vec<Referent<'a>>>,
+    /// From a part to the one that stands for all of them.
+    wholes: FxHashMap<Id, Id>,
+    /// The members of each whole, with their files.
+    shared: FxHashMap<(Id, &'a str), Vec<(u32, &'a Binding)>>,
 }

@@ -2,15 +2,14 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::resolve::Value;
-use super::{Id, Unit};
+use super::{Id, Referent, Unit};
 use crate::map::language::Family;
 
 const SCRIPT_ENDINGS: [&str; 10] =
     ["", ".ts", ".tsx", ".js", ".jsx", ".mjs", ".cjs", ".mts", ".cts", ".d.ts"];
 
 #[derive(Default)]
-pub struct Modules<'a> {
+pub(super) struct Modules<'a> {
     files: FxHashMap<&'a str, u32>,
     by_file_name: FxHashMap<&'a str, Vec<(&'a str, u32)>>,
     python_folders: FxHashSet<&'a str>,
@@ -58,10 +57,10 @@ impl<'a> Modules<'a> {
         modules
     }
 
-    pub fn find(&self, unit: &Unit, written: &str) -> Value<'a> {
+    pub fn find(&self, unit: &Unit, written: &str) -> Referent<'a> {
         let here = folder(unit.path);
         let file = match unit.family {
-            Family::Python => return self.python(unit.path, written).unwrap_or(Value::Foreign),
+            Family::Python => return self.python(unit.path, written).unwrap_or(Referent::Foreign),
             Family::Script => self.script(unit.path, written),
             Family::Rust => self.rust(unit.path, written),
             Family::Go => self.in_packages("go.mod", written, |package, rest| {
@@ -76,7 +75,7 @@ impl<'a> Modules<'a> {
             _ if written.starts_with('<') && !written.contains('/') => None,
             _ => self.nearby(here, written.trim_matches(['<', '>'])),
         };
-        file.map_or(Value::Foreign, |file| Value::Scope(Id::of_file(file)))
+        file.map_or(Referent::Foreign, |file| Referent::Scope(Id::of_file(file)))
     }
 
     fn file(&self, path: &str) -> Option<u32> {
@@ -112,7 +111,7 @@ impl<'a> Modules<'a> {
         self.file(&join(folder, "__init__.py")).is_some()
     }
 
-    fn python(&self, importer: &str, written: &str) -> Option<Value<'a>> {
+    fn python(&self, importer: &str, written: &str) -> Option<Referent<'a>> {
         let dotted = written.trim_start_matches('.');
         let path = dotted.replace('.', "/");
         if let Some(up) = (written.len() - dotted.len()).checked_sub(1) {
@@ -126,13 +125,13 @@ impl<'a> Modules<'a> {
             .find_map(|root| self.python_in(root, &path))
     }
 
-    pub fn python_in(&self, folder: &str, name: &str) -> Option<Value<'a>> {
+    pub fn python_in(&self, folder: &str, name: &str) -> Option<Referent<'a>> {
         let path = join(folder, name);
         let file = ["/__init__.py", ".py", "/__init__.pyi", ".pyi"]
             .iter()
             .find_map(|end| self.file(format!("{path}{end}").trim_start_matches('/')));
-        let package = || self.python_folders.get(&*path).map(|it| Value::Folder(it));
-        file.map(|file| Value::Scope(Id::of_file(file))).or_else(package)
+        let package = || self.python_folders.get(&*path).map(|it| Referent::Folder(it));
+        file.map(|file| Referent::Scope(Id::of_file(file))).or_else(package)
     }
 
     fn script(&self, importer: &str, written: &str) -> Option<u32> {

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::Unit;
-use crate::map::facts::Kind;
+use crate::map::facts::SymbolKind;
 use crate::map::graph::{Graph, Symbol};
 use crate::map::language::Family;
 
@@ -12,7 +12,7 @@ pub struct Symbols<'a> {
     /// For each scope of each file, the symbol that it is or lies in.
     pub by_scope: Vec<Vec<u32>>,
     /// The function or method of a name, or `None` if there are several.
-    pub by_name: FxHashMap<(Family, Kind, &'a str), Option<u32>>,
+    pub by_name: FxHashMap<(Family, SymbolKind, &'a str), Option<u32>>,
 }
 
 impl<'a> Symbols<'a> {
@@ -32,14 +32,14 @@ impl<'a> Symbols<'a> {
             let parent = symbols.get(scope.parent as usize).copied().unwrap_or(top);
             let outer = labels.get(scope.parent as usize).map_or("", String::as_str);
             let label = match scope.kind {
-                Kind::Namespace => outer.to_owned(),
+                SymbolKind::Namespace => outer.to_owned(),
                 _ if outer.is_empty() || name.is_empty() => [outer, name].concat(),
                 _ => [outer, ".", name].concat(),
             };
             let mut add = || {
                 let number = graph.symbols.len() as u32;
                 let name_in_graph =
-                    graph.names.add(if scope.kind == Kind::File { path } else { &label });
+                    graph.names.add(if scope.kind == SymbolKind::File { path } else { &label });
                 let (kind, line, last_line) = (scope.kind, scope.line, scope.last_line);
                 graph.symbols.push(Symbol {
                     name: name_in_graph,

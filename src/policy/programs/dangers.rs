@@ -1,7 +1,7 @@
 //! Commands that are always refused, and major moves. Those of git and `find` are with the rest
 //! of what is known of them.
 
-use super::Options;
+use super::ProgramOptions;
 use crate::policy::word::{Word, listed};
 
 const ELEVATING: &str = "sudo sudoedit sudo-rs doas su pkexec run0 runuser gksudo kdesudo";
@@ -52,7 +52,7 @@ pub fn refusal(name: &str, arguments: &[Word]) -> Option<String> {
 }
 
 pub fn major(name: &str, arguments: &[Word]) -> Option<&'static str> {
-    let options = || Options::parse(arguments, "");
+    let options = || ProgramOptions::parse(arguments, "");
     let (is_major, what) = match name {
         "rm" => {
             (options().has("-r -R -f --recursive --force"), "removes files recursively or by force")
@@ -70,7 +70,7 @@ pub fn major(name: &str, arguments: &[Word]) -> Option<&'static str> {
             (arguments.iter().any(is_kill), "kills processes")
         }
         "gh" => {
-            let options = Options::parse(arguments, "-R= --repo=");
+            let options = ProgramOptions::parse(arguments, "-R= --repo=");
             let changes = listed("create upload edit delete", options.operand(1));
             let removes = options.operand(0) == "repo" && options.operand(1) == "delete";
             (

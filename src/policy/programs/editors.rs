@@ -1,6 +1,6 @@
 //! Programs that are known to write, so that the paths they write can be judged.
 
-use super::{Behaviour, Effect, Options, Stream, Tree, Usage};
+use super::{Behaviour, DataFlow, Effect, PathUse, ProgramOptions, Tree};
 use crate::policy::word::{FOUND, MARKS, TOKEN, UNKNOWN, Word, listed};
 
 pub const FILE_PROGRAMS: &str =
@@ -44,11 +44,14 @@ pub fn editor(name: &str, arguments: &[Word]) -> Option<Behaviour> {
     match name {
         "rm" | "rmdir" | "unlink" => {
             let recursive = options.has("-r -R --recursive");
-            behaviour.each_file(&Usage::Remove { recursive }, files);
+            behaviour.each_file(&PathUse::Remove { recursive }, files);
         }
         "chmod" | "chown" | "chgrp" => {
-            let usage =
-                if options.has("-R --recursive") { Usage::ChangeBelow(tree) } else { Usage::Write };
+            let usage = if options.has("-R --recursive") {
+                PathUse::ChangeBelow(tree)
+            } else {
+                PathUse::Write
+            };
             // A mode such as `-x` reads as a flag, so the first operand may be a file already.
             let has_mode = options.only("-R -v -f -c -h --recursive");
             behaviour.each_file(&usage, files.get(usize::from(has_mode)..).unwrap_or_default());
@@ -57,8 +60,8 @@ pub fn editor(name: &str, arguments: &[Word]) -> Option<Behaviour> {
         "dd" => {
             for (key, file) in files.iter().filter_map(|word| word.text.split_once('=')) {
                 match key {
-                    "if" => behaviour.file(Usage::Read, &Word::new(file)),
-                    "of" => behaviour.file(Usage::Write, &Word::new(file)),
+                    "if" => behaviour.file(PathUse::Read, &Word::new(file)),
+                    "of" => behaviour.file(PathUse::Write, &Word::new(file)),
                     _ => {}
                 }
             }
@@ -67,18 +70,18 @@ pub fn editor(name: &str, arguments: &[Word]) -> Option<Behaviour> {
             let sent =
                 options.flags.iter().filter_map(|flag| flag.value.as_ref()?.text.split_once('@'));
             for (_, file) in sent.filter(|(before, _)| before.is_empty() || before.ends_with('=')) {
-                behaviour.file(Usage::Read, &Word::new(file));
+                behaviour.file(PathUse::Read, &Word::new(file));
             }
             for file in files.iter().filter_map(|word| word.text.strip_prefix("file://")) {
-                behaviour.file(Usage::Read, &Word::new(file));
+                behaviour.file(PathUse::Read, &Word::new(file));
             }
             behaviour.name_all(files.iter().copied());
-            behaviour.output = Stream::Download;
+            behaviour.output = DataFlow::Download;
         }
         "zip" => {
             let (archive, packed) = files.split_at(files.len().min(1));
-            behaviour.each_file(&Usage::Write, archive);
-            behaviour.each_file(&Usage::Search(tree), packed);
+            behaviour.each_file(&PathUse::Write, archive);
+            behaviour.each_file(&PathUse::Search(tree), packed);
         }
         "unzip" => {
             if options.has("-l")
@@ -88,17 +91,17 @@ pub fn editor(name: &str, arguments: &[Word]) -> Option<Behaviour> {
             {
                 behaviour.effect = Effect::Reads;
             }
-            behaviour.each_file(&Usage::Read, files);
+            behaviour.each_file(&PathUse::Read, files);
         }
-        "patch" => behaviour.each_file(&Usage::Write, files.get(..1).unwrap_or_default()),
+        "patch" => behaviour.each_file(&PathUse::Write, files.get(..1).unwrap_or_default()),
         "mktemp" if files.is_empty() && options.only("-d") => {
-            behaviour.output = Stream::Text(format!("/tmp/tmp.{TOKEN}"))
+            behaviour.output = DataFlow::Text(format!("/tmp/tmp.{TOKEN}"))
         }
         "mktemp" => behaviour.name_all(arguments),
-        _ => behaviour.each_file(&Usage::Write, files),
+        _ => behaviour.each_file(&PathUse::Write, files),
     }
     if listed(FILE_PROGRAMS, name) && arguments.iter().any(Word::may_split) {
-        behaviour.file(Usage::Write, &Word::new(UNKNOWN));
+        behaviour.file(PathUse::Write, &Word::new(UNKNOWN));
     }
     if arguments.iter().any(|word| word.text.contains(FOUND)) {
         behaviour.effect = Effect::Changes;
@@ -110,7 +113,7 @@ pub fn editor(name: &str, arguments: &[Word]) -> Option<Behaviour> {
     Some(behaviour)
 }
 
-fn copy(name: &str, options: &Options<'_>, behaviour: &mut Behaviour) {
+fn copy(name: &str, options: &ProgramOptions<'_>, behaviour: &mut Behaviour) {
     let here = Word::new(".");
     let named_target = options.values("-t --target-directory").last();
     let (target, sources) = match (named_target, options.operands.as_slice()) {
@@ -120,7 +123,7 @@ fn copy(name: &str, options: &Options<'_>, behaviour: &mut Behaviour) {
         (None, []) => return,
     };
     if name == "install" && options.has("-d --directory") {
-        return behaviour.each_file(&Usage::Write, &options.operands);
+        return behaviour.each_file(&PathUse::Write, &options.operands);
     }
     let is_local = |word: &Word| !(listed("rsync scp", name) && word.text.contains(':'));
     // Links and merged folders lead to other files than those that are named.
@@ -132,19 +135,19 @@ fn copy(name: &str, options: &Options<'_>, behaviour: &mut Behaviour) {
         if is_local(source) {
             let is_symlink = name == "ln" && options.has("-s --symbolic");
             behaviour.file(
-                if is_symlink { Usage::Mention } else { Usage::Search(Tree::default()) },
+                if is_symlink { PathUse::Mention } else { PathUse::Search(Tree::default()) },
                 source,
             );
         }
         if name == "mv" {
-            behaviour.file(Usage::Remove { recursive: true }, source);
+            behaviour.file(PathUse::Remove { recursive: true }, source);
         }
         let last = source.text.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
         if is_local(target) {
             let usage = if options.has("-T --no-target-directory") {
-                Usage::Write
+                PathUse::Write
             } else {
-                Usage::Receive(last.replace(MARKS, "…"))
+                PathUse::Receive(last.replace(MARKS, "…"))
             };
             behaviour.file(usage, target);
         }
@@ -168,16 +171,17 @@ fn tar(arguments: &[Word]) -> Behaviour {
         action.text.strip_prefix("exec=").into_iter().for_each(|code| behaviour.runs_script(code));
     }
     if options.has("-c --create -r --append -u --update") {
-        behaviour.each_file(&Usage::Write, &archives);
+        behaviour.each_file(&PathUse::Write, &archives);
         for file in &options.operands {
             let base = folder.filter(|_| !file.text.starts_with('/'));
             let path = base
                 .map_or_else(|| file.text.clone(), |base| format!("{}/{}", base.text, file.text));
-            behaviour.file(Usage::Search(Tree::default()), &Word::new(path));
+            behaviour.file(PathUse::Search(Tree::default()), &Word::new(path));
         }
     } else {
-        behaviour.each_file(&Usage::Read, &archives);
-        behaviour.each_file(if lists { &Usage::Enter } else { &Usage::Write }, folder.as_slice());
+        behaviour.each_file(&PathUse::Read, &archives);
+        behaviour
+            .each_file(if lists { &PathUse::Enter } else { &PathUse::Write }, folder.as_slice());
     }
     behaviour
 }

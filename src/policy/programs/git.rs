@@ -1,7 +1,7 @@
 //! git: which of its subcommands only read, which are major moves, and which touch its settings.
 
 use super::searchers::finds;
-use super::{Behaviour, Effect, Options, Stream, Tree, Usage};
+use super::{Behaviour, DataFlow, Effect, PathUse, ProgramOptions, Tree};
 use crate::policy::word::{self, TOKEN, Word, listed};
 
 const GLOBALS: &str = "-C= -c= --config-env= --git-dir= --work-tree= --namespace= --attr-source=";
@@ -23,14 +23,16 @@ const REF_LISTING: &str = "-l --list -a --all -r --remotes -v --verbose --show-c
     --format --color --no-color --column --no-column -i --ignore-case -n --abbrev";
 
 pub fn git(arguments: &[Word]) -> Behaviour {
-    let (globals, rest) = Options::leading(arguments, GLOBALS);
+    let (globals, rest) = ProgramOptions::leading(arguments, GLOBALS);
     let (name, own) = rest.split_first().map_or(("", rest), |(name, own)| (&name.text, own));
     let mut behaviour = subcommand(name, own);
     behaviour.folders.extend(globals.values("-C").cloned());
     if !behaviour.folders.is_empty() {
-        behaviour.file(Usage::Enter, &Word::new("."));
+        behaviour.file(PathUse::Enter, &Word::new("."));
     }
-    globals.values("--git-dir --work-tree").for_each(|folder| behaviour.file(Usage::List, folder));
+    globals
+        .values("--git-dir --work-tree")
+        .for_each(|folder| behaviour.file(PathUse::List, folder));
     let mut is_plain = globals.only("-C -c -P --no-pager --no-optional-locks --version");
     for setting in globals.values("-c") {
         let (key, value) = setting.text.split_once('=').unwrap_or((&setting.text, ""));
@@ -105,9 +107,9 @@ fn subcommand(name: &str, arguments: &[Word]) -> Behaviour {
     } else if name == "status" && options.has("-v --verbose") {
         behaviour.history = Some(Vec::new());
     } else if name == "config" {
-        options.values("-f --file").for_each(|file| behaviour.file(Usage::Read, file));
+        options.values("-f --file").for_each(|file| behaviour.file(PathUse::Read, file));
     } else if name == "diff" && options.has("--no-index") {
-        behaviour.each_file(&Usage::Search(Tree::default()), operands);
+        behaviour.each_file(&PathUse::Search(Tree::default()), operands);
     } else if listed(SHOWING, name) || listed("stash reflog", name) {
         if prints_changes(name, &options) {
             behaviour.history = Some(operands.iter().map(|&word| word.clone()).collect());
@@ -129,18 +131,18 @@ fn subcommand(name: &str, arguments: &[Word]) -> Behaviour {
         || (name == "rev-parse"
             && matches!(text.as_str(), "HEAD" | "--short HEAD" | "--abbrev-ref HEAD"))
     {
-        behaviour.output = Stream::Text(TOKEN.into());
+        behaviour.output = DataFlow::Text(TOKEN.into());
     }
     behaviour
 }
 
 /// Only what follows `--` is sure to be a path. Any other operand may be a revision, which narrows
 /// nothing and is read from git's store.
-fn grep(options: &Options<'_>, arguments: &[Word], behaviour: &mut Behaviour) {
+fn grep(options: &ProgramOptions<'_>, arguments: &[Word], behaviour: &mut Behaviour) {
     let files = options.operands.get(usize::from(!options.has("-e -f"))..).unwrap_or_default();
     let after_dashes = arguments.iter().rev().position(|word| word.text == "--");
     let paths = after_dashes.filter(|&count| count <= files.len()).unwrap_or(0);
-    let tree = Usage::Search(Tree::default());
+    let tree = PathUse::Search(Tree::default());
     behaviour.each_file(&tree, files);
     if paths == 0 || files.iter().any(|file| file.text.contains(['*', ':'])) {
         behaviour.file(tree, &Word::new("."));
@@ -150,7 +152,7 @@ fn grep(options: &Options<'_>, arguments: &[Word], behaviour: &mut Behaviour) {
     }
 }
 
-fn prints_changes(name: &str, options: &Options<'_>) -> bool {
+fn prints_changes(name: &str, options: &ProgramOptions<'_>) -> bool {
     const PATCH: &str = "-p -u -U -c --patch --unified --cc --patch-with-stat --patch-with-raw --word-diff --color-words";
     const SUMMARY: &str =
         "--stat --shortstat --numstat --name-only --name-status --quiet -s --no-patch";
@@ -172,16 +174,15 @@ fn shows(operand: &Word, behaviour: &mut Behaviour) {
     }
     match operand.text.rsplit_once(':') {
         Some((_, path)) if path.starts_with("./") || path.starts_with("../") => {
-            behaviour.file(Usage::Stored, &Word::new(path));
+            behaviour.file(PathUse::Stored, &Word::new(path));
         }
-        Some((_, path)) => {
-            behaviour.file(Usage::Stored, &Word::new(format!(":/{}", path.trim_start_matches('/'))))
-        }
-        None => behaviour.file(Usage::Stored, operand),
+        Some((_, path)) => behaviour
+            .file(PathUse::Stored, &Word::new(format!(":/{}", path.trim_start_matches('/')))),
+        None => behaviour.file(PathUse::Stored, operand),
     }
 }
 
-fn only_reads(name: &str, options: &Options<'_>) -> bool {
+fn only_reads(name: &str, options: &ProgramOptions<'_>) -> bool {
     let (first, count) = (options.operand(0), options.operands.len());
     let is_count = |flag: &str| flag[1..].parse::<u8>().is_ok();
     match name {
@@ -220,18 +221,25 @@ fn only_reads(name: &str, options: &Options<'_>) -> bool {
     }
 }
 
-fn changes(name: &str, options: &Options<'_>, arguments: &[Word], behaviour: &mut Behaviour) {
+fn changes(
+    name: &str,
+    options: &ProgramOptions<'_>,
+    arguments: &[Word],
+    behaviour: &mut Behaviour,
+) {
     let (first, operands) = (options.operand(0), options.operands.as_slice());
     let settings = Word::new(".git/config");
     match name {
         "config" => {
             let global = options.has("--global --system");
             let file = options.values("-f --file").last();
-            let usage = if global { Usage::GlobalSettings } else { Usage::Write };
+            let usage = if global { PathUse::GlobalSettings } else { PathUse::Write };
             behaviour.file(usage, file.unwrap_or(&settings));
             behaviour.code.push(format!("git {}", word::joined(arguments)));
         }
-        "remote" if !listed("show update prune", first) => behaviour.file(Usage::Write, &settings),
+        "remote" if !listed("show update prune", first) => {
+            behaviour.file(PathUse::Write, &settings)
+        }
         "submodule" | "bisect" if listed("foreach run", first) => {
             let command = arguments.iter().skip_while(|word| word.text != first).skip(1);
             let command: Vec<_> =
@@ -239,18 +247,18 @@ fn changes(name: &str, options: &Options<'_>, arguments: &[Word], behaviour: &mu
             behaviour.runs_script(&word::joined(&command));
         }
         "rm" if !options.has("--cached") => {
-            behaviour.each_file(&Usage::Remove { recursive: true }, operands)
+            behaviour.each_file(&PathUse::Remove { recursive: true }, operands)
         }
         "mv" | "restore" if !options.has("--staged -S") => {
-            behaviour.each_file(&Usage::Write, operands)
+            behaviour.each_file(&PathUse::Write, operands)
         }
-        "rm" | "reset" | "restore" => behaviour.each_file(&Usage::Enter, operands),
-        "init" => behaviour.each_file(&Usage::Write, operands),
+        "rm" | "reset" | "restore" => behaviour.each_file(&PathUse::Enter, operands),
+        "init" => behaviour.each_file(&PathUse::Write, operands),
         "worktree" if listed("add move remove", first) => {
             let paths = operands.iter().skip(1).take(if first == "move" { 2 } else { 1 });
-            paths.for_each(|path| behaviour.file(Usage::Write, path));
+            paths.for_each(|path| behaviour.file(PathUse::Write, path));
         }
-        "clone" => behaviour.each_file(&Usage::Write, operands.get(1..).unwrap_or_default()),
+        "clone" => behaviour.each_file(&PathUse::Write, operands.get(1..).unwrap_or_default()),
         "filter-branch" | "credential" | "for-each-repo" => {
             behaviour.holds_code(&word::joined(arguments))
         }
@@ -265,7 +273,7 @@ fn changes(name: &str, options: &Options<'_>, arguments: &[Word], behaviour: &mu
     };
 }
 
-fn major(name: &str, options: &Options<'_>, arguments: &[Word]) -> Option<&'static str> {
+fn major(name: &str, options: &ProgramOptions<'_>, arguments: &[Word]) -> Option<&'static str> {
     let first = options.operand(0);
     let forced = options.has("-f --force");
     let is_path = |word: &&Word| {

@@ -9,7 +9,7 @@ mod scripted;
 mod searchers;
 mod wrappers;
 
-pub use options::{Options, abbreviates, is_flag};
+pub use options::{ProgramOptions, abbreviates, is_flag};
 pub use wrappers::is_interpreter;
 
 use super::wildcard;
@@ -26,7 +26,7 @@ pub enum Effect {
 
 /// What a program does with a path.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Usage {
+pub enum PathUse {
     /// Learns no more than that it is there.
     Enter,
     List,
@@ -61,7 +61,7 @@ pub struct Tree {
 
 /// What flows into or out of a program.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Stream {
+pub enum DataFlow {
     Unknown,
     Text(String),
     /// Paths from a listing.
@@ -70,14 +70,14 @@ pub enum Stream {
 }
 
 /// Something that a program starts.
-pub struct Run {
-    pub inner: Inner,
+pub struct InnerRun {
+    pub inner: InnerCommand,
     /// An allow rule for the outer program covers it. Guards still see it.
     pub covered: bool,
     pub passes_streams: bool,
 }
 
-pub enum Inner {
+pub enum InnerCommand {
     Command { assignments: Vec<String>, words: Vec<Word> },
     Script(String),
 }
@@ -86,16 +86,16 @@ pub struct Behaviour {
     pub effect: Effect,
     /// The folders that it moves through before it acts.
     pub folders: Vec<Word>,
-    pub files: Vec<(Usage, Word)>,
+    pub files: Vec<(PathUse, Word)>,
     /// The trees whose paths it prints or hands on.
     pub finds: Vec<(Tree, Word)>,
     /// It prints changes from git: to those of these words that are paths, or else to all files.
     pub history: Option<Vec<Word>>,
-    pub runs: Vec<Run>,
+    pub runs: Vec<InnerRun>,
     /// The file that it runs.
     pub script: Option<Word>,
     pub code: Vec<String>,
-    pub output: Stream,
+    pub output: DataFlow,
     pub plain: Option<Vec<Word>>,
     pub bookkeeping: bool,
     pub major: Option<&'static str>,
@@ -103,7 +103,7 @@ pub struct Behaviour {
     pub refusal: Option<String>,
 }
 
-pub fn behaviour(program: &Word, arguments: &[Word], input: &Stream) -> Behaviour {
+pub fn behaviour(program: &Word, arguments: &[Word], input: &DataFlow) -> Behaviour {
     // macOS finds `GIT` as `git`.
     let name = program.program().to_ascii_lowercase();
     let mut behaviour = known(&name, arguments, input).unwrap_or_else(|| {
@@ -119,7 +119,7 @@ pub fn behaviour(program: &Word, arguments: &[Word], input: &Stream) -> Behaviou
     behaviour
 }
 
-fn known(name: &str, arguments: &[Word], input: &Stream) -> Option<Behaviour> {
+fn known(name: &str, arguments: &[Word], input: &DataFlow) -> Option<Behaviour> {
     match name {
         "git" => Some(git::git(arguments)),
         "sed" | "gsed" => Some(scripted::sed(arguments)),
@@ -139,7 +139,7 @@ fn known(name: &str, arguments: &[Word], input: &Stream) -> Option<Behaviour> {
 
 /// Whether the name is that of a program with rules of its own here.
 pub fn is_known(name: &str) -> bool {
-    known(name, &[], &Stream::Unknown).is_some() || dangers::refusal(name, &[]).is_some()
+    known(name, &[], &DataFlow::Unknown).is_some() || dangers::refusal(name, &[]).is_some()
 }
 
 /// Whether all its operands are files, so that none is a subcommand.
@@ -158,7 +158,7 @@ impl Behaviour {
             runs: Vec::new(),
             script: None,
             code: Vec::new(),
-            output: Stream::Unknown,
+            output: DataFlow::Unknown,
             plain: None,
             bookkeeping: false,
             major: None,
@@ -167,51 +167,52 @@ impl Behaviour {
         }
     }
 
-    /// Starts from what the described flags do. See [`Options`].
+    /// Starts from what the described flags do. See [`ProgramOptions`].
     fn with_flags<'a>(
         effect: Effect,
         arguments: &'a [Word],
         described: &str,
-    ) -> (Self, Options<'a>) {
-        let (mut behaviour, options) = (Self::new(effect), Options::parse(arguments, described));
+    ) -> (Self, ProgramOptions<'a>) {
+        let (mut behaviour, options) =
+            (Self::new(effect), ProgramOptions::parse(arguments, described));
         behaviour.take_flags(&options);
         if described.contains(['>', '!', '+']) && options.might_hide_flags(arguments) {
             behaviour.effect = Effect::Changes;
         }
         if described.contains(['<', '?']) && arguments.iter().any(Word::may_split) {
-            behaviour.file(Usage::Read, &Word::new(UNKNOWN));
+            behaviour.file(PathUse::Read, &Word::new(UNKNOWN));
         }
         (behaviour, options)
     }
 
-    fn take_flags(&mut self, options: &Options<'_>) {
+    fn take_flags(&mut self, options: &ProgramOptions<'_>) {
         for flag in &options.flags {
             if matches!(flag.role, Some('>' | '!' | '+')) {
                 self.effect = Effect::Changes;
             }
             match (flag.role, &flag.value) {
-                (Some('<'), Some(file)) => self.file(Usage::Read, file),
-                (Some('>'), Some(file)) => self.file(Usage::Write, file),
+                (Some('<'), Some(file)) => self.file(PathUse::Read, file),
+                (Some('>'), Some(file)) => self.file(PathUse::Write, file),
                 (Some('!'), Some(code)) => self.runs_script(&code.text),
-                (Some('?'), _) => self.file(Usage::Read, &Word::new(UNKNOWN)),
-                (None, Some(value)) => self.file(Usage::Mention, value),
+                (Some('?'), _) => self.file(PathUse::Read, &Word::new(UNKNOWN)),
+                (None, Some(value)) => self.file(PathUse::Mention, value),
                 _ => {}
             }
         }
     }
 
-    pub fn file(&mut self, usage: Usage, file: &Word) {
+    pub fn file(&mut self, usage: PathUse, file: &Word) {
         if file.text != "-" && !file.text.is_empty() {
             self.files.push((usage, file.clone()));
         }
     }
 
-    fn each_file(&mut self, usage: &Usage, files: &[&Word]) {
+    fn each_file(&mut self, usage: &PathUse, files: &[&Word]) {
         files.iter().for_each(|file| self.file(usage.clone(), file));
     }
 
     /// As [`Self::each_file`], for a program that takes the working folder if it is given none.
-    fn each_or_here(&mut self, usage: &Usage, files: &[&Word]) {
+    fn each_or_here(&mut self, usage: &PathUse, files: &[&Word]) {
         let here = Word::new(".");
         self.each_file(usage, &if files.is_empty() { vec![&here] } else { files.to_vec() });
     }
@@ -221,7 +222,7 @@ impl Behaviour {
         for argument in arguments.into_iter().filter(|word| !word.text.contains("://")) {
             let text = argument.text.as_str();
             if text.contains(char::is_whitespace) {
-                self.file(Usage::Mention, argument);
+                self.file(PathUse::Mention, argument);
                 continue;
             }
             let value = match text.split_once('=') {
@@ -230,12 +231,12 @@ impl Behaviour {
                 None if text.starts_with("--") => continue,
                 None if is_flag(text) => {
                     let attached = text.get(2..).unwrap_or_default();
-                    self.file(Usage::Mention, &Word::new(attached.trim_start_matches('@')));
+                    self.file(PathUse::Mention, &Word::new(attached.trim_start_matches('@')));
                     continue;
                 }
                 _ => text,
             };
-            self.file(Usage::Name, &Word::new(value.trim_start_matches('@')));
+            self.file(PathUse::Name, &Word::new(value.trim_start_matches('@')));
         }
     }
 
@@ -248,21 +249,21 @@ impl Behaviour {
             text.contains(['.', '/']) && text.len() < 256 && !text.contains(['(', ')', '=', ';'])
         });
         for text in super::findings::distinct(quoted).into_iter().take(MAX_MENTIONS) {
-            self.file(Usage::Mention, &Word::new(text));
+            self.file(PathUse::Mention, &Word::new(text));
         }
     }
 
     fn runs_script(&mut self, code: &str) {
-        self.runs.push(Run {
-            inner: Inner::Script(code.to_owned()),
+        self.runs.push(InnerRun {
+            inner: InnerCommand::Script(code.to_owned()),
             covered: false,
             passes_streams: false,
         });
     }
 
-    fn runs_command(&mut self, words: Vec<Word>) -> &mut Run {
-        let inner = Inner::Command { assignments: Vec::new(), words };
-        self.runs.push_mut(Run { inner, covered: false, passes_streams: false })
+    fn runs_command(&mut self, words: Vec<Word>) -> &mut InnerRun {
+        let inner = InnerCommand::Command { assignments: Vec::new(), words };
+        self.runs.push_mut(InnerRun { inner, covered: false, passes_streams: false })
     }
 
     pub fn runs_file(&mut self, file: &Word) {
@@ -272,7 +273,7 @@ impl Behaviour {
     }
 }
 
-impl Options<'_> {
+impl ProgramOptions<'_> {
     /// Whether a word that is not known yet could turn out to be a flag.
     fn might_hide_flags(&self, arguments: &[Word]) -> bool {
         let before_dashes = arguments.split(|word| word.text == "--").next().unwrap_or_default();
@@ -290,7 +291,7 @@ impl Tree {
     }
 }
 
-impl Stream {
+impl DataFlow {
     /// What is still known of it once something else has read from it.
     pub fn remainder(&self) -> Self {
         if *self == Self::Paths { Self::Paths } else { self.mixed() }

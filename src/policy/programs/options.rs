@@ -17,14 +17,14 @@ pub struct Flag {
 }
 
 #[derive(Default)]
-pub struct Options<'a> {
+pub struct ProgramOptions<'a> {
     pub flags: Vec<Flag>,
     pub operands: Vec<&'a Word>,
 }
 
 const ROLES: [char; 6] = ['=', '<', '>', '!', '+', '?'];
 
-impl<'a> Options<'a> {
+impl<'a> ProgramOptions<'a> {
     /// Flags may come anywhere before `--`.
     pub fn parse(mut arguments: &'a [Word], described: &str) -> Self {
         let mut options = Self::default();

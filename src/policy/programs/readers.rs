@@ -1,6 +1,6 @@
 //! Programs that only read, and the flags with which they do more.
 
-use super::{Behaviour, Effect, Options, Stream, Tree, Usage};
+use super::{Behaviour, DataFlow, Effect, PathUse, ProgramOptions, Tree};
 use crate::policy::word::{self, TOKEN, UNKNOWN, Word, is_name, listed};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -15,7 +15,7 @@ enum Operands {
 }
 use Operands::{Files, InAndOut, Listing, Names, Text};
 
-/// Names, what their operands are, and their flags as [`Options`] describes them.
+/// Names, what their operands are, and their flags as [`ProgramOptions`] describes them.
 const READERS: &[(&str, Operands, &str)] = &[
     (
         ": true false echo printf yes seq sleep expr factor basename dirname tr exit wait shift",
@@ -93,7 +93,7 @@ pub fn reads_operands(name: &str) -> bool {
     READERS.iter().any(|(names, operands, _)| *operands != Text && listed(names, name))
 }
 
-pub fn reader(name: &str, arguments: &[Word], input: &Stream) -> Option<Behaviour> {
+pub fn reader(name: &str, arguments: &[Word], input: &DataFlow) -> Option<Behaviour> {
     let Some(&(_, operands, described)) = READERS.iter().find(|(names, ..)| listed(names, name))
     else {
         let mut queries =
@@ -105,19 +105,21 @@ pub fn reader(name: &str, arguments: &[Word], input: &Stream) -> Option<Behaviou
     let files = options.operands.as_slice();
     match (operands, files) {
         (Text, _) => {}
-        (Names, _) => behaviour.each_file(&Usage::List, files),
-        (Listing, _) => behaviour.each_or_here(&Usage::List, files),
+        (Names, _) => behaviour.each_file(&PathUse::List, files),
+        (Listing, _) => behaviour.each_or_here(&PathUse::List, files),
         // Given a folder, `diff` shows the files in it.
-        (Files, _) if name == "diff" => behaviour.each_file(&Usage::Search(Tree::default()), files),
+        (Files, _) if name == "diff" => {
+            behaviour.each_file(&PathUse::Search(Tree::default()), files)
+        }
         (InAndOut, [source, target, ..]) => {
             behaviour.effect = Effect::Changes;
-            behaviour.file(Usage::Read, source);
-            behaviour.file(Usage::Write, target);
+            behaviour.file(PathUse::Read, source);
+            behaviour.file(PathUse::Write, target);
         }
-        (Files | InAndOut, _) => behaviour.each_file(&Usage::Read, files),
+        (Files | InAndOut, _) => behaviour.each_file(&PathUse::Read, files),
     }
     if operands != Text && arguments.iter().any(Word::may_split) {
-        let usage = if matches!(operands, Names | Listing) { Usage::List } else { Usage::Read };
+        let usage = if matches!(operands, Names | Listing) { PathUse::List } else { PathUse::Read };
         behaviour.file(usage, &Word::new(UNKNOWN));
     }
     if does_more(name, arguments, &options) {
@@ -136,7 +138,7 @@ pub fn reader(name: &str, arguments: &[Word], input: &Stream) -> Option<Behaviou
 }
 
 /// Operands that turn a report into a change, or into a look at secrets.
-fn does_more(name: &str, arguments: &[Word], options: &Options<'_>) -> bool {
+fn does_more(name: &str, arguments: &[Word], options: &ProgramOptions<'_>) -> bool {
     let mut operands = options.operands.iter().map(|word| word.text.as_str());
     match name {
         "hostname" => operands.next().is_some(),
@@ -164,10 +166,10 @@ fn does_more(name: &str, arguments: &[Word], options: &Options<'_>) -> bool {
 fn output(
     name: &str,
     arguments: &[Word],
-    options: &Options<'_>,
-    input: &Stream,
+    options: &ProgramOptions<'_>,
+    input: &DataFlow,
     behaviour: &mut Behaviour,
-) -> Stream {
+) -> DataFlow {
     let text = word::joined(arguments);
     let filters = options.operands.is_empty();
     match name {
@@ -176,35 +178,35 @@ fn output(
                 && !text.contains('\\')
                 && !arguments.iter().any(Word::may_be_any_flag) =>
         {
-            Stream::Text(text)
+            DataFlow::Text(text)
         }
         "dirname" if arguments.len() == 1 && !text.starts_with('-') && arguments[0].is_known() => {
             match text.trim_end_matches('/').rsplit_once('/') {
-                Some((folder, _)) if !folder.is_empty() => Stream::Text(folder.into()),
-                _ => Stream::Text(if text.starts_with('/') { "/" } else { "." }.into()),
+                Some((folder, _)) if !folder.is_empty() => DataFlow::Text(folder.into()),
+                _ => DataFlow::Text(if text.starts_with('/') { "/" } else { "." }.into()),
             }
         }
         "cat" if arguments.is_empty() => input.clone(),
         "head" | "tail" | "sort" | "uniq"
-            if *input == Stream::Paths
+            if *input == DataFlow::Paths
                 && filters
                 && options.only("-n -r -u -z -V -0 -1 -2 -3 -4 -5 -6 -7 -8 -9") =>
         {
-            Stream::Paths
+            DataFlow::Paths
         }
         // Only then are the names that `ls` prints paths from here.
         "ls" if options.only("-1 -t -r -S -d") && (filters || options.has("-d")) => {
             let here = Word::new(".");
             let found = if filters { vec![&here] } else { options.operands.clone() };
             behaviour.finds.extend(found.into_iter().map(|word| (Tree::default(), word.clone())));
-            Stream::Paths
+            DataFlow::Paths
         }
-        "wc" if filters && options.flags.len() == 1 => Stream::Text(TOKEN.into()),
-        "nproc" | "whoami" => Stream::Text(TOKEN.into()),
-        "seq" if options.flags.is_empty() => Stream::Text(TOKEN.into()),
+        "wc" if filters && options.flags.len() == 1 => DataFlow::Text(TOKEN.into()),
+        "nproc" | "whoami" => DataFlow::Text(TOKEN.into()),
+        "seq" if options.flags.is_empty() => DataFlow::Text(TOKEN.into()),
         "date" if text.starts_with("+%") && text.chars().all(|c| "+%-_YmdHMSFsN".contains(c)) => {
-            Stream::Text(TOKEN.into())
+            DataFlow::Text(TOKEN.into())
         }
-        _ => Stream::Unknown,
+        _ => DataFlow::Unknown,
     }
 }

@@ -3,7 +3,7 @@
 use std::iter::Peekable;
 use std::str::Chars;
 
-use super::{Behaviour, Effect, Options, Usage};
+use super::{Behaviour, Effect, PathUse, ProgramOptions};
 use crate::policy::word::{self, Word, listed};
 
 pub fn sed(arguments: &[Word]) -> Behaviour {
@@ -23,7 +23,7 @@ pub fn sed(arguments: &[Word]) -> Behaviour {
     if in_place {
         behaviour.effect = Effect::Edits;
     }
-    behaviour.each_file(if in_place { &Usage::Write } else { &Usage::Read }, files);
+    behaviour.each_file(if in_place { &PathUse::Write } else { &PathUse::Read }, files);
     let script = scripts
         .iter()
         .map(|word| word.text.replace(word::TOKEN, "1"))
@@ -46,7 +46,7 @@ pub fn sed(arguments: &[Word]) -> Behaviour {
 
 /// The scripts that flags give, or else the first operand, and then the files.
 fn scripts_and_files<'a>(
-    options: &'a Options<'a>,
+    options: &'a ProgramOptions<'a>,
     inline: &'a str,
     from_file: &str,
 ) -> (Vec<&'a Word>, &'a [&'a Word]) {
@@ -119,7 +119,7 @@ pub fn awk(arguments: &[Word]) -> Behaviour {
     let is_file =
         |word: &&&Word| !word.text.split_once('=').is_some_and(|(name, _)| word::is_name(name));
     for file in files.iter().filter(is_file) {
-        behaviour.file(if in_place { Usage::Write } else { Usage::Read }, file);
+        behaviour.file(if in_place { PathUse::Write } else { PathUse::Read }, file);
     }
     let script = scripts.iter().map(|word| word.text.as_str()).collect::<Vec<_>>().join("\n");
     if !options.only("-F -v --field-separator --assign")
@@ -189,12 +189,12 @@ pub fn jq(name: &str, arguments: &[Word]) -> Behaviour {
     let files = options.operands.get(usize::from(has_filter)..).unwrap_or_default();
     // yq's filter is optional, so its first operand may be either.
     let (either, files) = files.split_at(usize::from(name == "yq").min(files.len()));
-    behaviour.each_file(&Usage::Mention, either);
+    behaviour.each_file(&PathUse::Mention, either);
     behaviour.each_file(
-        if options.has("-i --inplace --in-place") { &Usage::Write } else { &Usage::Read },
+        if options.has("-i --inplace --in-place") { &PathUse::Write } else { &PathUse::Read },
         files,
     );
-    behaviour.each_file(&Usage::Read, &inputs);
+    behaviour.each_file(&PathUse::Read, &inputs);
     let text = word::joined(&own);
     let loads = ["import ", "include ", "load", "system", "eval("]
         .iter()

@@ -1,6 +1,6 @@
 //! Programs that walk trees.
 
-use super::{Behaviour, Effect, Options, Stream, Tree, Usage};
+use super::{Behaviour, DataFlow, Effect, PathUse, ProgramOptions, Tree};
 use crate::policy::Skips;
 use crate::policy::word::{FOUND, UNKNOWN, Word, listed};
 
@@ -19,7 +19,7 @@ const RIPGREP: &str = "-e= --regexp= -f< --file< -m= --max-count= -A= -B= -C= --
 const AG_AND_ACK: &str = "--pager! --ackrc+ --output+ -A= -B= -C= -G= -m= --max-count= --depth= \
     --ignore= --ignore-dir= --ignore-file=";
 
-pub fn grep(name: &str, arguments: &[Word], input: &Stream) -> Behaviour {
+pub fn grep(name: &str, arguments: &[Word], input: &DataFlow) -> Behaviour {
     let (mut behaviour, options) = Behaviour::with_flags(Effect::Reads, arguments, GREP);
     let files = searched(&options);
     let recursive = name == "rgrep"
@@ -33,15 +33,15 @@ pub fn grep(name: &str, arguments: &[Word], input: &Stream) -> Behaviour {
     let included = options.values("--include").filter(|_| first.is_none());
     let tree = Tree { skips: Skips::Nothing, only: name_patterns(included) };
     if recursive {
-        behaviour.each_or_here(&Usage::Search(tree.clone()), files);
+        behaviour.each_or_here(&PathUse::Search(tree.clone()), files);
     } else {
-        behaviour.each_file(&Usage::Read, files);
+        behaviour.each_file(&PathUse::Read, files);
     }
     set_output(&mut behaviour, &options, &tree, input);
     behaviour
 }
 
-pub fn ripgrep(name: &str, arguments: &[Word], input: &Stream) -> Behaviour {
+pub fn ripgrep(name: &str, arguments: &[Word], input: &DataFlow) -> Behaviour {
     let described = if name == "rg" { RIPGREP } else { AG_AND_ACK };
     let (mut behaviour, options) = Behaviour::with_flags(Effect::Reads, arguments, described);
     let globs: Vec<_> =
@@ -54,17 +54,17 @@ pub fn ripgrep(name: &str, arguments: &[Word], input: &Stream) -> Behaviour {
     let only = if by_globs { name_patterns(globs.into_iter()) } else { Vec::new() };
     let tree = Tree { skips: if widened { Skips::Nothing } else { Skips::AsRipgrep }, only };
     if options.flags.iter().any(|flag| flag.name == "--files") {
-        behaviour.each_or_here(&Usage::List, &options.operands);
+        behaviour.each_or_here(&PathUse::List, &options.operands);
         finds(&mut behaviour, &tree, &options.operands);
     } else {
-        behaviour.each_or_here(&Usage::Search(tree.clone()), searched(&options));
+        behaviour.each_or_here(&PathUse::Search(tree.clone()), searched(&options));
         set_output(&mut behaviour, &options, &tree, input);
     }
     behaviour
 }
 
 /// The operands but for the pattern.
-fn searched<'a>(options: &'a Options<'a>) -> &'a [&'a Word] {
+fn searched<'a>(options: &'a ProgramOptions<'a>) -> &'a [&'a Word] {
     let skipped = usize::from(!options.has("-e --regexp -f --file"));
     options.operands.get(skipped..).unwrap_or_default()
 }
@@ -77,12 +77,18 @@ fn name_patterns<'a>(patterns: impl Iterator<Item = &'a Word>) -> Vec<String> {
     patterns.map(plain).collect::<Option<_>>().unwrap_or_default()
 }
 
-fn set_output(behaviour: &mut Behaviour, options: &Options<'_>, tree: &Tree, input: &Stream) {
+fn set_output(
+    behaviour: &mut Behaviour,
+    options: &ProgramOptions<'_>,
+    tree: &Tree,
+    input: &DataFlow,
+) {
     let files = searched(options);
     if options.has("-l --files-with-matches") && !options.has("--label --path-separator") {
         finds(behaviour, tree, files);
-    } else if *input == Stream::Paths && files.is_empty() && options.only("-v -i -E -F -e -w -z") {
-        behaviour.output = Stream::Paths;
+    } else if *input == DataFlow::Paths && files.is_empty() && options.only("-v -i -E -F -e -w -z")
+    {
+        behaviour.output = DataFlow::Paths;
     }
 }
 
@@ -90,7 +96,7 @@ pub fn finds(behaviour: &mut Behaviour, tree: &Tree, folders: &[&Word]) {
     let here = Word::new(".");
     let folders = if folders.is_empty() { &[&here] } else { folders };
     behaviour.finds.extend(folders.iter().map(|&folder| (tree.clone(), folder.clone())));
-    behaviour.output = Stream::Paths;
+    behaviour.output = DataFlow::Paths;
 }
 
 pub fn find(arguments: &[Word]) -> Behaviour {
@@ -124,9 +130,9 @@ pub fn find(arguments: &[Word]) -> Behaviour {
             "-print" | "-print0" => acted = true,
             "-fprint" | "-fprint0" | "-fprintf" | "-fls" => {
                 behaviour.effect = Effect::Changes;
-                rest.next().into_iter().for_each(|file| behaviour.file(Usage::Write, file));
+                rest.next().into_iter().for_each(|file| behaviour.file(PathUse::Write, file));
             }
-            "-files0-from" => behaviour.file(Usage::Read, &Word::new(UNKNOWN)),
+            "-files0-from" => behaviour.file(PathUse::Read, &Word::new(UNKNOWN)),
             "-o" | "-or" | "," => filtered = false,
             "!" | "-not" => {
                 filtered &=
@@ -149,20 +155,20 @@ pub fn find(arguments: &[Word]) -> Behaviour {
     }
     let only = if filtered { name_patterns(names.into_iter()) } else { Vec::new() };
     let tree = Tree { skips: Skips::Nothing, only };
-    behaviour.each_or_here(&Usage::List, &roots);
+    behaviour.each_or_here(&PathUse::List, &roots);
     if deletes {
         behaviour.effect = Effect::Changes;
         behaviour.major = Some("removes files recursively");
         let usage = if tests == 0 {
-            Usage::Remove { recursive: true }
+            PathUse::Remove { recursive: true }
         } else {
-            Usage::ChangeBelow(tree.clone())
+            PathUse::ChangeBelow(tree.clone())
         };
         behaviour.each_or_here(&usage, &roots);
     }
     finds(&mut behaviour, &tree, &roots);
     if !prints_paths {
-        behaviour.output = Stream::Unknown;
+        behaviour.output = DataFlow::Unknown;
     }
     behaviour
 }
@@ -178,7 +184,7 @@ pub fn fd(arguments: &[Word]) -> Behaviour {
     }
     let roots = options.operands.get(1..).unwrap_or_default();
     let tree = Tree::default();
-    behaviour.each_or_here(&Usage::List, roots);
+    behaviour.each_or_here(&PathUse::List, roots);
     finds(&mut behaviour, &tree, roots);
     if let Some((_, command)) = command.split_first() {
         if command.iter().any(|word| word.text == ";") {
@@ -189,7 +195,7 @@ pub fn fd(arguments: &[Word]) -> Behaviour {
         behaviour.runs_command(words);
     }
     if action.is_some() || options.has("--format -l --list-details --path-separator") {
-        behaviour.output = Stream::Unknown;
+        behaviour.output = DataFlow::Unknown;
     }
     behaviour
 }

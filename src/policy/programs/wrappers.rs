@@ -1,7 +1,9 @@
 //! Programs that start other programs: wrappers, shells and interpreters.
 
 use super::searchers::substituted;
-use super::{Behaviour, Effect, Inner, Options, Run, Stream, Usage, is_flag};
+use super::{
+    Behaviour, DataFlow, Effect, InnerCommand, InnerRun, PathUse, ProgramOptions, is_flag,
+};
 use crate::policy::word::{self, FOUND, MANY, UNKNOWN, Word, listed};
 
 /// Wrappers that leave a command as it is: a name, all its flags, and the operands to skip.
@@ -59,7 +61,7 @@ fn unversioned(name: &str) -> &str {
     name.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.')
 }
 
-pub fn wrapper(name: &str, arguments: &[Word], input: &Stream) -> Option<Behaviour> {
+pub fn wrapper(name: &str, arguments: &[Word], input: &DataFlow) -> Option<Behaviour> {
     if let Some(&(_, flags, skipped)) = TRANSPARENT.iter().find(|(names, ..)| listed(names, name)) {
         return Some(transparent(name, flags, skipped, arguments, input));
     }
@@ -85,10 +87,10 @@ fn transparent(
     flags: &str,
     skipped: usize,
     arguments: &[Word],
-    input: &Stream,
+    input: &DataFlow,
 ) -> Behaviour {
     let mut behaviour = Behaviour::new(Effect::Reads);
-    let (options, rest) = Options::leading(arguments, flags);
+    let (options, rest) = ProgramOptions::leading(arguments, flags);
     behaviour.take_flags(&options);
     let mut words = rest.get(skipped..).unwrap_or_default().to_vec();
     if name == "env" && words.first().is_some_and(|word| word.text == "-") {
@@ -107,14 +109,14 @@ fn transparent(
         "exec" if options.has("-a") => behaviour.effect = Effect::Changes,
         "env" => {
             behaviour.folders.extend(options.values("-C --chdir").last().cloned());
-            behaviour.file(Usage::Enter, &Word::new("."));
+            behaviour.file(PathUse::Enter, &Word::new("."));
             if let Some(line) = options.values("-S --split-string").last() {
                 behaviour.doubt = Some("the options of a wrapper are not understood");
                 behaviour.runs_script(&format!("env {} {}", line.text, word::joined(&words)));
             }
         }
         "xargs" if !words.is_empty() => {
-            let listing = *input == Stream::Paths && !options.has("-a --arg-file -d --delimiter");
+            let listing = *input == DataFlow::Paths && !options.has("-a --arg-file -d --delimiter");
             match options.values("-I").last().filter(|word| !word.text.is_empty()) {
                 Some(placeholder) => {
                     let mark = if listing { FOUND } else { UNKNOWN };
@@ -127,8 +129,8 @@ fn transparent(
         }
         _ => {}
     }
-    let inner = Inner::Command { assignments, words };
-    behaviour.runs.push(Run { inner, covered: false, passes_streams: name != "xargs" });
+    let inner = InnerCommand::Command { assignments, words };
+    behaviour.runs.push(InnerRun { inner, covered: false, passes_streams: name != "xargs" });
     behaviour
 }
 
@@ -151,13 +153,13 @@ fn launcher(name: &str, arguments: &[Word], rest: &[Word], mut skipped: usize) -
             continue;
         }
         let inner = if name == "watch" {
-            Inner::Script(word::joined(&rest[index..]))
+            InnerCommand::Script(word::joined(&rest[index..]))
         } else if is_script {
-            Inner::Script(word.text.clone())
+            InnerCommand::Script(word.text.clone())
         } else {
-            Inner::Command { assignments: Vec::new(), words: rest[index..].to_vec() }
+            InnerCommand::Command { assignments: Vec::new(), words: rest[index..].to_vec() }
         };
-        behaviour.runs.push(Run { inner, covered: true, passes_streams: false });
+        behaviour.runs.push(InnerRun { inner, covered: true, passes_streams: false });
         if !(may_be_value || is_script) || behaviour.runs.len() == MAX_TRIES {
             break;
         }
@@ -168,8 +170,8 @@ fn launcher(name: &str, arguments: &[Word], rest: &[Word], mut skipped: usize) -
     behaviour
 }
 
-fn shell(name: &str, arguments: &[Word], input: &Stream) -> Behaviour {
-    let (options, rest) = Options::leading(arguments, "-o= -O= --rcfile= --init-file=");
+fn shell(name: &str, arguments: &[Word], input: &DataFlow) -> Behaviour {
+    let (options, rest) = ProgramOptions::leading(arguments, "-o= -O= --rcfile= --init-file=");
     let is_plain = listed("sh bash dash", name)
         && options.only("-c -e -u -x -s -o")
         && options.values("-o").all(|option| listed("pipefail errexit nounset", &option.text));
@@ -187,8 +189,8 @@ fn shell(name: &str, arguments: &[Word], input: &Stream) -> Behaviour {
     // A lone `-` only ends the options.
     match (rest.first().filter(|word| word.text != "-" || rest.len() > 1), input) {
         (Some(code), _) if options.has("-c --command") => {
-            let inner = Inner::Script(code.text.clone());
-            behaviour.runs.push(Run { inner, covered: false, passes_streams: true });
+            let inner = InnerCommand::Script(code.text.clone());
+            behaviour.runs.push(InnerRun { inner, covered: false, passes_streams: true });
         }
         (Some(file), _) if !options.has("-s") && !is_stdin(file) => {
             behaviour.runs_file(file);
@@ -198,8 +200,8 @@ fn shell(name: &str, arguments: &[Word], input: &Stream) -> Behaviour {
                     Some("a shell runs code that is only known once the command runs");
             }
         }
-        (None, Stream::Text(code)) => behaviour.runs_script(code),
-        (_, Stream::Download) => {
+        (None, DataFlow::Text(code)) => behaviour.runs_script(code),
+        (_, DataFlow::Download) => {
             behaviour.effect = Effect::Changes;
             behaviour.major = Some("runs a download");
             behaviour.doubt = Some("a download is piped to a shell");
@@ -209,13 +211,13 @@ fn shell(name: &str, arguments: &[Word], input: &Stream) -> Behaviour {
     behaviour
 }
 
-fn interpreter(name: &str, arguments: &[Word], input: &Stream) -> Behaviour {
+fn interpreter(name: &str, arguments: &[Word], input: &DataFlow) -> Behaviour {
     let mut behaviour = Behaviour::new(Effect::Changes);
     behaviour.name_all(arguments);
     let language = unversioned(name);
     let is_python = listed("python pypy", language);
     let flags = if is_python { "-c= -m= -W= -X=" } else { "-e= -E= -r= -I= -M= --eval=" };
-    let (options, rest) = Options::leading(arguments, flags);
+    let (options, rest) = ProgramOptions::leading(arguments, flags);
     // After a script or `-c`, the flags are the program's own.
     let mut own = arguments[..arguments.len() - rest.len()].iter().take_while(|it| it.text != "-c");
     if let Some(module) = own.position(|word| is_python && word.text == "-m") {
@@ -223,7 +225,7 @@ fn interpreter(name: &str, arguments: &[Word], input: &Stream) -> Behaviour {
         return behaviour;
     }
     if listed("perl ruby", language) && options.has("-i") {
-        behaviour.each_file(&Usage::Write, &rest.iter().collect::<Vec<_>>());
+        behaviour.each_file(&PathUse::Write, &rest.iter().collect::<Vec<_>>());
     }
     let has_inline_code = options.has("-c -e -E -r -p --eval --print");
     let script = rest.first().filter(|word| word.text != "-" && !has_inline_code);
@@ -232,8 +234,8 @@ fn interpreter(name: &str, arguments: &[Word], input: &Stream) -> Behaviour {
         behaviour.holds_code(&word::joined(arguments));
     }
     match input {
-        Stream::Text(code) => behaviour.holds_code(code),
-        Stream::Download if script.is_none() && !has_inline_code => {
+        DataFlow::Text(code) => behaviour.holds_code(code),
+        DataFlow::Download if script.is_none() && !has_inline_code => {
             behaviour.major = Some("runs a download")
         }
         _ => {}

@@ -2,25 +2,30 @@
 
 use std::path::PathBuf;
 
-use super::Part;
+use super::CommandPart;
 use super::flow::Walker;
 use super::variables::{is_harmless, steers_commands};
-use crate::policy::programs::{Behaviour, Effect, Options, Stream, Usage};
+use crate::policy::programs::{Behaviour, DataFlow, Effect, PathUse, ProgramOptions};
 use crate::policy::word::{self, FOUND, MANY, UNKNOWN, Word, is_name, listed};
 use crate::policy::zones;
 
 impl Walker<'_> {
     /// What a builtin does as a program, or `None` for any other name.
-    pub fn builtin(&mut self, name: &str, arguments: &[Word], input: &Stream) -> Option<Behaviour> {
+    pub fn builtin(
+        &mut self,
+        name: &str,
+        arguments: &[Word],
+        input: &DataFlow,
+    ) -> Option<Behaviour> {
         let mut behaviour = Behaviour::new(Effect::Reads);
         match name {
             "cd" | "pushd" | "popd" => {
                 self.change_folder(name, arguments);
-                behaviour.file(Usage::Enter, &Word::new("."));
+                behaviour.file(PathUse::Enter, &Word::new("."));
             }
             "pwd" => {
                 if let ([folder], []) = (self.state.folders.as_slice(), arguments) {
-                    behaviour.output = Stream::Text(folder.to_string_lossy().into_owned());
+                    behaviour.output = DataFlow::Text(folder.to_string_lossy().into_owned());
                 }
             }
             "break" | "continue" | "return" => {
@@ -38,7 +43,7 @@ impl Walker<'_> {
             "trap" => {
                 let action = arguments.iter().find(|word| !word.text.starts_with('-'));
                 let code = action.filter(|_| arguments.len() > 1).map_or("", |word| &word.text);
-                self.subshell(|walker| walker.code(code, &Stream::Unknown));
+                self.subshell(|walker| walker.code(code, &DataFlow::Unknown));
                 if arguments
                     .iter()
                     .any(|word| listed("DEBUG RETURN ERR", &word.text.to_uppercase()))
@@ -48,7 +53,7 @@ impl Walker<'_> {
             }
             "source" | "." => {
                 self.state.forget_values();
-                self.state.set("HOME", &self.places.home.to_string_lossy());
+                self.state.set("HOME", &self.paths.home.to_string_lossy());
                 return None;
             }
             "set" | "shopt" => {
@@ -74,7 +79,7 @@ impl Walker<'_> {
     }
 
     /// Walks text that the shell is to run.
-    pub fn code(&mut self, code: &str, input: &Stream) -> Stream {
+    pub fn code(&mut self, code: &str, input: &DataFlow) -> DataFlow {
         if code.contains([UNKNOWN, MANY, FOUND]) {
             self.doubt("the command runs shell code that is only known once it runs");
         }
@@ -102,7 +107,7 @@ impl Walker<'_> {
             self.doubt("the command's variables cannot be followed");
         } else if steers_commands(name) {
             let assignment = format!("{name}={value}");
-            self.script.parts.push(Part {
+            self.script.parts.push(CommandPart {
                 words: vec![Word::new(assignment)],
                 plain: None,
                 prefix: Vec::new(),
@@ -153,13 +158,13 @@ impl Walker<'_> {
         effect
     }
 
-    fn read_into(&mut self, arguments: &[Word], input: &Stream) {
-        let options = Options::parse(arguments, "-d= -n= -N= -p= -t= -u= -i= -a= -C=");
+    fn read_into(&mut self, arguments: &[Word], input: &DataFlow) {
+        let options = ProgramOptions::parse(arguments, "-d= -n= -N= -p= -t= -u= -i= -a= -C=");
         if options.has("-C") {
             self.doubt("`mapfile -C` can run commands that are not spelled out");
         }
         let is_whole_line = options.operands.len() == 1 && options.only("-r");
-        let value = if *input == Stream::Paths && is_whole_line { FOUND } else { UNKNOWN };
+        let value = if *input == DataFlow::Paths && is_whole_line { FOUND } else { UNKNOWN };
         for name in options.operands.iter().copied().chain(options.values("-a")) {
             self.assign(&name.text, &value.to_string());
         }
@@ -167,7 +172,7 @@ impl Walker<'_> {
 
     fn change_folder(&mut self, builtin: &str, arguments: &[Word]) {
         let before = self.state.clone();
-        let options = Options::parse(arguments, "");
+        let options = ProgramOptions::parse(arguments, "");
         let named = |variable| before.get(variable).map_or(Word::new(UNKNOWN), Word::new);
         let target = match (builtin, options.operands.as_slice()) {
             ("cd", []) => named("HOME"),

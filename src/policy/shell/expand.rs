@@ -5,9 +5,10 @@ use std::rc::Rc;
 
 use super::MAX_COMMAND_BYTES;
 use super::flow::Walker;
-use super::lexer::{Piece, QUOTE, RawWord};
+use super::lexer::QUOTE;
+use super::steps::{Piece, RawWord};
 use super::variables::is_number;
-use crate::policy::programs::Stream;
+use crate::policy::programs::DataFlow;
 use crate::policy::wildcard::{self, escape, unescape};
 use crate::policy::word::{FOUND, MANY, TOKEN, UNKNOWN, Word, is_name, is_name_letter, listed};
 
@@ -51,16 +52,16 @@ impl Walker<'_> {
                 }
                 Piece::Variable { name, quoted } => (self.variable(name), *quoted && name != "@"),
                 Piece::Output { block, quoted } => {
-                    let value = match self.subshell(|walker| walker.block(block, &Stream::Unknown))
-                    {
-                        Stream::Text(text) => text.trim_end_matches('\n').to_owned(),
-                        Stream::Paths => FOUND.into(),
-                        Stream::Unknown | Stream::Download => UNKNOWN.into(),
-                    };
+                    let value =
+                        match self.subshell(|walker| walker.block(block, &DataFlow::Unknown)) {
+                            DataFlow::Text(text) => text.trim_end_matches('\n').to_owned(),
+                            DataFlow::Paths => FOUND.into(),
+                            DataFlow::Unknown | DataFlow::Download => UNKNOWN.into(),
+                        };
                     (value, *quoted)
                 }
                 Piece::Process(block) => {
-                    self.subshell(|walker| walker.block(block, &Stream::Unknown));
+                    self.subshell(|walker| walker.block(block, &DataFlow::Unknown));
                     ("/dev/fd/63".into(), true)
                 }
                 Piece::Arithmetic(inner) => {

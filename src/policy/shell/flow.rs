@@ -4,14 +4,12 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::rc::Rc;
 
-use super::lexer::RawWord;
-use super::steps::{Block, Body, Flow, Link, Step};
-use super::syntax;
-use super::variables::{self, State};
-use super::{Access, MAX_DEPTH, Script, TOO_COMPLEX};
-use crate::config::Places;
-use crate::policy::Disk;
-use crate::policy::programs::{Effect, Stream, Usage};
+use super::steps::{Connector, RawWord, RedirectKind, Step, StepBlock, StepBody};
+use super::variables::{self, ShellState};
+use super::{Access, MAX_DEPTH, Script, TOO_COMPLEX, syntax};
+use crate::config::Paths;
+use crate::policy::Filesystem;
+use crate::policy::programs::{DataFlow, Effect, PathUse};
 use crate::policy::word::{self, TOKEN, UNKNOWN, Word};
 
 /// The work that one command may cause, counted in steps, words and files.
@@ -20,21 +18,21 @@ const BUDGET: usize = 50_000;
 const MAX_ROUNDS: usize = 256;
 
 pub struct Walker<'a> {
-    pub places: &'a Places,
-    pub disk: &'a dyn Disk,
+    pub paths: &'a Paths,
+    pub disk: &'a dyn Filesystem,
     pub script: Script,
-    pub state: State,
+    pub state: ShellState,
     /// The state if the last command failed, where that differs.
-    pub failed: Option<State>,
+    pub failed: Option<ShellState>,
     /// The state at any `break`, `continue` or `return` so far.
-    pub jumped: Option<State>,
+    pub jumped: Option<ShellState>,
     /// What the listings so far may have found.
     pub found: Vec<Access>,
     /// The part whose allow rule covers what is being walked.
     pub owner: Option<usize>,
     /// Something has been removed, so a folder that exists now may not by then.
     pub removed: bool,
-    functions: HashMap<String, Vec<Rc<Block>>>,
+    functions: HashMap<String, Vec<Rc<StepBlock>>>,
     /// The functions that are running, each with the number of forks at its call.
     calls: Vec<(String, usize)>,
     forks: usize,
@@ -43,11 +41,11 @@ pub struct Walker<'a> {
 }
 
 impl<'a> Walker<'a> {
-    pub fn new(cwd: &Path, places: &'a Places, disk: &'a dyn Disk) -> Self {
-        let mut state = State::new(cwd.to_owned());
-        state.set("HOME", &places.home.to_string_lossy());
+    pub fn new(cwd: &Path, paths: &'a Paths, disk: &'a dyn Filesystem) -> Self {
+        let mut state = ShellState::new(cwd.to_owned());
+        state.set("HOME", &paths.home.to_string_lossy());
         Self {
-            places,
+            paths,
             disk,
             script: Script::default(),
             state,
@@ -82,10 +80,10 @@ impl<'a> Walker<'a> {
     }
 
     /// Runs `walk` one level deeper, within the limits.
-    pub fn nested(&mut self, walk: impl FnOnce(&mut Self) -> Stream) -> Stream {
+    pub fn nested(&mut self, walk: impl FnOnce(&mut Self) -> DataFlow) -> DataFlow {
         if self.depth >= MAX_DEPTH || !self.spend(1) {
             self.doubt(TOO_COMPLEX);
-            return Stream::Unknown;
+            return DataFlow::Unknown;
         }
         self.depth += 1;
         let output = walk(self);
@@ -94,16 +92,16 @@ impl<'a> Walker<'a> {
     }
 
     /// Runs `walk` in a copy of the shell, whose changes are lost.
-    pub fn subshell(&mut self, walk: impl FnOnce(&mut Self) -> Stream) -> Stream {
+    pub fn subshell(&mut self, walk: impl FnOnce(&mut Self) -> DataFlow) -> DataFlow {
         let saved = (self.state.clone(), self.failed.take(), self.jumped.take());
         let output = walk(self);
         (self.state, self.failed, self.jumped) = saved;
         output
     }
 
-    pub fn source(&mut self, text: &str, input: &Stream) -> Stream {
+    pub fn source(&mut self, text: &str, input: &DataFlow) -> DataFlow {
         if !self.spend(text.len() / 16) {
-            return Stream::Unknown;
+            return DataFlow::Unknown;
         }
         let (block, doubt) = syntax::parse(text, self.depth);
         doubt.into_iter().for_each(|cause| self.doubt(cause));
@@ -111,17 +109,20 @@ impl<'a> Walker<'a> {
     }
 
     /// Returns what the block prints, if that is known.
-    pub fn block(&mut self, block: &[Step], input: &Stream) -> Stream {
-        let is_one_pipeline = block.iter().rev().skip(1).all(|step| step.link == Link::Pipe);
+    pub fn block(&mut self, block: &[Step], input: &DataFlow) -> DataFlow {
+        let is_one_pipeline = block.iter().rev().skip(1).all(|step| step.link == Connector::Pipe);
         // One step may use up some of the input before another reads it.
         let input = if is_one_pipeline { input.clone() } else { input.remainder() };
         self.nested(|walker| {
-            let mut output = Stream::Unknown;
-            let ends_list = |step: &Step| matches!(step.link, Link::Then | Link::Background);
+            let mut output = DataFlow::Unknown;
+            let ends_list =
+                |step: &Step| matches!(step.link, Connector::Then | Connector::Background);
             for list in block.split_inclusive(ends_list) {
                 walker.settle();
                 output = match list.last().map(|step| step.link) {
-                    Some(Link::Background) => walker.forked(|walker| walker.list(list, &input)),
+                    Some(Connector::Background) => {
+                        walker.forked(|walker| walker.list(list, &input))
+                    }
                     _ => walker.list(list, &input),
                 };
             }
@@ -136,40 +137,47 @@ impl<'a> Walker<'a> {
         }
     }
 
-    fn forked(&mut self, walk: impl FnOnce(&mut Self) -> Stream) -> Stream {
+    fn forked(&mut self, walk: impl FnOnce(&mut Self) -> DataFlow) -> DataFlow {
         self.forks += 1;
         let output = self.subshell(walk);
         self.forks -= 1;
         output
     }
 
-    fn list(&mut self, steps: &[Step], input: &Stream) -> Stream {
-        let (mut output, mut link) = (Stream::Unknown, Link::Then);
-        for pipeline in steps.split_inclusive(|step| step.link != Link::Pipe) {
+    fn list(&mut self, steps: &[Step], input: &DataFlow) -> DataFlow {
+        let (mut output, mut link) = (DataFlow::Unknown, Connector::Then);
+        for pipeline in steps.split_inclusive(|step| step.link != Connector::Pipe) {
             let failed = self.failed.take().unwrap_or_else(|| self.state.clone());
-            let skipped =
-                if link == Link::Or { std::mem::replace(&mut self.state, failed) } else { failed };
+            let skipped = if link == Connector::Or {
+                std::mem::replace(&mut self.state, failed)
+            } else {
+                failed
+            };
             output = self.pipeline(pipeline, input);
-            if link != Link::Then {
+            if link != Connector::Then {
                 let failed = self.failed.get_or_insert_with(|| self.state.clone());
-                if link == Link::And { failed.merge(&skipped) } else { self.state.merge(&skipped) }
+                if link == Connector::And {
+                    failed.merge(&skipped)
+                } else {
+                    self.state.merge(&skipped)
+                }
             }
             link = pipeline.last().map_or(link, |step| step.link);
         }
         output
     }
 
-    fn pipeline(&mut self, steps: &[Step], input: &Stream) -> Stream {
+    fn pipeline(&mut self, steps: &[Step], input: &DataFlow) -> DataFlow {
         if let [only] = steps {
             return self.step(only, input);
         }
         let (mut stream, mut stages) = (input.clone(), Vec::new());
         for step in steps {
             let known = self.script.parts.len();
-            let downloaded = stream == Stream::Download;
+            let downloaded = stream == DataFlow::Download;
             stream = self.forked(|walker| walker.step(step, &stream));
             if downloaded {
-                stream = Stream::Download;
+                stream = DataFlow::Download;
             }
             let stage = self.script.parts.get(known..).and_then(<[_]>::last);
             if let Some([program, arguments @ ..]) = stage.map(|part| part.words.as_slice()) {
@@ -185,24 +193,28 @@ impl<'a> Walker<'a> {
         stream
     }
 
-    fn step(&mut self, step: &Step, input: &Stream) -> Stream {
+    fn step(&mut self, step: &Step, input: &DataFlow) -> DataFlow {
         if !self.spend(5) {
-            return Stream::Unknown;
+            return DataFlow::Unknown;
         }
         let (input, diverted) = self.redirects(step, input);
-        let mut output = Stream::Unknown;
+        let mut output = DataFlow::Unknown;
         match &step.body {
-            Body::Simple(words) => output = self.simple(words, &input),
-            Body::Test(words) => self.test(words),
-            Body::Arithmetic(pieces) => self.arithmetic_in(pieces),
-            Body::Group(block) => output = self.block(block, &input),
-            Body::Subshell(block) => output = self.subshell(|walker| walker.block(block, &input)),
-            Body::Branches(blocks) => blocks.iter().for_each(|block| self.perhaps(block, &input)),
-            Body::For { variable, values, body } => {
+            StepBody::Simple(words) => output = self.simple(words, &input),
+            StepBody::Test(words) => self.test(words),
+            StepBody::Arithmetic(pieces) => self.arithmetic_in(pieces),
+            StepBody::Group(block) => output = self.block(block, &input),
+            StepBody::Subshell(block) => {
+                output = self.subshell(|walker| walker.block(block, &input))
+            }
+            StepBody::Branches(blocks) => {
+                blocks.iter().for_each(|block| self.perhaps(block, &input))
+            }
+            StepBody::For { variable, values, body } => {
                 self.for_loop(variable, values.as_deref(), body, &input)
             }
-            Body::While(body) => self.repeat(|walker| walker.each_perhaps(body, &input)),
-            Body::Function { name, body } => {
+            StepBody::While(body) => self.repeat(|walker| walker.each_perhaps(body, &input)),
+            StepBody::Function { name, body } => {
                 self.functions.entry(name.clone()).or_default().push(body.clone());
                 self.subshell(|walker| walker.call(name, body));
             }
@@ -215,28 +227,29 @@ impl<'a> Walker<'a> {
     }
 
     /// Returns the step's input, and whether its output goes elsewhere.
-    fn redirects(&mut self, step: &Step, input: &Stream) -> (Stream, bool) {
+    fn redirects(&mut self, step: &Step, input: &DataFlow) -> (DataFlow, bool) {
         let (mut input, mut diverted) = (input.clone(), false);
         for redirect in &step.redirects {
             let descriptor = redirect.descriptor.as_deref();
-            if redirect.flow == Flow::Text {
+            if redirect.flow == RedirectKind::Text {
                 let text = self.value(&redirect.target);
-                input = if descriptor.is_none() { Stream::Text(text) } else { Stream::Unknown };
+                input = if descriptor.is_none() { DataFlow::Text(text) } else { DataFlow::Unknown };
                 continue;
             }
             for target in self.expand(&redirect.target) {
                 let is_descriptor = target.text.chars().all(|c| c.is_ascii_digit() || c == '-');
-                let usage = if redirect.flow == Flow::In { Usage::Read } else { Usage::Write };
-                if redirect.flow == Flow::In
-                    || (redirect.flow == Flow::Duplicate && descriptor != Some("2"))
+                let usage =
+                    if redirect.flow == RedirectKind::In { PathUse::Read } else { PathUse::Write };
+                if redirect.flow == RedirectKind::In
+                    || (redirect.flow == RedirectKind::Duplicate && descriptor != Some("2"))
                 {
-                    input = Stream::Unknown;
+                    input = DataFlow::Unknown;
                 }
-                diverted |= redirect.flow == Flow::Duplicate
-                    || descriptor != Some("2") && usage == Usage::Write;
+                diverted |= redirect.flow == RedirectKind::Duplicate
+                    || descriptor != Some("2") && usage == PathUse::Write;
                 if ["/dev/tcp/", "/dev/udp/"].iter().any(|start| target.text.starts_with(start)) {
                     self.doubt("a redirect opens a network connection");
-                } else if !(redirect.flow == Flow::Duplicate && is_descriptor) {
+                } else if !(redirect.flow == RedirectKind::Duplicate && is_descriptor) {
                     let accesses = self.accesses(&target, &usage);
                     self.script.redirects.extend(accesses);
                 }
@@ -245,7 +258,7 @@ impl<'a> Walker<'a> {
         (input, diverted)
     }
 
-    fn perhaps(&mut self, block: &[Step], input: &Stream) {
+    fn perhaps(&mut self, block: &[Step], input: &DataFlow) {
         let before = self.state.clone();
         self.block(block, &input.remainder());
         self.settle();
@@ -253,9 +266,10 @@ impl<'a> Walker<'a> {
     }
 
     /// A `while` may end after its condition, so the state after each list counts.
-    fn each_perhaps(&mut self, block: &[Step], input: &Stream) {
+    fn each_perhaps(&mut self, block: &[Step], input: &DataFlow) {
         let mut seen = self.state.clone();
-        for list in block.split_inclusive(|step| matches!(step.link, Link::Then | Link::Background))
+        for list in block
+            .split_inclusive(|step| matches!(step.link, Connector::Then | Connector::Background))
         {
             self.block(list, &input.remainder());
             self.settle();
@@ -289,7 +303,7 @@ impl<'a> Walker<'a> {
         variable: &str,
         values: Option<&[RawWord]>,
         body: &[Step],
-        input: &Stream,
+        input: &DataFlow,
     ) {
         let mut values = match values {
             Some(values) => values.iter().flat_map(|value| self.expand(value)).collect(),
@@ -328,17 +342,17 @@ impl<'a> Walker<'a> {
         true
     }
 
-    fn call(&mut self, name: &str, body: &Block) -> Stream {
+    fn call(&mut self, name: &str, body: &StepBlock) -> DataFlow {
         match self.calls.iter().find(|(running, _)| running == name) {
             Some((_, forks)) if self.forks > *forks => self.refuse("a fork bomb"),
             Some(_) => self.doubt("a function in the command calls itself"),
             None => {
                 self.calls.push((name.to_owned(), self.forks));
-                self.block(body, &Stream::Unknown);
+                self.block(body, &DataFlow::Unknown);
                 self.land_jumps();
                 self.calls.pop();
             }
         }
-        Stream::Unknown
+        DataFlow::Unknown
     }
 }

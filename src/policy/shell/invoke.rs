@@ -1,10 +1,10 @@
 //! Recording each program that a command starts, with the files that it uses.
 
-use super::Part;
+use super::CommandPart;
 use super::flow::Walker;
-use super::lexer::RawWord;
+use super::steps::RawWord;
 use super::variables::is_harmless;
-use crate::policy::programs::{self, Behaviour, Effect, Inner, Run, Stream, Usage};
+use crate::policy::programs::{self, Behaviour, DataFlow, Effect, InnerCommand, InnerRun, PathUse};
 use crate::policy::word::{self, Word, listed};
 
 const RESERVED: &str =
@@ -12,15 +12,15 @@ const RESERVED: &str =
 
 /// How a program is started.
 #[derive(Clone, Copy)]
-struct Start<'a> {
+struct StartContext<'a> {
     assignments: &'a [String],
     /// The wrappers before it.
     lead: &'a [String],
-    input: &'a Stream,
+    input: &'a DataFlow,
 }
 
 impl Walker<'_> {
-    pub fn simple(&mut self, raw: &[RawWord], input: &Stream) -> Stream {
+    pub fn simple(&mut self, raw: &[RawWord], input: &DataFlow) -> DataFlow {
         let (assignments, rest) = raw.split_at(raw.iter().take_while(|word| word.assigns).count());
         let mut words: Vec<Word> = Vec::new();
         for word in rest {
@@ -44,16 +44,16 @@ impl Walker<'_> {
         {
             let mut own_part = Behaviour::new(Effect::Reads);
             own_part.name_all(&words[1..]);
-            self.record(&words, own_part, Start { assignments: &values, lead: &[], input });
-            return Stream::Unknown;
+            self.record(&words, own_part, StartContext { assignments: &values, lead: &[], input });
+            return DataFlow::Unknown;
         }
-        self.invoke(&words, Start { assignments: &values, lead: &[], input })
+        self.invoke(&words, StartContext { assignments: &values, lead: &[], input })
     }
 
-    fn invoke(&mut self, words: &[Word], start: Start<'_>) -> Stream {
-        let Some((program, arguments)) = words.split_first() else { return Stream::Unknown };
+    fn invoke(&mut self, words: &[Word], start: StartContext<'_>) -> DataFlow {
+        let Some((program, arguments)) = words.split_first() else { return DataFlow::Unknown };
         if !self.spend(words.len()) {
-            return Stream::Unknown;
+            return DataFlow::Unknown;
         }
         if !Word::new(program.program()).is_known() || program.may_split() || program.glob.is_some()
         {
@@ -68,15 +68,20 @@ impl Walker<'_> {
         if program.text.contains('/') && !program.is_system_program() {
             behaviour.runs_file(program);
         }
-        let is_here = self.state.folders == std::slice::from_ref(&self.places.cwd);
+        let is_here = self.state.folders == std::slice::from_ref(&self.paths.cwd);
         if is_here && word::joined(words) == "git rev-parse --show-toplevel" {
             behaviour.output =
-                Stream::Text(self.places.project.root.to_string_lossy().into_owned());
+                DataFlow::Text(self.paths.project.root.to_string_lossy().into_owned());
         }
         self.record(words, behaviour, start)
     }
 
-    fn record(&mut self, words: &[Word], mut behaviour: Behaviour, start: Start<'_>) -> Stream {
+    fn record(
+        &mut self,
+        words: &[Word],
+        mut behaviour: Behaviour,
+        start: StartContext<'_>,
+    ) -> DataFlow {
         behaviour.doubt.into_iter().for_each(|cause| self.doubt(cause));
         behaviour.refusal.iter().for_each(|what| self.refuse(what));
         let is_plain = |assignment: &String| {
@@ -104,7 +109,7 @@ impl Walker<'_> {
             accesses.extend(self.histories(operands));
         }
         for (tree, folder) in &behaviour.finds {
-            let found = self.accesses(folder, &Usage::Search(tree.clone()));
+            let found = self.accesses(folder, &PathUse::Search(tree.clone()));
             self.found.extend(found);
         }
         if let Some(script) = &behaviour.script {
@@ -117,7 +122,7 @@ impl Walker<'_> {
         }
         let lead = [start.lead, start.assignments].concat();
         let index = self.script.parts.len();
-        self.script.parts.push(Part {
+        self.script.parts.push(CommandPart {
             words: words.to_vec(),
             plain: behaviour.plain,
             prefix: if steered { start.assignments.to_vec() } else { Vec::new() },
@@ -134,7 +139,7 @@ impl Walker<'_> {
             let owner = self.owner;
             self.owner = owner.or(run.covered.then_some(index));
             let inner =
-                self.nested(|walker| walker.run(run, words, Start { lead: &lead, ..start }));
+                self.nested(|walker| walker.run(run, words, StartContext { lead: &lead, ..start }));
             self.owner = owner;
             if run.passes_streams {
                 output = if steered { inner.mixed() } else { inner };
@@ -146,18 +151,18 @@ impl Walker<'_> {
         output
     }
 
-    fn run(&mut self, run: &Run, outer: &[Word], start: Start<'_>) -> Stream {
-        let input = if run.passes_streams { start.input } else { &Stream::Unknown };
+    fn run(&mut self, run: &InnerRun, outer: &[Word], start: StartContext<'_>) -> DataFlow {
+        let input = if run.passes_streams { start.input } else { &DataFlow::Unknown };
         match &run.inner {
-            Inner::Script(code) => self.subshell(|walker| {
+            InnerCommand::Script(code) => self.subshell(|walker| {
                 walker.enter_new_shell(start.assignments);
                 walker.code(code, input)
             }),
-            Inner::Command { assignments, words } => {
+            InnerCommand::Command { assignments, words } => {
                 let wrapper = &outer[..outer.len().saturating_sub(words.len())];
                 let mut lead = [start.lead, &word::as_written(wrapper)].concat();
                 lead.truncate(lead.len().saturating_sub(assignments.len()));
-                let start = Start { assignments, lead: &lead, input };
+                let start = StartContext { assignments, lead: &lead, input };
                 if outer.first().is_some_and(|word| listed("command builtin time", &word.text)) {
                     // These run a builtin such as `cd` in this very shell.
                     let (before, output) = (self.state.clone(), self.invoke(words, start));

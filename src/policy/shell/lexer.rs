@@ -2,52 +2,13 @@
 
 use std::ops::Range;
 
-use super::steps::Block;
-use super::syntax::{self, Reader};
+use super::steps::{Piece, QuoteContext, RawWord};
+use super::syntax::{self, SyntaxReader};
 use crate::policy::wildcard::escape;
 use crate::policy::word::{UNKNOWN, is_name, is_name_letter};
 
 /// Stands where a quote opened, so that an empty quoted word is still a word.
 pub const QUOTE: char = '\u{5}';
-
-#[derive(Default)]
-pub struct RawWord {
-    pub pieces: Vec<Piece>,
-    /// It starts with an unquoted `NAME=`.
-    pub assigns: bool,
-}
-
-pub enum Piece {
-    /// As a pattern: what was quoted is escaped.
-    Text(String),
-    Variable {
-        name: String,
-        quoted: bool,
-    },
-    Output {
-        block: Block,
-        quoted: bool,
-    },
-    /// `<(…)` or `>(…)`.
-    Process(Block),
-    Arithmetic(Vec<Piece>),
-    /// An expansion whose value is not worked out, with what it holds.
-    Other {
-        inner: Vec<Piece>,
-        quoted: bool,
-    },
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Context {
-    Words,
-    /// In `[[ … ]]` and `case` patterns, operators are ordinary.
-    Test,
-    /// Inside `${…}`, an array or arithmetic.
-    Inner,
-    Quoted,
-    Document,
-}
 
 impl RawWord {
     fn push(&mut self, pattern: &str) {
@@ -62,23 +23,23 @@ impl RawWord {
     }
 }
 
-impl Reader<'_> {
-    pub fn words(&mut self, span: Range<usize>, context: Context) -> Vec<RawWord> {
+impl SyntaxReader<'_> {
+    pub fn words(&mut self, span: Range<usize>, context: QuoteContext) -> Vec<RawWord> {
         let after = self.text(span.end..self.source.len());
         let ends = |letter| " \t\n;&|<>)".contains(letter);
-        self.expect(context == Context::Test || after.chars().next().is_none_or(ends));
+        self.expect(context == QuoteContext::Test || after.chars().next().is_none_or(ends));
         let (mut words, mut at) = (Vec::new(), span.start);
         loop {
             let rest = self.text(at..span.end);
             let Some(first) = rest.chars().next() else { return words };
-            if matches!(first, ' ' | '\t') || (first == '\n' && context == Context::Test) {
+            if matches!(first, ' ' | '\t') || (first == '\n' && context == QuoteContext::Test) {
                 at += 1;
             } else if rest.starts_with("\\\n") {
                 at += 2;
             } else {
                 let (word, end) = self.word(at..span.end, context);
                 let written = self.text(at..end).replace("\\\n", "");
-                self.expect(first != '#' && (written != "]]" || context == Context::Words));
+                self.expect(first != '#' && (written != "]]" || context == QuoteContext::Words));
                 // A number or `{name}` that touches a redirect is its descriptor.
                 let touches_redirect = end == span.end && after.starts_with(['<', '>']);
                 self.expect(!(touches_redirect && written.ends_with('}') && first == '{'));
@@ -92,7 +53,7 @@ impl Reader<'_> {
     }
 
     /// The word at the start of the span, and where it ends.
-    fn word(&mut self, span: Range<usize>, context: Context) -> (RawWord, usize) {
+    fn word(&mut self, span: Range<usize>, context: QuoteContext) -> (RawWord, usize) {
         let (mut word, mut at) = (RawWord::default(), span.start);
         loop {
             let rest = self.text(at..span.end);
@@ -112,7 +73,7 @@ impl Reader<'_> {
                     word.push_quoted(text.unwrap_or_default());
                     text.map_or(span.end, |text| at + text.len() + 2)
                 }
-                ('"', _) => self.scan(at + 1..span.end, Context::Quoted, &mut word),
+                ('"', _) => self.scan(at + 1..span.end, QuoteContext::Quoted, &mut word),
                 ('$', Some('"')) => at + 1,
                 ('$', Some('\'')) => {
                     let (text, length) = ansi_c(&rest[2..]);
@@ -127,7 +88,7 @@ impl Reader<'_> {
                     self.expansion(at..span.end, true, &mut word)
                 }
                 _ => {
-                    let is_operator = "\n&|<>()".contains(letter) && context == Context::Words;
+                    let is_operator = "\n&|<>()".contains(letter) && context == QuoteContext::Words;
                     self.expect(!is_operator && !matches!(letter, ';' | '\\' | '\r'));
                     word.push(letter.encode_utf8(&mut [0; 4]));
                     at + letter.len_utf8()
@@ -136,7 +97,7 @@ impl Reader<'_> {
         }
     }
 
-    pub fn pieces(&mut self, span: Range<usize>, context: Context) -> Vec<Piece> {
+    pub fn pieces(&mut self, span: Range<usize>, context: QuoteContext) -> Vec<Piece> {
         self.nested(|reader| {
             let mut word = RawWord::default();
             reader.scan(span, context, &mut word);
@@ -145,31 +106,32 @@ impl Reader<'_> {
     }
 
     /// Reads text in which only expansions are special, and returns where it ends.
-    fn scan(&mut self, span: Range<usize>, context: Context, word: &mut RawWord) -> usize {
+    fn scan(&mut self, span: Range<usize>, context: QuoteContext, word: &mut RawWord) -> usize {
         word.push_quoted("");
         let mut at = span.start;
         let mut open_quote = None;
         loop {
             let mut letters = self.text(at..span.end).chars();
             let Some(letter) = letters.next() else {
-                self.expect(context != Context::Quoted && open_quote.is_none());
+                self.expect(context != QuoteContext::Quoted && open_quote.is_none());
                 return span.end;
             };
             at = match (letter, letters.next()) {
-                ('"', _) if context == Context::Quoted => return at + 1,
+                ('"', _) if context == QuoteContext::Quoted => return at + 1,
                 ('\\', Some('\n')) => at + 2,
                 ('\\', Some(next))
-                    if "$`\\".contains(next) || (next == '"' && context != Context::Document) =>
+                    if "$`\\".contains(next)
+                        || (next == '"' && context != QuoteContext::Document) =>
                 {
                     word.push(&escape(next.encode_utf8(&mut [0; 4])));
                     at + 2
                 }
                 ('$' | '`', _) => self.expansion(at..span.end, true, word),
-                ('<' | '>', Some('(')) if context == Context::Inner => {
+                ('<' | '>', Some('(')) if context == QuoteContext::Inner => {
                     self.expansion(at..span.end, true, word)
                 }
                 _ => {
-                    if context == Context::Inner {
+                    if context == QuoteContext::Inner {
                         // Bash would end the expansion somewhere else than the grammar has.
                         self.expect(letter != '}' || open_quote.is_some());
                         if matches!(letter, '\'' | '"')
@@ -201,10 +163,12 @@ impl Reader<'_> {
             let piece = match node.kind() {
                 "command_substitution" => Piece::Output { block: self.inside(node), quoted },
                 "process_substitution" => Piece::Process(self.inside(node)),
-                "arithmetic_expansion" => Piece::Arithmetic(self.pieces(inner(2), Context::Inner)),
+                "arithmetic_expansion" => {
+                    Piece::Arithmetic(self.pieces(inner(2), QuoteContext::Inner))
+                }
                 "array" => {
                     self.expect(!self.text(inner(1)).contains("]="));
-                    Piece::Other { inner: self.pieces(inner(1), Context::Inner), quoted }
+                    Piece::Other { inner: self.pieces(inner(1), QuoteContext::Inner), quoted }
                 }
                 _ => {
                     let text = self.text(inner(2));
@@ -213,7 +177,7 @@ impl Reader<'_> {
                             .get_or_insert("a ${…} in the command can set variables or run code");
                     }
                     let quoted = quoted && !text.contains('@');
-                    Piece::Other { inner: self.pieces(inner(2), Context::Inner), quoted }
+                    Piece::Other { inner: self.pieces(inner(2), QuoteContext::Inner), quoted }
                 }
             };
             (piece, end - at)
@@ -283,7 +247,7 @@ impl Reader<'_> {
         let body = span.start + start + 1..span.start + end + 1;
         let mut word = RawWord::default();
         if expands {
-            word.pieces = self.pieces(body, Context::Document);
+            word.pieces = self.pieces(body, QuoteContext::Document);
         } else {
             word.push_quoted(self.text(body));
         }

@@ -15,10 +15,10 @@ mod variables;
 
 use std::path::{Path, PathBuf};
 
-use super::Disk;
-use super::programs::{Effect, Usage};
+use super::Filesystem;
+use super::programs::{Effect, PathUse};
 use super::word::{self, MARKS, Word};
-use crate::config::Places;
+use crate::config::Paths;
 use crate::text;
 
 /// A longer command is not analysed. Linux could not pass it to a shell as one argument either.
@@ -29,7 +29,7 @@ const TOO_COMPLEX: &str = "the command is too long or too deeply nested to check
 
 #[derive(Debug, Default)]
 pub struct Script {
-    pub parts: Vec<Part>,
+    pub parts: Vec<CommandPart>,
     pub redirects: Vec<Access>,
     /// Each pipeline in plain words, for rules that span a pipe.
     pub pipelines: Vec<String>,
@@ -45,7 +45,7 @@ pub struct Script {
 
 /// One program that the command starts.
 #[derive(Debug)]
-pub struct Part {
+pub struct CommandPart {
     pub words: Vec<Word>,
     /// The words without options that only choose where it acts, as `git -C` does.
     pub plain: Option<Vec<Word>>,
@@ -68,19 +68,19 @@ pub struct Part {
 pub struct Access {
     /// `None` if it is only known once the command runs.
     pub path: Option<PathBuf>,
-    pub usage: Usage,
+    pub usage: PathUse,
 }
 
-pub fn analyse(command: &str, cwd: &Path, places: &Places, disk: &dyn Disk) -> Script {
-    let mut walker = flow::Walker::new(cwd, places, disk);
+pub fn analyse(command: &str, cwd: &Path, paths: &Paths, disk: &dyn Filesystem) -> Script {
+    let mut walker = flow::Walker::new(cwd, paths, disk);
     if command.contains(|letter| letter < '\t') {
         walker.doubt("the command holds control characters");
     }
-    walker.source(command, &super::programs::Stream::Unknown);
+    walker.source(command, &super::programs::DataFlow::Unknown);
     walker.script
 }
 
-impl Part {
+impl CommandPart {
     /// The part in a few words, for a reason.
     pub fn shown(&self) -> String {
         let words = [self.prefix.clone(), word::as_written(&self.words)].concat();

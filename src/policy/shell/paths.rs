@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use super::Access;
 use super::flow::Walker;
-use crate::policy::programs::{Tree, Usage};
+use crate::policy::programs::{PathUse, Tree};
 use crate::policy::word::{self, FOUND, MANY, UNKNOWN, Word, listed};
-use crate::policy::{MAX_PATH_BYTES, access, zones};
+use crate::policy::{MAX_PATH_BYTES, entry, zones};
 
 const HARMLESS_DEVICES: &str = "null zero stdin stdout stderr tty random urandom";
 const DISKS: &str = "sd hd vd xvd nvme mmcblk disk rdisk md dm- mapper loop mem kmem";
@@ -30,19 +30,19 @@ impl Walker<'_> {
         let paths = self.locate(file);
         let parts = self.script.parts.iter().flat_map(|part| &part.accesses);
         self.script.redirects.iter().chain(parts).any(|access| {
-            access.usage == Usage::Write
+            access.usage == PathUse::Write
                 && access.path.as_ref().is_some_and(|path| paths.contains(path))
         })
     }
 
     /// The paths that a word may name when it is put to this use.
-    pub fn accesses(&mut self, file: &Word, usage: &Usage) -> Vec<Access> {
+    pub fn accesses(&mut self, file: &Word, usage: &PathUse) -> Vec<Access> {
         let usage = match usage {
             // Of a glob's matches, a listing shows no more than the folder's own would.
-            Usage::List if file.glob.is_some() => &Usage::Enter,
+            PathUse::List if file.glob.is_some() => &PathUse::Enter,
             other => other,
         };
-        self.removed |= matches!(usage, Usage::Remove { .. });
+        self.removed |= matches!(usage, PathUse::Remove { .. });
         if file
             .text
             .strip_prefix(FOUND)
@@ -51,9 +51,9 @@ impl Walker<'_> {
             return self.found_accesses(usage);
         }
         let paths = match (usage, file.text.strip_prefix(":/")) {
-            (Usage::Stored, Some(from_root)) => vec![self.places.project.root.join(from_root)],
+            (PathUse::Stored, Some(from_root)) => vec![self.paths.project.root.join(from_root)],
             // git expands a quoted glob itself.
-            (Usage::Stored, None) if file.glob.is_none() && file.is_known() => {
+            (PathUse::Stored, None) if file.glob.is_none() && file.is_known() => {
                 self.glob(&file.text).iter().flat_map(|word| self.locate(word)).collect()
             }
             _ => self.locate(file),
@@ -65,13 +65,13 @@ impl Walker<'_> {
         let mut accesses = Vec::new();
         for mut path in paths {
             let mut usage = usage.clone();
-            if let Usage::Receive(name) = &usage {
+            if let PathUse::Receive(name) = &usage {
                 if self.disk.is_folder(&path) || file.text.ends_with('/') {
                     path.push(name);
                 }
-                usage = Usage::Write;
+                usage = PathUse::Write;
             }
-            if matches!(usage, Usage::Remove { recursive: true }) {
+            if matches!(usage, PathUse::Remove { recursive: true }) {
                 self.check_removal(file, &path);
             }
             if !self.is_harmless_device(&path, &usage) {
@@ -85,25 +85,31 @@ impl Walker<'_> {
         let mut paths: Vec<_> = operands.iter().flat_map(|word| self.locate(word)).collect();
         paths.retain(|path| self.disk.exists(path));
         if paths.is_empty() {
-            paths.push(self.places.project.root.clone());
+            paths.push(self.paths.project.root.clone());
         }
-        paths.into_iter().map(|path| Access { path: Some(path), usage: Usage::History }).collect()
+        paths.into_iter().map(|path| Access { path: Some(path), usage: PathUse::History }).collect()
     }
 
-    fn found_accesses(&mut self, usage: &Usage) -> Vec<Access> {
+    fn found_accesses(&mut self, usage: &PathUse) -> Vec<Access> {
         if !self.spend(self.found.len()) {
             return Vec::new();
         }
         let used = |found: &Access| {
-            let Usage::Search(tree) = &found.usage else { return None };
+            let PathUse::Search(tree) = &found.usage else { return None };
             let usage = match usage {
-                Usage::List | Usage::Enter | Usage::Mention | Usage::GlobalSettings => return None,
-                Usage::Read | Usage::Stored | Usage::History | Usage::Name => found.usage.clone(),
+                PathUse::List | PathUse::Enter | PathUse::Mention | PathUse::GlobalSettings => {
+                    return None;
+                }
+                PathUse::Read | PathUse::Stored | PathUse::History | PathUse::Name => {
+                    found.usage.clone()
+                }
                 // A folder among them is searched whole.
-                Usage::Search(_) => Usage::Search(Tree::default()),
-                Usage::Write | Usage::Receive(_) => Usage::ChangeBelow(tree.clone()),
-                Usage::Remove { recursive: false } => Usage::ChangeBelow(tree.clone()),
-                Usage::Remove { .. } | Usage::ChangeBelow(_) => Usage::ChangeBelow(Tree::default()),
+                PathUse::Search(_) => PathUse::Search(Tree::default()),
+                PathUse::Write | PathUse::Receive(_) => PathUse::ChangeBelow(tree.clone()),
+                PathUse::Remove { recursive: false } => PathUse::ChangeBelow(tree.clone()),
+                PathUse::Remove { .. } | PathUse::ChangeBelow(_) => {
+                    PathUse::ChangeBelow(Tree::default())
+                }
             };
             Some(Access { path: found.path.clone(), usage })
         };
@@ -116,26 +122,26 @@ impl Walker<'_> {
         });
         let real = match path.parent() {
             Some(folder) if empties_folder => self.disk.resolve(folder),
-            _ => access::entry(path, self.disk),
+            _ => entry(path, self.disk),
         };
-        let home = &self.places.home;
+        let home = &self.paths.home;
         if real.parent().is_none() || &real == home || (!empties_folder && home.starts_with(&real))
         {
             self.refuse("removing the root or home folder");
         }
     }
 
-    fn is_harmless_device(&mut self, path: &Path, usage: &Usage) -> bool {
+    fn is_harmless_device(&mut self, path: &Path, usage: &PathUse) -> bool {
         let path = zones::tidy(path);
         let Some(device) = path.to_str().and_then(|path| path.strip_prefix("/dev/")) else {
             return false;
         };
-        if *usage == Usage::Write && DISKS.split(' ').any(|disk| device.starts_with(disk)) {
+        if *usage == PathUse::Write && DISKS.split(' ').any(|disk| device.starts_with(disk)) {
             self.refuse("writing onto a device");
         }
         let is_descriptor =
             device.strip_prefix("fd/").is_some_and(|number| number.parse::<u32>().is_ok());
         (listed(HARMLESS_DEVICES, device) || is_descriptor)
-            && !matches!(usage, Usage::Remove { .. })
+            && !matches!(usage, PathUse::Remove { .. })
     }
 }

@@ -2,20 +2,18 @@
 
 use std::rc::Rc;
 
-use super::lexer::{Piece, RawWord};
-
-pub type Block = Vec<Step>;
+pub type StepBlock = Vec<Step>;
 
 pub struct Step {
-    pub body: Body,
+    pub body: StepBody,
     pub redirects: Vec<Redirect>,
     pub negated: bool,
     /// What joins it to the next step.
-    pub link: Link,
+    pub link: Connector,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Link {
+pub enum Connector {
     Then,
     Background,
     And,
@@ -23,35 +21,35 @@ pub enum Link {
     Pipe,
 }
 
-pub enum Body {
+pub enum StepBody {
     Simple(Vec<RawWord>),
     /// Words that are expanded but not run: a `[[ … ]]`, or what a `case` compares.
     Test(Vec<RawWord>),
     Arithmetic(Vec<Piece>),
-    Group(Block),
-    Subshell(Block),
+    Group(StepBlock),
+    Subshell(StepBlock),
     /// Blocks of which any may be skipped.
-    Branches(Vec<Block>),
+    Branches(Vec<StepBlock>),
     For {
         variable: String,
         values: Option<Vec<RawWord>>,
-        body: Block,
+        body: StepBlock,
     },
-    While(Block),
+    While(StepBlock),
     Function {
         name: String,
-        body: Rc<Block>,
+        body: Rc<StepBlock>,
     },
 }
 
 pub struct Redirect {
-    pub flow: Flow,
+    pub flow: RedirectKind,
     pub target: RawWord,
     pub descriptor: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Flow {
+pub enum RedirectKind {
     In,
     Out,
     /// `>&` and `<&`, whose target is a descriptor or else a file to write.
@@ -61,7 +59,46 @@ pub enum Flow {
 }
 
 impl Step {
-    pub fn new(body: Body) -> Self {
-        Self { body, redirects: Vec::new(), negated: false, link: Link::Then }
+    pub fn new(body: StepBody) -> Self {
+        Self { body, redirects: Vec::new(), negated: false, link: Connector::Then }
     }
+}
+
+#[derive(Default)]
+pub struct RawWord {
+    pub pieces: Vec<Piece>,
+    /// It starts with an unquoted `NAME=`.
+    pub assigns: bool,
+}
+
+pub enum Piece {
+    /// As a pattern: what was quoted is escaped.
+    Text(String),
+    Variable {
+        name: String,
+        quoted: bool,
+    },
+    Output {
+        block: StepBlock,
+        quoted: bool,
+    },
+    /// `<(…)` or `>(…)`.
+    Process(StepBlock),
+    Arithmetic(Vec<Piece>),
+    /// An expansion whose value is not worked out, with what it holds.
+    Other {
+        inner: Vec<Piece>,
+        quoted: bool,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum QuoteContext {
+    Words,
+    /// In `[[ … ]]` and `case` patterns, operators are ordinary.
+    Test,
+    /// Inside `${…}`, an array or arithmetic.
+    Inner,
+    Quoted,
+    Document,
 }

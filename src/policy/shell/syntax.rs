@@ -8,15 +8,16 @@ use std::rc::Rc;
 
 use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
 
-use super::lexer::{Context, RawWord};
-use super::steps::{Block, Body, Flow, Link, Redirect, Step};
+use super::steps::{
+    Connector, QuoteContext, RawWord, Redirect, RedirectKind, Step, StepBlock, StepBody,
+};
 use super::{MAX_COMMAND_BYTES, MAX_DEPTH, TOO_COMPLEX};
 
 const NOT_UNDERSTOOD: &str = "the command's syntax is not understood";
 /// The parser reports about every hundred operations. Broken input can make it crawl.
 const MAX_PARSER_REPORTS: usize = 2_000;
 
-pub struct Reader<'a> {
+pub struct SyntaxReader<'a> {
     pub source: &'a str,
     /// Substitutions and expansions, by the offset at which they start.
     pub embedded: HashMap<usize, Node<'a>>,
@@ -25,7 +26,7 @@ pub struct Reader<'a> {
 }
 
 /// The steps of a command, and the cause if they may not be all that bash would run.
-pub fn parse(source: &str, depth: usize) -> (Block, Option<&'static str>) {
+pub fn parse(source: &str, depth: usize) -> (StepBlock, Option<&'static str>) {
     if source.len() > MAX_COMMAND_BYTES || depth > MAX_DEPTH {
         return (Vec::new(), Some(TOO_COMPLEX));
     }
@@ -33,11 +34,11 @@ pub fn parse(source: &str, depth: usize) -> (Block, Option<&'static str>) {
     let is_plain =
         !source.contains(|letter: char| letter.is_control() || "$`;&|<>(){}[]!#".contains(letter));
     let tree = if is_plain { None } else { grow(source) };
-    let mut reader = Reader { source, embedded: HashMap::new(), depth, doubt: None };
+    let mut reader = SyntaxReader { source, embedded: HashMap::new(), depth, doubt: None };
     let block = match &tree {
         Some(tree) => reader.program(tree.root_node()),
         None if is_plain => {
-            vec![Step::new(Body::Simple(reader.words(0..source.len(), Context::Words)))]
+            vec![Step::new(StepBody::Simple(reader.words(0..source.len(), QuoteContext::Words)))]
         }
         None => return (Vec::new(), Some(TOO_COMPLEX)),
     };
@@ -87,8 +88,8 @@ fn grow(source: &str) -> Option<Tree> {
     )
 }
 
-impl<'a> Reader<'a> {
-    fn program(&mut self, root: Node<'a>) -> Block {
+impl<'a> SyntaxReader<'a> {
+    fn program(&mut self, root: Node<'a>) -> StepBlock {
         let edges = [0..root.start_byte(), root.end_byte()..self.source.len()];
         self.expect(!root.has_error() && edges.into_iter().all(|edge| self.is_blank(edge, true)));
         let mut pending = if self.source.contains(['$', '(']) { vec![root] } else { Vec::new() };
@@ -147,20 +148,20 @@ impl<'a> Reader<'a> {
         result
     }
 
-    pub fn block(&mut self, nodes: Vec<Node<'a>>) -> Block {
+    pub fn block(&mut self, nodes: Vec<Node<'a>>) -> StepBlock {
         self.nested(|reader| reader.flatten(nodes))
     }
 
     /// A long list is a deep tree, so this keeps its own stack.
-    fn flatten(&mut self, mut pending: Vec<Node<'a>>) -> Block {
+    fn flatten(&mut self, mut pending: Vec<Node<'a>>) -> StepBlock {
         pending.reverse();
-        let (mut steps, mut negated) = (Block::new(), false);
+        let (mut steps, mut negated) = (StepBlock::new(), false);
         while let Some(node) = pending.pop() {
             let link = match node.kind() {
-                "&&" => Link::And,
-                "||" if self.text(node.byte_range()) == "||" => Link::Or,
-                "|" | "|&" | "||" => Link::Pipe,
-                "&" => Link::Background,
+                "&&" => Connector::And,
+                "||" if self.text(node.byte_range()) == "||" => Connector::Or,
+                "|" | "|&" | "||" => Connector::Pipe,
+                "&" => Connector::Background,
                 _ => {
                     let known = steps.len();
                     pending.extend(self.take(node, &mut steps).into_iter().rev());
@@ -177,7 +178,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Adds what the node stands for to the steps, and returns the nodes to take next.
-    fn take(&mut self, node: Node<'a>, steps: &mut Block) -> Vec<Node<'a>> {
+    fn take(&mut self, node: Node<'a>, steps: &mut StepBlock) -> Vec<Node<'a>> {
         let range = node.byte_range();
         let text = self.text(range.clone());
         let body = match node.kind() {
@@ -185,7 +186,7 @@ impl<'a> Reader<'a> {
             | "else_clause" | "elif_clause" => return self.children(node),
             "redirected_statement" => {
                 if node.child_by_field_name("body").is_none() {
-                    steps.push(Step::new(Body::Simple(Vec::new())));
+                    steps.push(Step::new(StepBody::Simple(Vec::new())));
                 }
                 return self.children(node);
             }
@@ -205,20 +206,20 @@ impl<'a> Reader<'a> {
                 steps.push(self.command(node));
                 return Vec::new();
             }
-            "test_command" if text.starts_with("[[") => {
-                Body::Test(self.words(range.start + 2..range.end.saturating_sub(2), Context::Test))
-            }
+            "test_command" if text.starts_with("[[") => StepBody::Test(
+                self.words(range.start + 2..range.end.saturating_sub(2), QuoteContext::Test),
+            ),
             "variable_assignment"
             | "variable_assignments"
             | "declaration_command"
             | "unset_command"
-            | "test_command" => Body::Simple(self.words(range, Context::Words)),
+            | "test_command" => StepBody::Simple(self.words(range, QuoteContext::Words)),
             "compound_statement" if text.starts_with("((") => {
-                Body::Arithmetic(self.pieces(range, Context::Inner))
+                StepBody::Arithmetic(self.pieces(range, QuoteContext::Inner))
             }
-            "compound_statement" => Body::Group(self.inside(node)),
-            "subshell" => Body::Subshell(self.inside(node)),
-            "while_statement" => Body::While(self.inside(node)),
+            "compound_statement" => StepBody::Group(self.inside(node)),
+            "subshell" => StepBody::Subshell(self.inside(node)),
+            "while_statement" => StepBody::While(self.inside(node)),
             "if_statement" => self.branches(node),
             "case_statement" => self.case(node),
             "for_statement" | "c_style_for_statement" => self.for_loop(node),
@@ -227,7 +228,7 @@ impl<'a> Reader<'a> {
                 let mut rest = self.children(node);
                 rest.retain(|child| Some(*child) != name);
                 let name = name.map_or("", |name| self.text(name.byte_range())).to_owned();
-                Body::Function { name, body: Rc::new(self.block(rest)) }
+                StepBody::Function { name, body: Rc::new(self.block(rest)) }
             }
             _ => {
                 self.expect(!node.is_named());
@@ -238,19 +239,19 @@ impl<'a> Reader<'a> {
         Vec::new()
     }
 
-    pub fn inside(&mut self, node: Node<'a>) -> Block {
+    pub fn inside(&mut self, node: Node<'a>) -> StepBlock {
         let children = self.children(node);
         self.block(children)
     }
 
     fn command(&mut self, node: Node<'a>) -> Step {
-        let mut step = Step::new(Body::Simple(Vec::new()));
+        let mut step = Step::new(StepBody::Simple(Vec::new()));
         let is_redirect = |node: &Node| node.kind().ends_with("_redirect");
         for run in self.children(node).chunk_by(|a, b| !is_redirect(a) && !is_redirect(b)) {
             match run {
                 [only] if is_redirect(only) => self.redirect(*only, &mut step),
                 _ => {
-                    let words = self.words_of(run, Context::Words);
+                    let words = self.words_of(run, QuoteContext::Words);
                     self.append(words, &mut step);
                 }
             }
@@ -258,7 +259,7 @@ impl<'a> Reader<'a> {
         step
     }
 
-    fn words_of(&mut self, nodes: &[Node<'a>], context: Context) -> Vec<RawWord> {
+    fn words_of(&mut self, nodes: &[Node<'a>], context: QuoteContext) -> Vec<RawWord> {
         let span = nodes.first().zip(nodes.last());
         span.map_or_else(Vec::new, |(first, last)| {
             self.words(first.start_byte()..last.end_byte(), context)
@@ -267,7 +268,7 @@ impl<'a> Reader<'a> {
 
     fn append(&mut self, words: Vec<RawWord>, step: &mut Step) {
         match &mut step.body {
-            Body::Simple(known) => known.extend(words),
+            StepBody::Simple(known) => known.extend(words),
             _ => self.expect(words.is_empty()),
         }
     }
@@ -278,13 +279,13 @@ impl<'a> Reader<'a> {
         let Some((descriptor, [operator, rest @ ..])) = self.descriptor(&children) else {
             return self.expect(false);
         };
-        let mut words = self.words_of(rest, Context::Words).into_iter();
+        let mut words = self.words_of(rest, QuoteContext::Words).into_iter();
         let flow = match operator.kind() {
             "<&-" | ">&-" => None,
-            "<" => Some(Flow::In),
-            "<<<" => Some(Flow::Text),
-            "<&" | ">&" => Some(Flow::Duplicate),
-            _ => Some(Flow::Out),
+            "<" => Some(RedirectKind::In),
+            "<<<" => Some(RedirectKind::Text),
+            "<&" | ">&" => Some(RedirectKind::Duplicate),
+            _ => Some(RedirectKind::Out),
         };
         if let Some(flow) = flow {
             match words.next() {
@@ -324,9 +325,9 @@ impl<'a> Reader<'a> {
         let written = self.text(marker.byte_range());
         let tabs = operator.kind() == "<<-";
         let target = self.here_document(written, line_end..node.end_byte(), tabs);
-        step.redirects.push(Redirect { flow: Flow::Text, target, descriptor });
+        step.redirects.push(Redirect { flow: RedirectKind::Text, target, descriptor });
         let arguments: Vec<_> = node.children_by_field_name("argument", &mut node.walk()).collect();
-        let words = self.words_of(&arguments, Context::Words);
+        let words = self.words_of(&arguments, QuoteContext::Words);
         self.append(words, step);
         line.retain(|node| {
             arguments.last().is_none_or(|last| node.start_byte() >= last.end_byte())
@@ -334,7 +335,7 @@ impl<'a> Reader<'a> {
         line
     }
 
-    fn branches(&mut self, node: Node<'a>) -> Body {
+    fn branches(&mut self, node: Node<'a>) -> StepBody {
         let mut nodes = Vec::new();
         for child in self.children(node) {
             if child.kind() == "elif_clause" {
@@ -345,41 +346,44 @@ impl<'a> Reader<'a> {
         }
         let parts =
             nodes.chunk_by(|_, next| !matches!(next.kind(), "then" | "elif" | "else_clause"));
-        Body::Branches(parts.map(|part| self.block(part.to_vec())).collect())
+        StepBody::Branches(parts.map(|part| self.block(part.to_vec())).collect())
     }
 
-    fn case(&mut self, node: Node<'a>) -> Body {
-        let value = self.words_of(node.child_by_field_name("value").as_slice(), Context::Words);
-        let mut blocks = vec![vec![Step::new(Body::Test(value))]];
+    fn case(&mut self, node: Node<'a>) -> StepBody {
+        let value =
+            self.words_of(node.child_by_field_name("value").as_slice(), QuoteContext::Words);
+        let mut blocks = vec![vec![Step::new(StepBody::Test(value))]];
         for item in self.children(node).into_iter().filter(|child| child.kind() == "case_item") {
             let mut patterns = self.children(item);
             let body = patterns
                 .split_off(patterns.iter().position(|node| node.kind() == ")").unwrap_or(0));
-            blocks.push(vec![Step::new(Body::Test(self.words_of(&patterns, Context::Test)))]);
+            blocks.push(vec![Step::new(StepBody::Test(
+                self.words_of(&patterns, QuoteContext::Test),
+            ))]);
             blocks.push(self.block(body));
         }
-        Body::Branches(blocks)
+        StepBody::Branches(blocks)
     }
 
-    fn for_loop(&mut self, node: Node<'a>) -> Body {
+    fn for_loop(&mut self, node: Node<'a>) -> StepBody {
         let inner = node.child_by_field_name("body");
         let mut body = self.block(inner.into_iter().collect());
         let Some(variable) = node.child_by_field_name("variable") else {
             let head = node.start_byte() + "for".len()..inner.map_or(0, |body| body.start_byte());
-            body.insert(0, Step::new(Body::Arithmetic(self.pieces(head, Context::Inner))));
-            return Body::While(body);
+            body.insert(0, Step::new(StepBody::Arithmetic(self.pieces(head, QuoteContext::Inner))));
+            return StepBody::While(body);
         };
         self.children(node);
         let values: Vec<_> = node.children_by_field_name("value", &mut node.walk()).collect();
-        let values = (!values.is_empty()).then(|| self.words_of(&values, Context::Words));
+        let values = (!values.is_empty()).then(|| self.words_of(&values, QuoteContext::Words));
         self.expect(self.text(node.byte_range()).starts_with("for"));
-        Body::For { variable: self.text(variable.byte_range()).to_owned(), values, body }
+        StepBody::For { variable: self.text(variable.byte_range()).to_owned(), values, body }
     }
 }
 
-fn last(steps: &mut Block) -> &mut Step {
+fn last(steps: &mut StepBlock) -> &mut Step {
     if steps.is_empty() {
-        steps.push(Step::new(Body::Simple(Vec::new())));
+        steps.push(Step::new(StepBody::Simple(Vec::new())));
     }
     let end = steps.len() - 1;
     &mut steps[end]

@@ -11,14 +11,14 @@ const MAX_VARIABLES: usize = 64;
 const MAX_VALUE_BYTES: usize = 8 << 10;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct State {
+pub struct ShellState {
     /// Every folder that the shell may be in. Empty if it could be anywhere.
     pub folders: Vec<PathBuf>,
     /// A variable that is missing has the value that the environment gave it.
     values: BTreeMap<String, String>,
 }
 
-impl State {
+impl ShellState {
     pub fn new(folder: PathBuf) -> Self {
         Self { folders: vec![folder], values: BTreeMap::new() }
     }

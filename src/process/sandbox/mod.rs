@@ -12,24 +12,24 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{LazyLock, OnceLock};
 
 use anyhow::{Context, Result};
+use names::ProtectedNames;
 
-use super::{Confinement, Support};
+use super::{Confinement, SandboxSupport};
 use crate::files;
-use names::Names;
 
 const CANNOT_HIDE: &str = "this system refused to hide guarded files from it; run it again";
 
 static MOUNTS_REFUSED: AtomicBool = AtomicBool::new(false);
 
-/// Asks the kernel and starts nothing, so [`Support::Full`] is only likely until a keeper has
+/// Asks the kernel and starts nothing, so [`SandboxSupport::Full`] is only likely until a keeper has
 /// tried.
-pub fn support() -> Support {
+pub fn support() -> SandboxSupport {
     static LACK: OnceLock<Option<&str>> = OnceLock::new();
     static MOUNTS: LazyLock<bool> = LazyLock::new(mounts::seem_allowed);
     match LACK.get_or_init(|| writes::lack().or_else(syscalls::lack)) {
-        Some(lack) => Support::Unavailable((*lack).into()),
-        None if *MOUNTS && !MOUNTS_REFUSED.load(Ordering::Relaxed) => Support::Full,
-        None => Support::NoMounts,
+        Some(lack) => SandboxSupport::Unavailable((*lack).into()),
+        None if *MOUNTS && !MOUNTS_REFUSED.load(Ordering::Relaxed) => SandboxSupport::Full,
+        None => SandboxSupport::NoMounts,
     }
 }
 
@@ -66,7 +66,9 @@ pub fn enter(confinement: &Confinement) -> Result<()> {
     if !only_new.is_empty() || guarded.iter().any(|path| !path.exists()) {
         let only_new = only_new.iter().map(|path| first_missing(path)).collect();
         // Its thread keeps the privilege to read any command's arguments.
-        Names { guarded, writable, only_new }.watch().context("cannot watch for new files")?;
+        ProtectedNames { guarded, writable, only_new }
+            .watch()
+            .context("cannot watch for new files")?;
     }
     privileges::drop_dangerous().context("cannot drop privileges")?;
     syscalls::restrict(*network, *read_only).context("seccomp failed")

@@ -17,24 +17,24 @@ use crate::files;
 use crate::process::check;
 
 /// All paths are resolved.
-pub struct Names {
+pub struct ProtectedNames {
     pub guarded: Vec<PathBuf>,
     pub writable: Vec<PathBuf>,
     pub only_new: Vec<PathBuf>,
 }
 
 /// A system call that makes a name.
-struct Making {
+struct CreatingCall {
     call: c_long,
     /// The argument that holds the name.
     path: usize,
     /// The argument before it is the folder that a relative name starts in.
     has_folder: bool,
-    way: Way,
+    way: CreationKind,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Way {
+enum CreationKind {
     /// Fails by itself if the name is taken.
     Add,
     Replace,
@@ -46,34 +46,34 @@ enum Way {
     Create,
 }
 
-const fn at(call: c_long, path: usize, way: Way) -> Making {
-    Making { call, path, has_folder: true, way }
+const fn at(call: c_long, path: usize, way: CreationKind) -> CreatingCall {
+    CreatingCall { call, path, has_folder: true, way }
 }
 
-const MAKINGS: &[Making] = &[
-    at(libc::SYS_openat, 1, Way::Open),
-    at(libc::SYS_openat2, 1, Way::OpenByStruct),
-    at(libc::SYS_mkdirat, 1, Way::Add),
-    at(libc::SYS_mknodat, 1, Way::Add),
-    at(libc::SYS_symlinkat, 2, Way::Add),
-    at(libc::SYS_linkat, 3, Way::Add),
-    at(libc::SYS_renameat2, 3, Way::Replace),
+const MAKINGS: &[CreatingCall] = &[
+    at(libc::SYS_openat, 1, CreationKind::Open),
+    at(libc::SYS_openat2, 1, CreationKind::OpenByStruct),
+    at(libc::SYS_mkdirat, 1, CreationKind::Add),
+    at(libc::SYS_mknodat, 1, CreationKind::Add),
+    at(libc::SYS_symlinkat, 2, CreationKind::Add),
+    at(libc::SYS_linkat, 3, CreationKind::Add),
+    at(libc::SYS_renameat2, 3, CreationKind::Replace),
     #[cfg(not(target_arch = "riscv64"))]
-    at(libc::SYS_renameat, 3, Way::Replace),
+    at(libc::SYS_renameat, 3, CreationKind::Replace),
     #[cfg(target_arch = "x86_64")]
-    Making { call: libc::SYS_open, path: 0, has_folder: false, way: Way::Open },
+    CreatingCall { call: libc::SYS_open, path: 0, has_folder: false, way: CreationKind::Open },
     #[cfg(target_arch = "x86_64")]
-    Making { call: libc::SYS_creat, path: 0, has_folder: false, way: Way::Create },
+    CreatingCall { call: libc::SYS_creat, path: 0, has_folder: false, way: CreationKind::Create },
     #[cfg(target_arch = "x86_64")]
-    Making { call: libc::SYS_mkdir, path: 0, has_folder: false, way: Way::Add },
+    CreatingCall { call: libc::SYS_mkdir, path: 0, has_folder: false, way: CreationKind::Add },
     #[cfg(target_arch = "x86_64")]
-    Making { call: libc::SYS_mknod, path: 0, has_folder: false, way: Way::Add },
+    CreatingCall { call: libc::SYS_mknod, path: 0, has_folder: false, way: CreationKind::Add },
     #[cfg(target_arch = "x86_64")]
-    Making { call: libc::SYS_symlink, path: 1, has_folder: false, way: Way::Add },
+    CreatingCall { call: libc::SYS_symlink, path: 1, has_folder: false, way: CreationKind::Add },
     #[cfg(target_arch = "x86_64")]
-    Making { call: libc::SYS_link, path: 1, has_folder: false, way: Way::Add },
+    CreatingCall { call: libc::SYS_link, path: 1, has_folder: false, way: CreationKind::Add },
     #[cfg(target_arch = "x86_64")]
-    Making { call: libc::SYS_rename, path: 1, has_folder: false, way: Way::Replace },
+    CreatingCall { call: libc::SYS_rename, path: 1, has_folder: false, way: CreationKind::Replace },
 ];
 
 /// The kernel's `AUDIT_ARCH_*`: 64 bits, little-endian, and the ELF machine.
@@ -84,7 +84,7 @@ const ARCHITECTURE: u32 = 0xc000_0000
         _ => libc::EM_RISCV,
     } as u32;
 
-impl Names {
+impl ProtectedNames {
     /// Holds this process and all that it starts to these names. A process can have one such
     /// listener, so where something around clyde has taken the place, nothing happens.
     pub fn watch(self) -> io::Result<()> {
@@ -120,16 +120,16 @@ impl Names {
         let making = MAKINGS.iter().find(|making| making.call == c_long::from(request.data.nr))?;
         let (pid, following) = (request.pid, &request.data.args[making.path + 1..]);
         let (flags, mode) = match making.way {
-            Way::Add => (libc::O_CREAT | libc::O_EXCL, 0),
-            Way::Replace => (libc::O_CREAT | libc::O_NOFOLLOW, 0),
-            Way::Open => (following[0] as i32, following[1]),
-            Way::OpenByStruct => {
+            CreationKind::Add => (libc::O_CREAT | libc::O_EXCL, 0),
+            CreationKind::Replace => (libc::O_CREAT | libc::O_NOFOLLOW, 0),
+            CreationKind::Open => (following[0] as i32, following[1]),
+            CreationKind::OpenByStruct => {
                 let mut how = [[0; 8]; 2];
                 peek(pid, following[0], how.as_flattened_mut())?;
                 (u64::from_ne_bytes(how[0]) as i32, u64::from_ne_bytes(how[1]))
             }
             #[cfg(target_arch = "x86_64")]
-            Way::Create => (libc::O_CREAT, 0),
+            CreationKind::Create => (libc::O_CREAT, 0),
         };
         let path = making.named_in(request).filter(|_| flags & libc::O_CREAT != 0)?;
         let real = match flags & (libc::O_EXCL | libc::O_NOFOLLOW) {
@@ -171,7 +171,7 @@ impl Names {
     }
 }
 
-impl Making {
+impl CreatingCall {
     /// The absolute path that a stopped call names.
     fn named_in(&self, request: &seccomp_notif) -> Option<PathBuf> {
         let (pid, arguments) = (request.pid, &request.data.args);
@@ -223,10 +223,10 @@ fn filter() -> Vec<sock_filter> {
     let [stop, allow] = [libc::SECCOMP_RET_USER_NOTIF, libc::SECCOMP_RET_ALLOW]
         .map(|action| step(libc::BPF_RET, action, 0));
     let mut by_call = vec![load(mem::offset_of!(libc::seccomp_data, nr))];
-    for &Making { call, path, way, .. } in MAKINGS {
+    for &CreatingCall { call, path, way, .. } in MAKINGS {
         let flags = mem::offset_of!(libc::seccomp_data, args) + (path + 1) * size_of::<u64>();
         let steps = match way {
-            Way::Open => {
+            CreationKind::Open => {
                 &[load(flags), unless(libc::BPF_JSET, libc::O_CREAT as u32, 1), stop, allow]
             }
             _ => &[stop][..],

@@ -10,14 +10,14 @@ const CAP_SYS_ADMIN: u32 = 21;
 const EVERYDAY: u32 = 0b100_1111_1011;
 
 #[repr(C)]
-struct Header {
+struct CapabilityHeader {
     version: u32,
     pid: i32,
 }
 
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
-struct Sets {
+struct CapabilitySets {
     effective: u32,
     permitted: u32,
     inheritable: u32,
@@ -31,20 +31,23 @@ pub fn may_mount() -> bool {
 pub fn drop_dangerous() -> io::Result<()> {
     // SAFETY: `geteuid` cannot fail.
     let kept = if unsafe { libc::geteuid() } == 0 { held()? & EVERYDAY } else { 0 };
-    exchange(libc::SYS_capset, Sets { effective: kept, permitted: kept, inheritable: 0 })?;
+    exchange(
+        libc::SYS_capset,
+        CapabilitySets { effective: kept, permitted: kept, inheritable: 0 },
+    )?;
     // This keeps a command from tracing its keeper. A new program is traceable again.
     // SAFETY: this option takes no pointers.
     check(unsafe { libc::prctl(libc::PR_SET_DUMPABLE, 0 as libc::c_ulong) }).map(drop)
 }
 
 fn held() -> io::Result<u32> {
-    Ok(exchange(libc::SYS_capget, Sets::default())?.effective)
+    Ok(exchange(libc::SYS_capget, CapabilitySets::default())?.effective)
 }
 
 /// Gets or sets the first 32 capabilities. Setting clears the rest.
-fn exchange(call: libc::c_long, first: Sets) -> io::Result<Sets> {
-    let mut header = Header { version: 0x2008_0522, pid: 0 };
-    let mut sets = [first, Sets::default()];
+fn exchange(call: libc::c_long, first: CapabilitySets) -> io::Result<CapabilitySets> {
+    let mut header = CapabilityHeader { version: 0x2008_0522, pid: 0 };
+    let mut sets = [first, CapabilitySets::default()];
     // SAFETY: this version of the header takes two sets.
     check(unsafe { libc::syscall(call, &raw mut header, sets.as_mut_ptr()) })?;
     Ok(sets[0])

@@ -1,9 +1,9 @@
 //! The sandbox on systems that have none.
 
-use crate::process::{Confinement, Support};
+use crate::process::{Confinement, SandboxSupport};
 
-pub fn support() -> Support {
-    Support::Unavailable("the sandbox needs Linux".into())
+pub fn support() -> SandboxSupport {
+    SandboxSupport::Unavailable("the sandbox needs Linux".into())
 }
 
 pub fn is_refusal_of_mounts(_error: &anyhow::Error) -> bool {

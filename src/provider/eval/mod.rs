@@ -1,33 +1,32 @@
 //! Finding out which models can do an agent's work, and how well.
 
+mod model_run;
 mod scores;
-mod sitting;
 mod tasks;
 
 use anyhow::Result;
-
+use model_run::ModelRun;
 pub use scores::Score;
-pub use tasks::{TASKS, Task};
+pub use tasks::TASKS;
 
-use super::{Failure, ListingScope, Model, NoModel, Providers};
+use super::{ListingScope, Model, NoModel, ProviderError, Providers};
 use crate::conversation::Usage;
 use crate::error::usage;
 use crate::spec::ModelChoice;
 use crate::text::{count, money};
-use sitting::Sitting;
 
 /// Rough sizes of one request, for the estimate.
 const PROMPT_TOKENS: u64 = 250;
 const USUAL_REPLY_TOKENS: u64 = 100;
 
 /// Models that are about to be evaluated. Nothing has been spent yet.
-pub struct Exam {
+pub struct Evaluation {
     providers: Providers,
     models: Vec<Model>,
     problems: Vec<String>,
 }
 
-pub enum Step<'a> {
+pub enum EvalStep<'a> {
     Asking {
         model: &'a str,
         part: &'a str,
@@ -39,10 +38,10 @@ pub enum Step<'a> {
     },
 }
 
-pub type Observer<'a> = &'a mut (dyn FnMut(Step<'_>) -> Result<()> + Send);
+pub type Observer<'a> = &'a mut (dyn FnMut(EvalStep<'_>) -> Result<()> + Send);
 
 #[derive(Default)]
-pub struct Results {
+pub struct EvalResults {
     /// The strongest first.
     pub scores: Vec<Score>,
     /// One line for each model that could not be scored. Its earlier score stands.
@@ -52,7 +51,7 @@ pub struct Results {
 
 impl Providers {
     /// The model with this name, or else the usable models whose names hold it.
-    pub async fn exam(&self, filter: &str) -> Result<Exam> {
+    pub async fn evaluation(&self, filter: &str) -> Result<Evaluation> {
         // A file that could not take the results is found before anything is spent.
         self.scores()?;
         let filter = filter.trim();
@@ -72,18 +71,18 @@ impl Providers {
             });
         }
         let problems = if filter.is_empty() { listing.problems } else { Vec::new() };
-        let mut exam = Exam { providers: self.clone(), models: Vec::new(), problems };
+        let mut evaluation = Evaluation { providers: self.clone(), models: Vec::new(), problems };
         for name in names {
             match self.choose(&ModelChoice::Named(name.clone())).await {
-                Ok(model) => exam.models.push(model),
-                Err(error) => exam.problems.push(format!("{name} was not scored: {error:#}")),
+                Ok(model) => evaluation.models.push(model),
+                Err(error) => evaluation.problems.push(format!("{name} was not scored: {error:#}")),
             }
         }
-        Ok(exam)
+        Ok(evaluation)
     }
 }
 
-impl Exam {
+impl Evaluation {
     /// What to ask the user first, if this may cost money.
     pub fn question(&self) -> Option<String> {
         let cost = |reply_tokens: fn(&Model) -> u64| -> f64 {
@@ -95,16 +94,16 @@ impl Exam {
                     ..Usage::default()
                 })
             });
-            each.sum::<f64>() * sitting::REQUESTS as f64
+            each.sum::<f64>() * model_run::REQUESTS as f64
         };
-        let (usual, most) = (cost(|_| USUAL_REPLY_TOKENS), cost(sitting::output_limit));
+        let (usual, most) = (cost(|_| USUAL_REPLY_TOKENS), cost(model_run::output_limit));
         let unpriced = self.models.iter().filter(|it| !it.has_price() && !it.is_local()).count();
         let mut parts = Vec::new();
         if most > 0.0 {
             parts.push(format!("about {} (at most {})", money(usual), money(most)));
         }
         if unpriced > 0 {
-            let (requests, models) = (sitting::REQUESTS, count(unpriced, "model"));
+            let (requests, models) = (model_run::REQUESTS, count(unpriced, "model"));
             parts.push(format!("{requests} small requests each to {models} of unknown price"));
         }
         let (models, price) = (count(self.models.len(), "model"), parts.join(", and "));
@@ -112,32 +111,32 @@ impl Exam {
     }
 
     /// One model at a time, so that none slows another. Each score is kept as soon as it is known.
-    pub async fn run(self, observer: Observer<'_>) -> Result<Results> {
+    pub async fn run(self, observer: Observer<'_>) -> Result<EvalResults> {
         let (mut scores, mut problems, mut spent) = (Vec::new(), self.problems, Usage::default());
-        let mut counting = |step: Step<'_>| {
-            if let Step::Spent { usage, .. } = step {
+        let mut counting = |step: EvalStep<'_>| {
+            if let EvalStep::Spent { usage, .. } = step {
                 spent += usage;
             }
             observer(step)
         };
         for model in &self.models {
-            match Sitting::new(model, &mut counting).score().await {
+            match ModelRun::new(model, &mut counting).score().await {
                 Ok(score) => {
                     self.providers.keep_score(&score)?;
                     scores.push(score);
                 }
-                Err(error) if error.is::<Failure>() => {
+                Err(error) if error.is::<ProviderError>() => {
                     problems.push(format!("{} was not scored: {error}", model.name()));
                 }
                 Err(error) => return Err(error),
             }
         }
         scores.sort_by(Score::strongest_first);
-        Ok(Results { scores, problems, spent })
+        Ok(EvalResults { scores, problems, spent })
     }
 }
 
-impl Results {
+impl EvalResults {
     pub fn table(&self) -> String {
         if self.scores.is_empty() { String::new() } else { scores::table(&self.scores) }
     }

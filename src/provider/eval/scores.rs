@@ -68,7 +68,7 @@ impl Providers {
     }
 
     fn scores_file(&self) -> PathBuf {
-        self.places.clyde_home.join("evals.json")
+        self.paths.clyde_home.join("evals.json")
     }
 }
 

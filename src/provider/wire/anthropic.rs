@@ -2,12 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::{Head, Options, Target, Wire, declaration, level, pruned, string, with};
+use super::{
+    RequestHead, RequestOptions, Wire, WireTarget, declaration, level, pruned, string, with,
+};
 use crate::conversation::claude::{image, result_content, text};
-use crate::provider::Stop;
-use crate::provider::draft::{Draft, tokens};
-use crate::provider::fault::{Cause, Fault};
-use crate::provider::history::{Answer, Input, Output, Turn};
+use crate::provider::StopReason;
+use crate::provider::attempt_error::{AttemptCause, AttemptError};
+use crate::provider::draft::{ReplyDraft, tokens};
+use crate::provider::history::{ModelPart, UserPart, WireResult, WireTurn};
 use crate::spec::Effort;
 
 const LEAST_BUDGET: u64 = 1024;
@@ -15,11 +17,11 @@ const LEAST_BUDGET: u64 = 1024;
 pub struct Anthropic;
 
 impl Wire for Anthropic {
-    fn path(&self, _: &Target) -> String {
+    fn path(&self, _: &WireTarget) -> String {
         "/v1/messages".into()
     }
 
-    fn head(&self, Head { target, system, tools, is_cached }: Head) -> Value {
+    fn head(&self, RequestHead { target, system, tools, is_cached }: RequestHead) -> Value {
         // This mark covers the tools too, and serves every session that starts the same way.
         let mark = is_cached.then(|| json!({"type": "ephemeral"}));
         let system = system.map(|system| [pruned(with(text(system), "cache_control", mark))]);
@@ -28,17 +30,17 @@ impl Wire for Anthropic {
         with(pruned(head), "messages", json!([]))
     }
 
-    fn items(&self, _: &Target, turn: &Turn) -> Vec<Value> {
+    fn items(&self, _: &WireTarget, turn: &WireTurn) -> Vec<Value> {
         let (role, content): (_, Value) = match turn {
-            Turn::User { results, parts } => {
+            WireTurn::User { results, parts } => {
                 ("user", results.iter().map(result).chain(parts.iter().map(input)).collect())
             }
-            Turn::Model(outputs) => ("assistant", outputs.iter().filter_map(output).collect()),
+            WireTurn::Model(outputs) => ("assistant", outputs.iter().filter_map(output).collect()),
         };
         vec![with(json!({"role": role}), "content", content)]
     }
 
-    fn options(&self, target: &Target, options: &Options) -> Value {
+    fn options(&self, target: &WireTarget, options: &RequestOptions) -> Value {
         let limit = options.max_output_tokens;
         let body = json!({"max_tokens": limit, "stream": true});
         let adaptive = json!({"type": "adaptive", "display": "summarized"});
@@ -63,7 +65,7 @@ impl Wire for Anthropic {
         Some(("}]}", r#","cache_control":{"type":"ephemeral"}"#))
     }
 
-    fn read(&self, event: &Value, draft: &mut Draft) -> Result<(), Fault> {
+    fn read(&self, event: &Value, draft: &mut ReplyDraft) -> Result<(), AttemptError> {
         let (index, delta) = (&event["index"], &event["delta"]);
         match string(&event["type"]) {
             "message_start" => count(&event["message"]["usage"], draft),
@@ -80,18 +82,21 @@ impl Wire for Anthropic {
                 match string(&delta["stop_reason"]) {
                     "" => {}
                     "max_tokens" | "model_context_window_exceeded" => {
-                        draft.stop = Some(Stop::Length)
+                        draft.stop = Some(StopReason::Length)
                     }
-                    "pause_turn" => draft.stop = Some(Stop::Paused),
+                    "pause_turn" => draft.stop = Some(StopReason::Paused),
                     "refusal" => draft.refuse(
                         delta["stop_details"]["explanation"]
                             .as_str()
                             .unwrap_or("no reason was given"),
                     ),
                     "schema_enforcement_failed" => {
-                        return Err(Fault::new(Cause::Passing, "the model wrote a malformed call"));
+                        return Err(AttemptError::new(
+                            AttemptCause::Passing,
+                            "the model wrote a malformed call",
+                        ));
                     }
-                    _ => draft.stop = Some(Stop::Done),
+                    _ => draft.stop = Some(StopReason::Done),
                 }
             }
             "message_stop" => draft.complete = true,
@@ -101,27 +106,27 @@ impl Wire for Anthropic {
     }
 }
 
-fn input(part: &Input) -> Value {
+fn input(part: &UserPart) -> Value {
     match part {
-        Input::Text(said) => text(said),
-        Input::Image(shown) => image(shown),
+        UserPart::Text(said) => text(said),
+        UserPart::Image(shown) => image(shown),
     }
 }
 
-fn result(answer: &Answer) -> Value {
+fn result(answer: &WireResult) -> Value {
     let content = result_content(&answer.text, answer.images.iter().map(AsRef::as_ref));
     let block =
         with(json!({"type": "tool_result", "tool_use_id": answer.call.id}), "content", content);
     if answer.is_error { with(block, "is_error", true) } else { block }
 }
 
-fn output(output: &Output) -> Option<Value> {
+fn output(output: &ModelPart) -> Option<Value> {
     Some(match output {
-        Output::Text(said) => text(said),
-        Output::Call { call, input } => {
+        ModelPart::Text(said) => text(said),
+        ModelPart::Call { call, input } => {
             json!({"type": "tool_use", "id": call.id, "name": call.name, "input": input})
         }
-        Output::Reasoning(reasoning) => match reasoning.replay.get("redacted") {
+        ModelPart::Reasoning(reasoning) => match reasoning.replay.get("redacted") {
             Some(data) => json!({"type": "redacted_thinking", "data": data}),
             None => {
                 json!({"type": "thinking", "thinking": reasoning.text, "signature": reasoning.replay.get("signature")?})
@@ -130,7 +135,7 @@ fn output(output: &Output) -> Option<Value> {
     })
 }
 
-fn start_block(index: &Value, block: &Value, draft: &mut Draft) {
+fn start_block(index: &Value, block: &Value, draft: &mut ReplyDraft) {
     draft.seal();
     match string(&block["type"]) {
         "text" => draft.text(string(&block["text"])),
@@ -149,7 +154,7 @@ fn start_block(index: &Value, block: &Value, draft: &mut Draft) {
     }
 }
 
-fn sign(signature: &Value, draft: &mut Draft) {
+fn sign(signature: &Value, draft: &mut ReplyDraft) {
     if !string(signature).is_empty() {
         draft.weigh(signature);
         draft.reasoning("").replay = json!({"signature": signature});
@@ -157,7 +162,7 @@ fn sign(signature: &Value, draft: &mut Draft) {
 }
 
 /// Counts are cumulative, and an event may leave some out.
-fn count(reported: &Value, draft: &mut Draft) {
+fn count(reported: &Value, draft: &mut ReplyDraft) {
     let usage = &mut draft.usage;
     for (field, total) in [
         ("input_tokens", &mut usage.input_tokens),

@@ -3,16 +3,16 @@
 use serde_json::{Value, json};
 
 use super::{
-    Head, IMAGES_OF_RESULTS, Options, Target, Wire, chat_head, data_url, level, list, pruned,
-    spoken_text, string, typed_text, unfinished, with,
+    IMAGES_OF_RESULTS, RequestHead, RequestOptions, Wire, WireTarget, chat_head, data_url, level,
+    list, pruned, spoken_text, string, typed_text, unfinished, with,
 };
 use crate::conversation::Image;
 use crate::conversation::claude::text;
-use crate::provider::Stop;
-use crate::provider::draft::{Call, Draft, few, tokens};
-use crate::provider::fault::{Cause, Fault};
-use crate::provider::history::{Answer, Input, Output, Turn};
-use crate::provider::table::Dialect;
+use crate::provider::StopReason;
+use crate::provider::attempt_error::{AttemptCause, AttemptError};
+use crate::provider::draft::{DraftCall, ReplyDraft, few, tokens};
+use crate::provider::history::{ModelPart, UserPart, WireResult, WireTurn};
+use crate::provider::table::ChatDialect;
 use crate::spec::Effort;
 
 const REASONING_FIELDS: [&str; 2] = ["reasoning_content", "reasoning"];
@@ -22,28 +22,28 @@ const CONTENT: &str = "content";
 pub struct Chat;
 
 impl Wire for Chat {
-    fn path(&self, _: &Target) -> String {
+    fn path(&self, _: &WireTarget) -> String {
         "/chat/completions".into()
     }
 
-    fn head(&self, head: Head) -> Value {
+    fn head(&self, head: RequestHead) -> Value {
         chat_head(head)
     }
 
-    fn items(&self, target: &Target, turn: &Turn) -> Vec<Value> {
+    fn items(&self, target: &WireTarget, turn: &WireTurn) -> Vec<Value> {
         match turn {
-            Turn::User { results, parts } => user(results, parts),
-            Turn::Model(outputs) => vec![assistant(target, outputs)],
+            WireTurn::User { results, parts } => user(results, parts),
+            WireTurn::Model(outputs) => vec![assistant(target, outputs)],
         }
     }
 
-    fn options(&self, target: &Target, options: &Options) -> Value {
+    fn options(&self, target: &WireTarget, options: &RequestOptions) -> Value {
         let mut body = json!({"stream": true});
-        if target.dialect != Dialect::Mistral {
+        if target.dialect != ChatDialect::Mistral {
             body["stream_options"] = json!({"include_usage": true});
         }
         if options.is_limit_known {
-            let field = if target.dialect == Dialect::OpenAi {
+            let field = if target.dialect == ChatDialect::OpenAi {
                 "max_completion_tokens"
             } else {
                 "max_tokens"
@@ -52,17 +52,19 @@ impl Wire for Chat {
         }
         match (options.effort, target.dialect) {
             (None, _) => {}
-            (Some(effort), Dialect::OpenRouter) => {
+            (Some(effort), ChatDialect::OpenRouter) => {
                 body["reasoning"] = json!({"effort": level(effort)})
             }
-            (Some(Effort::Off), Dialect::DeepSeek) => {
+            (Some(Effort::Off), ChatDialect::DeepSeek) => {
                 body["thinking"] = json!({"type": "disabled"})
             }
             (Some(effort), _) => body["reasoning_effort"] = level(effort),
         }
         match (options.cache_key, target.dialect) {
-            (Some(key), Dialect::OpenAi | Dialect::Mistral) => with(body, "prompt_cache_key", key),
-            (Some(key), Dialect::OpenRouter) => {
+            (Some(key), ChatDialect::OpenAi | ChatDialect::Mistral) => {
+                with(body, "prompt_cache_key", key)
+            }
+            (Some(key), ChatDialect::OpenRouter) => {
                 let mark = target.id.contains("anthropic/").then(|| json!({"type": "ephemeral"}));
                 // The id keeps requests with one of its providers, and so with one cache.
                 pruned(with(with(body, "session_id", key), "cache_control", mark))
@@ -71,7 +73,7 @@ impl Wire for Chat {
         }
     }
 
-    fn read(&self, event: &Value, draft: &mut Draft) -> Result<(), Fault> {
+    fn read(&self, event: &Value, draft: &mut ReplyDraft) -> Result<(), AttemptError> {
         if let Some(usage) =
             [&event["usage"], &event["x_groq"]["usage"]].into_iter().find(|usage| usage.is_object())
         {
@@ -86,7 +88,7 @@ impl Wire for Chat {
             draft.charged = usage["cost"].as_f64();
         }
         if let Some(error) = event["x_groq"].get("error").filter(|error| error.is_string()) {
-            return Err(Fault::in_stream(error));
+            return Err(AttemptError::in_stream(error));
         }
         let choice = &event["choices"][0];
         // A server that does not stream sends the whole message at once.
@@ -101,46 +103,56 @@ impl Wire for Chat {
         few(list(&delta["tool_calls"]))?.iter().for_each(|fragment| read_call(fragment, draft));
         match string(&choice["finish_reason"]) {
             "" => {}
-            "length" | "model_length" => draft.stop = Some(Stop::Length),
+            "length" | "model_length" => draft.stop = Some(StopReason::Length),
             "content_filter" => draft.refuse("the provider's content filter stopped the reply"),
             reason @ ("error" | "insufficient_system_resource") => {
-                return Err(Fault::new(Cause::Passing, &format!("the reply ended with {reason}")));
+                return Err(AttemptError::new(
+                    AttemptCause::Passing,
+                    &format!("the reply ended with {reason}"),
+                ));
             }
-            _ => _ = draft.stop.get_or_insert(Stop::Done),
+            _ => _ = draft.stop.get_or_insert(StopReason::Done),
         }
         Ok(())
     }
 
-    fn unexplained_end(&self, target: &Target, draft: &mut Draft) -> Result<Stop, Fault> {
+    fn unexplained_end(
+        &self,
+        target: &WireTarget,
+        draft: &mut ReplyDraft,
+    ) -> Result<StopReason, AttemptError> {
         if draft.is_empty() && target.is_local {
             // This is how LM Studio reports a prompt that is too long.
-            return Err(Fault::new(Cause::Overflow, "the server sent an empty reply"));
+            return Err(AttemptError::new(
+                AttemptCause::Overflow,
+                "the server sent an empty reply",
+            ));
         }
         let has_whole_calls =
             draft.calls().next().is_some() && draft.calls().all(|call| call.arguments.is_whole());
         if has_whole_calls || (draft.complete && !draft.is_empty()) {
-            Ok(Stop::Done)
+            Ok(StopReason::Done)
         } else {
             Err(unfinished())
         }
     }
 }
 
-fn user(results: &[Answer], parts: &[Input]) -> Vec<Value> {
-    let result = |answer: &Answer| json!({"role": "tool", "tool_call_id": answer.call.id, "content": answer.text});
+fn user(results: &[WireResult], parts: &[UserPart]) -> Vec<Value> {
+    let result = |answer: &WireResult| json!({"role": "tool", "tool_call_id": answer.call.id, "content": answer.text});
     let image = |image: &Image| json!({"type": "image_url", "image_url": {"url": data_url(image)}});
     let mut content: Vec<_> =
         results.iter().flat_map(|answer| &answer.images).map(|shown| image(shown)).collect();
     let content: Option<Value> =
-        if content.is_empty() && parts.iter().all(|part| matches!(part, Input::Text(_))) {
+        if content.is_empty() && parts.iter().all(|part| matches!(part, UserPart::Text(_))) {
             (!parts.is_empty()).then(|| typed_text(parts).into())
         } else {
             if !content.is_empty() {
                 content.insert(0, text(IMAGES_OF_RESULTS));
             }
             content.extend(parts.iter().map(|part| match part {
-                Input::Text(said) => text(said),
-                Input::Image(shown) => image(shown),
+                UserPart::Text(said) => text(said),
+                UserPart::Image(shown) => image(shown),
             }));
             Some(content.into())
         };
@@ -148,22 +160,22 @@ fn user(results: &[Answer], parts: &[Input]) -> Vec<Value> {
     results.iter().map(result).chain(message).collect()
 }
 
-fn assistant(target: &Target, outputs: &[Output]) -> Value {
+fn assistant(target: &WireTarget, outputs: &[ModelPart]) -> Value {
     let mut message = with(json!({"role": "assistant"}), "content", spoken_text(outputs));
     let (mut calls, mut details, mut parts) = (Vec::new(), Vec::new(), Vec::new());
     // DeepSeek wants the field on every reply, even on one that another model wrote.
-    if target.dialect == Dialect::DeepSeek {
+    if target.dialect == ChatDialect::DeepSeek {
         message[REASONING_FIELDS[0]] = "".into();
     }
     for output in outputs {
         match output {
-            Output::Text(_) => {}
-            Output::Call { call, input } => calls.push(json!({
+            ModelPart::Text(_) => {}
+            ModelPart::Call { call, input } => calls.push(json!({
                 "id": call.id, "type": "function",
                 "function": {"name": call.name, "arguments": input.to_string()},
             })),
             // Reasoning goes back in the field that it came in, since servers reject the other.
-            Output::Reasoning(reasoning) => {
+            ModelPart::Reasoning(reasoning) => {
                 match (list(&reasoning.replay["details"]), string(&reasoning.replay["field"])) {
                     ([], field) if REASONING_FIELDS.contains(&field) => {
                         message[field] =
@@ -185,7 +197,7 @@ fn assistant(target: &Target, outputs: &[Output]) -> Value {
     pruned(with(with(message, "tool_calls", calls), "reasoning_details", details))
 }
 
-fn read_part(part: &Value, draft: &mut Draft) {
+fn read_part(part: &Value, draft: &mut ReplyDraft) {
     if part["type"] == "thinking" {
         let thoughts = list(&part["thinking"]).iter().map(|thought| string(&thought["text"]));
         let replay = &mut draft.reasoning(&thoughts.collect::<String>()).replay;
@@ -198,7 +210,7 @@ fn read_part(part: &Value, draft: &mut Draft) {
     draft.text(string(&part["text"]));
 }
 
-fn read_reasoning(delta: &Value, draft: &mut Draft) -> Result<(), Fault> {
+fn read_reasoning(delta: &Value, draft: &mut ReplyDraft) -> Result<(), AttemptError> {
     if let Some(field) =
         REASONING_FIELDS.into_iter().find(|field| !string(&delta[field]).is_empty())
     {
@@ -233,7 +245,7 @@ fn read_reasoning(delta: &Value, draft: &mut Draft) -> Result<(), Fault> {
 }
 
 /// Servers leave out indexes or ids, give every call index 0, or give each fragment a new id.
-fn read_call(fragment: &Value, draft: &mut Draft) {
+fn read_call(fragment: &Value, draft: &mut ReplyDraft) {
     let (id, index, function) =
         (string(&fragment["id"]), &fragment["index"], &fragment["function"]);
     let (name, arguments) = (string(&function["name"]), &function["arguments"]);
@@ -259,7 +271,7 @@ fn read_call(fragment: &Value, draft: &mut Draft) {
     draft.arguments(&key, arguments);
 }
 
-fn starts_another(fragment: &Value, call: &Call) -> bool {
+fn starts_another(fragment: &Value, call: &DraftCall) -> bool {
     let (id, function) = (string(&fragment["id"]), &fragment["function"]);
     let (name, arguments) = (string(&function["name"]), &function["arguments"]);
     if name.is_empty() || call.name.is_empty() || (!id.is_empty() && id == call.id) {

@@ -3,13 +3,14 @@
 use serde_json::{Value, json};
 
 use super::{
-    Head, IMAGES_OF_RESULTS, Options, Target, Wire, declaration, level, list, pruned, string, with,
+    IMAGES_OF_RESULTS, RequestHead, RequestOptions, Wire, WireTarget, declaration, level, list,
+    pruned, string, with,
 };
 use crate::conversation::Image;
-use crate::provider::Stop;
-use crate::provider::draft::{Draft, OWN_ID, tokens};
-use crate::provider::fault::{Cause, Fault};
-use crate::provider::history::{Answer, Called, Input, Output, Turn};
+use crate::provider::StopReason;
+use crate::provider::attempt_error::{AttemptCause, AttemptError};
+use crate::provider::draft::{OWN_ID, ReplyDraft, tokens};
+use crate::provider::history::{ModelPart, UserPart, WireCall, WireResult, WireTurn};
 use crate::spec::Effort;
 
 /// What Google documents as the signature for a call that the model did not make itself.
@@ -18,7 +19,7 @@ const UNSIGNED: &str = "skip_thought_signature_validator";
 pub struct Gemini;
 
 impl Wire for Gemini {
-    fn path(&self, target: &Target) -> String {
+    fn path(&self, target: &WireTarget) -> String {
         let id: String = url::form_urlencoded::byte_serialize(
             target.id.trim_start_matches("models/").as_bytes(),
         )
@@ -26,7 +27,7 @@ impl Wire for Gemini {
         format!("/v1beta/models/{id}:streamGenerateContent?alt=sse")
     }
 
-    fn head(&self, Head { system, tools, .. }: Head) -> Value {
+    fn head(&self, RequestHead { system, tools, .. }: RequestHead) -> Value {
         let declared: Value =
             tools.iter().map(|tool| declaration(tool, "parametersJsonSchema")).collect();
         let head = json!({
@@ -36,11 +37,11 @@ impl Wire for Gemini {
         with(pruned(head), "contents", json!([]))
     }
 
-    fn items(&self, _: &Target, turn: &Turn) -> Vec<Value> {
+    fn items(&self, _: &WireTarget, turn: &WireTurn) -> Vec<Value> {
         let contents = match turn {
-            Turn::Model(outputs) => vec![("model", reply(outputs))],
+            WireTurn::Model(outputs) => vec![("model", reply(outputs))],
             // The turn that answers calls holds nothing else.
-            Turn::User { results, parts } => {
+            WireTurn::User { results, parts } => {
                 let mut rest: Vec<_> = results
                     .iter()
                     .flat_map(|answer| &answer.images)
@@ -50,8 +51,8 @@ impl Wire for Gemini {
                     rest.insert(0, json!({"text": IMAGES_OF_RESULTS}));
                 }
                 rest.extend(parts.iter().map(|part| match part {
-                    Input::Text(said) => json!({"text": said}),
-                    Input::Image(shown) => image(shown),
+                    UserPart::Text(said) => json!({"text": said}),
+                    UserPart::Image(shown) => image(shown),
                 }));
                 vec![("user", results.iter().map(result).collect()), ("user", rest)]
             }
@@ -60,7 +61,7 @@ impl Wire for Gemini {
         contents.map(|(role, parts)| with(json!({"role": role}), "parts", parts)).collect()
     }
 
-    fn options(&self, _: &Target, options: &Options) -> Value {
+    fn options(&self, _: &WireTarget, options: &RequestOptions) -> Value {
         let thinking = (options.thinks || options.effort.is_some()).then(|| {
             let level = options.effort.map(|effort| level(effort.max(Effort::Low)));
             pruned(json!({"includeThoughts": true, "thinkingLevel": level}))
@@ -69,7 +70,7 @@ impl Wire for Gemini {
         json!({"generationConfig": pruned(json!({"maxOutputTokens": limit, "thinkingConfig": thinking}))})
     }
 
-    fn read(&self, event: &Value, draft: &mut Draft) -> Result<(), Fault> {
+    fn read(&self, event: &Value, draft: &mut ReplyDraft) -> Result<(), AttemptError> {
         let (candidate, usage) = (&event["candidates"][0], &event["usageMetadata"]);
         list(&candidate["content"]["parts"]).iter().for_each(|part| read_part(part, draft));
         if usage["promptTokenCount"].is_u64() {
@@ -87,17 +88,23 @@ impl Wire for Gemini {
         }
         match string(&candidate["finishReason"]) {
             "" | "FINISH_REASON_UNSPECIFIED" => {}
-            "STOP" => draft.stop = Some(Stop::Done),
-            "MAX_TOKENS" | "CONTINUATION" => draft.stop = Some(Stop::Length),
+            "STOP" => draft.stop = Some(StopReason::Done),
+            "MAX_TOKENS" | "CONTINUATION" => draft.stop = Some(StopReason::Length),
             "MISSING_THOUGHT_SIGNATURE" => {
-                return Err(Fault::new(Cause::Request, "a thought signature is missing"));
+                return Err(AttemptError::new(
+                    AttemptCause::Request,
+                    "a thought signature is missing",
+                ));
             }
             reason
                 if reason == "OTHER"
                     || reason.contains("MALFORMED")
                     || reason.contains("TOOL_CALL") =>
             {
-                return Err(Fault::new(Cause::Passing, &format!("the reply ended with {reason}")));
+                return Err(AttemptError::new(
+                    AttemptCause::Passing,
+                    &format!("the reply ended with {reason}"),
+                ));
             }
             reason => draft.refuse(&format!("the reply was stopped ({reason})")),
         }
@@ -110,26 +117,26 @@ fn image(image: &Image) -> Value {
 }
 
 /// Only an id that Gemini gave is echoed.
-fn named(call: &Called) -> Value {
+fn named(call: &WireCall) -> Value {
     let id = Some(&call.id).filter(|id| call.is_own && !id.starts_with(OWN_ID));
     pruned(json!({"id": id, "name": call.name}))
 }
 
-fn result(answer: &Answer) -> Value {
+fn result(answer: &WireResult) -> Value {
     let response = json!({if answer.is_error { "error" } else { "output" }: answer.text});
     with(json!({}), "functionResponse", with(named(&answer.call), "response", response))
 }
 
-fn reply(outputs: &[Output]) -> Vec<Value> {
+fn reply(outputs: &[ModelPart]) -> Vec<Value> {
     let (mut parts, mut signature, mut has_call) = (Vec::new(), None, false);
     for output in outputs {
         let part = match output {
-            Output::Reasoning(reasoning) => {
+            ModelPart::Reasoning(reasoning) => {
                 signature = reasoning.replay["thoughtSignature"].as_str().or(signature);
                 continue;
             }
-            Output::Text(said) => json!({"text": said}),
-            Output::Call { call, input } => {
+            ModelPart::Text(said) => json!({"text": said}),
+            ModelPart::Call { call, input } => {
                 if !std::mem::replace(&mut has_call, true) {
                     signature.get_or_insert(UNSIGNED);
                 }
@@ -142,7 +149,7 @@ fn reply(outputs: &[Output]) -> Vec<Value> {
 }
 
 /// A signature is kept in a block before the part that it came on.
-fn read_part(part: &Value, draft: &mut Draft) {
+fn read_part(part: &Value, draft: &mut ReplyDraft) {
     let mark =
         part["thoughtSignature"].as_str().map(|signature| json!({"thoughtSignature": signature}));
     let text = string(&part["text"]);

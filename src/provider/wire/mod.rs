@@ -8,34 +8,34 @@ mod responses;
 
 use serde_json::{Value, json};
 
-use super::Stop;
-use super::catalogue::Facts;
-use super::draft::Draft;
-use super::fault::{Cause, Fault};
-use super::history::{Input, Output, Turn};
-use super::table::Dialect;
+use super::StopReason;
+use super::attempt_error::{AttemptCause, AttemptError};
+use super::catalogue::ModelFacts;
+use super::draft::ReplyDraft;
+use super::history::{ModelPart, UserPart, WireTurn};
+use super::table::ChatDialect;
 use crate::conversation::{Image, ToolDefinition};
 use crate::spec::{Effort, Protocol};
 
 /// The model that a request is for.
-pub struct Target {
+pub struct WireTarget {
     /// As the provider names it.
     pub id: String,
-    pub facts: Facts,
-    pub dialect: Dialect,
+    pub facts: ModelFacts,
+    pub dialect: ChatDialect,
     pub is_local: bool,
 }
 
 /// What stands before the messages.
-pub struct Head<'a> {
-    pub target: &'a Target,
+pub struct RequestHead<'a> {
+    pub target: &'a WireTarget,
     pub system: Option<&'a str>,
     pub tools: &'a [ToolDefinition],
     pub is_cached: bool,
 }
 
 /// What may change from one request to the next.
-pub struct Options<'a> {
+pub struct RequestOptions<'a> {
     /// A level that the model has.
     pub effort: Option<Effort>,
     /// Whether the model is known to reason.
@@ -48,25 +48,29 @@ pub struct Options<'a> {
 
 pub trait Wire: Sync {
     /// Follows the base URL.
-    fn path(&self, target: &Target) -> String;
+    fn path(&self, target: &WireTarget) -> String;
 
     /// The start of the body: an object whose last field is the list that `items` go on.
-    fn head(&self, head: Head) -> Value;
+    fn head(&self, head: RequestHead) -> Value;
 
-    fn items(&self, target: &Target, turn: &Turn) -> Vec<Value>;
+    fn items(&self, target: &WireTarget, turn: &WireTurn) -> Vec<Value>;
 
     /// The rest of the body: an object with at least one field.
-    fn options(&self, target: &Target, options: &Options) -> Value;
+    fn options(&self, target: &WireTarget, options: &RequestOptions) -> Value;
 
     /// What every user turn ends with, and what goes before that to mark it for the cache.
     fn cache_mark(&self) -> Option<(&'static str, &'static str)> {
         None
     }
 
-    fn read(&self, event: &Value, draft: &mut Draft) -> Result<(), Fault>;
+    fn read(&self, event: &Value, draft: &mut ReplyDraft) -> Result<(), AttemptError>;
 
     /// What to make of a stream that ended cleanly without giving a reason.
-    fn unexplained_end(&self, _target: &Target, _draft: &mut Draft) -> Result<Stop, Fault> {
+    fn unexplained_end(
+        &self,
+        _target: &WireTarget,
+        _draft: &mut ReplyDraft,
+    ) -> Result<StopReason, AttemptError> {
         Err(unfinished())
     }
 }
@@ -82,13 +86,13 @@ pub fn of(protocol: Protocol) -> &'static dyn Wire {
 }
 
 /// Reads one event. Every protocol reports an error in much the same way.
-pub fn read(wire: &dyn Wire, event: &Value, draft: &mut Draft) -> Result<(), Fault> {
+pub fn read(wire: &dyn Wire, event: &Value, draft: &mut ReplyDraft) -> Result<(), AttemptError> {
     match &event["error"] {
         Value::Null if event["type"] == "error" || event["object"] == "error" => {
-            Err(Fault::in_stream(event))
+            Err(AttemptError::in_stream(event))
         }
         Value::Null => wire.read(event, draft),
-        error => Err(Fault::in_stream(error)),
+        error => Err(AttemptError::in_stream(error)),
     }
 }
 
@@ -100,8 +104,8 @@ fn string(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-fn unfinished() -> Fault {
-    Fault::new(Cause::Passing, "the stream ended before the reply did")
+fn unfinished() -> AttemptError {
+    AttemptError::new(AttemptCause::Passing, "the stream ended before the reply did")
 }
 
 /// An object without its null fields and empty lists, which providers reject.
@@ -129,24 +133,24 @@ fn data_url(image: &Image) -> String {
     format!("data:{};base64,{}", image.media_type, image.base64)
 }
 
-fn typed_text(parts: &[Input]) -> String {
+fn typed_text(parts: &[UserPart]) -> String {
     let texts = parts.iter().filter_map(|part| match part {
-        Input::Text(text) => Some(text.as_ref()),
-        Input::Image(_) => None,
+        UserPart::Text(text) => Some(text.as_ref()),
+        UserPart::Image(_) => None,
     });
     texts.collect::<Vec<_>>().join("\n\n")
 }
 
-fn spoken_text(outputs: &[Output]) -> String {
+fn spoken_text(outputs: &[ModelPart]) -> String {
     let texts = outputs.iter().filter_map(|output| match output {
-        Output::Text(text) => Some(text.as_ref()),
+        ModelPart::Text(text) => Some(text.as_ref()),
         _ => None,
     });
     texts.collect::<Vec<_>>().join("\n\n")
 }
 
 /// The head that Chat Completions and Ollama share.
-fn chat_head(Head { target, system, tools, .. }: Head) -> Value {
+fn chat_head(RequestHead { target, system, tools, .. }: RequestHead) -> Value {
     let tool = |tool: &ToolDefinition| json!({"type": "function", "function": declaration(tool, "parameters")});
     let system: Value =
         system.into_iter().map(|text| json!({"role": "system", "content": text})).collect();

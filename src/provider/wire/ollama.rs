@@ -3,34 +3,34 @@
 use serde_json::{Value, json};
 
 use super::{
-    Head, IMAGES_OF_RESULTS, Options, Target, Wire, chat_head, level, list, pruned, spoken_text,
-    string, typed_text, with,
+    IMAGES_OF_RESULTS, RequestHead, RequestOptions, Wire, WireTarget, chat_head, level, list,
+    pruned, spoken_text, string, typed_text, with,
 };
-use crate::provider::Stop;
-use crate::provider::draft::{Draft, tokens};
-use crate::provider::fault::Fault;
-use crate::provider::history::{Answer, Input, Output, Turn};
+use crate::provider::StopReason;
+use crate::provider::attempt_error::AttemptError;
+use crate::provider::draft::{ReplyDraft, tokens};
+use crate::provider::history::{ModelPart, UserPart, WireResult, WireTurn};
 use crate::spec::Effort;
 
 pub struct Ollama;
 
 impl Wire for Ollama {
-    fn path(&self, _: &Target) -> String {
+    fn path(&self, _: &WireTarget) -> String {
         "/api/chat".into()
     }
 
-    fn head(&self, head: Head) -> Value {
+    fn head(&self, head: RequestHead) -> Value {
         chat_head(head)
     }
 
-    fn items(&self, _: &Target, turn: &Turn) -> Vec<Value> {
+    fn items(&self, _: &WireTarget, turn: &WireTurn) -> Vec<Value> {
         match turn {
-            Turn::User { results, parts } => user(results, parts),
-            Turn::Model(outputs) => vec![assistant(outputs)],
+            WireTurn::User { results, parts } => user(results, parts),
+            WireTurn::Model(outputs) => vec![assistant(outputs)],
         }
     }
 
-    fn options(&self, target: &Target, options: &Options) -> Value {
+    fn options(&self, target: &WireTarget, options: &RequestOptions) -> Value {
         // Few models have levels, and some versions of Ollama refuse one for any other.
         let think = options.effort.map(|effort| match effort {
             Effort::Off => json!(false),
@@ -44,7 +44,7 @@ impl Wire for Ollama {
         }))
     }
 
-    fn read(&self, event: &Value, draft: &mut Draft) -> Result<(), Fault> {
+    fn read(&self, event: &Value, draft: &mut ReplyDraft) -> Result<(), AttemptError> {
         let message = &event["message"];
         if !string(&message["thinking"]).is_empty() {
             draft.reasoning(string(&message["thinking"]));
@@ -61,16 +61,19 @@ impl Wire for Ollama {
                 &Value::Null,
                 tokens(&event["eval_count"]),
             );
-            draft.stop =
-                Some(if event["done_reason"] == "length" { Stop::Length } else { Stop::Done });
+            draft.stop = Some(if event["done_reason"] == "length" {
+                StopReason::Length
+            } else {
+                StopReason::Done
+            });
             draft.complete = true;
         }
         Ok(())
     }
 }
 
-fn user(results: &[Answer], parts: &[Input]) -> Vec<Value> {
-    let result = |answer: &Answer| json!({"role": "tool", "tool_name": answer.call.name, "tool_call_id": answer.call.id, "content": answer.text});
+fn user(results: &[WireResult], parts: &[UserPart]) -> Vec<Value> {
+    let result = |answer: &WireResult| json!({"role": "tool", "tool_name": answer.call.name, "tool_call_id": answer.call.id, "content": answer.text});
     let mut images: Vec<&str> = results
         .iter()
         .flat_map(|answer| &answer.images)
@@ -81,23 +84,23 @@ fn user(results: &[Answer], parts: &[Input]) -> Vec<Value> {
         text = format!("{text}\n\n{IMAGES_OF_RESULTS}").trim_start().into();
     }
     images.extend(parts.iter().filter_map(|part| match part {
-        Input::Image(image) => Some(image.base64.as_str()),
-        Input::Text(_) => None,
+        UserPart::Image(image) => Some(image.base64.as_str()),
+        UserPart::Text(_) => None,
     }));
     let said = (!text.is_empty() || !images.is_empty())
         .then(|| pruned(with(with(json!({"role": "user"}), "content", text), "images", images)));
     results.iter().map(result).chain(said).collect()
 }
 
-fn assistant(outputs: &[Output]) -> Value {
+fn assistant(outputs: &[ModelPart]) -> Value {
     let (mut thinking, mut calls) = (None::<String>, Vec::new());
     for output in outputs {
         match output {
-            Output::Text(_) => {}
-            Output::Reasoning(reasoning) => {
+            ModelPart::Text(_) => {}
+            ModelPart::Reasoning(reasoning) => {
                 thinking.get_or_insert_default().push_str(&reasoning.text)
             }
-            Output::Call { call, input } => calls
+            ModelPart::Call { call, input } => calls
                 .push(json!({"id": call.id, "function": {"name": call.name, "arguments": input}})),
         }
     }

@@ -3,14 +3,15 @@
 use serde_json::{Value, json};
 
 use super::{
-    Head, Options, Target, Wire, data_url, declaration, level, list, pruned, string, with,
+    RequestHead, RequestOptions, Wire, WireTarget, data_url, declaration, level, list, pruned,
+    string, with,
 };
 use crate::conversation::Image;
-use crate::provider::Stop;
+use crate::provider::StopReason;
 use crate::provider::arguments::Arguments;
-use crate::provider::draft::{Draft, few, tokens};
-use crate::provider::fault::Fault;
-use crate::provider::history::{Answer, Input, Output, Turn};
+use crate::provider::attempt_error::AttemptError;
+use crate::provider::draft::{ReplyDraft, few, tokens};
+use crate::provider::history::{ModelPart, UserPart, WireResult, WireTurn};
 use crate::spec::Effort;
 
 /// The API rejects a lower limit.
@@ -19,11 +20,11 @@ const LEAST_OUTPUT: u64 = 16;
 pub struct Responses;
 
 impl Wire for Responses {
-    fn path(&self, _: &Target) -> String {
+    fn path(&self, _: &WireTarget) -> String {
         "/responses".into()
     }
 
-    fn head(&self, Head { target, system, tools, .. }: Head) -> Value {
+    fn head(&self, RequestHead { target, system, tools, .. }: RequestHead) -> Value {
         let tool =
             |tool| with(with(declaration(tool, "parameters"), "type", "function"), "strict", false);
         let tools: Value = tools.iter().map(tool).collect();
@@ -31,21 +32,21 @@ impl Wire for Responses {
         with(pruned(head), "input", json!([]))
     }
 
-    fn items(&self, _: &Target, turn: &Turn) -> Vec<Value> {
+    fn items(&self, _: &WireTarget, turn: &WireTurn) -> Vec<Value> {
         match turn {
-            Turn::User { results, parts } => {
+            WireTurn::User { results, parts } => {
                 let content = parts.iter().map(|part| match part {
-                    Input::Text(said) => text(said),
-                    Input::Image(shown) => image(shown),
+                    UserPart::Text(said) => text(said),
+                    UserPart::Image(shown) => image(shown),
                 });
                 let said = (!parts.is_empty()).then(|| message("user", content.collect()));
                 results.iter().map(result).chain(said).collect()
             }
-            Turn::Model(outputs) => reply(outputs),
+            WireTurn::Model(outputs) => reply(outputs),
         }
     }
 
-    fn options(&self, _: &Target, options: &Options) -> Value {
+    fn options(&self, _: &WireTarget, options: &RequestOptions) -> Value {
         let thinks = options.effort.map_or(options.thinks, |effort| effort != Effort::Off);
         let reasoning =
             json!({"effort": options.effort.map(level), "summary": thinks.then_some("auto")});
@@ -59,7 +60,7 @@ impl Wire for Responses {
         }))
     }
 
-    fn read(&self, event: &Value, draft: &mut Draft) -> Result<(), Fault> {
+    fn read(&self, event: &Value, draft: &mut ReplyDraft) -> Result<(), AttemptError> {
         let (item, delta, index) = (&event["item"], &event["delta"], &event["output_index"]);
         match string(&event["type"]).trim_start_matches("response.") {
             "output_item.added" => {
@@ -89,7 +90,7 @@ impl Wire for Responses {
             "failed" => {
                 let error = &event["response"]["error"];
                 if !string(&error["code"]).contains("policy") {
-                    return Err(Fault::in_stream(error));
+                    return Err(AttemptError::in_stream(error));
                 }
                 draft.refuse(string(&error["message"]));
                 finish(&event["response"], draft)?;
@@ -112,7 +113,7 @@ fn message(role: &str, content: Value) -> Value {
     with(json!({"type": "message", "role": role}), "content", content)
 }
 
-fn result(answer: &Answer) -> Value {
+fn result(answer: &WireResult) -> Value {
     let output = match &answer.images[..] {
         [] => json!(answer.text),
         images => [text(&answer.text)]
@@ -123,18 +124,18 @@ fn result(answer: &Answer) -> Value {
     with(json!({"type": "function_call_output", "call_id": answer.call.id}), "output", output)
 }
 
-fn reply(outputs: &[Output]) -> Vec<Value> {
+fn reply(outputs: &[ModelPart]) -> Vec<Value> {
     let (mut items, mut phase) = (Vec::new(), None);
     for output in outputs {
         match output {
-            Output::Text(said) => {
+            ModelPart::Text(said) => {
                 let content = json!([{"type": "output_text", "text": said}]);
                 items.push(pruned(with(message("assistant", content), "phase", phase.take())));
             }
-            Output::Call { call, input } => items.push(json!({
+            ModelPart::Call { call, input } => items.push(json!({
                 "type": "function_call", "call_id": call.id, "name": call.name, "arguments": input.to_string(),
             })),
-            Output::Reasoning(reasoning) => {
+            ModelPart::Reasoning(reasoning) => {
                 phase = reasoning.replay.get("phase").cloned();
                 items.extend(reasoning.replay.get("item").cloned());
             }
@@ -144,7 +145,7 @@ fn reply(outputs: &[Output]) -> Vec<Value> {
 }
 
 /// A finished item is the whole truth, whatever deltas came before it.
-fn finish_item(item: &Value, draft: &mut Draft) {
+fn finish_item(item: &Value, draft: &mut ReplyDraft) {
     match string(&item["type"]) {
         // Without its encrypted content, an item that was not stored cannot be sent back.
         "reasoning" if !string(&item["encrypted_content"]).is_empty() => {
@@ -178,7 +179,7 @@ fn finish_item(item: &Value, draft: &mut Draft) {
     }
 }
 
-fn finish(response: &Value, draft: &mut Draft) -> Result<(), Fault> {
+fn finish(response: &Value, draft: &mut ReplyDraft) -> Result<(), AttemptError> {
     if draft.is_empty() {
         few(list(&response["output"]))?.iter().for_each(|item| finish_item(item, draft));
     }
@@ -191,9 +192,9 @@ fn finish(response: &Value, draft: &mut Draft) -> Result<(), Fault> {
         output,
     );
     match string(&response["incomplete_details"]["reason"]) {
-        "" => _ = draft.stop.get_or_insert(Stop::Done),
+        "" => _ = draft.stop.get_or_insert(StopReason::Done),
         "content_filter" => draft.refuse("the provider's content filter stopped the reply"),
-        _ => draft.stop = Some(Stop::Length),
+        _ => draft.stop = Some(StopReason::Length),
     }
     draft.complete = true;
     Ok(())

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{html, transcript};
-use crate::store::{Record, Session, Store};
+use crate::store::{Session, SessionRecord, Store};
 use crate::text;
 
 const FORMAT: &str = "clyde-session";
@@ -18,7 +18,7 @@ const VERSION: u32 = 1;
 pub const MAX_IMPORT_BYTES: u64 = 2 << 30;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
-pub enum Format {
+pub enum ExportFormat {
     /// The whole session, for `clyde import`
     #[default]
     Json,
@@ -34,29 +34,29 @@ pub enum Format {
 #[serde(rename_all = "camelCase")]
 pub struct Bundle {
     #[serde(flatten)]
-    pub header: Header,
+    pub header: BundleHeader,
     pub name: String,
     pub model: String,
     /// Its own layer.
     pub settings: Value,
     pub interactive: bool,
-    pub journal: Record,
+    pub journal: SessionRecord,
 }
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Header {
+pub struct BundleHeader {
     format: String,
     version: u32,
 }
 
-pub fn export(store: &Store, session: &Session, format: Format) -> Result<String> {
+pub fn export(store: &Store, session: &Session, format: ExportFormat) -> Result<String> {
     Ok(match format {
-        Format::Markdown => transcript::markdown(session, &transcript::read(store, session)?),
-        Format::Html => html::page(session, &transcript::read(store, session)?),
-        Format::Json => {
+        ExportFormat::Markdown => transcript::markdown(session, &transcript::read(store, session)?),
+        ExportFormat::Html => html::page(session, &transcript::read(store, session)?),
+        ExportFormat::Json => {
             let bundle = Bundle {
-                header: Header { format: FORMAT.into(), version: VERSION },
+                header: BundleHeader { format: FORMAT.into(), version: VERSION },
                 name: session.name.clone(),
                 model: session.setup.model.clone(),
                 settings: session.setup.layer.clone(),
@@ -72,7 +72,7 @@ impl Bundle {
     pub fn parse(json: &str) -> Result<Self> {
         const NOT_AN_EXPORT: &str =
             "it is not a whole export; make one with `clyde export NAME --format json`";
-        let header: Header = serde_json::from_str(json).context(NOT_AN_EXPORT)?;
+        let header: BundleHeader = serde_json::from_str(json).context(NOT_AN_EXPORT)?;
         ensure!(header.format == FORMAT, NOT_AN_EXPORT);
         ensure!(header.version <= VERSION, "a newer clyde exported it; run `clyde update`");
         serde_json::from_str(json).context(NOT_AN_EXPORT)
@@ -89,4 +89,13 @@ pub fn read_long(path: &Path) -> Result<String> {
         bail!("it is larger than the limit of {}", text::size(MAX_IMPORT_BYTES));
     }
     Ok(text::decode(&bytes))
+}
+
+/// A session of another agent's.
+pub(super) struct ForeignSession {
+    /// Its id there.
+    pub source: String,
+    /// The name there of the session that it was forked from.
+    pub parent: Option<String>,
+    pub bundle: Bundle,
 }

@@ -12,11 +12,11 @@ use regex::Regex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::bundle::{Bundle, read_long};
-use super::import::Foreign;
-use crate::config::Places;
+use super::bundle::{Bundle, ForeignSession, read_long};
+use crate::config::Paths;
 use crate::conversation::{Block, Context, Image, Message, Role, ToolCall, ToolResult};
-use crate::store::{Entry, EntryId, Logged, Record, checked_name};
+use crate::env;
+use crate::store::{Entry, EntryId, LoggedEntry, SessionRecord, checked_name};
 use crate::workspace::Project;
 
 /// A longer folder name is cut here, and ends in a hash.
@@ -35,7 +35,7 @@ const NOT_TYPED: [&str; 8] = [
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-struct Line {
+struct ClaudeRecord {
     #[serde(rename = "type")]
     kind: String,
     uuid: Option<String>,
@@ -54,7 +54,7 @@ struct Line {
     compact_metadata: Value,
 }
 
-impl Line {
+impl ClaudeRecord {
     /// `None` for the half line that a crash leaves.
     fn parse(text: &str) -> Option<Self> {
         // JavaScript cuts long output in the middle of an emoji, and writes the half as an escape.
@@ -73,32 +73,32 @@ impl Line {
     }
 }
 
-pub struct Transcript {
-    pub record: Record,
+pub struct ClaudeTranscript {
+    pub record: SessionRecord,
     /// The name that the user gave it, else one made from its title or first words.
     name: String,
 }
 
-pub fn projects_folder(places: &Places) -> PathBuf {
-    let moved = std::env::var_os("CLAUDE_CONFIG_DIR").filter(|folder| !folder.is_empty());
-    moved.map_or_else(|| places.home.join(".claude"), PathBuf::from).join("projects")
+pub fn projects_folder(paths: &Paths) -> PathBuf {
+    let moved = env::get("CLAUDE_CONFIG_DIR");
+    moved.map_or_else(|| paths.home.join(".claude"), PathBuf::from).join("projects")
 }
 
-pub(super) fn sessions(places: &Places) -> Result<impl Iterator<Item = Result<Foreign>>> {
+pub(super) fn sessions(paths: &Paths) -> Result<impl Iterator<Item = Result<ForeignSession>>> {
     let read_one = |file: PathBuf| {
-        let Transcript { record, name } = match read(&file) {
+        let ClaudeTranscript { record, name } = match read(&file) {
             Ok(transcript) if !transcript.record.entries.iter().any(is_spoken) => return None,
             Ok(transcript) => transcript,
             Err(error) => return Some(Err(error)),
         };
         let bundle = Bundle { name, journal: record, interactive: true, ..Bundle::default() };
-        Some(Ok(Foreign { source: id_of(&file), parent: None, bundle }))
+        Some(Ok(ForeignSession { source: id_of(&file), parent: None, bundle }))
     };
-    Ok(transcripts(places)?.into_iter().filter_map(read_one))
+    Ok(transcripts(paths)?.into_iter().filter_map(read_one))
 }
 
 /// Claude Code also keeps the sessions in which only a command such as `/login` was run.
-fn is_spoken(logged: &Logged) -> bool {
+fn is_spoken(logged: &LoggedEntry) -> bool {
     logged.entry.message().is_none_or(|it| it.is_request() || it.role == Role::Assistant)
 }
 
@@ -107,11 +107,11 @@ pub fn id_of(file: &Path) -> String {
 }
 
 /// Those of sessions begun anywhere in the project.
-pub fn transcripts(places: &Places) -> Result<Vec<PathBuf>> {
-    let project = &places.project.main;
+pub fn transcripts(paths: &Paths) -> Result<Vec<PathBuf>> {
+    let project = &paths.project.main;
     let slug = slug_of(project);
     let mut files = Vec::new();
-    for folder in children(&projects_folder(places))? {
+    for folder in children(&projects_folder(paths))? {
         let name = folder.file_name().unwrap_or_default().to_string_lossy();
         if !name.starts_with(&slug[..slug.len().min(MAX_SLUG)]) {
             continue;
@@ -120,7 +120,7 @@ pub fn transcripts(places: &Places) -> Result<Vec<PathBuf>> {
         let belongs = |file: &PathBuf| match working_folder(file) {
             Some(cwd) if name != slug || slug_of(&cwd) == slug => {
                 cwd == *project
-                    || Project::around(&cwd, &places.home, &places.worktrees).main == *project
+                    || Project::around(&cwd, &paths.home, &paths.worktrees).main == *project
             }
             _ => name == slug,
         };
@@ -151,18 +151,18 @@ fn slug_of(folder: &Path) -> String {
 
 fn working_folder(file: &Path) -> Option<PathBuf> {
     let start = BufReader::new(File::open(file).ok()?.take(16 << 20));
-    start.lines().map_while(Result::ok).find_map(|line| Line::parse(&line)?.cwd)
+    start.lines().map_while(Result::ok).find_map(|line| ClaudeRecord::parse(&line)?.cwd)
 }
 
-pub fn read(file: &Path) -> Result<Transcript> {
+pub fn read(file: &Path) -> Result<ClaudeTranscript> {
     let text = read_long(file).with_context(|| format!("cannot read {}", file.display()))?;
-    let mut lines: Vec<_> = text.lines().filter_map(Line::parse).collect();
+    let mut lines: Vec<_> = text.lines().filter_map(ClaudeRecord::parse).collect();
     ensure!(!lines.is_empty() || text.trim().is_empty(), "{} is not a transcript", file.display());
     lines.retain(|line| line.is_sidechain != Some(true));
 
     let entries = entries(&lines);
     let (created, last_used) = (entries.first().map(|it| it.at), entries.last().map(|it| it.at));
-    let latest = |title: fn(&Line) -> &Option<String>| {
+    let latest = |title: fn(&ClaudeRecord) -> &Option<String>| {
         lines.iter().rev().find_map(|line| title(line).clone())
     };
     let first_request =
@@ -170,7 +170,10 @@ pub fn read(file: &Path) -> Result<Transcript> {
     let made = latest(|line| &line.ai_title).or(first_request.map(|request| request.text()));
     let given = latest(|line| &line.custom_title).filter(|name| checked_name(name).is_ok());
     let name = given.unwrap_or_else(|| name_from(&made.unwrap_or_default()));
-    Ok(Transcript { name, record: Record { created, last_used, entries, ..Record::default() } })
+    Ok(ClaudeTranscript {
+        name,
+        record: SessionRecord { created, last_used, entries, ..SessionRecord::default() },
+    })
 }
 
 fn name_from(title: &str) -> String {
@@ -181,7 +184,7 @@ fn name_from(title: &str) -> String {
 }
 
 /// The lines from the first to the latest message, without the branches that were rewound.
-fn chain(lines: &[Line]) -> Vec<&Line> {
+fn chain(lines: &[ClaudeRecord]) -> Vec<&ClaudeRecord> {
     let mut place_of = HashMap::new();
     for (at, line) in lines.iter().enumerate() {
         place_of.entry(line.uuid.as_ref()).or_insert(at);
@@ -199,13 +202,13 @@ fn chain(lines: &[Line]) -> Vec<&Line> {
         known.or_else(|| message_before(at))
     };
     let mut seen = HashSet::new();
-    let places = std::iter::successors(message_before(lines.len()), parent_of);
-    let mut chain: Vec<_> = places.take_while(|&at| seen.insert(at)).map(|at| &lines[at]).collect();
+    let paths = std::iter::successors(message_before(lines.len()), parent_of);
+    let mut chain: Vec<_> = paths.take_while(|&at| seen.insert(at)).map(|at| &lines[at]).collect();
     chain.reverse();
     chain
 }
 
-fn entries(lines: &[Line]) -> Vec<Logged> {
+fn entries(lines: &[ClaudeRecord]) -> Vec<LoggedEntry> {
     // A reply spans lines, and with calls in parallel some of them, and some results, lie off the chain.
     let mut replies = HashMap::<_, Vec<_>>::new();
     let mut results = HashMap::new();
@@ -248,13 +251,13 @@ fn entries(lines: &[Line]) -> Vec<Logged> {
             _ => Vec::new(),
         };
         for entry in entries {
-            log.push(Logged { id: EntryId(log.len() as i64), at, entry });
+            log.push(LoggedEntry { id: EntryId(log.len() as i64), at, entry });
         }
     }
     log
 }
 
-fn from_user(line: &Line, blocks: Vec<Block>) -> Option<Entry> {
+fn from_user(line: &ClaudeRecord, blocks: Vec<Block>) -> Option<Entry> {
     let is_injected = |text: &str| {
         line.is_meta == Some(true) || NOT_TYPED.iter().any(|start| text.starts_with(start))
     };

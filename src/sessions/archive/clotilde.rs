@@ -9,17 +9,17 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use super::bundle::Bundle;
+use super::bundle::{Bundle, ForeignSession};
 use super::claude;
-use super::import::{Foreign, Importer};
-use crate::config::{self, Config, Places, Scope};
+use super::import::Importer;
+use crate::config::{self, Config, Paths, SettingsScope};
 use crate::files::{self, Readers};
-use crate::store::{Entry, EntryId, Logged, Record};
-use crate::{front_matter, text};
+use crate::store::{Entry, EntryId, LoggedEntry, SessionRecord};
+use crate::{env, front_matter, text};
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-struct Metadata {
+struct ClotildeMetadata {
     name: String,
     session_id: String,
     /// The transcripts from before each `/clear`, oldest first.
@@ -35,30 +35,30 @@ struct Metadata {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Profiles {
+struct ClotildeProfiles {
     profiles: BTreeMap<String, Map<String, Value>>,
 }
 
 /// The nearest `.claude` in the project that clotilde has used.
-fn claude_folder(places: &Places) -> PathBuf {
-    let root = &places.project.root;
-    let mut around = places.cwd.ancestors().take_while(|folder| folder.starts_with(root));
+fn claude_folder(paths: &Paths) -> PathBuf {
+    let root = &paths.project.root;
+    let mut around = paths.cwd.ancestors().take_while(|folder| folder.starts_with(root));
     around.find(|folder| folder.join(".claude/clotilde").is_dir()).unwrap_or(root).join(".claude")
 }
 
-fn folder(places: &Places) -> PathBuf {
-    claude_folder(places).join("clotilde")
+fn folder(paths: &Paths) -> PathBuf {
+    claude_folder(paths).join("clotilde")
 }
 
 /// A checkout could make any of these a link to one of the user's secrets.
-fn read(places: &Places, file: &Path) -> Result<Option<String>> {
-    let is_inside = files::resolve(file).starts_with(claude_folder(places));
+fn read(paths: &Paths, file: &Path) -> Result<Option<String>> {
+    let is_inside = files::resolve(file).starts_with(claude_folder(paths));
     ensure!(is_inside, "{} leads out of the project's .claude folder; copy it in", file.display());
     Ok(text::read_optional(file)?.filter(|text| !text.trim().is_empty()))
 }
 
-fn read_json<T: DeserializeOwned + Default>(places: &Places, file: &Path) -> Result<T> {
-    parse(read(places, file)?, file)
+fn read_json<T: DeserializeOwned + Default>(paths: &Paths, file: &Path) -> Result<T> {
+    parse(read(paths, file)?, file)
 }
 
 fn parse<T: DeserializeOwned + Default>(json: Option<String>, file: &Path) -> Result<T> {
@@ -67,16 +67,16 @@ fn parse<T: DeserializeOwned + Default>(json: Option<String>, file: &Path) -> Re
 }
 
 /// Oldest first, so that each comes after its parent.
-pub fn sessions(places: &Places) -> Result<impl Iterator<Item = Result<Foreign>>> {
-    let root = folder(places);
+pub fn sessions(paths: &Paths) -> Result<impl Iterator<Item = Result<ForeignSession>>> {
+    let root = folder(paths);
     ensure!(
         root.is_dir(),
         "there is no {}; run this in a project where clotilde was used",
         root.display()
     );
-    let transcripts = claude::transcripts(places)?;
+    let transcripts = claude::transcripts(paths)?;
     let described = |folder: PathBuf| {
-        Ok((read_json::<Metadata>(places, &folder.join("metadata.json"))?, folder))
+        Ok((read_json::<ClotildeMetadata>(paths, &folder.join("metadata.json"))?, folder))
     };
     let folders = claude::children(&root.join("sessions"))?.into_iter();
     let mut found: Vec<Result<_>> =
@@ -86,19 +86,19 @@ pub fn sessions(places: &Places) -> Result<impl Iterator<Item = Result<Foreign>>
         one.as_ref().ok().map(|(metadata, _)| (metadata.created, metadata.parent_session.is_some()))
     });
     Ok(found.into_iter().map(move |one| {
-        one.and_then(|(metadata, folder)| session(places, &transcripts, metadata, &folder))
+        one.and_then(|(metadata, folder)| session(paths, &transcripts, metadata, &folder))
     }))
 }
 
 fn session(
-    places: &Places,
+    paths: &Paths,
     transcripts: &[PathBuf],
-    metadata: Metadata,
+    metadata: ClotildeMetadata,
     folder: &Path,
-) -> Result<Foreign> {
+) -> Result<ForeignSession> {
     let journal = journal(transcripts, &metadata)?;
-    let mut settings = respelled(read_json(places, &folder.join("settings.json"))?);
-    if let Some(prompt) = read(places, &folder.join("system-prompt.md"))? {
+    let mut settings = respelled(read_json(paths, &folder.join("settings.json"))?);
+    if let Some(prompt) = read(paths, &folder.join("system-prompt.md"))? {
         let replaces = metadata.system_prompt_mode == "replace";
         settings.insert(
             if replaces { "replaceSystemPrompt" } else { "appendSystemPrompt" }.into(),
@@ -112,7 +112,7 @@ fn session(
     if let Some(Value::String(style)) = settings.get_mut("outputStyle")
         && style.starts_with("clotilde/")
         && let Some(text) =
-            read(places, &claude_folder(places).join(format!("output-styles/{style}.md")))?
+            read(paths, &claude_folder(paths).join(format!("output-styles/{style}.md")))?
     {
         *style = front_matter::parse(&text)?.body;
     }
@@ -122,7 +122,7 @@ fn session(
     } else {
         metadata.name
     };
-    Ok(Foreign {
+    Ok(ForeignSession {
         source: format!("clotilde {name} {}", metadata.session_id),
         parent: metadata.parent_session,
         bundle: Bundle {
@@ -146,18 +146,18 @@ fn respelled(mut settings: Map<String, Value>) -> Map<String, Value> {
     settings
 }
 
-fn journal(transcripts: &[PathBuf], metadata: &Metadata) -> Result<Record> {
+fn journal(transcripts: &[PathBuf], metadata: &ClotildeMetadata) -> Result<SessionRecord> {
     let by_id = |id: &String| transcripts.iter().find(|file| claude::id_of(file) == *id);
     let is_transcript =
         |file: &&PathBuf| file.extension().is_some_and(|it| it == "jsonl") && file.is_file();
     // A session that was never spoken to has no transcript, and Claude Code removes old ones.
     let current =
         by_id(&metadata.session_id).or(metadata.transcript_path.as_ref().filter(is_transcript));
-    let mut entries = Vec::<Logged>::new();
+    let mut entries = Vec::<LoggedEntry>::new();
     for file in metadata.previous_session_ids.iter().map(by_id).chain([current]) {
-        let next = |entries: &[Logged]| EntryId(entries.len() as i64);
+        let next = |entries: &[LoggedEntry]| EntryId(entries.len() as i64);
         if let Some(last) = entries.last().filter(|last| last.entry != Entry::Clear) {
-            entries.push(Logged { id: next(&entries), at: last.at, entry: Entry::Clear });
+            entries.push(LoggedEntry { id: next(&entries), at: last.at, entry: Entry::Clear });
         }
         let Some(file) = file else { continue };
         let first = next(&entries);
@@ -166,29 +166,29 @@ fn journal(transcripts: &[PathBuf], metadata: &Metadata) -> Result<Record> {
             entries.push(logged);
         }
     }
-    Ok(Record {
+    Ok(SessionRecord {
         created: metadata.created.or(entries.first().map(|first| first.at)),
         last_used: metadata.last_accessed.max(entries.last().map(|last| last.at)),
         entries,
-        ..Record::default()
+        ..SessionRecord::default()
     })
 }
 
 /// The user's, and over them the project's.
-fn profiles(places: &Places) -> Result<BTreeMap<String, Map<String, Value>>> {
-    let moved = std::env::var_os("XDG_CONFIG_HOME").filter(|folder| !folder.is_empty());
-    let file =
-        moved.map_or(places.home.join(".config"), PathBuf::from).join("clotilde/config.json");
-    let mut profiles = parse::<Profiles>(text::read_optional(&file)?, &file)?.profiles;
-    profiles.extend(read_json::<Profiles>(places, &folder(places).join("config.json"))?.profiles);
+fn profiles(paths: &Paths) -> Result<BTreeMap<String, Map<String, Value>>> {
+    let moved = env::get("XDG_CONFIG_HOME");
+    let file = moved.map_or(paths.home.join(".config"), PathBuf::from).join("clotilde/config.json");
+    let mut profiles = parse::<ClotildeProfiles>(text::read_optional(&file)?, &file)?.profiles;
+    profiles
+        .extend(read_json::<ClotildeProfiles>(paths, &folder(paths).join("config.json"))?.profiles);
     Ok(profiles)
 }
 
 /// Profiles go to the `local` layer, where what gives power waits for trust. Nothing is overwritten.
 pub fn import_settings(importer: &mut Importer<'_>) -> Result<()> {
-    let places = importer.places;
-    if let Some(context) = read(places, &folder(places).join("context.md"))? {
-        let file = places.project.root.join(".clyde/context.md");
+    let paths = importer.paths;
+    if let Some(context) = read(paths, &folder(paths).join("context.md"))? {
+        let file = paths.project.root.join(".clyde/context.md");
         ensure!(
             files::resolve(&file) == file,
             "{} is a link; add clotilde's context to it by hand",
@@ -198,36 +198,40 @@ pub fn import_settings(importer: &mut Importer<'_>) -> Result<()> {
             if old.contains(context.trim()) {
                 return Ok(old.into());
             }
-            importer.notes.push(format!("Added clotilde's context to {}.", places.shown(&file)));
+            importer.notes.push(format!("Added clotilde's context to {}.", paths.shown(&file)));
             Ok(format!("{}\n\n{}\n", old.trim_end(), context.trim()).trim_start().into())
         })?;
     }
 
-    let before = Config::load(places, false)?.trust_items();
-    for (name, profile) in profiles(places)? {
+    let before = Config::load(paths, false)?.trust_items();
+    for (name, profile) in profiles(paths)? {
         let key = ["profiles", name.as_str()];
         let mut holders = Vec::new();
-        for scope in [Scope::Project, Scope::Local] {
-            holders.extend(config::files_with(places, scope, &key)?);
+        for scope in [SettingsScope::Project, SettingsScope::Local] {
+            holders.extend(config::files_with(paths, scope, &key)?);
         }
         importer.notes.push(match holders.first() {
-            Some(file) => format!("Kept the profile {name} that {} has.", places.shown(file)),
-            None => match config::edit(places, Scope::Local, &key, Some(respelled(profile).into()))
-            {
-                Ok(file) => format!("Added the profile {name} to {}.", places.shown(&file)),
+            Some(file) => format!("Kept the profile {name} that {} has.", paths.shown(file)),
+            None => match config::edit(
+                paths,
+                SettingsScope::Local,
+                &key,
+                Some(respelled(profile).into()),
+            ) {
+                Ok(file) => format!("Added the profile {name} to {}.", paths.shown(&file)),
                 Err(error) => format!("Skipped the profile {name}: {error:#}"),
             },
         });
     }
-    places.project.exclude_from_git(&[".clyde/settings.local.*"])?;
+    paths.project.exclude_from_git(&[".clyde/settings.local.*"])?;
 
-    let config = Config::load(places, false)?;
+    let config = Config::load(paths, false)?;
     let mut items = config.trust_items();
     items.retain(|item| !before.contains(item) && !config.is_trusted(item));
     let powers: Vec<_> =
         items.iter().map(|item| format!("{}: {}", item.kind, item.content)).collect();
     if !powers.is_empty() && (importer.consent)("clotilde's profiles", &powers)? {
-        config::trust(places, &items)?;
+        config::trust(paths, &items)?;
     }
     Ok(())
 }

@@ -7,9 +7,9 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::listing::Summary;
+use super::listing::SessionSummary;
 use super::local_time;
-use crate::config::{Config, Places};
+use crate::config::{Config, Paths};
 use crate::conversation::Usage;
 use crate::extensions::instructions;
 use crate::sessions::resolution::choice_of;
@@ -23,7 +23,7 @@ pub struct Inspection<'a> {
     #[serde(skip)]
     session: &'a Session,
     #[serde(flatten)]
-    summary: Summary<'a>,
+    summary: SessionSummary<'a>,
     forks: Vec<String>,
     size: Extent,
     /// Its own layer.
@@ -46,16 +46,16 @@ struct Setting {
 }
 
 /// The files that belong to the session alone, whether or not they exist.
-pub fn files_of(places: &Places, session: &Session) -> [(&'static str, PathBuf); 3] {
+pub fn files_of(paths: &Paths, session: &Session) -> [(&'static str, PathBuf); 3] {
     [
-        ("trace", trace::file_of(&places.traces(), &session.uuid)),
-        ("input history", places.input_history(&session.uuid)),
-        ("plan", places.plan_file(&session.uuid)),
+        ("trace", trace::file_of(&paths.traces(), &session.uuid)),
+        ("input history", paths.input_history(&session.uuid)),
+        ("plan", paths.plan_file(&session.uuid)),
     ]
 }
 
 pub fn inspect<'a>(
-    places: &Places,
+    paths: &Paths,
     config: &Config,
     store: &Store,
     session: &'a Session,
@@ -63,11 +63,10 @@ pub fn inspect<'a>(
     let setup = &session.setup;
     let resolved = config.resolve(&choice_of(session));
     let spec = resolved.as_ref().ok().map(|resolved| &resolved.spec);
-    let files = files_of(places, session)
-        .into_iter()
-        .chain(store.file().map(|file| ("store", file.into())));
+    let files =
+        files_of(paths, session).into_iter().chain(store.file().map(|file| ("store", file.into())));
     let files = files.chain(setup.worktree.clone().map(|folder| ("worktree", folder)));
-    let context_files = instructions::sources(places);
+    let context_files = instructions::sources(paths);
     Ok(Inspection {
         session,
         summary: session.into(),

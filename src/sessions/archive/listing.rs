@@ -7,7 +7,7 @@ use std::path::Path;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::config::Places;
+use crate::config::Paths;
 use crate::store::Session;
 use crate::text;
 
@@ -17,7 +17,7 @@ const REQUEST_CHARS_SHOWN: usize = 48;
 /// A session as `--json` gives it.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Summary<'a> {
+pub struct SessionSummary<'a> {
     name: &'a str,
     id: &'a str,
     model: Option<&'a str>,
@@ -33,7 +33,7 @@ pub struct Summary<'a> {
     worktree: Option<Cow<'a, str>>,
 }
 
-impl<'a> From<&'a Session> for Summary<'a> {
+impl<'a> From<&'a Session> for SessionSummary<'a> {
     fn from(session: &'a Session) -> Self {
         let setup = &session.setup;
         Self {
@@ -55,12 +55,12 @@ impl<'a> From<&'a Session> for Summary<'a> {
 }
 
 /// With `projects`, a column says where each session is. A column with nothing in it is left out.
-pub fn table(sessions: &[Session], projects: Option<&Places>) -> String {
-    type Cell<'a> = &'a dyn Fn(&Session) -> String;
-    let columns: [(&str, Cell<'_>); 7] = [
+pub fn table(sessions: &[Session], projects: Option<&Paths>) -> String {
+    type ColumnFormatter<'a> = &'a dyn Fn(&Session) -> String;
+    let columns: [(&str, ColumnFormatter<'_>); 7] = [
         ("NAME", &|session| session.name.clone()),
         ("PROJECT", &|session| {
-            projects.map(|places| places.shown(&session.project)).unwrap_or_default()
+            projects.map(|paths| paths.shown(&session.project)).unwrap_or_default()
         }),
         ("MODEL", &|session| session.setup.model.clone()),
         ("PROFILE", &|session| session.setup.profile.clone().unwrap_or_default()),
@@ -68,7 +68,8 @@ pub fn table(sessions: &[Session], projects: Option<&Places>) -> String {
         ("LAST USED", &activity),
         ("LAST MESSAGE", &request),
     ];
-    let is_used = |(_, cell): &(_, Cell<'_>)| sessions.iter().any(|one| !cell(one).is_empty());
+    let is_used =
+        |(_, cell): &(_, ColumnFormatter<'_>)| sessions.iter().any(|one| !cell(one).is_empty());
     let (header, cells): (Vec<_>, Vec<_>) = columns.into_iter().filter(is_used).unzip();
     text::table(&header, sessions.iter().map(|one| cells.iter().map(|cell| cell(one)).collect()))
 }
@@ -83,9 +84,9 @@ fn request(session: &Session) -> String {
 
 /// A session's place in the tree.
 #[derive(Serialize)]
-pub struct Member<'a> {
+pub struct TreeNode<'a> {
     #[serde(flatten)]
-    summary: Summary<'a>,
+    summary: SessionSummary<'a>,
     /// How many forks lie between it and the first of its family.
     depth: usize,
     #[serde(skip)]
@@ -96,7 +97,7 @@ pub struct Member<'a> {
 
 /// One project's sessions with each before its forks, oldest fork first. With `of`, only the
 /// family of that session.
-pub fn families<'a>(sessions: &'a [Session], of: Option<&Session>) -> Vec<Member<'a>> {
+pub fn families<'a>(sessions: &'a [Session], of: Option<&Session>) -> Vec<TreeNode<'a>> {
     let by_name: HashMap<_, _> = sessions.iter().map(|one| (one.name.as_str(), one)).collect();
     let parent_of = |session: &Session| by_name.get(session.parent.as_deref()?).copied();
     let mut forks = HashMap::<_, Vec<_>>::new();
@@ -112,7 +113,7 @@ pub fn families<'a>(sessions: &'a [Session], of: Option<&Session>) -> Vec<Member
     let mut members = Vec::new();
     let mut pending: Vec<_> = roots.into_iter().rev().map(|root| (root, 0, true)).collect();
     while let Some((session, depth, is_last_fork)) = pending.pop() {
-        members.push(Member { summary: session.into(), depth, session, is_last_fork });
+        members.push(TreeNode { summary: session.into(), depth, session, is_last_fork });
         let mut own = forks.remove(&Some(&session.uuid)).unwrap_or_default();
         own.sort_by_key(|fork| std::cmp::Reverse(fork.created));
         pending.extend(own.into_iter().enumerate().map(|(at, fork)| (fork, depth + 1, at == 0)));
@@ -120,9 +121,9 @@ pub fn families<'a>(sessions: &'a [Session], of: Option<&Session>) -> Vec<Member
     members
 }
 
-pub fn tree(members: &[Member<'_>]) -> String {
+pub fn tree(members: &[TreeNode<'_>]) -> String {
     let mut trunks = Vec::new();
-    let rows = members.iter().map(|&Member { session, depth, is_last_fork, .. }| {
+    let rows = members.iter().map(|&TreeNode { session, depth, is_last_fork, .. }| {
         trunks.truncate(depth);
         let (twig, trunk) = match (depth, is_last_fork) {
             (0, _) => ("", ""),

@@ -6,6 +6,7 @@ pub mod html;
 pub mod import;
 pub mod inspection;
 pub mod listing;
+pub mod other_agents;
 pub mod search;
 pub mod spending;
 pub mod transcript;
@@ -17,19 +18,19 @@ use anyhow::Result;
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, ZonedDateTime};
 
-use crate::config::{Config, Places};
+use crate::config::{Config, Paths};
 use crate::store::{Session, Store};
 
 /// The store that the settings name. Where there is none, it is an empty one and nothing is made.
-pub fn open(places: &Places) -> Result<Store> {
-    Store::open_existing(&Config::load(places, false)?.store_dir())
+pub fn open(paths: &Paths) -> Result<Store> {
+    Store::open_existing(&Config::load(paths, false)?.store_dir())
 }
 
 /// This project's session of that name, with the settings and the store that it was found through.
-pub fn find(places: &Places, name: &str) -> Result<(Config, Store, Session)> {
-    let config = Config::load(places, false)?;
+pub fn find(paths: &Paths, name: &str) -> Result<(Config, Store, Session)> {
+    let config = Config::load(paths, false)?;
     let store = Store::open_existing(&config.store_dir())?;
-    let session = store.require(&places.project.main, name)?;
+    let session = store.require(&paths.project.main, name)?;
     Ok((config, store, session))
 }
 

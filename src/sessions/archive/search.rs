@@ -2,19 +2,19 @@
 
 use serde_json::{Value, json};
 
-use super::listing::Summary;
-use crate::config::Places;
+use super::listing::SessionSummary;
+use crate::config::Paths;
 use crate::conversation::Role;
-use crate::store::{Entry, Found, Hit};
+use crate::store::{Entry, SearchHit, SessionMatch};
 use crate::text::{self, printable};
 
 pub const COLOURED: [&str; 2] = ["\x1b[1;33m", "\x1b[0m"];
 pub const BRACKETED: [&str; 2] = ["[", "]"];
 
 /// `marks` stand around each match. With `projects`, each session's project is named.
-pub fn text(found: &[Found], marks: [&str; 2], projects: Option<&Places>) -> String {
-    let one = |Found { session, hits }: &Found| {
-        let project = projects.map(|places| format!("  {}", places.shown(&session.project)));
+pub fn text(found: &[SessionMatch], marks: [&str; 2], projects: Option<&Paths>) -> String {
+    let one = |SessionMatch { session, hits }: &SessionMatch| {
+        let project = projects.map(|paths| format!("  {}", paths.shown(&session.project)));
         let title = format!(
             "{}{}  {}",
             session.name,
@@ -34,20 +34,20 @@ pub fn text(found: &[Found], marks: [&str; 2], projects: Option<&Places>) -> Str
 }
 
 /// Each session as `list` gives it, with its `hits`.
-pub fn json(found: &[Found]) -> Value {
-    let hit = |hit: &Hit| {
+pub fn json(found: &[SessionMatch]) -> Value {
+    let hit = |hit: &SearchHit| {
         let matches: Vec<_> = hit.excerpt.iter().skip(1).step_by(2).collect();
         json!({"at": hit.logged.at, "from": source(hit), "excerpt": hit.excerpt.concat(), "matches": matches})
     };
-    let one = |found: &Found| {
-        let mut session = json!(Summary::from(&found.session));
+    let one = |found: &SessionMatch| {
+        let mut session = json!(SessionSummary::from(&found.session));
         session["hits"] = found.hits.iter().map(hit).collect();
         session
     };
     found.iter().map(one).collect()
 }
 
-fn source(hit: &Hit) -> &'static str {
+fn source(hit: &SearchHit) -> &'static str {
     match &hit.logged.entry {
         Entry::Message(message) if message.role == Role::Assistant => "assistant",
         Entry::Message(message) if message.is_request() => "user",

@@ -7,13 +7,13 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::Serialize;
 
-use crate::config::Places;
+use crate::config::Paths;
 use crate::conversation::Usage;
 use crate::store::Store;
 use crate::text;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
-pub enum By {
+pub enum GroupBy {
     #[default]
     Day,
     Model,
@@ -22,7 +22,7 @@ pub enum By {
 }
 
 #[derive(Serialize)]
-pub struct Sum {
+pub struct UsageSum {
     /// The day, model, profile or session.
     pub key: String,
     /// Of a session.
@@ -33,17 +33,17 @@ pub struct Sum {
 }
 
 /// Over every project. Days come in order; anything else, dearest first.
-pub fn sums(store: &Store, by: By, since: Option<Timestamp>) -> Result<Vec<Sum>> {
-    let sessions = if by == By::Session { store.list(None)? } else { Vec::new() };
+pub fn sums(store: &Store, by: GroupBy, since: Option<Timestamp>) -> Result<Vec<UsageSum>> {
+    let sessions = if by == GroupBy::Session { store.list(None)? } else { Vec::new() };
     let sessions: HashMap<_, _> = sessions.iter().map(|one| (&one.uuid, one)).collect();
     let zone = TimeZone::system();
     let mut sums = BTreeMap::<_, Usage>::new();
     for (uuid, charge) in store.charges(since)? {
         let key = match by {
-            By::Day => (zone.to_datetime(charge.at).date().to_string(), None),
-            By::Model => (charge.model, None),
-            By::Profile => (charge.profile.unwrap_or("(none)".into()), None),
-            By::Session => match uuid.and_then(|uuid| sessions.get(&uuid).copied()) {
+            GroupBy::Day => (zone.to_datetime(charge.at).date().to_string(), None),
+            GroupBy::Model => (charge.model, None),
+            GroupBy::Profile => (charge.profile.unwrap_or("(none)".into()), None),
+            GroupBy::Session => match uuid.and_then(|uuid| sessions.get(&uuid).copied()) {
                 Some(session) => {
                     (session.name.clone(), Some(session.project.display().to_string()))
                 }
@@ -53,14 +53,14 @@ pub fn sums(store: &Store, by: By, since: Option<Timestamp>) -> Result<Vec<Sum>>
         *sums.entry(key).or_default() += charge.usage;
     }
     let mut sums: Vec<_> =
-        sums.into_iter().map(|((key, project), usage)| Sum { key, project, usage }).collect();
-    if by != By::Day {
+        sums.into_iter().map(|((key, project), usage)| UsageSum { key, project, usage }).collect();
+    if by != GroupBy::Day {
         sums.sort_by(|a, b| b.usage.cost.total_cmp(&a.usage.cost));
     }
     Ok(sums)
 }
 
-pub fn table(places: &Places, sums: &[Sum], by: By) -> String {
+pub fn table(paths: &Paths, sums: &[UsageSum], by: GroupBy) -> String {
     let row = |key: String, usage: &Usage| {
         let counts = [
             usage.requests,
@@ -74,12 +74,12 @@ pub fn table(places: &Places, sums: &[Sum], by: By) -> String {
     };
     let mut total = Usage::default();
     let mut rows = Vec::new();
-    for Sum { key, project, usage } in sums {
+    for UsageSum { key, project, usage } in sums {
         total += *usage;
         let elsewhere =
-            project.as_deref().filter(|&project| places.project.main.as_os_str() != project);
+            project.as_deref().filter(|&project| paths.project.main.as_os_str() != project);
         let key = elsewhere
-            .map_or(key.clone(), |project| format!("{key} ({})", places.shown(project.as_ref())));
+            .map_or(key.clone(), |project| format!("{key} ({})", paths.shown(project.as_ref())));
         rows.push(row(key, usage));
     }
     rows.push(row("total".into(), &total));

@@ -8,20 +8,20 @@ use serde::Serialize;
 
 use super::local_time;
 use crate::conversation::{Block, Image, Message, Role, ToolCall, ToolResult};
-use crate::store::{Entry, Logged, Session, Store};
+use crate::store::{Entry, LoggedEntry, Session, Store};
 use crate::text;
 use crate::text::fenced;
 
 #[derive(Serialize)]
-pub struct Item {
+pub struct TranscriptItem {
     pub at: Timestamp,
     #[serde(flatten)]
-    pub content: Content,
+    pub content: TranscriptContent,
 }
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "camelCase")]
-pub enum Content {
+pub enum TranscriptContent {
     Message {
         /// Of the user's messages, from 1, as `rewind --to` and `fork --at` count them.
         number: Option<usize>,
@@ -36,33 +36,33 @@ pub enum Content {
 }
 
 /// The whole conversation, across compactions.
-pub fn read(store: &Store, session: &Session) -> Result<Vec<Item>> {
+pub fn read(store: &Store, session: &Session) -> Result<Vec<TranscriptItem>> {
     Ok(items(store.log(session.head)?, 1..))
 }
 
 /// The end of the conversation, without reading the rest. Its messages have no numbers.
-pub fn latest(store: &Store, session: &Session, count: usize) -> Result<Vec<Item>> {
+pub fn latest(store: &Store, session: &Session, count: usize) -> Result<Vec<TranscriptItem>> {
     Ok(items(store.latest(session.head, count)?, std::iter::empty()))
 }
 
-fn items(log: Vec<Logged>, mut numbers: impl Iterator<Item = usize>) -> Vec<Item> {
-    let item = |Logged { at, entry, .. }| {
+fn items(log: Vec<LoggedEntry>, mut numbers: impl Iterator<Item = usize>) -> Vec<TranscriptItem> {
+    let item = |LoggedEntry { at, entry, .. }| {
         let content = match entry {
             Entry::Message(message) => {
                 let number = message.is_request().then(|| numbers.next()).flatten();
-                Content::Message { number, text: message.shown_text(), message }
+                TranscriptContent::Message { number, text: message.shown_text(), message }
             }
-            Entry::Compaction { summary, .. } => Content::Compaction { summary },
-            Entry::Clear => Content::Clear,
+            Entry::Compaction { summary, .. } => TranscriptContent::Compaction { summary },
+            Entry::Clear => TranscriptContent::Clear,
             Entry::Prefix { .. } | Entry::State { .. } => return None,
         };
-        Some(Item { at, content })
+        Some(TranscriptItem { at, content })
     };
     log.into_iter().filter_map(item).collect()
 }
 
 /// What a reader is shown of a message, in order.
-pub enum Part<'a> {
+pub enum MessagePart<'a> {
     Said(&'a str),
     /// Reasoning or context, under a title.
     Aside(String, &'a str),
@@ -72,33 +72,37 @@ pub enum Part<'a> {
 }
 
 /// What the user typed stands in for the text that it was expanded to.
-pub fn parts(message: &Message) -> Vec<Part<'_>> {
+pub fn parts(message: &Message) -> Vec<MessagePart<'_>> {
     let mut typed = message.typed.as_deref();
     let part = |block| match block {
-        &Block::Text(_) if message.typed.is_some() => typed.take().map(Part::Said),
-        Block::Text(text) => Some(Part::Said(text)),
+        &Block::Text(_) if message.typed.is_some() => typed.take().map(MessagePart::Said),
+        Block::Text(text) => Some(MessagePart::Said(text)),
         Block::Reasoning(reasoning) if reasoning.text.is_empty() => None,
-        Block::Reasoning(reasoning) => Some(Part::Aside("Reasoning".into(), &reasoning.text)),
-        Block::Context(context) => {
-            Some(Part::Aside(format!("Context: {}", context.topic), &context.text))
+        Block::Reasoning(reasoning) => {
+            Some(MessagePart::Aside("Reasoning".into(), &reasoning.text))
         }
-        Block::Image(image) => Some(Part::Image(image)),
-        Block::ToolCall(call) => Some(Part::Call(call)),
-        Block::ToolResult(result) => Some(Part::Result(result)),
+        Block::Context(context) => {
+            Some(MessagePart::Aside(format!("Context: {}", context.topic), &context.text))
+        }
+        Block::Image(image) => Some(MessagePart::Image(image)),
+        Block::ToolCall(call) => Some(MessagePart::Call(call)),
+        Block::ToolResult(result) => Some(MessagePart::Result(result)),
     };
     message.blocks.iter().filter_map(part).collect()
 }
 
 /// Each item, with a heading where a turn of the user's or of a model's begins.
-pub fn with_headings(items: &[Item]) -> impl Iterator<Item = (Option<String>, &Content)> {
+pub fn with_headings(
+    items: &[TranscriptItem],
+) -> impl Iterator<Item = (Option<String>, &TranscriptContent)> {
     let mut speaker = None;
     items.iter().map(move |item| {
         let heading = match &item.content {
-            Content::Message { number: Some(number), .. } => {
+            TranscriptContent::Message { number: Some(number), .. } => {
                 speaker = None;
                 Some(format!("{number}. You, {}", local_time(item.at)))
             }
-            Content::Message { message, .. } if message.role == Role::Assistant => {
+            TranscriptContent::Message { message, .. } if message.role == Role::Assistant => {
                 let model = message.model.as_deref().unwrap_or("Assistant");
                 (speaker.replace(model) != Some(model)).then(|| text::one_line(model, 100))
             }
@@ -117,21 +121,21 @@ pub fn result_title(result: &ToolResult) -> &'static str {
 }
 
 /// A tool call and its result take a line each, unless `full`, which also shows context and reasoning.
-pub fn plain(items: &[Item], full: bool) -> String {
+pub fn plain(items: &[TranscriptItem], full: bool) -> String {
     let indented =
         |text: &str| text.lines().map(|line| format!("\n    {line}")).collect::<String>();
     let shown = |part| match part {
-        Part::Said(text) => Some(text.trim_end().into()),
-        Part::Aside(title, text) => full.then(|| format!("  [{title}]{}", indented(text))),
-        Part::Image(_) => Some("[Image]".into()),
-        Part::Call(call) if full => {
+        MessagePart::Said(text) => Some(text.trim_end().into()),
+        MessagePart::Aside(title, text) => full.then(|| format!("  [{title}]{}", indented(text))),
+        MessagePart::Image(_) => Some("[Image]".into()),
+        MessagePart::Call(call) if full => {
             Some(format!("  > {}{}", call.name, indented(&format!("{:#}", call.input))))
         }
-        Part::Call(call) => Some(format!("  > {}", call_title(call))),
-        Part::Result(result) if full => {
+        MessagePart::Call(call) => Some(format!("  > {}", call_title(call))),
+        MessagePart::Result(result) if full => {
             Some(format!("  < {}{}", result_title(result), indented(&result.text)))
         }
-        Part::Result(result) => {
+        MessagePart::Result(result) => {
             Some(format!("  < {}: {}", result_title(result), text::one_line(&result.text, 100)))
         }
     };
@@ -139,30 +143,30 @@ pub fn plain(items: &[Item], full: bool) -> String {
     for (heading, content) in with_headings(items) {
         lines.extend(heading.map(|heading| format!("\n── {heading}")));
         match content {
-            Content::Message { message, .. } => {
+            TranscriptContent::Message { message, .. } => {
                 lines.extend(parts(message).into_iter().filter_map(shown))
             }
-            Content::Compaction { summary } => {
+            TranscriptContent::Compaction { summary } => {
                 lines.push(format!("\n── Compacted{}", indented(summary)))
             }
-            Content::Clear => lines.push("\n── Cleared".into()),
+            TranscriptContent::Clear => lines.push("\n── Cleared".into()),
         }
     }
     lines.join("\n").trim_start_matches('\n').into()
 }
 
 /// Context and reasoning are left out.
-pub fn markdown(session: &Session, items: &[Item]) -> String {
+pub fn markdown(session: &Session, items: &[TranscriptItem]) -> String {
     let shown = |part| match part {
-        Part::Said(text) => Some(closed(text)),
-        Part::Aside(..) => None,
-        Part::Image(_) => Some("*Image*".into()),
-        Part::Call(call) => Some(format!(
+        MessagePart::Said(text) => Some(closed(text)),
+        MessagePart::Aside(..) => None,
+        MessagePart::Image(_) => Some("*Image*".into()),
+        MessagePart::Call(call) => Some(format!(
             "**{}**\n\n{}",
             escaped(&call.name),
             fenced("json", &format!("{:#}", call.input))
         )),
-        Part::Result(result) => {
+        MessagePart::Result(result) => {
             Some(format!("{}:\n\n{}", result_title(result), fenced("text", &result.text)))
         }
     };
@@ -170,13 +174,13 @@ pub fn markdown(session: &Session, items: &[Item]) -> String {
     for (heading, content) in with_headings(items) {
         blocks.extend(heading.map(|heading| format!("## {}", escaped(&heading))));
         match content {
-            Content::Message { message, .. } => {
+            TranscriptContent::Message { message, .. } => {
                 blocks.extend(parts(message).into_iter().filter_map(shown))
             }
-            Content::Compaction { summary } => {
+            TranscriptContent::Compaction { summary } => {
                 blocks.extend(["## Compacted".into(), closed(summary)])
             }
-            Content::Clear => blocks.push("## Cleared".into()),
+            TranscriptContent::Clear => blocks.push("## Cleared".into()),
         }
     }
     blocks.join("\n\n") + "\n"

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use crate::config::Places;
+use crate::config::Paths;
 use crate::launch::file_history;
 use crate::spec::SessionSpec;
-use crate::store::checkpoints::History;
+use crate::store::checkpoints::FileHistory;
 use crate::store::{Session, Store};
 use crate::workspace::Worktree;
 
@@ -17,9 +17,9 @@ pub fn parent_of(store: &Store, session: &Session) -> Result<Option<Session>> {
 }
 
 /// The session's worktree, or else the main checkout.
-pub fn folder_of(places: &Places, session: &Session) -> Result<PathBuf> {
+pub fn folder_of(paths: &Paths, session: &Session) -> Result<PathBuf> {
     let Some(root) = session.setup.worktree.clone() else {
-        return Ok(places.project.main.clone());
+        return Ok(paths.project.main.clone());
     };
     let (name, shown) = (&session.name, root.display());
     let quoted = shlex::try_quote(name)?;
@@ -28,14 +28,19 @@ pub fn folder_of(places: &Places, session: &Session) -> Result<PathBuf> {
         "the worktree of {name}, {shown}, is gone; `clyde log {quoted}` still shows its conversation"
     );
     let worktree = Worktree { root };
-    worktree.repair(&places.project.main);
+    worktree.repair(&paths.project.main);
     Ok(worktree.root)
 }
 
-pub fn history_of(places: &Places, spec: &SessionSpec, session: &Session) -> Result<History> {
-    Ok(history_at(places, spec, &session.uuid, &folder_of(places, session)?))
+pub fn history_of(paths: &Paths, spec: &SessionSpec, session: &Session) -> Result<FileHistory> {
+    Ok(history_at(paths, spec, &session.uuid, &folder_of(paths, session)?))
 }
 
-pub(super) fn history_at(places: &Places, spec: &SessionSpec, uuid: &str, root: &Path) -> History {
-    file_history(places, spec, uuid, root, false)
+pub(super) fn history_at(
+    paths: &Paths,
+    spec: &SessionSpec,
+    uuid: &str,
+    root: &Path,
+) -> FileHistory {
+    file_history(paths, spec, uuid, root, false)
 }

@@ -16,13 +16,13 @@ pub enum DiffLine<'a> {
 
 /// One side of a hunk.
 #[derive(Default)]
-struct Side {
+struct HunkSide {
     number: usize,
     left: usize,
 }
 
 pub fn read(diff: &str) -> impl Iterator<Item = DiffLine<'_>> {
-    let (mut old, mut new, mut follows_hunk) = (Side::default(), Side::default(), false);
+    let (mut old, mut new, mut follows_hunk) = (HunkSide::default(), HunkSide::default(), false);
     diff.lines().filter_map(move |line| {
         let in_hunk = old.left + new.left > 0;
         let (sign, code) = line.split_at_checked(1).unwrap_or((" ", line));
@@ -53,17 +53,17 @@ pub fn tally(hunks: &str) -> (usize, usize) {
     (count('+'), count('-'))
 }
 
-fn hunk_header(line: &str) -> Option<(Side, Side)> {
+fn hunk_header(line: &str) -> Option<(HunkSide, HunkSide)> {
     let side = |range: &str| {
         let (number, left) = range.split_once(',').unwrap_or((range, "1"));
         let parse = |digits: &str| digits.parse::<u32>().ok().map(|number| number as usize);
-        Some(Side { number: parse(number)?, left: parse(left)? })
+        Some(HunkSide { number: parse(number)?, left: parse(left)? })
     };
     let (old, rest) = line.strip_prefix("@@ -")?.split_once(" +")?;
     Some((side(old)?, side(rest.split_once(" @@")?.0)?))
 }
 
-impl Side {
+impl HunkSide {
     fn advance(&mut self) -> usize {
         self.left = self.left.saturating_sub(1);
         self.number += 1;

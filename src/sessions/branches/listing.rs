@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use crate::workspace::Change;
+use crate::workspace::PathChange;
 
 const MAX_LINES: usize = 40;
 
@@ -19,15 +19,15 @@ pub fn lines(out: &mut impl Write, mut items: impl Iterator<Item = String>) -> f
 }
 
 /// A folder that only comes or goes is not worth naming.
-pub fn files(changes: &[Change]) -> impl Iterator<Item = &Change> {
+pub fn files(changes: &[PathChange]) -> impl Iterator<Item = &PathChange> {
     changes.iter().filter(|change| change.is_of_file())
 }
 
-pub fn actions(changes: &[Change]) -> impl Iterator<Item = String> {
+pub fn actions(changes: &[PathChange]) -> impl Iterator<Item = String> {
     files(changes).map(|change| format!("{} {}", change.verb(), change.path.display()))
 }
 
-pub fn actions_json(changes: &[Change]) -> Value {
+pub fn actions_json(changes: &[PathChange]) -> Value {
     files(changes)
         .map(|it| json!({"path": it.path.to_string_lossy(), "action": it.verb()}))
         .collect()

@@ -11,28 +11,28 @@ use serde_json::{Value, json};
 use super::diff::start_of;
 use super::folder::{folder_of, history_of, parent_of};
 use super::listing;
-use super::rewind::Undo;
-use super::three_way::{self, Resolution};
-use crate::config::Places;
+use super::rewind::UndoRecord;
+use super::three_way::{self, PathMerge};
+use crate::config::Paths;
 use crate::conversation::{Block, Context, Message, Role};
 use crate::error::usage;
 use crate::spec::SessionSpec;
-use crate::store::checkpoints::{Edit, History, Kind};
+use crate::store::checkpoints::{FileHistory, RecordKind, RecordedEdit};
 use crate::store::{Entry, Session, Store};
 use crate::text::{clip, count, one_line};
-use crate::workspace::{Change, Copies, Item, Snapshot};
+use crate::workspace::{Copies, Item, PathChange, Snapshot};
 
 const MAX_ANSWER_CHARACTERS: usize = 4_000;
 const SAME_LINES: &str = "both sides changed the same lines";
 
 #[derive(Default)]
-pub struct Merge {
+pub struct MergePlan {
     pub fork: String,
     /// The session whose conversation has the merge as a step.
     pub receiver: String,
     pub folder: PathBuf,
     /// Relative to `folder`.
-    pub changes: Vec<Change>,
+    pub changes: Vec<PathChange>,
     pub conflicts: Vec<(PathBuf, String)>,
     /// False if conflicts stopped it, or there was nothing new.
     pub applied: bool,
@@ -45,12 +45,12 @@ pub(super) fn receiver_of(store: &Store, fork: &Session) -> Result<Session> {
 
 /// With `markers`, conflicts do not stop the merge.
 pub fn merge(
-    places: &Places,
+    paths: &Paths,
     spec: &SessionSpec,
     store: &Store,
     fork: &Session,
     markers: bool,
-) -> Result<Merge> {
+) -> Result<MergePlan> {
     let name = &fork.name;
     if let Some(process) = fork.running {
         bail!("{name} is open in process {process}; merge it when that has ended");
@@ -60,14 +60,13 @@ pub fn merge(
     if !has_parent && fork.setup.worktree.is_none() {
         return Err(usage(format!("{name} has no parent and no worktree, so nothing to merge")));
     }
-    let folder =
-        if has_parent { folder_of(places, &receiver)? } else { places.project.main.clone() };
+    let folder = if has_parent { folder_of(paths, &receiver)? } else { paths.project.main.clone() };
     let mut journal = store.resume(&receiver)?;
-    let (ours, theirs) = (history_of(places, spec, &receiver)?, history_of(places, spec, fork)?);
+    let (ours, theirs) = (history_of(paths, spec, &receiver)?, history_of(paths, spec, fork)?);
     ours.settled_records()?;
 
     let receiver = receiver.name;
-    let mut merge = Merge { fork: name.clone(), receiver, folder, ..Merge::default() };
+    let mut merge = MergePlan { fork: name.clone(), receiver, folder, ..MergePlan::default() };
     let (mut made, mut source) = (Copies::new(), None);
     if theirs.root() != merge.folder {
         let base = ours.last_merge_of(&fork.uuid)?.map_or_else(|| start_of(&theirs, fork), Ok)?;
@@ -92,17 +91,17 @@ pub fn merge(
     let position =
         journal.append(vec![Entry::Message(Message::user(vec![account, said]).into())])?;
     let prefix = if ours.root() == merge.folder { "".as_ref() } else { merge.folder.as_path() };
-    let placed = |change: &Change| Change { path: prefix.join(&change.path), ..*change };
+    let placed = |change: &PathChange| PathChange { path: prefix.join(&change.path), ..*change };
     let changes: Vec<_> = merge.changes.iter().map(placed).collect();
     // What was left out must be offered again by the next merge.
     let source =
         source.as_ref().filter(|_| merge.conflicts.iter().all(|(_, why)| why == SAME_LINES));
-    let kind = Kind::Merge { fork: fork.uuid.clone() };
-    let record = match ours.prepare(Edit { kind, position, changes: &changes }, made) {
+    let kind = RecordKind::Merge { fork: fork.uuid.clone() };
+    let record = match ours.prepare(RecordedEdit { kind, position, changes: &changes }, made) {
         Ok(record) => record,
         Err(error) => return journal.move_head(head).and(Err(error)),
     };
-    Undo { moved_conversation: true, head, record: Some(record) }.leave_in(&mut journal)?;
+    UndoRecord { moved_conversation: true, head, record: Some(record) }.leave_in(&mut journal)?;
     let failed = ours.carry_out(&changes);
     journal.sync()?;
     if let Some((path, why)) = failed.first() {
@@ -110,35 +109,35 @@ pub fn merge(
         bail!("cannot write {path}: {why}; `clyde rewind {receiver} --undo` takes the merge back");
     }
     source.map(|source| ours.finish_merge(record, source)).transpose()?;
-    Ok(Merge { applied: true, ..merge })
+    Ok(MergePlan { applied: true, ..merge })
 }
 
-impl Merge {
+impl MergePlan {
     /// Fills in the changes and conflicts, and returns the content that merging made.
-    fn plan(&mut self, theirs: &History, base: &Snapshot, now: &Snapshot) -> Copies {
+    fn plan(&mut self, theirs: &FileHistory, base: &Snapshot, now: &Snapshot) -> Copies {
         let (mut contents, mut made) = (theirs.contents(), Copies::new());
         let mut planned = BTreeMap::new();
-        for change in base.changes_to(now).into_iter().filter(Change::is_covered) {
+        for change in base.changes_to(now).into_iter().filter(PathChange::is_covered) {
             let ours = Item::read(&self.folder.join(&change.path));
             let (before, path) = (ours.0, change.path.clone());
             let our_label = if self.receiver == self.fork { "checkout" } else { &self.receiver };
             let after =
                 match three_way::resolve(&change, ours, &mut contents, [our_label, &self.fork]) {
-                    Resolution::KeepOurs => continue,
-                    Resolution::TakeTheirs => change.after,
-                    Resolution::Combined { item, content, has_markers } => {
+                    PathMerge::KeepOurs => continue,
+                    PathMerge::TakeTheirs => change.after,
+                    PathMerge::Combined { item, content, has_markers } => {
                         made.extend(item.content().map(|id| (id, content)));
                         self.conflicts
                             .extend(has_markers.then(|| (path.clone(), SAME_LINES.into())));
                         item
                     }
-                    Resolution::Conflict(why) => {
+                    PathMerge::Conflict(why) => {
                         self.conflicts.push((path, why.into()));
                         continue;
                     }
                 };
             if before != after {
-                planned.insert(path.clone(), Change { path, before, after });
+                planned.insert(path.clone(), PathChange { path, before, after });
             }
         }
         for change in planned.values() {
@@ -154,7 +153,11 @@ impl Merge {
     }
 
     /// A file where the change needs a folder, or one inside a folder that it replaces.
-    fn obstacle(&self, change: &Change, planned: &BTreeMap<PathBuf, Change>) -> Option<PathBuf> {
+    fn obstacle(
+        &self,
+        change: &PathChange,
+        planned: &BTreeMap<PathBuf, PathChange>,
+    ) -> Option<PathBuf> {
         if change.after == Item::Absent {
             return None;
         }
@@ -186,7 +189,7 @@ impl Merge {
     }
 }
 
-impl fmt::Display for Merge {
+impl fmt::Display for MergePlan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let files = count(listing::files(&self.changes).count(), "file");
         write!(f, "Merged {}: {files} changed in {}", self.fork, self.folder.display())?;

@@ -8,7 +8,7 @@ use serde::Serialize;
 use similar::{ChangeTag, TextDiff};
 
 use crate::store::checkpoints::Contents;
-use crate::workspace::{Change, Item};
+use crate::workspace::{Item, PathChange};
 
 /// Past this the diff is still right, but longer than it need be.
 const TIME_FOR_ONE_FILE: Duration = Duration::from_secs(2);
@@ -23,13 +23,13 @@ pub struct FilePatch {
 }
 
 impl FilePatch {
-    pub(super) fn of(change: &Change, contents: &mut Contents<'_>) -> Self {
+    pub(super) fn of(change: &PathChange, contents: &mut Contents<'_>) -> Self {
         // Git spells a change between a file and a link as a deletion and a new file.
         if let (Item::File { .. }, Item::Link(_)) | (Item::Link(_), Item::File { .. }) =
             (change.before, change.after)
         {
-            let gone = Self::of(&Change { after: Item::Absent, ..change.clone() }, contents);
-            let new = Self::of(&Change { before: Item::Absent, ..change.clone() }, contents);
+            let gone = Self::of(&PathChange { after: Item::Absent, ..change.clone() }, contents);
+            let new = Self::of(&PathChange { before: Item::Absent, ..change.clone() }, contents);
             let patch = gone.patch + &new.patch;
             return Self { action: change.verb(), removed: gone.removed, patch, ..new };
         }

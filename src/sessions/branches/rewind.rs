@@ -12,16 +12,18 @@ use super::folder::parent_of;
 use super::listing;
 use crate::conversation::{Block, Context, Message};
 use crate::error::usage;
-use crate::store::checkpoints::{Checkpoints, Edit, History, Kind, Record, RecordId, Reversal};
-use crate::store::{Entry, EntryId, Journal, Request};
+use crate::store::checkpoints::{
+    CheckpointRecord, Checkpoints, FileHistory, RecordId, RecordKind, RecordedEdit, Reversal,
+};
+use crate::store::{Entry, EntryId, Journal, UserRequest};
 use crate::text::{count, one_line};
-use crate::workspace::Change;
+use crate::workspace::PathChange;
 
 /// Names entries and checkpoints by id, so it means nothing in another store.
 pub(in crate::sessions) const UNDO_MARK: &str = "undo";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Scope {
+pub enum RewindScope {
     #[default]
     Both,
     Files,
@@ -29,36 +31,36 @@ pub enum Scope {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Target {
+pub enum RewindTarget {
     /// The state before this message of the user's, counted from 1. `None` is the last.
-    Message { number: Option<usize>, scope: Scope },
+    Message { number: Option<usize>, scope: RewindScope },
     /// The state before the latest rewind, undo or merge.
     Undo,
 }
 
 /// A message that can be rewound to.
 #[derive(Debug, Serialize)]
-pub struct Point {
+pub struct RewindPoint {
     pub number: usize,
     pub text: String,
     /// The files that its turn changed.
     pub files: Vec<String>,
 }
 
-pub struct Plan {
+pub struct RewindPlan {
     goal: String,
-    conversation: Option<Move>,
-    files: Option<Files>,
+    conversation: Option<HeadMove>,
+    files: Option<FileRewind>,
 }
 
-struct Move {
+struct HeadMove {
     head: Option<EntryId>,
     removed: usize,
     returned: usize,
     draft: Option<String>,
 }
 
-struct Files {
+struct FileRewind {
     reversal: Reversal,
     from: Option<RecordId>,
     position: EntryId,
@@ -74,20 +76,20 @@ pub struct Rewound {
 
 /// The way back from the latest rewind or merge.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Undo {
+pub(super) struct UndoRecord {
     pub moved_conversation: bool,
     pub head: Option<EntryId>,
     pub record: Option<RecordId>,
 }
 
-impl Undo {
+impl UndoRecord {
     pub fn leave_in(self, journal: &mut Journal) -> Result<()> {
         let mark = serde_json::to_value(self)?;
         journal.change_setup(|setup| drop(setup.marks.insert(UNDO_MARK.into(), mark)))
     }
 }
 
-pub fn points(journal: &Journal, checkpoints: &Checkpoints) -> Result<Vec<Point>> {
+pub fn points(journal: &Journal, checkpoints: &Checkpoints) -> Result<Vec<RewindPoint>> {
     let history = checkpoints.history();
     let requests = journal.store().requests(journal.session().head)?;
     let mut records = history.settled_records()?;
@@ -95,12 +97,12 @@ pub fn points(journal: &Journal, checkpoints: &Checkpoints) -> Result<Vec<Point>
     let mut files = HashMap::<EntryId, BTreeSet<String>>::new();
     for record in records.iter().filter(|record| !record.is_rewind()) {
         let changes = history.steps(record)?.into_iter().map(|step| step.change);
-        let paths = changes.filter(Change::is_of_file).map(|it| it.path.display().to_string());
+        let paths = changes.filter(PathChange::is_of_file).map(|it| it.path.display().to_string());
         files.entry(record.position).or_default().extend(paths);
     }
-    let point = |(request, number): (&Request, usize)| {
+    let point = |(request, number): (&UserRequest, usize)| {
         let files = files.remove(&request.id).into_iter().flatten().collect();
-        Point { number, text: request.message.shown_text(), files }
+        RewindPoint { number, text: request.message.shown_text(), files }
     };
     Ok(requests.iter().zip(1..).map(point).collect())
 }
@@ -109,29 +111,30 @@ pub fn points(journal: &Journal, checkpoints: &Checkpoints) -> Result<Vec<Point>
 pub fn plan(
     journal: &Journal,
     checkpoints: &Checkpoints,
-    target: Target,
+    target: RewindTarget,
     overwrite: bool,
-) -> Result<Plan> {
+) -> Result<RewindPlan> {
     let (history, session) = (checkpoints.history(), journal.session());
     let name = &session.name;
     let requests = journal.store().requests(session.head)?;
-    let reverse = |mut inherited: Vec<Record>, is_first: &dyn Fn(&Record) -> bool| {
+    let reverse = |mut inherited: Vec<CheckpointRecord>,
+                   is_first: &dyn Fn(&CheckpointRecord) -> bool| {
         let mut own = history.settled_records()?;
         let newest = own.iter().map(|record| record.position).chain(session.head).max();
         own.drain(..own.iter().position(is_first).unwrap_or(own.len()));
         let from = own.first().map(|record| record.id);
         inherited.append(&mut own);
         let reversal = history.reversal(&inherited, overwrite)?;
-        anyhow::Ok(Files { reversal, from, position: newest.unwrap_or(EntryId(0)) })
+        anyhow::Ok(FileRewind { reversal, from, position: newest.unwrap_or(EntryId(0)) })
     };
     let move_to = |head, draft| {
         let then = journal.store().requests(head)?;
         let common = requests.iter().zip(&then).take_while(|(a, b)| a.id == b.id).count();
         let (removed, returned) = (requests.len() - common, then.len() - common);
-        anyhow::Ok(Move { head, removed, returned, draft })
+        anyhow::Ok(HeadMove { head, removed, returned, draft })
     };
     match target {
-        Target::Message { number, scope } => {
+        RewindTarget::Message { number, scope } => {
             if requests.is_empty() {
                 bail!("{name} has no message to rewind");
             }
@@ -141,7 +144,7 @@ pub fn plan(
                 let last = requests.len();
                 usage(format!("{name} has no message {number}; choose one from 1 to {last}"))
             })?;
-            let files = (scope != Scope::Conversation).then(|| {
+            let files = (scope != RewindScope::Conversation).then(|| {
                 let mut inherited = inherited_records(journal, history, &requests)?;
                 inherited.retain(|record| record.position >= request.id);
                 reverse(inherited, &|record| record.position >= request.id)
@@ -149,18 +152,28 @@ pub fn plan(
             // Anything else may have been typed with a stand-in for a paste.
             let command = request.message.typed.clone().filter(|typed| typed.starts_with('!'));
             let draft = Some(command.unwrap_or_else(|| request.message.text()));
-            let conversation = (scope != Scope::Files).then(|| move_to(request.before, draft));
+            let conversation =
+                (scope != RewindScope::Files).then(|| move_to(request.before, draft));
             let words = one_line(&request.message.shown_text(), 60);
             let goal = format!("before message {number} (\"{words}\")");
-            Ok(Plan { goal, conversation: conversation.transpose()?, files: files.transpose()? })
+            Ok(RewindPlan {
+                goal,
+                conversation: conversation.transpose()?,
+                files: files.transpose()?,
+            })
         }
-        Target::Undo => {
-            let undo = session.setup.marks.get(UNDO_MARK).and_then(|m| Undo::deserialize(m).ok());
+        RewindTarget::Undo => {
+            let undo =
+                session.setup.marks.get(UNDO_MARK).and_then(|m| UndoRecord::deserialize(m).ok());
             let undo = undo.with_context(|| format!("{name} has no rewind or merge to undo"))?;
             let files = undo.record.map(|id| reverse(Vec::new(), &|record| record.id >= id));
             let conversation = undo.moved_conversation.then(|| move_to(undo.head, None));
             let goal = "before the last rewind or merge".into();
-            Ok(Plan { goal, conversation: conversation.transpose()?, files: files.transpose()? })
+            Ok(RewindPlan {
+                goal,
+                conversation: conversation.transpose()?,
+                files: files.transpose()?,
+            })
         }
     }
 }
@@ -168,9 +181,9 @@ pub fn plan(
 /// What the session's ancestors recorded for the messages that it has or had, oldest first.
 fn inherited_records(
     journal: &Journal,
-    history: &History,
-    requests: &[Request],
-) -> Result<Vec<Record>> {
+    history: &FileHistory,
+    requests: &[UserRequest],
+) -> Result<Vec<CheckpointRecord>> {
     let session = journal.session();
     if session.parent.is_none() {
         return Ok(Vec::new());
@@ -192,24 +205,28 @@ fn inherited_records(
     Ok(records)
 }
 
-pub fn apply(plan: Plan, journal: &mut Journal, checkpoints: &Checkpoints) -> Result<Rewound> {
+pub fn apply(
+    plan: RewindPlan,
+    journal: &mut Journal,
+    checkpoints: &Checkpoints,
+) -> Result<Rewound> {
     let history = checkpoints.history();
-    let Plan { goal, conversation, files } = plan;
-    let record = files.as_ref().map(|Files { reversal, from, position }| {
-        let kind = Kind::Rewind { from: *from };
-        let edit = Edit { kind, position: *position, changes: &reversal.changes };
+    let RewindPlan { goal, conversation, files } = plan;
+    let record = files.as_ref().map(|FileRewind { reversal, from, position }| {
+        let kind = RecordKind::Rewind { from: *from };
+        let edit = RecordedEdit { kind, position: *position, changes: &reversal.changes };
         history.prepare(edit, Vec::new())
     });
     // The way back is stored before anything moves, so a crash from here on can be undone.
     let (head, record) = (journal.session().head, record.transpose()?);
-    Undo { moved_conversation: conversation.is_some(), head, record }.leave_in(journal)?;
+    UndoRecord { moved_conversation: conversation.is_some(), head, record }.leave_in(journal)?;
 
     let reversal = files.map(|files| files.reversal).unwrap_or_default();
     let failed = history.carry_out(&reversal.changes);
     let unwritten: HashSet<_> = failed.iter().map(|(path, _)| path).collect();
     let restored: Vec<_> =
         listing::files(&reversal.changes).filter(|it| !unwritten.contains(&it.path)).collect();
-    if let Some(Move { head, .. }) = conversation {
+    if let Some(HeadMove { head, .. }) = conversation {
         journal.move_head(head)?;
     } else if !restored.is_empty() {
         let mut note = format!("The user put these files back as they were {goal}:");
@@ -231,7 +248,7 @@ pub fn apply(plan: Plan, journal: &mut Journal, checkpoints: &Checkpoints) -> Re
     Ok(Rewound { summary, draft: conversation.and_then(|moved| moved.draft), complete })
 }
 
-impl Plan {
+impl RewindPlan {
     pub fn leaves_files_alone(&self) -> bool {
         self.files.as_ref().is_some_and(|files| !files.reversal.left_alone.is_empty())
     }
@@ -251,17 +268,17 @@ impl Plan {
     }
 }
 
-impl fmt::Display for Plan {
+impl fmt::Display for RewindPlan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Rewind to {}:", self.goal)?;
-        if let Some(Move { removed, returned, .. }) = self.conversation {
+        if let Some(HeadMove { removed, returned, .. }) = self.conversation {
             for (verb, number) in [("take back", removed), ("bring back", returned)] {
                 if number > 0 {
                     write!(f, "\n  {verb} {}", count(number, "message"))?;
                 }
             }
         }
-        let Some(Files { reversal, .. }) = &self.files else { return Ok(()) };
+        let Some(FileRewind { reversal, .. }) = &self.files else { return Ok(()) };
         if listing::files(&reversal.changes).next().is_none() {
             f.write_str("\n  change no file")?;
         }

@@ -3,9 +3,9 @@
 use similar::TextMerge;
 
 use crate::store::checkpoints::Contents;
-use crate::workspace::{Change, ContentId, Item};
+use crate::workspace::{ContentId, Item, PathChange};
 
-pub(super) enum Resolution {
+pub(super) enum PathMerge {
     KeepOurs,
     TakeTheirs,
     /// Both changed the file, and this is their combination.
@@ -19,12 +19,12 @@ pub(super) enum Resolution {
 
 /// `theirs` leads from the base to the fork's item. `labels` name the two sides in markers.
 pub(super) fn resolve(
-    theirs: &Change,
+    theirs: &PathChange,
     (ours, our_content): (Item, Vec<u8>),
     contents: &mut Contents<'_>,
     labels: [&str; 2],
-) -> Resolution {
-    use Resolution::{Combined, Conflict, KeepOurs, TakeTheirs};
+) -> PathMerge {
+    use PathMerge::{Combined, Conflict, KeepOurs, TakeTheirs};
     let (base, their_item) = (theirs.before, theirs.after);
     let (our_mode, their_mode) = match (ours, their_item) {
         _ if ours == their_item => return KeepOurs,

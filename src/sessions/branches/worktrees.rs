@@ -7,12 +7,12 @@ use anyhow::{Result, ensure};
 
 use super::folder::history_at;
 use super::merge::receiver_of;
-use crate::config::Places;
+use crate::config::Paths;
 use crate::launch::child_env;
 use crate::process::Command;
 use crate::provider::Providers;
 use crate::spec::SessionSpec;
-use crate::store::checkpoints::History;
+use crate::store::checkpoints::FileHistory;
 use crate::store::{Session, Store};
 use crate::text;
 use crate::workspace::{Item, Project, Worktree};
@@ -24,7 +24,7 @@ pub struct NewWorktree {
     pub root: PathBuf,
     /// The place in it that matches the folder it was made from.
     pub cwd: PathBuf,
-    history: Option<History>,
+    history: Option<FileHistory>,
 }
 
 impl NewWorktree {
@@ -44,27 +44,27 @@ impl Drop for NewWorktree {
 
 /// A worktree with the files of the project around `from_folder`, as they are now.
 pub async fn create_worktree(
-    places: &Places,
+    paths: &Paths,
     spec: &SessionSpec,
     name: &str,
     from_folder: &Path,
 ) -> Result<NewWorktree> {
-    let source = Project::around(from_folder, &places.home, &places.worktrees);
+    let source = Project::around(from_folder, &paths.home, &paths.worktrees);
     let inside = from_folder.strip_prefix(&source.root).unwrap_or("".as_ref()).to_owned();
     let main = source.main.clone();
     let create = {
-        let (places, spec, name) = (places.clone(), spec.clone(), name.to_owned());
+        let (paths, spec, name) = (paths.clone(), spec.clone(), name.to_owned());
         move || {
             let copy = &spec.settings.worktrees.copy;
-            let Worktree { root } = Worktree::create(&source, &places.worktrees, &name, copy)?;
+            let Worktree { root } = Worktree::create(&source, &paths.worktrees, &name, copy)?;
             let cwd = Some(root.join(inside)).filter(|cwd| cwd.is_dir()).unwrap_or(root.clone());
-            let history = Some(history_at(&places, &spec, "", &root));
+            let history = Some(history_at(&paths, &spec, "", &root));
             anyhow::Ok(NewWorktree { cwd: cwd.components().collect(), root, history })
         }
     };
     let worktree = run_to_its_end(create).await??;
     if let Some(script) = &spec.settings.worktrees.setup {
-        let mut env = child_env(&Providers::new(&spec.settings, places), spec);
+        let mut env = child_env(&Providers::new(&spec.settings, paths), spec);
         env.set.insert("CLYDE_MAIN_CHECKOUT".into(), main.to_string_lossy().into_owned());
         let ran =
             Command::shell(script, &worktree.root, &env).capture(b"", SETUP_TIME_LIMIT).await?;
@@ -74,15 +74,15 @@ pub async fn create_worktree(
     }
     // After the set-up, so that what that made does not count as the session's work.
     run_to_its_end(move || {
-        worktree.history.as_ref().map(History::mark_start).transpose()?;
+        worktree.history.as_ref().map(FileHistory::mark_start).transpose()?;
         Ok(worktree)
     })
     .await?
 }
 
 /// Removes a session's checkpoints, and its worktree with any work that is in it.
-pub fn forget(places: &Places, store: &Store, session: &Session) -> Result<()> {
-    let removed = own_worktree(places, store, session)?;
+pub fn forget(paths: &Paths, store: &Store, session: &Session) -> Result<()> {
+    let removed = own_worktree(paths, store, session)?;
     match &removed {
         Some(worktree) if worktree.root.exists() => worktree.remove()?,
         Some(worktree) => worktree.remove_remains(&session.project)?,
@@ -90,25 +90,25 @@ pub fn forget(places: &Places, store: &Store, session: &Session) -> Result<()> {
     }
     let root = removed.as_ref().map_or(&session.project, |worktree| &worktree.root);
     // A folder's snapshot holds copies of its files, so it goes with the folder's last session.
-    history_at(places, &SessionSpec::default(), &session.uuid, root)
+    history_at(paths, &SessionSpec::default(), &session.uuid, root)
         .forget(removed.is_some() || store.is_only(session)?)
 }
 
 /// Removes the copies of files that only forgotten sessions had, in every project.
-pub fn scrub(places: &Places) -> Result<()> {
-    history_at(places, &SessionSpec::default(), "", &places.project.root).scrub()
+pub fn scrub(paths: &Paths) -> Result<()> {
+    history_at(paths, &SessionSpec::default(), "", &paths.project.root).scrub()
 }
 
 /// What would be lost with the session's worktree, if anything.
-pub fn unmerged_work(places: &Places, store: &Store, session: &Session) -> Result<Option<String>> {
-    let worktree = own_worktree(places, store, session)?.filter(|tree| tree.root.exists());
+pub fn unmerged_work(paths: &Paths, store: &Store, session: &Session) -> Result<Option<String>> {
+    let worktree = own_worktree(paths, store, session)?.filter(|tree| tree.root.exists());
     let Some(worktree) = worktree else { return Ok(None) };
     let inspect = || -> Result<Option<String>> {
         if worktree.has_unmerged_commits()? {
             return Ok(Some("has commits that are on no other branch".into()));
         }
         let receiver = receiver_of(store, session)?;
-        let history = history_at(places, &SessionSpec::default(), &receiver.uuid, &session.project);
+        let history = history_at(paths, &SessionSpec::default(), &receiver.uuid, &session.project);
         let merged = history.last_merge_of(&session.uuid)?;
         let exists_elsewhere = |path: &PathBuf| {
             let item = Item::read(&worktree.root.join(path)).0;
@@ -125,12 +125,12 @@ pub fn unmerged_work(places: &Places, store: &Store, session: &Session) -> Resul
 }
 
 /// The session's worktree, unless a fork or parent works in it too.
-fn own_worktree(places: &Places, store: &Store, session: &Session) -> Result<Option<Worktree>> {
+fn own_worktree(paths: &Paths, store: &Store, session: &Session) -> Result<Option<Worktree>> {
     let Some(root) = session.setup.worktree.clone() else { return Ok(None) };
     let shares = |other: &Session| {
         other.uuid != session.uuid && other.setup.worktree == session.setup.worktree
     };
-    let is_ours = crate::files::resolve(&root).parent() == Some(&places.worktrees);
+    let is_ours = crate::files::resolve(&root).parent() == Some(&paths.worktrees);
     if !is_ours || store.list(Some(&session.project))?.iter().any(shares) {
         return Ok(None);
     }
@@ -142,13 +142,13 @@ fn own_worktree(places: &Places, store: &Store, session: &Session) -> Result<Opt
 /// Runs on another thread. Dropping the future waits for that, so that an interrupt cannot end
 /// the process with half a worktree on disk.
 async fn run_to_its_end<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
-    struct Joined(Option<std::thread::JoinHandle<()>>);
-    impl Drop for Joined {
+    struct JoinOnDrop(Option<std::thread::JoinHandle<()>>);
+    impl Drop for JoinOnDrop {
         fn drop(&mut self) {
             let _ = self.0.take().map(std::thread::JoinHandle::join);
         }
     }
     let (sender, result) = tokio::sync::oneshot::channel();
-    let _thread = Joined(Some(std::thread::spawn(move || drop(sender.send(work())))));
+    let _thread = JoinOnDrop(Some(std::thread::spawn(move || drop(sender.send(work())))));
     Ok(result.await?)
 }

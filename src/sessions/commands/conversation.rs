@@ -2,10 +2,10 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::{Done, Live, plain};
+use super::{CommandOutcome, SessionRunner, plain};
 use crate::agent::plan::Plan;
-use crate::agent::{Event, Level, Trigger};
-use crate::sessions::branches::rewind::{self, Point, Scope, Target};
+use crate::agent::{CompactionTrigger, Event, NoticeLevel};
+use crate::sessions::branches::rewind::{self, RewindPoint, RewindScope, RewindTarget};
 use crate::text::one_line;
 use crate::tools::Question;
 
@@ -13,22 +13,24 @@ use crate::tools::Question;
 pub const EDIT_SUMMARY: &str = "--edit";
 
 const REWIND_USAGE: &str = "/rewind [N] [files|conversation] [overwrite], or /rewind undo";
-const SCOPES: [(&str, &str, Scope); 3] = [
-    ("Code and conversation", "The message returns to the prompt", Scope::Both),
-    ("Files only", "The conversation stays", Scope::Files),
-    ("Conversation only", "The files stay", Scope::Conversation),
+const SCOPES: [(&str, &str, RewindScope); 3] = [
+    ("Code and conversation", "The message returns to the prompt", RewindScope::Both),
+    ("Files only", "The conversation stays", RewindScope::Files),
+    ("Conversation only", "The files stay", RewindScope::Conversation),
 ];
 
-pub async fn clear(live: &mut Live, _: &str) -> Result<Done> {
-    live.agent.clear().await?;
-    live.announce();
+pub async fn clear(runner: &mut SessionRunner, _: &str) -> Result<CommandOutcome> {
+    runner.agent.clear().await?;
+    runner.announce();
     plain("Cleared. The name, settings, context, goal and plan stay.")
 }
 
-pub async fn compact(live: &mut Live, arguments: &str) -> Result<Done> {
+pub async fn compact(runner: &mut SessionRunner, arguments: &str) -> Result<CommandOutcome> {
     let edited = arguments.strip_prefix(EDIT_SUMMARY);
     let focus = edited.unwrap_or(arguments).trim();
-    let Some(mut draft) = live.agent.draft_compaction(Trigger::Manual { focus }).await? else {
+    let Some(mut draft) =
+        runner.agent.draft_compaction(CompactionTrigger::Manual { focus }).await?
+    else {
         return plain("There is nothing to compact yet.");
     };
     if edited.is_some() {
@@ -38,70 +40,70 @@ pub async fn compact(live: &mut Live, arguments: &str) -> Result<Done> {
             accepts_text: true,
             ..Question::default()
         };
-        let answer = live.control.question(question).await.unwrap_or_default().concat();
+        let answer = runner.control.question(question).await.unwrap_or_default().concat();
         if !answer.trim().is_empty() {
             draft.summary = answer;
         }
     }
-    live.agent.apply_compaction(draft).await?;
-    Ok(Done::Nothing)
+    runner.agent.apply_compaction(draft).await?;
+    Ok(CommandOutcome::Nothing)
 }
 
-pub async fn rewind(live: &mut Live, arguments: &str) -> Result<Done> {
-    let (mut number, mut scope, mut undo, mut overwrite) = (None, Scope::Both, false, false);
+pub async fn rewind(runner: &mut SessionRunner, arguments: &str) -> Result<CommandOutcome> {
+    let (mut number, mut scope, mut undo, mut overwrite) = (None, RewindScope::Both, false, false);
     for word in arguments.split_whitespace() {
         match (word.trim_start_matches('-'), word.parse()) {
             (_, Ok(given)) => number = Some(given),
-            ("files", _) => scope = Scope::Files,
-            ("conversation", _) => scope = Scope::Conversation,
+            ("files", _) => scope = RewindScope::Files,
+            ("conversation", _) => scope = RewindScope::Conversation,
             ("undo", _) => undo = true,
             ("overwrite", _) => overwrite = true,
             _ => bail!("use {REWIND_USAGE}"),
         }
     }
     if arguments.is_empty() {
-        let Some(picked) = pick_point(live).await? else { return Ok(Done::Nothing) };
+        let Some(picked) = pick_point(runner).await? else { return Ok(CommandOutcome::Nothing) };
         (number, scope) = (Some(picked.0), picked.1);
     }
-    let target = if undo { Target::Undo } else { Target::Message { number, scope } };
-    let checkpoints = live.agent.kit.checkpoints.clone();
-    let plan = rewind::plan(&live.agent.journal, &checkpoints, target, overwrite)?;
+    let target = if undo { RewindTarget::Undo } else { RewindTarget::Message { number, scope } };
+    let checkpoints = runner.agent.config.checkpoints.clone();
+    let plan = rewind::plan(&runner.agent.journal, &checkpoints, target, overwrite)?;
     let mut detail = format!("```\n{}\n```", plan.to_string().trim_end().replace("```", "'''"));
     if plan.leaves_files_alone() {
         detail.push_str("\n\n`/rewind N overwrite` also restores the files that are left alone.");
     }
-    if !live.control.attended {
-        live.control.notify(Level::Info, plan.to_string());
-    } else if !live.confirm("Rewind?", &detail, "Rewind").await {
-        return Ok(Done::Nothing);
+    if !runner.control.attended {
+        runner.control.notify(NoticeLevel::Info, plan.to_string());
+    } else if !runner.confirm("Rewind?", &detail, "Rewind").await {
+        return Ok(CommandOutcome::Nothing);
     }
-    let rewound = rewind::apply(plan, &mut live.agent.journal, &checkpoints)?;
-    live.agent.reload();
-    Plan::write_file(&live.agent.kit.bench)?;
-    if scope != Scope::Files {
-        live.announce();
+    let rewound = rewind::apply(plan, &mut runner.agent.journal, &checkpoints)?;
+    runner.agent.reload();
+    Plan::write_file(&runner.agent.config.context)?;
+    if scope != RewindScope::Files {
+        runner.announce();
     }
-    rewound.draft.into_iter().for_each(|text| live.control.emit(Event::Draft(text)));
+    rewound.draft.into_iter().for_each(|text| runner.control.emit(Event::Draft(text)));
     let summary = format!("{}\n`/rewind undo` takes this back.", rewound.summary);
     ensure!(rewound.complete, "not every file could be restored. {summary}");
     plain(summary)
 }
 
-async fn pick_point(live: &Live) -> Result<Option<(usize, Scope)>> {
-    let points = rewind::points(&live.agent.journal, &live.agent.kit.checkpoints)?;
+async fn pick_point(runner: &SessionRunner) -> Result<Option<(usize, RewindScope)>> {
+    let points = rewind::points(&runner.agent.journal, &runner.agent.config.checkpoints)?;
     if points.is_empty() {
         bail!("there is no message to rewind to yet");
     }
-    let choice = |Point { number, text, files }: &Point| {
+    let choice = |RewindPoint { number, text, files }: &RewindPoint| {
         (format!("{} (message {number})", one_line(text, 50)), one_line(&files.join(" "), 60))
     };
     let choices = points.iter().rev().map(choice).collect();
     let Some(picked) =
-        live.choose("Go back to before which message?", choices, REWIND_USAGE).await?
+        runner.choose("Go back to before which message?", choices, REWIND_USAGE).await?
     else {
         return Ok(None);
     };
     let scopes = SCOPES.map(|(label, description, _)| (label.into(), description.into())).into();
-    let scope = live.choose("Take back what?", scopes, REWIND_USAGE).await?;
+    let scope = runner.choose("Take back what?", scopes, REWIND_USAGE).await?;
     Ok(scope.map(|scope| (points[points.len() - 1 - picked].number, SCOPES[scope].2)))
 }

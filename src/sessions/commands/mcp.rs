@@ -4,22 +4,22 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 
-use super::{Done, Live, plain};
-use crate::agent::{CommandInfo, End, Input, Kit, Level};
+use super::{CommandOutcome, SessionRunner, plain};
+use crate::agent::{AgentConfig, CommandInfo, NoticeLevel, TurnEnd, UserInput};
 use crate::extensions::mcp::{PromptCommand, ServerReport};
 
-pub(super) async fn mcp(live: &mut Live, arguments: &str) -> Result<Done> {
-    let servers = live.agent.kit.mcp.clone();
+pub(super) async fn mcp(runner: &mut SessionRunner, arguments: &str) -> Result<CommandOutcome> {
+    let servers = runner.agent.config.mcp.clone();
     let (action, name) = arguments.split_once(' ').unwrap_or((arguments, ""));
     match (action, name.trim()) {
         ("", _) => servers.connected(Duration::from_secs(2)).await,
         ("login", name) if !name.is_empty() => {
-            let control = live.control.clone();
+            let control = runner.control.clone();
             anyhow::ensure!(
                 control.attended,
                 "there is nobody to sign in; run `clyde mcp login {name}`"
             );
-            let show = |page: &str| control.notify(Level::Info, format!("Sign in at {page}"));
+            let show = |page: &str| control.notify(NoticeLevel::Info, format!("Sign in at {page}"));
             servers.login(name, &show).await?;
         }
         ("logout", name) if !name.is_empty() => return plain(servers.logout(name)?),
@@ -38,23 +38,28 @@ pub(super) async fn mcp(live: &mut Live, arguments: &str) -> Result<Done> {
     plain(format!("{}\n{tools}", ServerReport::table(&reports).trim_end()))
 }
 
-pub(super) fn prompts(kit: &Kit) -> impl Iterator<Item = CommandInfo> {
+pub(super) fn prompts(config: &AgentConfig) -> impl Iterator<Item = CommandInfo> {
     let info = |PromptCommand { name, arguments, description }| CommandInfo {
         name,
         arguments,
         description,
     };
-    kit.mcp.prompt_commands().into_iter().map(info)
+    config.mcp.prompt_commands().into_iter().map(info)
 }
 
 /// `None` if the command is not a server's prompt.
-pub(super) async fn prompt(live: &mut Live, name: &str, arguments: &str) -> Result<Option<Done>> {
-    let servers = live.agent.kit.mcp.clone();
-    let Some(fetched) = live.cancel.run_until_cancelled(servers.prompt(name, arguments)).await
+pub(super) async fn prompt(
+    runner: &mut SessionRunner,
+    name: &str,
+    arguments: &str,
+) -> Result<Option<CommandOutcome>> {
+    let servers = runner.agent.config.mcp.clone();
+    let Some(fetched) = runner.cancel.run_until_cancelled(servers.prompt(name, arguments)).await
     else {
-        return Ok(Some(Done::Ended(End::Interrupted, String::new())));
+        return Ok(Some(CommandOutcome::Ended(TurnEnd::Interrupted, String::new())));
     };
     let typed = Some(format!("/{name} {arguments}").trim_end().into());
-    Ok(fetched?
-        .map(|prompt| Done::Prompt(Input { text: prompt.text, images: prompt.images, typed })))
+    Ok(fetched?.map(|prompt| {
+        CommandOutcome::Prompt(UserInput { text: prompt.text, images: prompt.images, typed })
+    }))
 }

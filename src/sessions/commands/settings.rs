@@ -4,8 +4,8 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::models::EFFORTS;
-use super::{Done, Live, plain};
-use crate::config::{self, Config, Scope};
+use super::{CommandOutcome, SessionRunner, plain};
+use crate::config::{self, Config, SettingsScope};
 use crate::text::table;
 
 const SWITCH: &[&str] = &["true", "false"];
@@ -28,8 +28,8 @@ const ROWS: [(&str, &str, &[&str]); 13] = [
 ];
 const UNSET: &str = "(unset)";
 
-pub async fn settings(live: &mut Live, _: &str) -> Result<Done> {
-    let config = Config::load(live.places(), live.opening.trust_project)?;
+pub async fn settings(runner: &mut SessionRunner, _: &str) -> Result<CommandOutcome> {
+    let config = Config::load(runner.paths(), runner.opening.trust_project)?;
     let current = json!(config.base()?.settings);
     let value_of = |key: &str| match key.split('.').fold(&current, |table, key| &table[key]) {
         Value::Null => UNSET.into(),
@@ -37,11 +37,11 @@ pub async fn settings(live: &mut Live, _: &str) -> Result<Done> {
         other => other.to_string(),
     };
     let rows = ROWS.map(|(label, key, _)| (label.to_owned(), value_of(key)));
-    if !live.control.attended {
+    if !runner.control.attended {
         return plain(table(&[], rows.map(|(label, value)| vec![label, value])));
     }
-    let Some(row) = live.choose("Change which of your settings?", rows.into(), "").await? else {
-        return Ok(Done::Nothing);
+    let Some(row) = runner.choose("Change which of your settings?", rows.into(), "").await? else {
+        return Ok(CommandOutcome::Nothing);
     };
     let (label, key, listed) = ROWS[row];
     let mut values: Vec<String> = match key {
@@ -50,26 +50,30 @@ pub async fn settings(live: &mut Live, _: &str) -> Result<Done> {
         _ => listed.iter().map(|&value| value.into()).collect(),
     };
     values.push(UNSET.into());
-    let chosen = live.choose_value(label, values, &value_of(key)).await?;
-    let Some(chosen) = chosen.as_deref() else { return Ok(Done::Nothing) };
+    let chosen = runner.choose_value(label, values, &value_of(key)).await?;
+    let Some(chosen) = chosen.as_deref() else { return Ok(CommandOutcome::Nothing) };
     let value =
         (chosen != UNSET).then(|| chosen.parse::<bool>().map_or(chosen.into(), Value::from));
-    let file =
-        config::edit(live.places(), Scope::User, &key.split('.').collect::<Vec<_>>(), value)?;
+    let file = config::edit(
+        runner.paths(),
+        SettingsScope::User,
+        &key.split('.').collect::<Vec<_>>(),
+        value,
+    )?;
     if !matches!(key, "profile" | "permissionMode") {
-        live.reconfigure(json!({})).await?.refresh(&mut live.agent);
+        runner.reconfigure(json!({})).await?.refresh(&mut runner.agent);
     }
-    plain(format!("{label}: {chosen}, saved in {}.", live.places().shown(&file)))
+    plain(format!("{label}: {chosen}, saved in {}.", runner.paths().shown(&file)))
 }
 
-pub async fn terse(live: &mut Live, arguments: &str) -> Result<Done> {
+pub async fn terse(runner: &mut SessionRunner, arguments: &str) -> Result<CommandOutcome> {
     let is_terse =
-        live.agent.kit.bench.spec.style.as_ref().is_some_and(|style| style.name == "Terse");
+        runner.agent.config.context.spec.style.as_ref().is_some_and(|style| style.name == "Terse");
     let wanted = match arguments {
         "" => !is_terse,
         word => crate::spec::switch(word).map_err(anyhow::Error::msg)?,
     };
     let style = if wanted { "Terse" } else { "default" };
-    live.reconfigure(json!({"outputStyle": style})).await?.refresh(&mut live.agent);
+    runner.reconfigure(json!({"outputStyle": style})).await?.refresh(&mut runner.agent);
     plain(if wanted { "Terse replies are on." } else { "Terse replies are off." })
 }

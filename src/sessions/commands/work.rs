@@ -5,9 +5,9 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow, bail, ensure};
 use serde_json::json;
 
-use super::{Done, Live, View, plain};
-use crate::agent::{End, Event, Input, Op};
-use crate::config::{Choice, Config};
+use super::{CommandOutcome, SessionFacts, SessionRunner, plain};
+use crate::agent::{Event, Op, TurnEnd, UserInput};
+use crate::config::{Config, LaunchLayers};
 use crate::conversation::{Block, Context, Message, ToolCall, ToolResult};
 use crate::spec::Mode;
 use crate::store::Entry;
@@ -22,13 +22,16 @@ traps that the code alone does not show. Keep it under 60 lines, and include not
 not checked. Only the first of CLYDE.md, CLAUDE.md, AGENTS.md and GEMINI.md is read, so if one \
 exists, improve on it and lose nothing that it says.";
 
-pub async fn init(_: &mut Live, _: &str) -> Result<Done> {
-    Ok(Done::Prompt(Input { typed: Some("/init".into()), ..DRAFT_MEMORY_FILE.to_owned().into() }))
+pub async fn init(_: &mut SessionRunner, _: &str) -> Result<CommandOutcome> {
+    Ok(CommandOutcome::Prompt(UserInput {
+        typed: Some("/init".into()),
+        ..DRAFT_MEMORY_FILE.to_owned().into()
+    }))
 }
 
-pub async fn review(live: &mut Live, arguments: &str) -> Result<Done> {
+pub async fn review(runner: &mut SessionRunner, arguments: &str) -> Result<CommandOutcome> {
     ensure!(
-        live.places().project.git.is_some(),
+        runner.paths().project.git.is_some(),
         "a review needs a git repository; this project is not one"
     );
     let quoted = |name: &str| -> Result<String> {
@@ -48,77 +51,84 @@ pub async fn review(live: &mut Live, arguments: &str) -> Result<Done> {
         _ => bail!("use /review, /review commit SHA or /review base BRANCH"),
     };
     // The `review` profile holds the reviewer's prompt, so a user's own version of it applies here.
-    let choice = Choice { saved: json!({"profile": "review"}), is_new: true, ..Choice::default() };
-    let profile = Config::load(live.places(), live.opening.trust_project)?.resolve(&choice)?.spec;
-    let brief = profile.settings.append_system_prompt.unwrap_or_default();
-    let input = Input {
-        typed: Some(format!("/review {arguments}").trim_end().into()),
-        ..format!("Review {subject}. It is shown by `{command}`.\n\n{brief}").into()
+    let choice = LaunchLayers {
+        saved: json!({"profile": "review"}),
+        is_new: true,
+        ..LaunchLayers::default()
     };
-    let (mode, cancel) = (live.control.mode(), live.cancel.clone());
-    live.control.apply(Op::SetMode(Mode::Plan));
+    let profile =
+        Config::load(runner.paths(), runner.opening.trust_project)?.resolve(&choice)?.spec;
+    let instructions = profile.settings.append_system_prompt.unwrap_or_default();
+    let input = UserInput {
+        typed: Some(format!("/review {arguments}").trim_end().into()),
+        ..format!("Review {subject}. It is shown by `{command}`.\n\n{instructions}").into()
+    };
+    let (mode, cancel) = (runner.control.mode(), runner.cancel.clone());
+    runner.control.apply(Op::SetMode(Mode::Plan));
     // The mode can be changed at any time, so the review is also bound as a read-only sub-agent is.
-    let usual = live.agent.kit.policy();
-    *live.agent.kit.policy.lock() = Arc::new(usual.narrowed(&usual, Some(Mode::Plan)));
-    let changes = live.agent.call("Bash", json!({"command": command}), &cancel).await;
+    let usual = runner.agent.config.policy();
+    *runner.agent.config.policy.lock() = Arc::new(usual.narrowed(&usual, Some(Mode::Plan)));
+    let changes = runner.agent.call("Bash", json!({"command": command}), &cancel).await;
     // Before the first commit `git diff HEAD` fails, and there are still files to review.
     let done = if changes.is_error && !arguments.trim().is_empty() {
         Err(anyhow!("cannot review {subject}: {}", changes.text.trim()))
     } else {
-        live.agent.attach("changes", changes);
-        let (end, answer) = live.turn(input).await;
-        Ok(Done::Ended(end, answer))
+        runner.agent.attach("changes", changes);
+        let (end, answer) = runner.turn(input).await;
+        Ok(CommandOutcome::Ended(end, answer))
     };
-    let widened = live.agent.kit.policy().widened();
-    *live.agent.kit.policy.lock() = Arc::new(widened);
-    if live.control.mode() == Mode::Plan {
-        live.control.apply(Op::SetMode(mode));
+    let widened = runner.agent.config.policy().widened();
+    *runner.agent.config.policy.lock() = Arc::new(widened);
+    if runner.control.mode() == Mode::Plan {
+        runner.control.apply(Op::SetMode(mode));
     }
     done
 }
 
-pub async fn check(live: &mut Live, _: &str) -> Result<Done> {
-    let kit = &live.agent.kit;
-    let starting = |name: &str| kit.control.emit(Event::Activity(format!("Running {name}")));
-    let report = kit.checks.whole_project(&kit.bench, &kit.policy(), &starting).await.to_string();
-    live.agent.note([Context::new("the user ran /check", &report)]);
+pub async fn check(runner: &mut SessionRunner, _: &str) -> Result<CommandOutcome> {
+    let config = &runner.agent.config;
+    let starting = |name: &str| config.control.emit(Event::Activity(format!("Running {name}")));
+    let report =
+        config.checks.whole_project(&config.context, &config.policy(), &starting).await.to_string();
+    runner.agent.queue_context([Context::new("the user ran /check", &report)]);
     plain(report)
 }
 
 /// `!command`: the user's own, so it is not judged or confined. The model is given its output.
-pub async fn shell(live: &mut Live, command: &str) -> Result<Done> {
+pub async fn shell(runner: &mut SessionRunner, command: &str) -> Result<CommandOutcome> {
     ensure!(!command.is_empty(), "type a command after the `!`");
-    let kit = live.agent.kit.clone();
+    let config = runner.agent.config.clone();
     let id = format!("user_{}", uuid::Uuid::new_v4().simple());
     let call = ToolCall { id: id.clone(), name: "Bash".into(), input: json!({"command": command}) };
     let said = Message {
         typed: Some(format!("!{command}")),
         ..Message::user(vec![Block::Text(format!("I ran this myself: {command}"))])
     };
-    live.agent.commit_request(Entry::Message(said.into()))?;
-    kit.checkpoints.before_change(&[]).await?;
-    kit.control.emit(Event::ToolStarted { call, parent: None });
+    runner.agent.commit_request(Entry::Message(said.into()))?;
+    config.checkpoints.before_change(&[]).await?;
+    config.control.emit(Event::ToolStarted { call, parent: None });
     let started = std::time::Instant::now();
     let progress =
-        |text: &str| kit.control.emit(Event::ToolProgress { id: id.clone(), text: text.into() });
-    let output = run_for_user(command, &kit.bench, &kit.jobs, &progress, &live.cancel).await;
-    kit.checkpoints.after_change(&[]).await;
+        |text: &str| config.control.emit(Event::ToolProgress { id: id.clone(), text: text.into() });
+    let output =
+        run_for_user(command, &config.context, &config.jobs, &progress, &runner.cancel).await;
+    config.checkpoints.after_change(&[]).await;
     let result = ToolResult {
         call_id: id,
         text: String::new(),
         images: Vec::new(),
         is_error: output.is_error,
     };
-    kit.control.emit(Event::ToolFinished { result, change: None, took: started.elapsed() });
-    live.agent.tell(Context::new("output of the user's command", &output.text))?;
-    if live.cancel.is_cancelled() {
-        return Ok(Done::Ended(End::Interrupted, String::new()));
+    config.control.emit(Event::ToolFinished { result, change: None, took: started.elapsed() });
+    runner.agent.add_context(Context::new("output of the user's command", &output.text))?;
+    if runner.cancel.is_cancelled() {
+        return Ok(CommandOutcome::Ended(TurnEnd::Interrupted, String::new()));
     }
     plain(output.text)
 }
 
-pub fn jobs(view: &View, arguments: &str) -> Result<String> {
-    let jobs = &view.kit.jobs;
+pub fn jobs(view: &SessionFacts, arguments: &str) -> Result<String> {
+    let jobs = &view.config.jobs;
     match arguments.split_whitespace().collect::<Vec<_>>()[..] {
         [] | ["list"] if jobs.list().is_empty() => Ok("There are no background jobs.".into()),
         [] | ["list"] => {

@@ -17,41 +17,46 @@ use crate::spec::{Mode, SessionSpec, Verdict};
 const SEATS: u32 = 1 << 20;
 const RETRY: Duration = Duration::from_millis(100);
 
-pub(super) struct Folders {
+pub(super) struct FolderLocks {
     lock_files: PathBuf,
-    known: Mutex<HashMap<PathBuf, Arc<Folder>>>,
+    known: Mutex<HashMap<PathBuf, Arc<FolderLock>>>,
 }
 
-struct Folder {
-    seats: Arc<Semaphore>,
+struct FolderLock {
+    folder_guards: Arc<Semaphore>,
     /// Readers share one lock, since hundreds may be waiting for their turn.
     lock: Mutex<Weak<File>>,
 }
 
-pub(super) struct Seat {
+pub(super) struct FolderGuard {
     _among_runs: Arc<File>,
     _in_this_run: OwnedSemaphorePermit,
 }
 
-impl Folders {
+impl FolderLocks {
     pub fn new(clyde_home: &Path) -> Self {
         Self { lock_files: clyde_home.join("folders"), known: Mutex::default() }
     }
 
     /// Sessions of this run get their seats in the order in which they ask.
-    pub async fn enter(&self, folder: &Path, writes: bool) -> Result<Seat> {
+    pub async fn enter(&self, folder: &Path, writes: bool) -> Result<FolderGuard> {
         let new = || {
-            Folder { seats: Semaphore::new(SEATS as usize).into(), lock: Mutex::default() }.into()
+            FolderLock {
+                folder_guards: Semaphore::new(SEATS as usize).into(),
+                lock: Mutex::default(),
+            }
+            .into()
         };
         let known = self.known.lock().await.entry(folder.to_owned()).or_insert_with(new).clone();
-        let permit = known.seats.clone().acquire_many_owned(if writes { SEATS } else { 1 }).await?;
+        let permit =
+            known.folder_guards.clone().acquire_many_owned(if writes { SEATS } else { 1 }).await?;
         let mut shared = known.lock.lock().await;
         let lock = match shared.upgrade() {
             Some(lock) => lock,
             None => self.lock(folder, writes).await?.into(),
         };
         *shared = Arc::downgrade(&lock);
-        Ok(Seat { _among_runs: lock, _in_this_run: permit })
+        Ok(FolderGuard { _among_runs: lock, _in_this_run: permit })
     }
 
     async fn lock(&self, folder: &Path, writes: bool) -> Result<File> {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::conversation::Usage;
-use crate::sessions::Opening;
+use crate::sessions::OpenRequest;
 use crate::store::Session;
 
 pub(super) const MARK: &str = "up";
@@ -15,20 +15,20 @@ pub struct Job {
     pub name: String,
     /// The session that it is a fork of. If that is a job too, this one waits for it.
     pub from: Option<String>,
-    pub action: Action,
+    pub action: JobAction,
     /// Whether it began under another declaration than today's.
     pub redeclared: bool,
     pub verify: Option<String>,
     pub(super) attempts: u32,
-    pub(super) opening: Opening,
+    pub(super) opening: OpenRequest,
     /// What to say first. With nothing to say, it goes straight to `verify`.
     pub(super) message: Option<String>,
-    pub(super) standing: Standing,
+    pub(super) history: JobHistory,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Action {
+pub enum JobAction {
     Start,
     /// Start, once the session that has the name has been renamed.
     Restart,
@@ -39,15 +39,15 @@ pub enum Action {
 /// What a session remembers between runs.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub(super) struct Standing {
+pub(super) struct JobHistory {
     /// A digest of the declaration that it began under.
     pub declaration: String,
     /// Whether the model finished its last turn.
     pub answered: bool,
-    pub last: Row,
+    pub last: JobRow,
 }
 
-impl Standing {
+impl JobHistory {
     pub fn of(session: &Session) -> Option<Self> {
         Self::deserialize(session.setup.marks.get(MARK)?).ok()
     }
@@ -55,9 +55,9 @@ impl Standing {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Row {
+pub struct JobRow {
     pub name: String,
-    pub outcome: Outcome,
+    pub outcome: JobOutcome,
     pub redeclared: bool,
     pub verify: Option<Verified>,
     /// How often the output of `verify` went back to the model in this run.
@@ -75,7 +75,7 @@ pub struct Row {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Outcome {
+pub enum JobOutcome {
     Done,
     /// Done in an earlier run.
     Skipped,
@@ -93,14 +93,22 @@ pub enum Verified {
     Failed,
 }
 
-impl Outcome {
+impl JobOutcome {
     pub fn is_success(self) -> bool {
         matches!(self, Self::Done | Self::Skipped)
     }
 }
 
-impl Row {
-    pub(super) fn end(&mut self, outcome: Outcome, problem: impl Into<String>) {
+impl JobRow {
+    pub(super) fn end(&mut self, outcome: JobOutcome, problem: impl Into<String>) {
         (self.outcome, self.problem) = (outcome, Some(problem.into()));
     }
+}
+
+/// What a job has to tell while it runs.
+pub enum JobEvent<'a> {
+    Began,
+    Doing(String),
+    Notice(String),
+    Ended(&'a JobRow),
 }

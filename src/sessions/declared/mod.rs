@@ -8,7 +8,7 @@ mod trials;
 mod verify;
 mod work;
 
-pub use job::{Action, Job, Outcome, Row, Verified};
-pub use schedule::{News, Runner};
-pub use selection::{Selection, select};
+pub use job::{Job, JobEvent, JobOutcome, JobRow};
+pub use schedule::JobRunner;
+pub use selection::{JobSelection, select};
 pub use trials::{Trial, trials};

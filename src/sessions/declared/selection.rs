@@ -3,11 +3,11 @@
 use anyhow::Result;
 use serde_json::json;
 
-use super::job::{Action, DEFAULT_ATTEMPTS, Job, Outcome, Standing};
-use crate::config::{Choice, Config, Places};
+use super::job::{DEFAULT_ATTEMPTS, Job, JobAction, JobHistory, JobOutcome};
+use crate::config::{Config, LaunchLayers, Paths};
 use crate::error::usage;
 use crate::sessions::branches::parent_of;
-use crate::sessions::{Opening, Target};
+use crate::sessions::{OpenRequest, OpenTarget};
 use crate::spec::Declaration;
 use crate::store::{Session, Store};
 use crate::text::nearest;
@@ -16,7 +16,7 @@ const MAX_DECLARATIONS: usize = 1_000;
 const CARRY_ON: &str = "This session stopped before you had finished. Check where the work \
     stands, and carry on with it.";
 
-pub struct Selection {
+pub struct JobSelection {
     /// With none, every declared session that has something to do.
     pub names: Vec<String>,
     /// Start the chosen sessions over. Those that they only depend on stay.
@@ -26,10 +26,10 @@ pub struct Selection {
 
 /// Each job comes after the one that it is a fork of. Nothing is changed.
 pub fn select(
-    places: &Places,
+    paths: &Paths,
     config: &Config,
     store: &Store,
-    selection: &Selection,
+    selection: &JobSelection,
 ) -> Result<Vec<Job>> {
     let declared = config.declarations();
     if declared.is_empty() {
@@ -43,7 +43,7 @@ pub fn select(
         )));
     }
     let mut chooser =
-        Chooser { places, config, store, selection, declared: &declared, jobs: Vec::new() };
+        JobPlanner { paths, config, store, selection, declared: &declared, jobs: Vec::new() };
     for name in &selection.names {
         let Some((_, declaration)) = declared.iter().find(|(declared, _)| declared == name) else {
             let names: Vec<_> = declared.iter().map(|(name, _)| name.as_str()).collect();
@@ -79,16 +79,16 @@ fn prompt_of(declaration: &Declaration) -> Option<&str> {
     declaration.prompt.as_deref().map(str::trim).filter(|prompt| !prompt.is_empty())
 }
 
-struct Chooser<'a> {
-    places: &'a Places,
+struct JobPlanner<'a> {
+    paths: &'a Paths,
     config: &'a Config,
     store: &'a Store,
-    selection: &'a Selection,
+    selection: &'a JobSelection,
     declared: &'a [(String, Declaration)],
     jobs: Vec<Job>,
 }
 
-impl<'a> Chooser<'a> {
+impl<'a> JobPlanner<'a> {
     /// `waiting` holds the forks that led here.
     fn add(&mut self, name: &'a str, waiting: &mut Vec<&'a str>) -> Result<()> {
         if waiting.contains(&name) {
@@ -101,7 +101,7 @@ impl<'a> Chooser<'a> {
             return Ok(());
         }
         let runnable = self.declared.iter().find(|(key, found)| key == name && has_work(found));
-        let existing = self.store.find(&self.places.project.main, name)?;
+        let existing = self.store.find(&self.paths.project.main, name)?;
         let Some((_, declaration)) = runnable else {
             return match waiting.last().filter(|_| existing.is_none()) {
                 Some(fork) => Err(usage(format!(
@@ -121,7 +121,8 @@ impl<'a> Chooser<'a> {
     }
 
     fn job(&self, name: &str, declaration: &Declaration, existing: Option<Session>) -> Result<Job> {
-        let choice = Choice { name: Some(name.into()), is_new: true, ..Choice::default() };
+        let choice =
+            LaunchLayers { name: Some(name.into()), is_new: true, ..LaunchLayers::default() };
         let resolved = self.config.resolve(&choice)?;
         if let Some(why) = resolved.needs_trust {
             return Err(usage(why));
@@ -129,33 +130,34 @@ impl<'a> Chooser<'a> {
         let mut whole = json!([declaration, resolved.layer]);
         whole.sort_all_objects();
         let digest = blake3::hash(whole.to_string().as_bytes()).to_hex()[..16].to_owned();
-        let Selection { names, fresh, trust_project } = self.selection;
-        let opening = |target| Opening { trust_project: *trust_project, ..Opening::of(target) };
+        let JobSelection { names, fresh, trust_project } = self.selection;
+        let opening =
+            |target| OpenRequest { trust_project: *trust_project, ..OpenRequest::of(target) };
         let mut job = Job {
             name: name.into(),
             from: declaration.from.clone(),
-            action: if existing.is_some() { Action::Restart } else { Action::Start },
+            action: if existing.is_some() { JobAction::Restart } else { JobAction::Start },
             redeclared: false,
             verify: declaration.verify.clone(),
             attempts: declaration.attempts.unwrap_or(DEFAULT_ATTEMPTS),
-            opening: opening(Target::New { name: Some(name.into()) }),
+            opening: opening(OpenTarget::New { name: Some(name.into()) }),
             message: prompt_of(declaration).map(String::from),
-            standing: Standing { declaration: digest, ..Standing::default() },
+            history: JobHistory { declaration: digest, ..JobHistory::default() },
         };
         let starts_over = *fresh && (names.is_empty() || names.contains(&job.name));
         let Some(session) = existing.filter(|_| !starts_over) else { return Ok(job) };
 
         let was_asked =
             job.message.as_ref().map_or(Ok(true), |prompt| self.was_asked(&session, prompt))?;
-        if let Some(standing) = Standing::of(&session) {
+        if let Some(history) = JobHistory::of(&session) {
             // A parent that starts over leaves its old forks with the old conversation.
             let parent_restarts = self.jobs.iter().any(|other| {
-                Some(&other.name) == job.from.as_ref() && other.action == Action::Restart
+                Some(&other.name) == job.from.as_ref() && other.action == JobAction::Restart
             });
-            job.redeclared = standing.declaration != job.standing.declaration
+            job.redeclared = history.declaration != job.history.declaration
                 || session.parent != job.from
                 || parent_restarts;
-            job.standing = standing;
+            job.history = history;
         } else if !was_asked && session.head.is_some() {
             return Err(usage(format!(
                 "the session {name} did not begin with its declared prompt; rename it, or run \
@@ -163,11 +165,11 @@ impl<'a> Chooser<'a> {
                 shlex::try_quote(name)?
             )));
         }
-        let is_done = job.standing.last.outcome == Outcome::Done;
-        job.action = if is_done { Action::Skip } else { Action::Resume };
-        job.opening = opening(Target::Resume { name: name.into() });
+        let is_done = job.history.last.outcome == JobOutcome::Done;
+        job.action = if is_done { JobAction::Skip } else { JobAction::Resume };
+        job.opening = opening(OpenTarget::Resume { name: name.into() });
         if was_asked {
-            let only_verify_is_left = job.standing.answered && job.verify.is_some();
+            let only_verify_is_left = job.history.answered && job.verify.is_some();
             job.message = job.message.filter(|_| !only_verify_is_left).map(|_| CARRY_ON.into());
         }
         Ok(job)

@@ -3,11 +3,11 @@
 use anyhow::Result;
 use serde_json::json;
 
-use super::job::{Action, DEFAULT_ATTEMPTS, Job, Standing};
-use crate::config::{Config, Places};
+use super::job::{DEFAULT_ATTEMPTS, Job, JobAction, JobHistory};
+use crate::config::{Config, Paths};
 use crate::error::usage;
 use crate::launch::Launch;
-use crate::sessions::{Opening, Target, resolve};
+use crate::sessions::{OpenRequest, OpenTarget, resolve};
 use crate::store::Store;
 
 /// They all run at once, each with a copy of the project.
@@ -15,7 +15,7 @@ const MAX_CANDIDATES: usize = 64;
 
 pub struct Trial {
     /// The fork to make. Its name, or else its parent's, starts the name of each trial.
-    pub opening: Opening,
+    pub opening: OpenRequest,
     /// Profiles or models.
     pub candidates: Vec<String>,
     pub prompt: String,
@@ -25,12 +25,12 @@ pub struct Trial {
 
 /// Every candidate is checked before any of them costs anything.
 pub async fn trials(
-    places: &Places,
+    paths: &Paths,
     config: &Config,
     store: &Store,
     trial: Trial,
 ) -> Result<Vec<Job>> {
-    let Target::Fork { parent, name, at } = &trial.opening.target else {
+    let OpenTarget::Fork { parent, name, at } = &trial.opening.target else {
         return Err(usage("only a fork can be tried"));
     };
     if trial.candidates.len() > MAX_CANDIDATES {
@@ -45,33 +45,33 @@ pub async fn trials(
         let (mut name, mut number) = (stem.clone(), 1);
         while jobs.iter().any(|job| job.name == name)
             || declared.iter().any(|(declared, _)| *declared == name)
-            || store.find(&places.project.main, &name)?.is_some()
+            || store.find(&paths.project.main, &name)?.is_some()
         {
             number += 1;
             name = format!("{stem}-{number}");
         }
-        let target = Target::Fork { parent: parent.clone(), name: Some(name.clone()), at: *at };
+        let target = OpenTarget::Fork { parent: parent.clone(), name: Some(name.clone()), at: *at };
         let mut opening =
-            Opening { target, worktree: true, attended: false, ..trial.opening.clone() };
+            OpenRequest { target, worktree: true, attended: false, ..trial.opening.clone() };
         let key = if profiles.iter().any(|name| name == candidate) { "profile" } else { "model" };
         if opening.saved.get(key).is_some() {
             return Err(usage(format!("--try {candidate} chooses the {key}; leave out --{key}")));
         }
         opening.saved[key] = json!(candidate);
-        let resolution = resolve(places, opening.clone())?;
-        Launch::check(resolution.places, resolution.resolved.spec)
+        let resolution = resolve(paths, opening.clone())?;
+        Launch::check(resolution.paths, resolution.resolved.spec)
             .await
             .map_err(|error| usage(format!("cannot try {candidate} as a {key}: {error:#}")))?;
         jobs.push(Job {
             name,
             from: Some(parent.clone()),
-            action: Action::Start,
+            action: JobAction::Start,
             redeclared: false,
             verify: trial.verify.clone(),
             attempts: trial.attempts.unwrap_or(DEFAULT_ATTEMPTS),
             opening,
             message: Some(trial.prompt.clone()),
-            standing: Standing::default(),
+            history: JobHistory::default(),
         });
     }
     if jobs.is_empty() {

@@ -9,32 +9,35 @@ use crate::launch::child_env;
 use crate::policy::Policy;
 use crate::process::Command;
 use crate::provider::Providers;
-use crate::sessions::Resolution;
+use crate::sessions::SessionResolution;
 use crate::text;
-use crate::tools::{Bench, State, shell};
+use crate::tools::{ToolContext, ToolState, shell};
 
 const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(30 * 60);
 const MAX_OUTPUT_BYTES: usize = 12_000;
 
-pub(super) struct Failure {
+pub(super) struct VerifyFailure {
     /// What happened, in a few words.
     pub summary: String,
     pub output: String,
 }
 
 /// The command runs what the model wrote, so it gets the sandbox of the model's own commands.
-pub(super) async fn verify(script: &str, session: &Resolution) -> Result<Option<Failure>> {
-    let (places, spec) = (&session.places, &session.resolved.spec);
-    let bench = Bench {
-        places: Arc::new(places.clone()),
+pub(super) async fn verify(
+    script: &str,
+    session: &SessionResolution,
+) -> Result<Option<VerifyFailure>> {
+    let (paths, spec) = (&session.paths, &session.resolved.spec);
+    let context = ToolContext {
+        paths: Arc::new(paths.clone()),
         spec: Arc::new(spec.clone()),
-        env: child_env(&Providers::new(&spec.settings, places), spec),
-        state: State::default(),
+        env: child_env(&Providers::new(&spec.settings, paths), spec),
+        state: ToolState::default(),
         session_uuid: session.source.as_ref().map(|source| source.uuid.clone()).unwrap_or_default(),
         incognito: false,
     };
-    let mut command = Command::shell(&format!("exec 2>&1\n{script}"), &places.cwd, &bench.env);
-    command.confinement = shell::confinement(&bench, &Policy::new(spec, places)?);
+    let mut command = Command::shell(&format!("exec 2>&1\n{script}"), &paths.cwd, &context.env);
+    command.confinement = shell::confinement(&context, &Policy::new(spec, paths)?);
     let limit =
         spec.settings.time_limit.and_then(|limit| Duration::try_from_secs_f64(limit.0).ok());
     let ran = command.capture(b"", limit.unwrap_or(DEFAULT_TIME_LIMIT)).await?;
@@ -46,5 +49,5 @@ pub(super) async fn verify(script: &str, session: &Resolution) -> Result<Option<
     };
     let output =
         text::head_and_tail((ran.stdout + &ran.stderr).trim_end(), MAX_OUTPUT_BYTES).into_owned();
-    Ok(Some(Failure { summary: format!("`{script}` {how}"), output }))
+    Ok(Some(VerifyFailure { summary: format!("`{script}` {how}"), output }))
 }

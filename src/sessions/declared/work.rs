@@ -3,30 +3,29 @@
 use anyhow::{Context, Result};
 use tokio_util::sync::CancellationToken;
 
-use super::job::{Job, Outcome, Row, Verified};
-use super::schedule::News;
-use super::verify::{Failure, verify};
-use crate::agent::{self, End, Event, Input, Level, Op};
-use crate::sessions::{Link, Resolution};
+use super::job::{Job, JobEvent, JobOutcome, JobRow, Verified};
+use super::verify::{VerifyFailure, verify};
+use crate::agent::{self, Event, NoticeLevel, Op, TurnEnd, UserInput};
+use crate::sessions::{SessionHandle, SessionResolution};
 use crate::text::{clip, count, one_line};
 
 const MAX_ANSWER_CHARACTERS: usize = 2_000;
 
-pub(super) struct Work<'a> {
+pub(super) struct JobSession<'a> {
     pub job: &'a Job,
-    pub session: &'a Resolution,
-    pub link: Link,
+    pub session: &'a SessionResolution,
+    pub link: SessionHandle,
     pub stop: &'a CancellationToken,
-    pub row: &'a mut Row,
-    pub tell: &'a dyn Fn(News<'_>),
+    pub row: &'a mut JobRow,
+    pub report: &'a dyn Fn(JobEvent<'_>),
 }
 
-impl Work<'_> {
+impl JobSession<'_> {
     /// Fills in the row and closes the session. Returns whether the model finished its last turn.
     pub async fn run(mut self) -> bool {
         let mut answered = self.job.message.is_none();
         if let Some(Err(error)) = self.stop.run_until_cancelled(self.pursue(&mut answered)).await {
-            self.row.end(Outcome::Failed, format!("{error:#}"));
+            self.row.end(JobOutcome::Failed, format!("{error:#}"));
         }
         let _ = self.link.ops.send(Op::Close);
         while self.link.events.recv().await.is_some_and(|e| !matches!(e, Event::Closed { .. })) {}
@@ -41,7 +40,7 @@ impl Work<'_> {
                 *answered = false;
                 let turn = self.turn(message).await?;
                 self.row.answer = clip(&turn.answer, MAX_ANSWER_CHARACTERS).into_owned();
-                if turn.end == End::Interrupted {
+                if turn.end == TurnEnd::Interrupted {
                     return Ok(());
                 }
                 if let Some(problem) = turn.end.problem() {
@@ -51,11 +50,11 @@ impl Work<'_> {
                 *answered = true;
             }
             let Some(script) = &self.job.verify else { break };
-            (self.tell)(News::Doing(format!("verifying: {}", one_line(script, 80))));
+            (self.report)(JobEvent::Doing(format!("verifying: {}", one_line(script, 80))));
             let failure = verify(script, self.session).await?;
             self.row.verify =
                 Some(if failure.is_some() { Verified::Failed } else { Verified::Passed });
-            let Some(Failure { summary, output }) = failure else { break };
+            let Some(VerifyFailure { summary, output }) = failure else { break };
             if self.row.attempts == self.job.attempts {
                 let last_lines: Vec<_> = output.lines().rev().take(10).collect();
                 let last_lines: String =
@@ -65,14 +64,14 @@ impl Work<'_> {
             self.row.attempts += 1;
             message = Some(format!("The check {summary}. Fix the cause. Its output:\n\n{output}"));
         }
-        self.row.outcome = Outcome::Done;
+        self.row.outcome = JobOutcome::Done;
         Ok(())
     }
 
-    fn check_denials(&self, turn: &agent::Outcome) -> Result<()> {
+    fn check_denials(&self, turn: &agent::TurnOutcome) -> Result<()> {
         for denial in &turn.denied {
             let (tool, subject) = (&denial.call.name, one_line(&denial.call.subject(), 200));
-            (self.tell)(News::Notice(format!("denied {tool}({subject}): {}", denial.reason)));
+            (self.report)(JobEvent::Notice(format!("denied {tool}({subject}): {}", denial.reason)));
         }
         let fails = self.session.resolved.spec.settings.fail_on_denied && !turn.denied.is_empty();
         anyhow::ensure!(
@@ -83,21 +82,23 @@ impl Work<'_> {
         Ok(())
     }
 
-    async fn turn(&mut self, text: String) -> Result<Box<agent::Outcome>> {
-        (self.tell)(News::Doing("thinking".into()));
-        let _ = self.link.ops.send(Op::Send(Input::plain(text)));
+    async fn turn(&mut self, text: String) -> Result<Box<agent::TurnOutcome>> {
+        (self.report)(JobEvent::Doing("thinking".into()));
+        let _ = self.link.ops.send(Op::Send(UserInput::plain(text)));
         loop {
-            let news = match self.link.events.recv().await.context("the session ended early")? {
+            let event = match self.link.events.recv().await.context("the session ended early")? {
                 Event::Finished(outcome) => return Ok(outcome),
                 Event::ToolStarted { call, .. } => {
-                    News::Doing(format!("{} {}", call.name, one_line(&call.subject(), 80)))
+                    JobEvent::Doing(format!("{} {}", call.name, one_line(&call.subject(), 80)))
                 }
-                Event::ToolFinished { .. } => News::Doing("thinking".into()),
-                Event::Activity(activity) => News::Doing(activity),
-                Event::Notice { level: Level::Warning | Level::Error, text } => News::Notice(text),
+                Event::ToolFinished { .. } => JobEvent::Doing("thinking".into()),
+                Event::Activity(activity) => JobEvent::Doing(activity),
+                Event::Notice { level: NoticeLevel::Warning | NoticeLevel::Error, text } => {
+                    JobEvent::Notice(text)
+                }
                 _ => continue,
             };
-            (self.tell)(news);
+            (self.report)(event);
         }
     }
 }

@@ -8,34 +8,38 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::History;
-use super::records::{self, Cause, Facts, Progress, RecordId, Step};
-use crate::workspace::{Change, Item, Snapshot, clock, has_real_parent, head_position};
+use super::FileHistory;
+use super::history::StoredSnapshot;
+use super::records::{
+    self, ChangeCause, CheckpointRecord, FileStep, RecordDetails, RecordId, TurnProgress,
+};
+use crate::store::EntryId;
+use crate::workspace::{Item, PathChange, Snapshot, clock, has_real_parent, head_position};
 
 /// Closes a turn's record. `ends` holds its baseline and the files as they are now.
 pub(super) fn settle(
-    history: &History,
+    history: &FileHistory,
     record: RecordId,
-    mut facts: Facts,
+    mut facts: RecordDetails,
     ends: Option<(&Snapshot, &Snapshot)>,
-) -> Result<Facts> {
-    let (vault, root) = (history.vault()?, &history.root);
+) -> Result<RecordDetails> {
+    let (store, root) = (history.store()?, &history.root);
     let progress = facts.open.take().unwrap_or_default();
     let mut steps = Vec::new();
     if let Some((baseline, now)) = ends.filter(|_| progress.ran_command) {
-        steps = unrecorded_steps(root, &progress, vault.steps(record)?, baseline, now);
+        steps = unrecorded_steps(root, &progress, store.steps(record)?, baseline, now);
         facts.head_moved = head_position(root) != progress.head;
-        facts.shared |= vault.was_shared(&history.session, root, progress.began)?;
+        facts.shared |= store.was_shared(&history.session, root, progress.began)?;
     } else if progress.ran_command {
         facts.partial.get_or_insert_with(|| "there is no snapshot to compare with".into());
     }
-    vault.write(|db| {
+    store.write(|db| {
         for mut step in steps {
             if step.change.after == Item::Uncovered {
                 // It has only now become ignored, so what it held before is known.
                 step.change.after = history.save_item(db, &step.change.path)?;
             }
-            let Change { path, before, after } = &step.change;
+            let PathChange { path, before, after } = &step.change;
             if before != after {
                 if matches!(before, Item::Unsaved(_)) {
                     facts.partial.get_or_insert_with(|| not_saved(path));
@@ -54,44 +58,49 @@ pub(super) fn not_saved(path: &Path) -> String {
 
 fn unrecorded_steps(
     root: &Path,
-    progress: &Progress,
-    recorded: Vec<Step>,
+    progress: &TurnProgress,
+    recorded: Vec<FileStep>,
     baseline: &Snapshot,
     now: &Snapshot,
-) -> Vec<Step> {
+) -> Vec<FileStep> {
     let edited: BTreeMap<_, _> =
         recorded.into_iter().map(|step| (step.change.path, step.change.after)).collect();
     let mut changes = baseline.changes_to(now);
     changes.retain(|change| !edited.contains_key(&change.path));
-    let since_edit = |(path, before)| Change { after: now.item(Path::new(&path)), path, before };
+    let since_edit =
+        |(path, before)| PathChange { after: now.item(Path::new(&path)), path, before };
     changes.extend(edited.into_iter().map(since_edit));
     changes.retain(|change| change.before != Item::Uncovered && change.before != change.after);
 
     let known_inodes = LazyCell::new(|| baseline.inodes().collect::<HashSet<_>>());
     // An old file at a new path has been moved. Unless it came from within the snapshot,
     // deleting it would destroy the only copy.
-    let came_from_elsewhere = |change: &Change| {
+    let came_from_elsewhere = |change: &PathChange| {
         let Some(about) = metadata(&root.join(&change.path)) else { return false };
         let is_old = |born| born + clock::tick(born) < progress.began;
         !about.is_dir()
             && clock::born_at(&about).is_some_and(is_old)
             && !known_inodes.contains(&about.ino())
     };
-    let judge = |change: Change| {
+    let judge = |change: PathChange| {
         let cause = if !changed_during_calls(root, progress, &change) {
-            Cause::Outside
+            ChangeCause::Outside
         } else if came_from_elsewhere(&change) {
-            Cause::MovedIn
+            ChangeCause::MovedIn
         } else {
-            Cause::Command
+            ChangeCause::Command
         };
-        Step { change, cause }
+        FileStep { change, cause }
     };
     changes.into_iter().map(judge).collect()
 }
 
 /// The time of a deletion shows on the nearest folder that is left.
-pub(super) fn changed_during_calls(root: &Path, progress: &Progress, change: &Change) -> bool {
+pub(super) fn changed_during_calls(
+    root: &Path,
+    progress: &TurnProgress,
+    change: &PathChange,
+) -> bool {
     let path = root.join(&change.path);
     let Some(about) = path.ancestors().find_map(metadata) else {
         return false;
@@ -108,4 +117,25 @@ pub(super) fn changed_during_calls(root: &Path, progress: &Progress, change: &Ch
 /// What lies behind a link is not what the snapshot saw at this path.
 fn metadata(path: &Path) -> Option<Metadata> {
     path.symlink_metadata().ok().filter(|_| has_real_parent(path))
+}
+
+impl FileHistory {
+    /// Closes the open records of turns before the message `current`.
+    pub(super) fn settle_abandoned(
+        &self,
+        now: Option<&StoredSnapshot>,
+        current: Option<EntryId>,
+    ) -> Result<()> {
+        let store = self.store()?;
+        for CheckpointRecord { id, position, facts, snapshot, .. } in
+            store.records(&self.session)?
+        {
+            if facts.open.is_some() && current.is_none_or(|current| position < current) {
+                let baseline = snapshot.map(|id| store.snapshot(id)).transpose()?.flatten();
+                let ends = baseline.as_ref().zip(now.map(|now| &now.files));
+                settle(self, id, facts, ends)?;
+            }
+        }
+        Ok(())
+    }
 }

@@ -7,14 +7,18 @@ use std::sync::OnceLock;
 use anyhow::{Result, ensure};
 use parking_lot::Mutex;
 
-use super::records::{self, Cause, Facts, Kind, Record, RecordId, Step};
-use super::vault::{self, Pin, Vault};
-use super::{CheckpointOptions, attribution};
+use super::CheckpointOptions;
+use super::records::{
+    self, ChangeCause, CheckpointRecord, FileStep, RecordDetails, RecordId, RecordKind,
+};
+use super::store::{self, CheckpointStore, Pin};
 use crate::store::EntryId;
-use crate::workspace::{Blobs, Change, ContentId, Copies, Item, Scan, Snapshot, restore};
+use crate::workspace::{
+    Blobs, ContentId, Copies, Item, PathChange, Snapshot, SnapshotScan, restore,
+};
 
 /// Every method blocks.
-pub struct History {
+pub struct FileHistory {
     pub(super) folder: Option<PathBuf>,
     pub(super) root: PathBuf,
     pub(super) session: String,
@@ -22,29 +26,29 @@ pub struct History {
     /// Folders inside the project that are not part of it, such as clyde's own.
     skipped: Vec<PathBuf>,
     holds_home: bool,
-    vault: OnceLock<Vault>,
+    store: OnceLock<CheckpointStore>,
 }
 
-/// A snapshot that is in the vault.
-pub struct Stored {
+/// A snapshot that is in the store.
+pub struct StoredSnapshot {
     pub files: Snapshot,
     pub(super) id: ContentId,
 }
 
 /// Finds content among the copies, and else in the project's repository.
 pub struct Contents<'a> {
-    history: &'a History,
+    history: &'a FileHistory,
     git: Option<Option<Blobs>>,
 }
 
 /// Changes that clyde itself makes to the files, as one record.
-pub struct Edit<'a> {
-    pub kind: Kind,
+pub struct RecordedEdit<'a> {
+    pub kind: RecordKind,
     pub position: EntryId,
-    pub changes: &'a [Change],
+    pub changes: &'a [PathChange],
 }
 
-impl History {
+impl FileHistory {
     /// `skipped` holds more folders that are clyde's own.
     pub fn new(options: CheckpointOptions<'_>, mut skipped: Vec<PathBuf>) -> Self {
         let CheckpointOptions { folder, project, home, session_uuid, max_bytes } = options;
@@ -56,7 +60,7 @@ impl History {
             session: session_uuid.to_owned(),
             max_bytes,
             skipped,
-            vault: OnceLock::new(),
+            store: OnceLock::new(),
         }
     }
 
@@ -64,93 +68,76 @@ impl History {
         &self.root
     }
 
-    pub(super) fn vault(&self) -> Result<&Vault> {
-        if let Some(vault) = self.vault.get() {
-            return Ok(vault);
+    pub(super) fn store(&self) -> Result<&CheckpointStore> {
+        if let Some(store) = self.store.get() {
+            return Ok(store);
         }
-        let vault = Vault::open(self.folder.as_deref())?;
-        Ok(self.vault.get_or_init(|| vault))
+        let store = CheckpointStore::open(self.folder.as_deref())?;
+        Ok(self.store.get_or_init(|| store))
     }
 
     /// For reading, which should create nothing.
-    fn existing_vault(&self) -> Result<Option<&Vault>> {
-        let exists =
-            self.vault.get().is_some() || self.folder.as_deref().is_some_and(Vault::exists);
-        exists.then(|| self.vault()).transpose()
+    fn existing_store(&self) -> Result<Option<&CheckpointStore>> {
+        let exists = self.store.get().is_some()
+            || self.folder.as_deref().is_some_and(CheckpointStore::exists);
+        exists.then(|| self.store()).transpose()
     }
 
     /// The files as they are now.
-    pub fn scan(&self) -> Result<Stored> {
+    pub fn scan(&self) -> Result<StoredSnapshot> {
         ensure!(!self.holds_home, "clyde takes no snapshot of the home folder or one above it");
         // One scan uses every core, so more at once would only take more memory.
         static SCANNING: Mutex<()> = Mutex::new(());
         let _one_at_a_time = SCANNING.lock();
-        let vault = self.vault()?;
-        let _held = vault.hold()?;
-        let scan = Scan {
+        let store = self.store()?;
+        let _held = store.hold()?;
+        let scan = SnapshotScan {
             root: &self.root,
             skipped: &self.skipped,
-            earlier: &|| Ok(vault.pinned(&self.root, Pin::Latest)?.unwrap_or_default()),
+            earlier: &|| Ok(store.pinned(&self.root, Pin::Latest)?.unwrap_or_default()),
             // The other half is for what then changes.
             max_copied_bytes: self.max_bytes / 2,
-            keep: &|copies| vault.keep(copies),
+            keep: &|copies| store.keep(copies),
         };
         let files = scan.take()?;
-        Ok(Stored { id: vault.save(&self.root, &files)?, files })
+        Ok(StoredSnapshot { id: store.save(&self.root, &files)?, files })
     }
 
     /// Remembers the files of a new worktree.
     pub fn mark_start(&self) -> Result<()> {
-        let _held = self.vault()?.hold()?;
+        let _held = self.store()?.hold()?;
         let start = self.scan()?;
-        vault::pin(&self.vault()?.db(), &self.root, Pin::Start, start.id)
+        store::pin(&self.store()?.db(), &self.root, Pin::Start, start.id)
     }
 
     pub fn start(&self) -> Result<Option<Snapshot>> {
-        self.existing_vault()?.map_or(Ok(None), |vault| vault.pinned(&self.root, Pin::Start))
+        self.existing_store()?.map_or(Ok(None), |store| store.pinned(&self.root, Pin::Start))
     }
 
     /// The records of any session, oldest first.
-    pub fn records_of(&self, session_uuid: &str) -> Result<Vec<Record>> {
-        self.existing_vault()?.map_or(Ok(Vec::new()), |vault| vault.records(session_uuid))
+    pub fn records_of(&self, session_uuid: &str) -> Result<Vec<CheckpointRecord>> {
+        self.existing_store()?.map_or(Ok(Vec::new()), |store| store.records(session_uuid))
     }
 
     /// The session's own records, after closing any that a crash left open. Only for the holder
     /// of the session's lock, between turns.
-    pub fn settled_records(&self) -> Result<Vec<Record>> {
+    pub fn settled_records(&self) -> Result<Vec<CheckpointRecord>> {
         if self.records_of(&self.session)?.iter().any(|record| record.facts.open.is_some()) {
             self.settle_abandoned(self.scan().ok().as_ref(), None)?;
         }
         self.records_of(&self.session)
     }
 
-    /// Closes the open records of turns before the message `current`.
-    pub(super) fn settle_abandoned(
-        &self,
-        now: Option<&Stored>,
-        current: Option<EntryId>,
-    ) -> Result<()> {
-        let vault = self.vault()?;
-        for Record { id, position, facts, snapshot, .. } in vault.records(&self.session)? {
-            if facts.open.is_some() && current.is_none_or(|current| position < current) {
-                let baseline = snapshot.map(|id| vault.snapshot(id)).transpose()?.flatten();
-                let ends = baseline.as_ref().zip(now.map(|now| &now.files));
-                attribution::settle(self, id, facts, ends)?;
-            }
-        }
-        Ok(())
-    }
-
-    pub fn steps(&self, record: &Record) -> Result<Vec<Step>> {
-        self.vault()?.steps(record.id)
+    pub fn steps(&self, record: &CheckpointRecord) -> Result<Vec<FileStep>> {
+        self.store()?.steps(record.id)
     }
 
     /// What the session has changed in all, by path.
-    pub fn net_changes(&self) -> Result<Vec<Change>> {
-        let mut net = BTreeMap::<PathBuf, Change>::new();
+    pub fn net_changes(&self) -> Result<Vec<PathChange>> {
+        let mut net = BTreeMap::<PathBuf, PathChange>::new();
         for record in self.records_of(&self.session)? {
-            for Step { change, cause } in self.steps(&record)? {
-                if cause != Cause::Outside {
+            for FileStep { change, cause } in self.steps(&record)? {
+                if cause != ChangeCause::Outside {
                     let after = change.after;
                     net.entry(change.path.clone()).or_insert(change).after = after;
                 }
@@ -164,11 +151,11 @@ impl History {
         let mut records = self.records_of(&self.session)?;
         while let Some(record) = records.pop() {
             match (record.facts.kind, record.snapshot) {
-                (Kind::Rewind { from: Some(from) }, _) => {
+                (RecordKind::Rewind { from: Some(from) }, _) => {
                     records.retain(|earlier| earlier.id < from)
                 }
-                (Kind::Merge { fork: merged }, Some(id)) if merged == fork => {
-                    return self.vault()?.snapshot(id);
+                (RecordKind::Merge { fork: merged }, Some(id)) if merged == fork => {
+                    return self.store()?.snapshot(id);
                 }
                 _ => {}
             }
@@ -182,12 +169,12 @@ impl History {
 
     /// Records the changes and saves what they replace, without making them. `made` holds
     /// content that is not stored yet.
-    pub fn prepare(&self, edit: Edit<'_>, made: Copies) -> Result<RecordId> {
-        let vault = self.vault()?;
-        let _held = vault.hold()?;
-        vault.keep(made)?;
-        vault.write(|db| {
-            let facts = Facts { kind: edit.kind, ..Facts::default() };
+    pub fn prepare(&self, edit: RecordedEdit<'_>, made: Copies) -> Result<RecordId> {
+        let store = self.store()?;
+        let _held = store.hold()?;
+        store.keep(made)?;
+        store.write(|db| {
+            let facts = RecordDetails { kind: edit.kind, ..RecordDetails::default() };
             let id = records::insert(db, &self.session, edit.position, &self.root, &facts, None)?;
             for change in edit.changes {
                 let found = self.save_item(db, &change.path)?;
@@ -196,7 +183,11 @@ impl History {
                     "{} has just changed, so nothing was done; try again",
                     change.path.display()
                 );
-                records::add_step(db, id, &Step { change: change.clone(), cause: Cause::Edit })?;
+                records::add_step(
+                    db,
+                    id,
+                    &FileStep { change: change.clone(), cause: ChangeCause::Edit },
+                )?;
             }
             Ok(id)
         })
@@ -204,12 +195,12 @@ impl History {
 
     /// Notes which of the fork's files a merge brought, once they are all written. A merge that was
     /// cut short has no such note, so the next one brings what is missing.
-    pub fn finish_merge(&self, record: RecordId, source: &Stored) -> Result<()> {
-        self.vault()?.write(|db| records::set_snapshot(db, record, source.id))
+    pub fn finish_merge(&self, record: RecordId, source: &StoredSnapshot) -> Result<()> {
+        self.store()?.write(|db| records::set_snapshot(db, record, source.id))
     }
 
     /// Makes prepared changes, and returns those that failed, with the cause.
-    pub fn carry_out(&self, changes: &[Change]) -> Vec<(PathBuf, String)> {
+    pub fn carry_out(&self, changes: &[PathChange]) -> Vec<(PathBuf, String)> {
         let contents = Mutex::new(self.contents());
         restore(&self.root, changes, |id| contents.lock().get(id))
     }
@@ -218,7 +209,7 @@ impl History {
     pub(super) fn save_item(&self, db: &rusqlite::Connection, path: &Path) -> Result<Item> {
         let (item, content) = Item::read(&self.root.join(path));
         if let Some(id) = item.content() {
-            vault::put(db, id, &content)?;
+            store::put(db, id, &content)?;
         }
         Ok(item)
     }
@@ -227,11 +218,11 @@ impl History {
     /// content goes with the next `scrub`, which serves any number of sessions and folders.
     pub fn forget(&self, with_folder: bool) -> Result<()> {
         let roots = if with_folder { &[self.root.as_path()][..] } else { &[] };
-        self.existing_vault()?.map_or(Ok(()), |vault| vault.forget(&self.session, roots))
+        self.existing_store()?.map_or(Ok(()), |store| store.forget(&self.session, roots))
     }
 
     pub fn scrub(&self) -> Result<()> {
-        self.existing_vault()?.map_or(Ok(()), Vault::scrub)
+        self.existing_store()?.map_or(Ok(()), CheckpointStore::scrub)
     }
 }
 
@@ -242,7 +233,7 @@ impl Contents<'_> {
             return Some(Vec::new());
         }
         let is_whole = |content: &Vec<u8>| ContentId::of(content) == id;
-        let copy = self.history.vault().and_then(|vault| vault.content(id)).ok().flatten();
+        let copy = self.history.store().and_then(|store| store.content(id)).ok().flatten();
         copy.filter(is_whole).or_else(|| {
             let git = self.git.get_or_insert_with(|| Blobs::of(&self.history.root));
             git.as_mut()?.read(id).filter(is_whole)

@@ -5,14 +5,14 @@ mod history;
 mod recorder;
 mod records;
 mod reversal;
+mod store;
 mod turn;
-mod vault;
 
 use std::path::{Path, PathBuf};
 
-pub use history::{Contents, Edit, History, Stored};
+pub use history::{Contents, FileHistory, RecordedEdit};
 pub use recorder::Checkpoints;
-pub use records::{Cause, Kind, Record, RecordId, Step};
+pub use records::{ChangeCause, CheckpointRecord, FileStep, RecordId, RecordKind};
 pub use reversal::Reversal;
 
 use crate::workspace::Project;

@@ -12,11 +12,11 @@ use tokio::sync::OnceCell;
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
-use super::History;
-use super::records::{Facts, Progress};
-use super::turn::Turn;
+use super::FileHistory;
+use super::records::{RecordDetails, TurnProgress};
+use super::turn::TurnRecord;
 use crate::store::EntryId;
-use crate::workspace::{ContentId, Presence, clock, head_position};
+use crate::workspace::{ContentId, FolderPresence, clock, head_position};
 
 /// A turn that fails or ends sooner than this starts no snapshot.
 const BASELINE_DELAY: Duration = Duration::from_millis(30);
@@ -27,26 +27,26 @@ const HEARTBEAT: Duration = Duration::from_millis(100);
 /// One session's recorder, shared with its sub-agents. Making one does no I/O.
 #[derive(Clone)]
 pub struct Checkpoints {
-    history: Arc<History>,
-    open: Arc<Mutex<Option<Arc<Open>>>>,
+    history: Arc<FileHistory>,
+    open: Arc<Mutex<Option<Arc<OpenCheckpoint>>>>,
     latest_message: Arc<Mutex<Option<EntryId>>>,
 }
 
 /// The checkpoint of the turn under way.
-struct Open {
-    history: Arc<History>,
+struct OpenCheckpoint {
+    history: Arc<FileHistory>,
     message: EntryId,
     /// Opened after its turn had ended, for a sub-agent in the background. It ends with the call.
     is_late: bool,
     /// Runs once something awaits it.
-    baseline: Shared<BoxFuture<'static, Baseline>>,
+    baseline: Shared<BoxFuture<'static, BaselineSnapshot>>,
     /// Set by the first changing call, so a turn with none stores no record.
-    turn: OnceCell<Option<Mutex<Turn>>>,
-    calls: Mutex<Calls>,
+    turn: OnceCell<Option<Mutex<TurnRecord>>>,
+    calls: Mutex<RunningCalls>,
 }
 
 #[derive(Clone)]
-struct Baseline {
+struct BaselineSnapshot {
     began: i64,
     head: Option<String>,
     /// Only the id is held, since most turns never need the snapshot itself.
@@ -55,17 +55,17 @@ struct Baseline {
 
 /// Kept apart from the turn, so that a command never waits for the database.
 #[derive(Default)]
-struct Calls {
-    progress: Progress,
+struct RunningCalls {
+    progress: TurnProgress,
     running: usize,
     unsaved: bool,
-    presence: Option<Presence>,
+    presence: Option<FolderPresence>,
     shared: bool,
     fault: Option<String>,
 }
 
 impl Checkpoints {
-    pub fn history(&self) -> &History {
+    pub fn history(&self) -> &FileHistory {
         &self.history
     }
 
@@ -83,10 +83,10 @@ impl Checkpoints {
             if let Some(earlier) = earlier {
                 let _ = earlier.await;
             }
-            let taken = spawn_blocking(move || Baseline::take(&history, message)).await;
-            taken.unwrap_or_else(|error| Baseline::missing(error.to_string()))
+            let taken = spawn_blocking(move || BaselineSnapshot::take(&history, message)).await;
+            taken.unwrap_or_else(|error| BaselineSnapshot::missing(error.to_string()))
         };
-        *open = Some(Arc::new(Open {
+        *open = Some(Arc::new(OpenCheckpoint {
             history: self.history.clone(),
             message,
             is_late,
@@ -151,19 +151,19 @@ impl Checkpoints {
         Some(format!("This turn's checkpoint is partial: {why}."))
     }
 
-    fn current(&self) -> Option<Arc<Open>> {
+    fn current(&self) -> Option<Arc<OpenCheckpoint>> {
         self.open.lock().clone()
     }
 }
 
-impl From<History> for Checkpoints {
-    fn from(history: History) -> Self {
+impl From<FileHistory> for Checkpoints {
+    fn from(history: FileHistory) -> Self {
         Self { history: Arc::new(history), open: Arc::default(), latest_message: Arc::default() }
     }
 }
 
-impl Baseline {
-    fn take(history: &History, message: EntryId) -> Self {
+impl BaselineSnapshot {
+    fn take(history: &FileHistory, message: EntryId) -> Self {
         let (began, head) = (clock::now(), head_position(&history.root));
         let files = history.scan().and_then(|files| {
             history.settle_abandoned(Some(&files), Some(message))?;
@@ -177,19 +177,20 @@ impl Baseline {
     }
 }
 
-impl Open {
-    async fn begin(self: &Arc<Self>) -> Option<Mutex<Turn>> {
+impl OpenCheckpoint {
+    async fn begin(self: &Arc<Self>) -> Option<Mutex<TurnRecord>> {
         // A baseline that is still being taken would hold half of what the call does.
         let baseline = timeout(BASELINE_PATIENCE, self.baseline.clone()).await;
-        let Baseline { began, head, files } = baseline.unwrap_or_else(|_| {
-            Baseline::missing("the snapshot of the project took longer than 2 s".into())
+        let BaselineSnapshot { began, head, files } = baseline.unwrap_or_else(|_| {
+            BaselineSnapshot::missing("the snapshot of the project took longer than 2 s".into())
         });
-        let progress = Progress { began, head, ..Progress::default() };
-        let facts = Facts { open: Some(progress.clone()), ..Facts::default() };
-        let presence = Presence::announce(&self.history.root);
-        *self.calls.lock() = Calls { progress, presence, ..Calls::default() };
+        let progress = TurnProgress { began, head, ..TurnProgress::default() };
+        let facts = RecordDetails { open: Some(progress.clone()), ..RecordDetails::default() };
+        let presence = FolderPresence::announce(&self.history.root);
+        *self.calls.lock() = RunningCalls { progress, presence, ..RunningCalls::default() };
         let (history, message) = (self.history.clone(), self.message);
-        let turn = self.off_thread(move || Turn::begin(history, message, files, facts)).await?;
+        let turn =
+            self.off_thread(move || TurnRecord::begin(history, message, files, facts)).await?;
         tokio::spawn(beat(Arc::downgrade(self)));
         Some(Mutex::new(turn))
     }
@@ -197,7 +198,7 @@ impl Open {
     /// Does nothing before the first changing call, or once the turn has been closed.
     async fn with_turn<T: Send + 'static>(
         self: &Arc<Self>,
-        work: impl FnOnce(&mut Turn) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&mut TurnRecord) -> Result<T> + Send + 'static,
     ) -> Option<T> {
         self.turn.get()?.as_ref()?;
         let open = self.clone();
@@ -221,14 +222,14 @@ impl Open {
     }
 
     async fn close(self: Arc<Self>) -> Option<String> {
-        let partial = self.with_turn(Turn::finish).await.flatten();
+        let partial = self.with_turn(TurnRecord::finish).await.flatten();
         let mut calls = self.calls.lock();
         calls.presence = None;
         partial.or(calls.fault.take())
     }
 }
 
-async fn beat(open: Weak<Open>) {
+async fn beat(open: Weak<OpenCheckpoint>) {
     loop {
         sleep(HEARTBEAT).await;
         let Some(open) = open.upgrade() else { return };
@@ -238,7 +239,7 @@ async fn beat(open: Weak<Open>) {
     }
 }
 
-impl Calls {
+impl RunningCalls {
     /// Returns whether this is the turn's first command.
     fn start(&mut self, is_command: bool) -> bool {
         let now = clock::now();
@@ -261,14 +262,14 @@ impl Calls {
         if let Some((_, end)) = self.progress.calls.last_mut().filter(|_| self.running > 0) {
             *end = clock::now();
         }
-        self.shared |= self.presence.as_ref().is_some_and(Presence::has_company);
+        self.shared |= self.presence.as_ref().is_some_and(FolderPresence::has_company);
     }
 
     fn take_unsaved(&mut self) -> bool {
         std::mem::take(&mut self.unsaved) || self.running > 0
     }
 
-    fn report_to(&mut self, facts: &mut Facts) {
+    fn report_to(&mut self, facts: &mut RecordDetails) {
         self.observe();
         facts.open = Some(self.progress.clone());
         facts.shared = self.shared;

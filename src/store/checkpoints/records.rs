@@ -8,48 +8,48 @@ use anyhow::Result;
 use rusqlite::{Connection, Row, params};
 use serde::{Deserialize, Serialize};
 
-use super::vault::Vault;
+use super::store::CheckpointStore;
 use crate::store::EntryId;
-use crate::workspace::{Change, ContentId, Item, clock};
+use crate::workspace::{ContentId, Item, PathChange, clock};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct RecordId(i64);
 
 #[derive(Debug)]
-pub struct Record {
+pub struct CheckpointRecord {
     pub id: RecordId,
     /// The message that opened it or, for a rewind, the newest entry at the time.
     pub position: EntryId,
     pub root: PathBuf,
-    pub facts: Facts,
+    pub facts: RecordDetails,
     /// Whether the size cap has taken its steps.
     pub dropped: bool,
     /// For an open turn, its baseline. For a merge, the fork's files.
     pub(super) snapshot: Option<ContentId>,
 }
 
-impl Record {
+impl CheckpointRecord {
     pub fn is_rewind(&self) -> bool {
-        matches!(self.facts.kind, Kind::Rewind { .. })
+        matches!(self.facts.kind, RecordKind::Rewind { .. })
     }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Facts {
-    pub kind: Kind,
+pub struct RecordDetails {
+    pub kind: RecordKind,
     /// Why some of the turn's changes may be missing.
     pub partial: Option<String>,
     pub head_moved: bool,
     /// Whether another session was changing the same folder.
     pub shared: bool,
     /// Until the turn's last comparison, what that needs.
-    pub open: Option<Progress>,
+    pub open: Option<TurnProgress>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Kind {
+pub enum RecordKind {
     #[default]
     Turn,
     /// Reversed the record `from` and all after it.
@@ -60,7 +60,7 @@ pub enum Kind {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Progress {
+pub struct TurnProgress {
     /// When the baseline was begun.
     pub began: i64,
     pub head: Option<String>,
@@ -71,13 +71,13 @@ pub struct Progress {
 }
 
 #[derive(Clone, Debug)]
-pub struct Step {
-    pub change: Change,
-    pub cause: Cause,
+pub struct FileStep {
+    pub change: PathChange,
+    pub cause: ChangeCause,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cause {
+pub enum ChangeCause {
     /// An editing tool, a merge or a rewind: certainly this session.
     Edit = 0,
     /// It happened while one of the session's calls ran.
@@ -93,7 +93,7 @@ pub(super) fn insert(
     session: &str,
     position: EntryId,
     root: &Path,
-    facts: &Facts,
+    facts: &RecordDetails,
     snapshot: Option<ContentId>,
 ) -> Result<RecordId> {
     let insert = "INSERT INTO records (session, position, root, facts, snapshot, used)
@@ -110,7 +110,7 @@ pub(super) fn set_snapshot(db: &Connection, record: RecordId, snapshot: ContentI
 }
 
 /// A turn that is no longer open lets go of its baseline.
-pub(super) fn update(db: &Connection, record: RecordId, facts: &Facts) -> Result<()> {
+pub(super) fn update(db: &Connection, record: RecordId, facts: &RecordDetails) -> Result<()> {
     let update =
         "UPDATE records SET facts = ?, used = ?, snapshot = iif(?, snapshot, NULL) WHERE id = ?";
     let row = params![serde_json::to_string(facts)?, clock::now(), facts.open.is_some(), record.0];
@@ -119,8 +119,8 @@ pub(super) fn update(db: &Connection, record: RecordId, facts: &Facts) -> Result
 }
 
 /// Returns the step's row.
-pub(super) fn add_step(db: &Connection, record: RecordId, step: &Step) -> Result<i64> {
-    let Change { path, before, after } = &step.change;
+pub(super) fn add_step(db: &Connection, record: RecordId, step: &FileStep) -> Result<i64> {
+    let PathChange { path, before, after } = &step.change;
     let path = path.as_os_str().as_bytes();
     let row = params![record.0, path, before.encode(), after.encode(), step.cause as i64];
     Ok(db.prepare_cached("INSERT INTO steps VALUES (?, ?, ?, ?, ?)")?.insert(row)?)
@@ -137,14 +137,14 @@ fn path_in(row: &Row<'_>, column: &str) -> rusqlite::Result<PathBuf> {
     Ok(OsString::from_vec(row.get(column)?).into())
 }
 
-impl Vault {
+impl CheckpointStore {
     /// Oldest first.
-    pub fn records(&self, session: &str) -> Result<Vec<Record>> {
+    pub fn records(&self, session: &str) -> Result<Vec<CheckpointRecord>> {
         let db = self.db();
         let mut select =
             db.prepare_cached("SELECT * FROM records WHERE session = ? ORDER BY id")?;
         let records = select.query_and_then([session], |row| {
-            Ok(Record {
+            Ok(CheckpointRecord {
                 id: RecordId(row.get("id")?),
                 position: EntryId(row.get("position")?),
                 root: path_in(row, "root")?,
@@ -157,7 +157,7 @@ impl Vault {
     }
 
     /// In the order in which they happened.
-    pub fn steps(&self, record: RecordId) -> Result<Vec<Step>> {
+    pub fn steps(&self, record: RecordId) -> Result<Vec<FileStep>> {
         let db = self.db();
         let mut select =
             db.prepare_cached("SELECT * FROM steps WHERE record = ? ORDER BY rowid")?;
@@ -165,12 +165,15 @@ impl Vault {
             let item = |column| row.get(column).map(Item::decode);
             let (before, after) = (item("before")?, item("after")?);
             let cause = match row.get("cause")? {
-                0 => Cause::Edit,
-                1 => Cause::Command,
-                3 => Cause::MovedIn,
-                _ => Cause::Outside,
+                0 => ChangeCause::Edit,
+                1 => ChangeCause::Command,
+                3 => ChangeCause::MovedIn,
+                _ => ChangeCause::Outside,
             };
-            Ok(Step { change: Change { path: path_in(row, "path")?, before, after }, cause })
+            Ok(FileStep {
+                change: PathChange { path: path_in(row, "path")?, before, after },
+                cause,
+            })
         });
         steps?.collect()
     }

@@ -5,13 +5,13 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::{Cause, History, Record, Step};
-use crate::workspace::{Change, Item};
+use super::{ChangeCause, CheckpointRecord, FileHistory, FileStep};
+use crate::workspace::{Item, PathChange};
 
 #[derive(Debug, Default)]
 pub struct Reversal {
     /// From what each path holds now to what it held, sorted by path.
-    pub changes: Vec<Change>,
+    pub changes: Vec<PathChange>,
     /// Files that may hold someone else's work, with the reason to think so.
     pub left_alone: Vec<(PathBuf, &'static str)>,
     /// Files that cannot be restored, with the cause.
@@ -22,16 +22,16 @@ pub struct Reversal {
 
 const EDITED_SINCE: &str = "edited since";
 
-impl History {
+impl FileHistory {
     /// `records` are in the order in which they happened.
-    pub fn reversal(&self, records: &[Record], overwrite: bool) -> Result<Reversal> {
+    pub fn reversal(&self, records: &[CheckpointRecord], overwrite: bool) -> Result<Reversal> {
         let mut reversal = Reversal::default();
         let mut by_path = BTreeMap::<PathBuf, Vec<_>>::new();
         for record in records {
             reversal.gaps.extend(gap_in(record));
             for step in self.steps(record)? {
                 let doubt = doubt_about(&step, record);
-                let Change { path, before, after } = step.change;
+                let PathChange { path, before, after } = step.change;
                 // A worktree has its own copy of the project, but not of what lies outside it.
                 if path.is_relative() || record.root == self.root {
                     by_path.entry(path).or_default().push((before, after, doubt));
@@ -42,7 +42,7 @@ impl History {
         for (path, steps) in by_path {
             let Some(&(target, ..)) = steps.first() else { continue };
             let change =
-                Change { before: Item::read(&self.root.join(&path)).0, after: target, path };
+                PathChange { before: Item::read(&self.root.join(&path)).0, after: target, path };
             if change.before == target {
                 continue;
             }
@@ -66,7 +66,7 @@ impl History {
     }
 }
 
-fn gap_in(record: &Record) -> Option<String> {
+fn gap_in(record: &CheckpointRecord) -> Option<String> {
     if record.dropped {
         Some("a checkpoint was dropped to stay under checkpoints.maxMegabytes".into())
     } else if record.facts.open.as_ref().is_some_and(|progress| progress.ran_command) {
@@ -76,20 +76,22 @@ fn gap_in(record: &Record) -> Option<String> {
     }
 }
 
-fn doubt_about(step: &Step, record: &Record) -> Option<&'static str> {
+fn doubt_about(step: &FileStep, record: &CheckpointRecord) -> Option<&'static str> {
     match step.cause {
-        Cause::Edit => None,
-        Cause::Outside => Some("changed while none of this session's commands ran"),
-        Cause::MovedIn => Some("moved here from a place that checkpoints do not cover"),
-        Cause::Command if record.facts.shared => Some("another session was writing in this folder"),
-        Cause::Command if record.facts.head_moved => Some("HEAD moved during that turn"),
-        Cause::Command => None,
+        ChangeCause::Edit => None,
+        ChangeCause::Outside => Some("changed while none of this session's commands ran"),
+        ChangeCause::MovedIn => Some("moved here from a place that checkpoints do not cover"),
+        ChangeCause::Command if record.facts.shared => {
+            Some("another session was writing in this folder")
+        }
+        ChangeCause::Command if record.facts.head_moved => Some("HEAD moved during that turn"),
+        ChangeCause::Command => None,
     }
 }
 
 /// Walks back from the file as it is. Each step must have left exactly what the next one found.
 fn objection(
-    change: &Change,
+    change: &PathChange,
     steps: &[(Item, Item, Option<&'static str>)],
 ) -> Option<&'static str> {
     let mut state = change.before;

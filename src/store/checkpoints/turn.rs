@@ -6,18 +6,18 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::History;
+use super::FileHistory;
 use super::attribution::{self, changed_during_calls, not_saved};
-use super::records::{self, Cause, Facts, RecordId, Step};
+use super::records::{self, ChangeCause, FileStep, RecordDetails, RecordId};
 use crate::files;
 use crate::store::EntryId;
-use crate::workspace::{Change, ContentId, Item, Snapshot};
+use crate::workspace::{ContentId, Item, PathChange, Snapshot};
 
 /// What an edit left if clyde was killed in the middle of it.
 const NOT_YET_KNOWN: Item = Item::Unsaved(ContentId([0; 20]));
 
-pub(super) struct Turn {
-    history: Arc<History>,
+pub(super) struct TurnRecord {
+    history: Arc<FileHistory>,
     id: RecordId,
     /// The files before the turn, or why they are not known.
     baseline: Result<ContentId, String>,
@@ -26,19 +26,19 @@ pub(super) struct Turn {
     seen: HashMap<PathBuf, Item>,
     /// The rows of the steps that each edit under way has begun, by the file that it named.
     unfinished: HashMap<PathBuf, Vec<(PathBuf, i64)>>,
-    pub facts: Facts,
+    pub facts: RecordDetails,
 }
 
-impl Turn {
+impl TurnRecord {
     pub fn begin(
-        history: Arc<History>,
+        history: Arc<FileHistory>,
         message: EntryId,
         baseline: Result<ContentId, String>,
-        facts: Facts,
+        facts: RecordDetails,
     ) -> Result<Self> {
         let snapshot = baseline.as_ref().ok().copied();
-        let History { session, root, .. } = &*history;
-        let id = records::insert(&history.vault()?.db(), session, message, root, &facts, snapshot)?;
+        let FileHistory { session, root, .. } = &*history;
+        let id = records::insert(&history.store()?.db(), session, message, root, &facts, snapshot)?;
         Ok(Self {
             history,
             id,
@@ -56,7 +56,7 @@ impl Turn {
 
     fn load_baseline(&self) -> Result<Snapshot> {
         let id = self.baseline.clone().map_err(anyhow::Error::msg)?;
-        self.history.vault()?.snapshot(id)?.context("the snapshot has been evicted")
+        self.history.store()?.snapshot(id)?.context("the snapshot has been evicted")
     }
 
     /// Saves the files as they are, before an editing tool writes them.
@@ -65,7 +65,7 @@ impl Turn {
             self.loaded_baseline = self.load_baseline().ok();
         }
         let history = self.history.clone();
-        history.vault()?.write(|db| {
+        history.store()?.write(|db| {
             for named in named {
                 let file = files::resolve(named);
                 // The tool makes the folders that are missing.
@@ -77,10 +77,18 @@ impl Turn {
                         self.facts.partial.get_or_insert_with(|| not_saved(path));
                     }
                     if let Some(change) = self.change_by_command(path, before) {
-                        records::add_step(db, self.id, &Step { change, cause: Cause::Command })?;
+                        records::add_step(
+                            db,
+                            self.id,
+                            &FileStep { change, cause: ChangeCause::Command },
+                        )?;
                     }
-                    let change = Change { path: path.to_owned(), before, after: NOT_YET_KNOWN };
-                    let row = records::add_step(db, self.id, &Step { change, cause: Cause::Edit })?;
+                    let change = PathChange { path: path.to_owned(), before, after: NOT_YET_KNOWN };
+                    let row = records::add_step(
+                        db,
+                        self.id,
+                        &FileStep { change, cause: ChangeCause::Edit },
+                    )?;
                     self.unfinished.entry(named.clone()).or_default().push((path.to_owned(), row));
                 }
             }
@@ -89,18 +97,18 @@ impl Turn {
     }
 
     /// What an earlier command of this turn did to a file that is about to be edited.
-    fn change_by_command(&self, path: &Path, now: Item) -> Option<Change> {
+    fn change_by_command(&self, path: &Path, now: Item) -> Option<PathChange> {
         let progress = self.facts.open.as_ref().filter(|progress| progress.ran_command)?;
         let in_baseline = || Some(self.loaded_baseline.as_ref()?.item(path));
         let before = self.seen.get(path).copied().or_else(in_baseline)?;
-        let change = Change { path: path.to_owned(), before, after: now };
+        let change = PathChange { path: path.to_owned(), before, after: now };
         let differs = before != now && before != Item::Uncovered;
         (differs && changed_during_calls(&self.history.root, progress, &change)).then_some(change)
     }
 
     pub fn after_edit(&mut self, named: &[PathBuf]) -> Result<()> {
         let begun = named.iter().filter_map(|named| self.unfinished.remove(named)).flatten();
-        self.history.vault()?.write(|db| {
+        self.history.store()?.write(|db| {
             for (path, row) in begun {
                 let after = self.history.save_item(db, &path)?;
                 records::finish_step(db, row, after)?;
@@ -112,7 +120,7 @@ impl Turn {
 
     /// Stores what a comparison after a crash would need.
     pub fn save_progress(&self) -> Result<()> {
-        records::update(&self.history.vault()?.db(), self.id, &self.facts)
+        records::update(&self.history.store()?.db(), self.id, &self.facts)
     }
 
     /// Returns why the checkpoint is partial, if it is.
@@ -123,8 +131,8 @@ impl Turn {
         }
         let ran_command = self.ran_command();
         let mut facts = std::mem::take(&mut self.facts);
-        let vault = self.history.vault()?;
-        let held = vault.hold()?;
+        let store = self.history.store()?;
+        let held = store.hold()?;
         let mut ends = None;
         if ran_command {
             let baseline = self.loaded_baseline.take().map_or_else(|| self.load_baseline(), Ok);
@@ -136,7 +144,7 @@ impl Turn {
         let ends = ends.as_ref().map(|(baseline, now)| (baseline, &now.files));
         let facts = attribution::settle(&self.history, self.id, facts, ends)?;
         drop(held);
-        vault.trim(self.history.max_bytes)?;
+        store.trim(self.history.max_bytes)?;
         Ok(facts.partial)
     }
 }

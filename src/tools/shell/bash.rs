@@ -13,13 +13,15 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
 
-use super::run::{Finished, Script};
-use super::{Jobs, bounds, folder, hiding};
+use super::run::{BashScript, FinishedCommand};
+use super::{Jobs, confinement, folder, hiding};
 use crate::conversation::ToolDefinition;
-use crate::policy::{Disk, Touch};
+use crate::policy::{Filesystem, Touch};
 use crate::process::Confinement;
 use crate::text;
-use crate::tools::{Bench, Call, Output, Preview, RealDisk, Tool, parse_input};
+use crate::tools::{
+    Preview, RealFilesystem, Tool, ToolContext, ToolInvocation, ToolOutput, parse_input,
+};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
@@ -35,7 +37,7 @@ pub struct Bash {
 }
 
 #[derive(Deserialize)]
-struct Input {
+struct BashInput {
     command: String,
     timeout: Option<f64>,
     description: Option<String>,
@@ -45,7 +47,7 @@ struct Input {
     unconfined: Option<bool>,
 }
 
-impl Input {
+impl BashInput {
     fn parse(input: &Value) -> Result<Self> {
         let mut input: Self = parse_input(input)?;
         ensure!(!input.command.trim().is_empty(), "`command` is empty");
@@ -60,10 +62,10 @@ impl Input {
         Ok(input)
     }
 
-    fn folder(&self, bench: &Bench) -> PathBuf {
-        let current = folder::current(bench);
+    fn folder(&self, context: &ToolContext) -> PathBuf {
+        let current = folder::current(context);
         match &self.cwd {
-            Some(cwd) => bench.places.absolute(cwd.as_ref(), &current),
+            Some(cwd) => context.paths.absolute(cwd.as_ref(), &current),
             None => current,
         }
     }
@@ -89,20 +91,20 @@ impl Bash {
         Self { jobs, judged_in: Mutex::default(), scratch: OnceLock::new() }
     }
 
-    fn confine(&self, script: &mut Script, call: &Call<'_>) {
-        let Some(mut confinement) = bounds::of_call(call, script.command) else { return };
+    fn confine(&self, script: &mut BashScript, call: &ToolInvocation<'_>) {
+        let Some(mut confinement) = confinement::of_call(call, script.command) else { return };
         // Only these need a temporary file, and a command that names `TMPDIR` means the real one.
         let spills = ["<<", "sort", "tac", "diff"].iter().any(|word| script.command.contains(word));
         if confinement.read_only && spills && !script.command.contains("TMPDIR") {
-            let make = || TempDir::with_prefix_in("clyde-", &RealDisk.temp_folders()[0]).ok();
+            let make = || TempDir::with_prefix_in("clyde-", &RealFilesystem.temp_folders()[0]).ok();
             let scratch = self.scratch.get_or_init(make);
             let scratch = scratch.as_ref().map(TempDir::path).filter(|path| !path.is_symlink());
             if let Some(scratch) = scratch.filter(|path| path.is_dir()) {
-                script.driver.env.set.insert("TMPDIR".into(), scratch.display().to_string());
+                script.launcher.env.set.insert("TMPDIR".into(), scratch.display().to_string());
                 confinement.writable.push(scratch.into());
             }
         }
-        script.driver.confinement = Some(confinement);
+        script.launcher.confinement = Some(confinement);
     }
 }
 
@@ -137,27 +139,27 @@ impl Tool for Bash {
     }
 
     fn runs_alone(&self, input: &Value) -> bool {
-        Input::parse(input).is_ok_and(|input| input.may_change_folder())
+        BashInput::parse(input).is_ok_and(|input| input.may_change_folder())
     }
 
-    fn winds_down(&self) -> bool {
+    fn handles_cancel(&self) -> bool {
         true
     }
 
-    fn touches(&self, input: &Value, bench: &Bench) -> Result<Vec<Touch>> {
-        let input = Input::parse(input)?;
-        let cwd = input.folder(bench);
+    fn touches(&self, input: &Value, context: &ToolContext) -> Result<Vec<Touch>> {
+        let input = BashInput::parse(input)?;
+        let cwd = input.folder(context);
         self.judged_in.lock().insert(input.key(), cwd.clone());
         let unconfined = input.unconfined == Some(true);
         Ok(vec![Touch::Shell { command: input.command, cwd, unconfined }])
     }
 
-    fn preview(&self, input: &Value, bench: &Bench) -> Result<Preview> {
-        let input = Input::parse(input)?;
+    fn preview(&self, input: &Value, context: &ToolContext) -> Result<Preview> {
+        let input = BashInput::parse(input)?;
         let mut shown = String::new();
-        let folder = input.folder(bench);
-        if folder != bench.places.cwd {
-            shown += &format!("# in {}\n", bench.places.shown(&folder));
+        let folder = input.folder(context);
+        if folder != context.paths.cwd {
+            shown += &format!("# in {}\n", context.paths.shown(&folder));
         }
         if input.unconfined == Some(true) {
             shown += "# outside the sandbox\n";
@@ -165,63 +167,63 @@ impl Tool for Bash {
         Ok(Preview::Command(shown + &input.command))
     }
 
-    async fn run(&self, input: &Value, call: &Call<'_>) -> Result<Output> {
-        let (input, bench) = (Input::parse(input)?, call.bench);
+    async fn run(&self, input: &Value, call: &ToolInvocation<'_>) -> Result<ToolOutput> {
+        let (input, context) = (BashInput::parse(input)?, call.context);
         let judged_in = self.judged_in.lock().remove(&input.key());
-        let cwd = judged_in.unwrap_or_else(|| input.folder(bench));
-        let mut notes = Vec::from_iter(folder::forget_if_gone(bench));
+        let cwd = judged_in.unwrap_or_else(|| input.folder(context));
+        let mut notes = Vec::from_iter(folder::forget_if_gone(context));
         let cwd = cwd.canonicalize().ok().filter(|cwd| cwd.is_dir()).with_context(|| {
-            format!("cannot work in {}: no such folder", bench.places.shown(&cwd))
+            format!("cannot work in {}: no such folder", context.paths.shown(&cwd))
         })?;
-        let mut script = Script::new(&input.command, cwd.clone(), bench);
+        let mut script = BashScript::new(&input.command, cwd.clone(), context);
         if let Some(description) = input.description.as_ref().filter(|text| !text.is_empty()) {
             script.title = description;
         }
         if input.unconfined != Some(true) {
             self.confine(&mut script, call);
         }
-        notes.extend(hiding::hide_or_ask(script.driver.confinement.as_mut(), call).await?);
+        notes.extend(hiding::hide_or_ask(script.launcher.confinement.as_mut(), call).await?);
 
         if input.run_in_background == Some(true) {
-            notes.insert(0, script.run_in_background(bench, &self.jobs)?);
-            return Ok(Output::text(notes.join("\n")));
+            notes.insert(0, script.run_in_background(context, &self.jobs)?);
+            return Ok(ToolOutput::text(notes.join("\n")));
         }
-        let confinement = script.driver.confinement.clone();
+        let confinement = script.launcher.confinement.clone();
         let progress = |text: &str| call.host.progress(text);
         let mut finished =
-            script.run(bench, &self.jobs, input.timeout(), &progress, &call.cancel).await?;
+            script.run(context, &self.jobs, input.timeout(), &progress, &call.cancel).await?;
         if let Some(end) = finished.folder.take().filter(|end| *end != cwd && input.cwd.is_none()) {
-            notes.extend(folder::follow(end, bench, &call.policy));
+            notes.extend(folder::follow(end, context, &call.policy));
         }
         notes.extend(confinement.and_then(|confinement| blocked(&finished, &confinement)));
         Ok(finished.into_output(notes))
     }
 }
 
-fn blocked(finished: &Finished, confinement: &Confinement) -> Option<String> {
+fn blocked(finished: &FinishedCommand, confinement: &Confinement) -> Option<String> {
     // A read-only command that succeeds may well be printing a file that holds such words.
     let suspect = finished.failed() || !confinement.read_only;
-    bounds::blocked_hint(&finished.text, confinement).filter(|_| suspect)
+    confinement::blocked_hint(&finished.text, confinement).filter(|_| suspect)
 }
 
 /// Runs what the user typed after `!`: unconfined, with no time limit, in the working folder.
 pub async fn run_for_user(
     command: &str,
-    bench: &Bench,
+    context: &ToolContext,
     jobs: &Jobs,
     progress: &(dyn Fn(&str) + Sync),
     cancel: &CancellationToken,
-) -> Output {
-    let notes = Vec::from_iter(folder::forget_if_gone(bench));
-    let cwd = folder::current(bench);
-    let script = Script::new(command, cwd.clone(), bench);
-    match script.run(bench, jobs, Duration::MAX, progress, cancel).await {
+) -> ToolOutput {
+    let notes = Vec::from_iter(folder::forget_if_gone(context));
+    let cwd = folder::current(context);
+    let script = BashScript::new(command, cwd.clone(), context);
+    match script.run(context, jobs, Duration::MAX, progress, cancel).await {
         Ok(mut finished) => {
             if let Some(end) = finished.folder.take().filter(|end| *end != cwd) {
-                folder::set(end, bench);
+                folder::set(end, context);
             }
             finished.into_output(notes)
         }
-        Err(error) => Output::error(format!("{error:#}")),
+        Err(error) => ToolOutput::error(format!("{error:#}")),
     }
 }

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::sync::Once;
 use std::{env, fs};
 
-use crate::tools::Bench;
+use crate::tools::ToolContext;
 
 struct Cache {
     program: &'static str,
@@ -69,34 +69,34 @@ const CACHES: &[Cache] = &[
 const CARGO_LOCKS: Cache = Cache { names: &[".package-cache", ".package-cache-mutate"], ..CARGO };
 
 /// A confined tool cannot make its own cache, so each one that is installed is given it.
-pub fn create(bench: &Bench) {
+pub fn create(context: &ToolContext) {
     static CREATED: Once = Once::new();
     CREATED.call_once(|| {
-        let search = bench.env.get("PATH");
+        let search = context.env.get("PATH");
         for cache in CACHES {
-            let missing: Vec<_> = cache.paths(bench).filter(|folder| !folder.exists()).collect();
+            let missing: Vec<_> = cache.paths(context).filter(|folder| !folder.exists()).collect();
             if !missing.is_empty() && which::which_in(cache.program, search.as_ref(), "/").is_ok() {
                 missing.iter().for_each(|folder| drop(fs::create_dir_all(folder)));
             }
         }
         // Without them, two builds would share the cache with no lock.
-        CARGO_LOCKS.paths(bench).for_each(|file| drop(fs::File::create_new(file)));
+        CARGO_LOCKS.paths(context).for_each(|file| drop(fs::File::create_new(file)));
     });
 }
 
-pub fn writable(bench: &Bench) -> Vec<PathBuf> {
-    let search = bench.env.get("PATH");
+pub fn writable(context: &ToolContext) -> Vec<PathBuf> {
+    let search = context.env.get("PATH");
     let programs: Vec<_> = search.iter().flat_map(env::split_paths).collect();
-    let paths = CACHES.iter().chain([&CARGO_LOCKS]).flat_map(|cache| cache.paths(bench));
+    let paths = CACHES.iter().chain([&CARGO_LOCKS]).flat_map(|cache| cache.paths(context));
     paths.filter(|path| path.exists() && !programs.iter().any(|it| it.starts_with(path))).collect()
 }
 
 impl Cache {
-    fn paths(&self, bench: &Bench) -> impl Iterator<Item = PathBuf> + use<> {
+    fn paths(&self, context: &ToolContext) -> impl Iterator<Item = PathBuf> + use<> {
         // `GOPATH` may be a list, whose first folder holds the cache.
-        let moved = bench.env.get(self.variable).and_then(|list| env::split_paths(&list).next());
+        let moved = context.env.get(self.variable).and_then(|list| env::split_paths(&list).next());
         let moved = moved.filter(|base| base.is_absolute());
-        let base = moved.unwrap_or_else(|| bench.places.home.join(self.base));
+        let base = moved.unwrap_or_else(|| context.paths.home.join(self.base));
         self.names.iter().map(move |name| base.join(name))
     }
 }

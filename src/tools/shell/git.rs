@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::config::Places;
+use crate::config::Paths;
 use crate::workspace::{GitDirs, Project};
 use crate::{files, text};
 
@@ -35,11 +35,11 @@ pub fn folder_elsewhere(project: &Project) -> Option<PathBuf> {
 }
 
 /// The project's remotes that are bare repositories on this machine. A push writes there itself.
-pub fn local_remotes(places: &Places) -> Vec<PathBuf> {
-    let Project { root, git: Some(git), .. } = &places.project else { return Vec::new() };
+pub fn local_remotes(paths: &Paths) -> Vec<PathBuf> {
+    let Project { root, git: Some(git), .. } = &paths.project else { return Vec::new() };
     let config = text::read(&git.common.join("config")).unwrap_or_default();
     let urls = values(&config, "remote", "url").chain(values(&config, "remote", "pushurl"));
-    let folders = urls.map(|url| places.absolute(url.trim_start_matches("file://").as_ref(), root));
+    let folders = urls.map(|url| paths.absolute(url.trim_start_matches("file://").as_ref(), root));
     folders
         .filter(|folder| folder.join("HEAD").is_file() && folder.join("objects").is_dir())
         .collect()

@@ -8,8 +8,8 @@ use anyhow::{Context, Result, ensure};
 use tokio_util::sync::CancellationToken;
 
 use crate::policy::{Policy, Touch};
-use crate::process::{self, Confinement, Support};
-use crate::tools::Call;
+use crate::process::{self, Confinement, SandboxSupport};
+use crate::tools::ToolInvocation;
 use crate::{files, text};
 
 /// Each needs a mount, and the kernel slows with their number.
@@ -21,7 +21,7 @@ const MAX_NAMED: usize = 5;
 /// done, each is put to the policy as a read. Returns what the model should know.
 pub async fn hide_or_ask(
     confinement: Option<&mut Confinement>,
-    call: &Call<'_>,
+    call: &ToolInvocation<'_>,
 ) -> Result<Option<String>> {
     let folders = call.decision.reads_below.clone();
     if folders.is_empty() {
@@ -30,8 +30,8 @@ pub async fn hide_or_ask(
     let (policy, cancel) = (call.policy.clone(), call.cancel.clone());
     let guarded = tokio::task::spawn_blocking(move || guarded_below(&folders, &policy, &cancel));
     let guarded = guarded.await??;
-    let shown = |path: &PathBuf| call.bench.places.shown(path);
-    let confinement = confinement.filter(|_| process::support() == Support::Full);
+    let shown = |path: &PathBuf| call.context.paths.shown(path);
+    let confinement = confinement.filter(|_| process::support() == SandboxSupport::Full);
     let limit = if confinement.is_some() { MAX_HIDDEN } else { MAX_ASKED };
     ensure!(
         guarded.len() <= limit,

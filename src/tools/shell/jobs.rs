@@ -1,6 +1,8 @@
 //! One session's background work, and the long outputs that the model may want more of.
 
 use std::collections::VecDeque;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -12,10 +14,9 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use super::run::describe;
-use crate::process::{Child, Release, Spool};
+use crate::process::{Child, DetachHandle, Spool};
 use crate::text;
-use crate::tools::{Bench, Output, State};
+use crate::tools::{ToolContext, ToolOutput, ToolState};
 
 /// The most output that goes into one tool result.
 pub const MAX_SHOWN_BYTES: u64 = 30_000;
@@ -29,18 +30,18 @@ const STOP_GRACE: Duration = Duration::from_secs(2);
 const COUNT_KEY: &str = "jobCount";
 const UNTOLD_KEY: &str = "jobs";
 
-pub type Log = Arc<Mutex<Spool>>;
+pub type OutputLog = Arc<Mutex<Spool>>;
 
 /// One session's background commands and sub-agents. They end when the last clone is dropped.
 #[derive(Clone, Default)]
-pub struct Jobs(Arc<Shared>);
+pub struct Jobs(Arc<JobsInner>);
 
 #[derive(Default)]
-struct Shared {
-    jobs: Mutex<Vec<Arc<Job>>>,
+struct JobsInner {
+    jobs: Mutex<Vec<Arc<BackgroundJob>>>,
     count: AtomicU64,
     /// Outputs that were cut, oldest first.
-    cut: Mutex<VecDeque<(String, Log)>>,
+    cut: Mutex<VecDeque<(String, OutputLog)>>,
     dropped: CancellationToken,
 }
 
@@ -60,7 +61,7 @@ impl JobSummary {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Origin {
+pub enum JobOrigin {
     Background,
     /// What a finished command left behind. Its end is no news.
     Left,
@@ -68,28 +69,28 @@ pub enum Origin {
     Work,
 }
 
-pub struct Job {
+pub struct BackgroundJob {
     pub id: String,
-    pub log: Log,
+    pub log: OutputLog,
     /// How much of the log the model has had.
     pub read_to: AtomicU64,
     /// The model knows that it has ended.
     pub told: AtomicBool,
     pub ended: CancellationToken,
     title: String,
-    origin: Origin,
+    origin: JobOrigin,
     /// Completes "the job …", once it has ended.
     outcome: OnceLock<String>,
     stop: CancellationToken,
-    release: Mutex<Option<Release>>,
+    release: Mutex<Option<DetachHandle>>,
     kept: AtomicBool,
-    state: State,
+    state: ToolState,
 }
 
 /// A job whose end the model has not heard of. The journal holds these, so that the next run
 /// can tell it.
 #[derive(Serialize, Deserialize)]
-struct Untold {
+struct UnreportedJob {
     id: String,
     title: String,
     kept: bool,
@@ -100,12 +101,12 @@ impl Jobs {
     /// `cancel`.
     pub fn start(
         &self,
-        bench: &Bench,
+        context: &ToolContext,
         title: &str,
         cancel: CancellationToken,
-        work: BoxFuture<'static, Output>,
+        work: BoxFuture<'static, ToolOutput>,
     ) -> String {
-        let job = self.add(bench, title, Origin::Work, Log::default(), cancel);
+        let job = self.add(context, title, JobOrigin::Work, OutputLog::default(), cancel);
         let (id, dropped) = (job.id.clone(), self.0.dropped.clone());
         tokio::spawn(async move {
             let overdue = async {
@@ -115,7 +116,7 @@ impl Jobs {
             };
             let output = tokio::select! {
                 output = work => output,
-                () = overdue => Output::default(),
+                () = overdue => ToolOutput::default(),
             };
             job.log.lock().push(output.text.as_bytes());
             job.finish(if output.is_error { "failed" } else { "finished" }.into());
@@ -126,14 +127,14 @@ impl Jobs {
     /// Makes a job of a running command, whose output so far is in `log`.
     pub(super) fn adopt(
         &self,
-        bench: &Bench,
+        context: &ToolContext,
         title: &str,
         mut child: Child,
-        log: Log,
-        origin: Origin,
+        log: OutputLog,
+        origin: JobOrigin,
     ) -> Result<String> {
         let release = child.release()?;
-        let job = self.add(bench, title, origin, log, CancellationToken::new());
+        let job = self.add(context, title, origin, log, CancellationToken::new());
         *job.release.lock() = Some(release);
         let (id, dropped) = (job.id.clone(), self.0.dropped.clone());
         tokio::spawn(async move {
@@ -144,7 +145,7 @@ impl Jobs {
                 () = dropped.cancelled() => return,
             }
             job.finish(match child.wait().await {
-                Ok(_) if origin == Origin::Left => "ended".into(),
+                Ok(_) if origin == JobOrigin::Left => "ended".into(),
                 Ok(status) => describe(status),
                 Err(error) => format!("failed: {error:#}"),
             });
@@ -153,7 +154,7 @@ impl Jobs {
     }
 
     pub fn list(&self) -> Vec<JobSummary> {
-        let summary = |job: &Arc<Job>| JobSummary {
+        let summary = |job: &Arc<BackgroundJob>| JobSummary {
             id: job.id.clone(),
             title: job.title.clone(),
             running: job.is_running(),
@@ -164,7 +165,9 @@ impl Jobs {
 
     /// Waits until one of those that are running now has ended.
     pub async fn one_ends(&self) {
-        let end = |job: &Arc<Job>| job.is_running().then(|| job.ended.clone().cancelled_owned());
+        let end = |job: &Arc<BackgroundJob>| {
+            job.is_running().then(|| job.ended.clone().cancelled_owned())
+        };
         let mut ends: FuturesUnordered<_> = self.0.jobs.lock().iter().filter_map(end).collect();
         if ends.next().await.is_none() {
             std::future::pending().await
@@ -186,25 +189,25 @@ impl Jobs {
         let job = self.running(id)?;
         let release = job.release.lock();
         let cannot = || format!("{} is not a command, so it cannot run without clyde", job.id);
-        release.as_ref().with_context(cannot)?.outlive_clyde()?;
+        release.as_ref().with_context(cannot)?.detach()?;
         job.kept.store(true, Ordering::Relaxed);
-        update_untold(&job.state, |untold| {
-            untold.iter_mut().for_each(|untold| untold.kept |= untold.id == job.id);
+        update_unreported(&job.state, |unreported| {
+            unreported.iter_mut().for_each(|unreported| unreported.kept |= unreported.id == job.id);
         });
         Ok(format!("{} will keep running after clyde exits; its later output is dropped", job.id))
     }
 
     /// What the model has not yet been told: jobs that finished, and on resume those that ended
     /// with the last run. The agent calls it before every request.
-    pub fn take_news(&self, bench: &Bench) -> Option<String> {
+    pub fn take_finished_notices(&self, context: &ToolContext) -> Option<String> {
         let jobs = self.0.jobs.lock();
         let mut news = Vec::new();
-        update_untold(&bench.state, |untold| {
-            untold.retain(|Untold { id, title, kept }| {
+        update_unreported(&context.state, |unreported| {
+            unreported.retain(|UnreportedJob { id, title, kept }| {
                 match jobs.iter().find(|job| job.id == *id) {
                     Some(job) if job.is_running() => true,
                     Some(job) => {
-                        news.extend(job.take_news(can_read_tasks(bench)));
+                        news.extend(job.take_finished_notices(can_read_tasks(context)));
                         false
                     }
                     None => {
@@ -224,18 +227,18 @@ impl Jobs {
     }
 
     /// Cuts a long text to its head and tail, keeping the rest where the model can read it.
-    pub fn shorten_for(&self, bench: &Bench, text: String) -> String {
+    pub fn shorten_for(&self, context: &ToolContext, text: String) -> String {
         // The margin lets through a text that was cut already and has had notes added.
         if text.len() as u64 <= MAX_SHOWN_BYTES + 2_000 {
             return text;
         }
-        let log = Log::default();
+        let log = OutputLog::default();
         log.lock().push(text.as_bytes());
-        self.excerpt(&log, can_read_tasks(bench))
+        self.excerpt(&log, can_read_tasks(context))
     }
 
     /// The log's head and tail. If that is not all, the rest is kept for TaskOutput.
-    pub(super) fn excerpt(&self, log: &Log, readable: bool) -> String {
+    pub(super) fn excerpt(&self, log: &OutputLog, readable: bool) -> String {
         log.lock().excerpt(0, MAX_SHOWN_BYTES, |offset| {
             // Random, so that an id from before a resume finds nothing rather than another text.
             let id = format!("out-{:.6}", uuid::Uuid::new_v4().to_string());
@@ -250,14 +253,15 @@ impl Jobs {
         })
     }
 
-    pub(super) fn cut_output(&self, id: &str) -> Option<Log> {
+    pub(super) fn cut_output(&self, id: &str) -> Option<OutputLog> {
         self.0.cut.lock().iter().find(|(cut, _)| cut == id).map(|(_, log)| log.clone())
     }
 
     /// A job's bare number names it too.
-    pub(super) fn find(&self, id: &str) -> Result<Arc<Job>> {
+    pub(super) fn find(&self, id: &str) -> Result<Arc<BackgroundJob>> {
         let jobs = self.0.jobs.lock();
-        let named = |job: &&Arc<Job>| job.id == id || job.id.strip_prefix("job-") == Some(id);
+        let named =
+            |job: &&Arc<BackgroundJob>| job.id == id || job.id.strip_prefix("job-") == Some(id);
         jobs.iter().find(named).cloned().ok_or_else(|| {
             let ids: Vec<_> = jobs.iter().map(|job| job.id.as_str()).collect();
             let known = if ids.is_empty() { "none".into() } else { ids.join(", ") };
@@ -265,7 +269,7 @@ impl Jobs {
         })
     }
 
-    fn running(&self, id: &str) -> Result<Arc<Job>> {
+    fn running(&self, id: &str) -> Result<Arc<BackgroundJob>> {
         let job = self.find(id)?;
         ensure!(job.is_running(), "{} already {}", job.id, job.status());
         Ok(job)
@@ -273,26 +277,26 @@ impl Jobs {
 
     fn add(
         &self,
-        bench: &Bench,
+        context: &ToolContext,
         title: &str,
-        origin: Origin,
-        log: Log,
+        origin: JobOrigin,
+        log: OutputLog,
         stop: CancellationToken,
-    ) -> Arc<Job> {
+    ) -> Arc<BackgroundJob> {
         // Numbers go on from the last run's, and a rewind does not take them back.
-        self.0.count.fetch_max(bench.state.get(COUNT_KEY).unwrap_or(0), Ordering::Relaxed);
+        self.0.count.fetch_max(context.state.get(COUNT_KEY).unwrap_or(0), Ordering::Relaxed);
         let number = self.0.count.fetch_add(1, Ordering::Relaxed) + 1;
-        bench.state.set(COUNT_KEY, number);
+        context.state.set(COUNT_KEY, number);
         let (id, title) = (format!("job-{number}"), text::one_line(title, TITLE_CHARS));
-        update_untold(&bench.state, |untold| {
-            untold.push(Untold { id: id.clone(), title: title.clone(), kept: false });
+        update_unreported(&context.state, |unreported| {
+            unreported.push(UnreportedJob { id: id.clone(), title: title.clone(), kept: false });
         });
         let read_to = log.lock().len().into();
-        let job = Arc::new(Job {
+        let job = Arc::new(BackgroundJob {
             id,
             log,
             read_to,
-            told: (origin == Origin::Left).into(),
+            told: (origin == JobOrigin::Left).into(),
             ended: CancellationToken::new(),
             title,
             origin,
@@ -300,7 +304,7 @@ impl Jobs {
             stop,
             release: Mutex::default(),
             kept: AtomicBool::default(),
-            state: bench.state.clone(),
+            state: context.state.clone(),
         });
         let mut jobs = self.0.jobs.lock();
         let done = jobs.iter().filter(|job| !job.is_running() && job.told.load(Ordering::Relaxed));
@@ -314,13 +318,13 @@ impl Jobs {
     }
 }
 
-impl Drop for Shared {
+impl Drop for JobsInner {
     fn drop(&mut self) {
         self.dropped.cancel();
     }
 }
 
-impl Job {
+impl BackgroundJob {
     pub fn is_running(&self) -> bool {
         self.outcome.get().is_none()
     }
@@ -342,12 +346,12 @@ impl Job {
         text
     }
 
-    fn take_news(&self, readable: bool) -> Option<String> {
+    fn take_finished_notices(&self, readable: bool) -> Option<String> {
         if self.told.swap(true, Ordering::Relaxed) {
             return None;
         }
         // A sub-agent's answer is the whole point of it.
-        let limit = if self.origin == Origin::Work { MAX_SHOWN_BYTES } else { MAX_NEWS_BYTES };
+        let limit = if self.origin == JobOrigin::Work { MAX_SHOWN_BYTES } else { MAX_NEWS_BYTES };
         let mut news = format!("Background job {} ({}) {}.", self.id, self.title, self.status());
         let unread = self.take_unread(limit, readable);
         if !unread.trim().is_empty() {
@@ -367,8 +371,8 @@ impl Job {
     }
 }
 
-pub fn can_read_tasks(bench: &Bench) -> bool {
-    bench.spec.settings.tools.keeps("TaskOutput")
+pub fn can_read_tasks(context: &ToolContext) -> bool {
+    context.spec.settings.tools.keeps("TaskOutput")
 }
 
 pub fn how_to_read(id: &str, offset: u64, readable: bool) -> String {
@@ -378,8 +382,15 @@ pub fn how_to_read(id: &str, offset: u64, readable: bool) -> String {
     }
 }
 
-fn update_untold(state: &State, update: impl FnOnce(&mut Vec<Untold>)) {
-    let mut untold = state.get(UNTOLD_KEY).unwrap_or_default();
-    update(&mut untold);
-    state.set(UNTOLD_KEY, Some(untold).filter(|untold| !untold.is_empty()));
+fn update_unreported(state: &ToolState, update: impl FnOnce(&mut Vec<UnreportedJob>)) {
+    let mut unreported = state.get(UNTOLD_KEY).unwrap_or_default();
+    update(&mut unreported);
+    state.set(UNTOLD_KEY, Some(unreported).filter(|unreported| !unreported.is_empty()));
+}
+
+pub fn describe(status: ExitStatus) -> String {
+    match status.code() {
+        Some(code) => format!("ended with exit code {code}"),
+        None => format!("was killed by signal {}", status.signal().unwrap_or_default()),
+    }
 }

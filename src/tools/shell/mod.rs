@@ -1,13 +1,13 @@
 //! Bash, the jobs that it leaves running, and the tools that read and stop them.
 
 mod bash;
-mod bounds;
 mod caches;
-mod driver;
+mod confinement;
 mod folder;
 mod git;
 mod hiding;
 mod jobs;
+mod launcher;
 mod run;
 mod settings;
 mod tasks;
@@ -15,10 +15,10 @@ mod tasks;
 use std::sync::Arc;
 
 pub use bash::run_for_user;
-pub use bounds::{confinement, read_only_confinement, sandbox_status, sandbox_warning};
-pub use driver::stand_by;
+pub use confinement::{confinement, read_only_confinement, sandbox_status, sandbox_warning};
 pub use folder::current as shell_folder;
 pub use jobs::{JobSummary, Jobs};
+pub use launcher::prestart;
 
 use super::Tool;
 

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use super::git;
-use crate::config::Places;
+use crate::config::Paths;
 use crate::files;
 use crate::policy::Policy;
-use crate::tools::RealDisk;
+use crate::tools::RealFilesystem;
 use crate::workspace::GitDirs;
 
 const OF_AGENTS: [&str; 4] =
@@ -18,7 +18,7 @@ const INSTALLED: [&str; 6] = ["node_modules", ".husky", ".venv", "venv", "vendor
 
 /// Which settings a command may write.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Opened {
+pub enum WritableSettings {
     Nothing,
     /// What git records by itself, such as an upstream or a worktree.
     GitsRecords,
@@ -26,20 +26,25 @@ pub enum Opened {
 }
 
 /// The settings of the project and of the other writable `roots`, whether they exist or not.
-pub fn shut(opened: Opened, roots: &[PathBuf], places: &Places, policy: &Policy) -> Vec<PathBuf> {
-    let Places { cwd, project, home, .. } = places;
-    if opened == Opened::All {
+pub fn shut(
+    opened: WritableSettings,
+    roots: &[PathBuf],
+    paths: &Paths,
+    policy: &Policy,
+) -> Vec<PathBuf> {
+    let Paths { cwd, project, home, .. } = paths;
+    if opened == WritableSettings::All {
         return Vec::new();
     }
     // A `.git` or `.clyde` on the way down would give the next launch another project.
     let down_to_cwd = cwd.ancestors().take_while(|folder| folder.starts_with(&project.root));
     let others = roots.iter().chain([&project.main]).map(PathBuf::as_path);
-    let (mut paths, mut named) = (Vec::new(), policy.hook_scripts(&RealDisk).to_vec());
+    let (mut paths, mut named) = (Vec::new(), policy.hook_scripts(&RealFilesystem).to_vec());
     for folder in others.filter(|root| root.is_dir()).chain(down_to_cwd).collect::<BTreeSet<_>>() {
         paths.extend(OF_AGENTS.map(|name| folder.join(name)));
         let dirs = GitDirs::of(folder);
         named.extend(dirs.iter().flat_map(|dirs| git::hooks_and_includes(folder, dirs, home)));
-        if opened == Opened::Nothing {
+        if opened == WritableSettings::Nothing {
             paths.extend(dirs.map_or(vec![folder.join(".git")], |it| git::settings(folder, &it)));
         }
     }

@@ -9,10 +9,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Jobs;
-use super::jobs::{Log, MAX_SHOWN_BYTES, how_to_read};
+use super::jobs::{MAX_SHOWN_BYTES, OutputLog, how_to_read};
 use crate::conversation::ToolDefinition;
 use crate::policy::Touch;
-use crate::tools::{Bench, Call, Output, Tool, parse_input};
+use crate::tools::{Tool, ToolContext, ToolInvocation, ToolOutput, parse_input};
 
 const DEFAULT_WAIT_MS: f64 = 30_000.0;
 const MAX_WAIT_MS: f64 = 600_000.0;
@@ -22,7 +22,7 @@ pub struct TaskOutput(pub Jobs);
 pub struct TaskStop(pub Jobs);
 
 #[derive(Deserialize)]
-struct Input {
+struct TaskInput {
     #[serde(alias = "shell_id", alias = "bash_id")]
     task_id: String,
     block: Option<bool>,
@@ -59,14 +59,14 @@ impl Tool for TaskOutput {
         true
     }
 
-    fn touches(&self, input: &Value, _bench: &Bench) -> Result<Vec<Touch>> {
-        parse_input::<Input>(input).map(|_| Vec::new())
+    fn touches(&self, input: &Value, _context: &ToolContext) -> Result<Vec<Touch>> {
+        parse_input::<TaskInput>(input).map(|_| Vec::new())
     }
 
-    async fn run(&self, input: &Value, call: &Call<'_>) -> Result<Output> {
-        let Input { task_id, block, timeout, offset } = parse_input(input)?;
+    async fn run(&self, input: &Value, call: &ToolInvocation<'_>) -> Result<ToolOutput> {
+        let TaskInput { task_id, block, timeout, offset } = parse_input(input)?;
         if let Some(log) = self.0.cut_output(&task_id) {
-            return page(&task_id, &log, offset.unwrap_or(0)).map(Output::text);
+            return page(&task_id, &log, offset.unwrap_or(0)).map(ToolOutput::text);
         }
         let job = self.0.find(&task_id)?;
         if block.unwrap_or(offset.is_none()) {
@@ -80,11 +80,11 @@ impl Tool for TaskOutput {
             None => job.take_unread(MAX_SHOWN_BYTES, true),
         };
         let text = if text.is_empty() { "(no new output; offset 0 gives it all)" } else { &text };
-        Ok(Output::text(format!("{}\n[{} {}]", text.trim_end(), job.id, job.status())))
+        Ok(ToolOutput::text(format!("{}\n[{} {}]", text.trim_end(), job.id, job.status())))
     }
 }
 
-fn page(id: &str, log: &Log, offset: u64) -> Result<String> {
+fn page(id: &str, log: &OutputLog, offset: u64) -> Result<String> {
     let log = log.lock();
     ensure!(offset <= log.len(), "offset {offset} is past the end; {id} has {} bytes", log.len());
     let range = log.page(offset, MAX_SHOWN_BYTES);
@@ -122,17 +122,17 @@ impl Tool for TaskStop {
         true
     }
 
-    fn touches(&self, input: &Value, _bench: &Bench) -> Result<Vec<Touch>> {
-        parse_input::<Input>(input).map(|_| Vec::new())
+    fn touches(&self, input: &Value, _context: &ToolContext) -> Result<Vec<Touch>> {
+        parse_input::<TaskInput>(input).map(|_| Vec::new())
     }
 
-    async fn run(&self, input: &Value, _call: &Call<'_>) -> Result<Output> {
-        let job = self.0.find(&parse_input::<Input>(input)?.task_id)?;
+    async fn run(&self, input: &Value, _call: &ToolInvocation<'_>) -> Result<ToolOutput> {
+        let job = self.0.find(&parse_input::<TaskInput>(input)?.task_id)?;
         if job.is_running() {
             self.0.stop(&job.id)?;
             job.ended.cancelled().await;
         }
         job.told.store(true, Ordering::Relaxed);
-        Ok(Output::text(format!("{} {}.", job.id, job.status())))
+        Ok(ToolOutput::text(format!("{} {}.", job.id, job.status())))
     }
 }

@@ -12,13 +12,11 @@ use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::path::Path;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
-use rustls::{ServerConfig, ServerConnection, StreamOwned};
-use serde_json::{Value, json};
-
+use http::{Incoming, Outgoing};
 pub use prompt::{Item, Protocol, Request};
 pub use reply::{Reply, call, say};
-
-use http::{Incoming, Outgoing};
+use rustls::{ServerConfig, ServerConnection, StreamOwned};
+use serde_json::{Value, json};
 
 /// Dropping it fails the test if it rejected a request as invalid.
 pub struct Model {

@@ -258,13 +258,13 @@ fn joined(content: &Value) -> String {
 }
 
 fn image_in(part: &Value) -> Option<String> {
-    let places = [
+    let paths = [
         &part["source"]["data"],
         &part["image_url"]["url"],
         &part["image_url"],
         &part["inlineData"]["data"],
     ];
-    places.into_iter().find_map(Value::as_str)?.rsplit(',').next().map(Into::into)
+    paths.into_iter().find_map(Value::as_str)?.rsplit(',').next().map(Into::into)
 }
 
 fn result(id: &Value, content: &Value) -> Item {

@@ -19,7 +19,7 @@ pub fn server(folder: &Path) -> Arc<ServerConfig> {
     let made = Command::new("sh").args(["-ec", SCRIPT]).current_dir(folder).output().unwrap();
     assert!(made.status.success(), "{}", String::from_utf8_lossy(&made.stderr));
     // Sets up the process's cryptography.
-    clyde::provider::http_client(&"http://localhost".parse().unwrap(), false).unwrap();
+    clyde::internals::provider::http_client(&"http://localhost".parse().unwrap(), false).unwrap();
     let chain = vec![CertificateDer::from_pem_file(folder.join("server.pem")).unwrap()];
     let key = PrivateKeyDer::from_pem_file(folder.join("server.key")).unwrap();
     let builder =

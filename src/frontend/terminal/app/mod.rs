@@ -1,24 +1,24 @@
 //! The state of the full terminal, and what the session's events do to it.
 
-mod asking;
-mod pressing;
+mod dialogs;
+mod keys;
 mod view;
 
 use std::time::{Duration, Instant};
 
 use tokio::sync::mpsc::UnboundedSender;
 
-use self::asking::Open;
-use super::calls::Ended;
+use self::dialogs::OpenDialog;
+use super::calls::EndedCall;
 use super::draw::screen::Size;
 use super::input::composer::Composer;
-use super::input::keys::Key;
-use super::stream::Voice;
+use super::input::keys::KeyPress;
+use super::stream::StreamKind;
 use super::transcript::Transcript;
-use super::{tty, words};
-use crate::agent::{Ask, Event, Input, Level, Op, Outcome, Status};
-use crate::config::Places;
-use crate::sessions::wording;
+use super::{messages, tty};
+use crate::agent::{Ask, Event, NoticeLevel, Op, SessionStatus, TurnOutcome, UserInput};
+use crate::config::Paths;
+use crate::sessions::display;
 
 /// A turn that takes this long says so at its end.
 const LONG_TURN: Duration = Duration::from_secs(30);
@@ -27,26 +27,26 @@ const FOLDED: &str = "… there is more, which is kept (ctrl+o)";
 pub struct App {
     pub transcript: Transcript,
     pub composer: Composer,
-    pub status: Box<Status>,
+    pub status: Box<SessionStatus>,
     /// A notification to give with the next frame.
     pub alert: Option<String>,
     pub is_closing: bool,
     ops: UnboundedSender<Op>,
-    work: Option<Work>,
+    work: Option<RunningTurn>,
     /// An ask that is not on the screen yet, and when it came.
     coming: Option<(u64, Ask, Instant)>,
-    open: Option<Open>,
+    open: Option<OpenDialog>,
     hides_reasoning: bool,
     shows_keys: bool,
     /// A remark under the prompt, until the next key.
     hint: Option<String>,
     /// A key that acts if it is the next one too.
-    pressed_once: Option<Key>,
+    pressed_once: Option<KeyPress>,
     last_key: Instant,
     last_typed: Option<Instant>,
 }
 
-struct Work {
+struct RunningTurn {
     since: Instant,
     activity: Option<String>,
     /// The text and reasoning that have come.
@@ -55,10 +55,10 @@ struct Work {
 }
 
 impl App {
-    pub fn new(ops: UnboundedSender<Op>, places: &Places) -> Self {
+    pub fn new(ops: UnboundedSender<Op>, paths: &Paths) -> Self {
         Self {
-            transcript: Transcript::new(places.clone(), Size::now().width),
-            composer: Composer::new(places.clone()),
+            transcript: Transcript::new(paths.clone(), Size::now().width),
+            composer: Composer::new(paths.clone()),
             status: Box::default(),
             alert: None,
             is_closing: false,
@@ -80,12 +80,12 @@ impl App {
         self.send(Op::Close);
     }
 
-    pub fn submit(&mut self, input: Input, op: fn(Input) -> Op) {
-        self.work.get_or_insert_with(Work::begin);
+    pub fn submit(&mut self, input: UserInput, op: fn(UserInput) -> Op) {
+        self.work.get_or_insert_with(RunningTurn::begin);
         self.send(op(input));
     }
 
-    pub fn hear(&mut self, event: Event) {
+    pub fn on_event(&mut self, event: Event) {
         if let Some(work) = &mut self.work {
             work.follow(&event);
         }
@@ -98,12 +98,12 @@ impl App {
             }
             Event::Status(status) => self.set_status(status),
             Event::Commands(commands) => self.composer.set_commands(commands),
-            Event::Started => drop(self.work.get_or_insert_with(Work::begin)),
+            Event::Started => drop(self.work.get_or_insert_with(RunningTurn::begin)),
             Event::Command(typed) => self.transcript.echo(typed),
             Event::Message(message) => self.transcript.message(&message),
-            Event::Text(text) => self.transcript.stream(Voice::Reply, &text),
+            Event::Text(text) => self.transcript.stream(StreamKind::Reply, &text),
             Event::Reasoning(text) if !self.hides_reasoning => {
-                self.transcript.stream(Voice::Reasoning, &text);
+                self.transcript.stream(StreamKind::Reasoning, &text);
             }
             Event::Reasoning(_) | Event::Activity(_) => {}
             Event::Retracted => self.transcript.retract(),
@@ -111,7 +111,7 @@ impl App {
             Event::ToolProgress { id, text } => self.transcript.calls.progress(&id, &text),
             Event::ToolFinished { result, change, took } => {
                 let (result, change, took) = (&result, change.as_deref(), Some(took));
-                self.transcript.call_ended(Ended { result, change, took });
+                self.transcript.call_ended(EndedCall { result, change, took });
             }
             Event::Ask { id, ask } => self.coming = Some((id, ask, Instant::now())),
             Event::AskClosed { id } => self.close_ask(id),
@@ -122,26 +122,26 @@ impl App {
             Event::Closed { resumable } => {
                 self.transcript.end_turn();
                 self.transcript.fold_backlog("… there was more");
-                if let Some(farewell) = words::farewell(&self.status, resumable) {
-                    self.transcript.notice(Level::Info, &farewell);
+                if let Some(farewell) = messages::farewell(&self.status, resumable) {
+                    self.transcript.notice(NoticeLevel::Info, &farewell);
                 }
             }
         }
     }
 
-    fn finish(&mut self, outcome: &Outcome) {
+    fn finish(&mut self, outcome: &TurnOutcome) {
         self.transcript.end_turn();
         if self.work.take().is_some_and(|work| work.is_stopping) {
             self.transcript.fold_backlog(FOLDED);
         }
-        if let Some((level, text)) = words::ending(&outcome.end) {
+        if let Some((level, text)) = messages::ending(&outcome.end) {
             self.transcript.notice(level, text);
         } else if outcome.rounds > 0 && outcome.took >= LONG_TURN {
-            let took = wording::duration(outcome.took);
-            self.transcript.notice(Level::Info, &format!("Worked for {took}."));
+            let took = display::duration(outcome.took);
+            self.transcript.notice(NoticeLevel::Info, &format!("Worked for {took}."));
         }
         if self.status.waiting.is_empty() {
-            self.call_user("has finished");
+            self.alert_user("has finished");
         }
     }
 
@@ -150,16 +150,16 @@ impl App {
         let _ = self.ops.send(op);
     }
 
-    fn set_status(&mut self, status: Box<Status>) {
+    fn set_status(&mut self, status: Box<SessionStatus>) {
         if status.terminal.hide_reasoning != self.status.terminal.hide_reasoning {
             self.hides_reasoning = status.terminal.hide_reasoning;
         }
         self.composer.follow(&status);
-        self.transcript.calls.places.cwd.clone_from(&status.cwd);
+        self.transcript.calls.paths.cwd.clone_from(&status.cwd);
         self.status = status;
     }
 
-    fn call_user(&mut self, why: &str) {
+    fn alert_user(&mut self, why: &str) {
         let is_away = tty::is_unfocused() || self.last_key.elapsed() >= tty::AWAY;
         let may_call = is_away && !self.status.terminal.quiet;
         self.alert = may_call.then(|| format!("{} {why}", self.public_name()));
@@ -171,7 +171,7 @@ impl App {
     }
 }
 
-impl Work {
+impl RunningTurn {
     fn begin() -> Self {
         Self { since: Instant::now(), activity: None, bytes: 0, is_stopping: false }
     }

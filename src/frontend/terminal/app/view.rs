@@ -4,10 +4,10 @@ use std::time::{Duration, Instant};
 
 use indicatif::HumanCount;
 
-use super::{App, Work};
+use super::{App, RunningTurn};
 use crate::frontend::terminal::draw::line::{CYAN, DIM, Line, PLAIN};
 use crate::frontend::terminal::draw::screen::{Frame, Size};
-use crate::frontend::terminal::{status, words};
+use crate::frontend::terminal::{messages, status};
 use crate::text;
 
 const SPINNER: [&str; 10] = ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧", "⠇", "⠏"];
@@ -74,7 +74,7 @@ impl App {
     }
 }
 
-impl Work {
+impl RunningTurn {
     fn spinner(&self) -> &'static str {
         SPINNER[(self.since.elapsed().as_millis() / SPIN.as_millis()) as usize % SPINNER.len()]
     }
@@ -87,6 +87,6 @@ impl Work {
         };
         Line::of(self.spinner(), CYAN)
             .with(format!(" {}", text::one_line(doing.unwrap_or("Working"), 200)), PLAIN)
-            .with(format!("  {}{tokens} · esc interrupts", words::elapsed(self.since)), DIM)
+            .with(format!("  {}{tokens} · esc interrupts", messages::elapsed(self.since)), DIM)
     }
 }

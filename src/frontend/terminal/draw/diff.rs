@@ -6,22 +6,22 @@ use unicode_segmentation::UnicodeSegmentation;
 use super::highlight::{Highlighter, diff_style};
 use super::line::{BOLD, DIM, GREEN, Line, PLAIN, RED, REVERSE};
 use crate::sessions::branches::hunks::{self, DiffLine};
-use crate::sessions::wording::revealed;
+use crate::sessions::display::escape_invisible;
 use crate::tools::FileChange;
 
 /// Longer lines are not compared word by word.
 const MAX_COMPARED_BYTES: usize = 400;
 
 #[derive(Clone)]
-pub struct Diff {
+pub struct DiffRenderer {
     text: String,
     /// For a new file, where green would say nothing.
     highlighter: Option<Highlighter>,
 }
 
-impl Diff {
+impl DiffRenderer {
     pub fn new(text: &str) -> Self {
-        Self { text: revealed(text), highlighter: None }
+        Self { text: escape_invisible(text), highlighter: None }
     }
 
     pub fn of(change: &FileChange) -> Self {

@@ -1,76 +1,76 @@
 //! Colours code by its comments, strings, numbers and keywords. Sixteen colours cannot show more,
 //! and a grammar would take longer to load than an interrupt may wait.
 
-use super::line::{CYAN, DIM, GREEN, Line, MAGENTA, PLAIN, RED, Style};
+use super::line::{CYAN, DIM, GREEN, Line, MAGENTA, PLAIN, RED, TextStyle};
 
-struct Language {
+struct Syntax {
     names: &'static str,
     comment: &'static str,
     /// What opens and closes a comment or string that may span lines.
-    spans: &'static [Span],
+    spans: &'static [DelimitedSpan],
     quotes: &'static str,
     keywords: &'static str,
 }
 
-type Span = (&'static str, &'static str, Style);
+type DelimitedSpan = (&'static str, &'static str, TextStyle);
 
-const C_COMMENT: Span = ("/*", "*/", DIM);
-const C_LIKE: Language =
-    Language { names: "", comment: "//", spans: &[C_COMMENT], quotes: "\"'", keywords: "" };
-const SCRIPT: Language = Language { comment: "#", spans: &[], ..C_LIKE };
+const C_COMMENT: DelimitedSpan = ("/*", "*/", DIM);
+const C_LIKE: Syntax =
+    Syntax { names: "", comment: "//", spans: &[C_COMMENT], quotes: "\"'", keywords: "" };
+const SCRIPT: Syntax = Syntax { comment: "#", spans: &[], ..C_LIKE };
 const CONSTANTS: &str = "true false null nil undefined";
 
 #[rustfmt::skip]
-const LANGUAGES: &[Language] = &[
-    Language { names: "rust rs", quotes: "\"", keywords: "as async await break const continue \
+const LANGUAGES: &[Syntax] = &[
+    Syntax { names: "rust rs", quotes: "\"", keywords: "as async await break const continue \
         crate dyn else enum extern fn for if impl in let loop match mod move mut pub ref return \
         self static struct super trait type unsafe use where while", ..C_LIKE },
-    Language { names: "javascript js jsx mjs typescript ts tsx",
+    Syntax { names: "javascript js jsx mjs typescript ts tsx",
         spans: &[C_COMMENT, ("`", "`", GREEN)], keywords: "as async await break case catch class \
         const continue default delete do else enum export extends finally for from function if \
         implements import in instanceof interface let new of private public readonly return static \
         super switch this throw try type typeof var void while yield", ..C_LIKE },
-    Language { names: "go golang", spans: &[C_COMMENT, ("`", "`", GREEN)], keywords: "break case \
+    Syntax { names: "go golang", spans: &[C_COMMENT, ("`", "`", GREEN)], keywords: "break case \
         chan const continue default defer else fallthrough for func go goto if import interface \
         map package range return select struct switch type var", ..C_LIKE },
-    Language { names: "c h cpp c++ cc hpp objc java csharp cs c# kotlin kt scala swift dart php \
+    Syntax { names: "c h cpp c++ cc hpp objc java csharp cs c# kotlin kt scala swift dart php \
         zig groovy proto", keywords: "abstract auto bool boolean break case catch char class const \
         continue def default define delete do double else enum extends extern final finally float \
         fn for foreach fun func function guard if implements import in include int interface let \
         long namespace new override package private protected pub public return short sizeof \
         static struct super switch template this throw throws try typedef union unsigned using val \
         var virtual void when while", ..C_LIKE },
-    Language { names: "python py python3",
+    Syntax { names: "python py python3",
         spans: &[("\"\"\"", "\"\"\"", GREEN), ("'''", "'''", GREEN)], keywords: "and as assert \
         async await break case class continue def del elif else except finally for from global if \
         import in is lambda match nonlocal not or pass raise return try while with yield", ..SCRIPT },
-    Language { names: "ruby rb elixir ex perl r julia", keywords: "and begin case class def \
+    Syntax { names: "ruby rb elixir ex perl r julia", keywords: "and begin case class def \
         defmodule defp do else elsif end ensure fn for function if in module my next not or \
         require rescue return self sub then unless until use when while yield", ..SCRIPT },
-    Language { names: "sh bash zsh fish shell console make makefile", keywords: "case do done elif \
+    Syntax { names: "sh bash zsh fish shell console make makefile", keywords: "case do done elif \
         else esac exit export fi for function if in local return set source then until while",
         ..SCRIPT },
-    Language { names: "dockerfile docker", keywords: "ADD ARG AS CMD COPY ENTRYPOINT ENV EXPOSE \
+    Syntax { names: "dockerfile docker", keywords: "ADD ARG AS CMD COPY ENTRYPOINT ENV EXPOSE \
         FROM LABEL RUN USER VOLUME WORKDIR", ..SCRIPT },
-    Language { names: "sql sqlite postgresql mysql", comment: "--", keywords: "alter and as asc by \
+    Syntax { names: "sql sqlite postgresql mysql", comment: "--", keywords: "alter and as asc by \
         case create delete desc distinct drop else end exists from group having in index inner \
         insert into is join key left like limit not on or order primary references select set \
         table then union update values when where with", ..C_LIKE },
-    Language { names: "lua haskell hs elm", comment: "--", spans: &[], quotes: "\"", keywords: "and \
+    Syntax { names: "lua haskell hs elm", comment: "--", spans: &[], quotes: "\"", keywords: "and \
         case class data do else elseif end for function if import in instance let local module not \
         of or return then type where while" },
-    Language { names: "toml yaml yml ini conf env hcl terraform nix graphql", ..SCRIPT },
-    Language { names: "json jsonc json5 jsonl", ..C_LIKE },
-    Language { names: "css scss less", comment: "", ..C_LIKE },
-    Language { names: "html xml svg vue svelte", comment: "", spans: &[("<!--", "-->", DIM)],
+    Syntax { names: "toml yaml yml ini conf env hcl terraform nix graphql", ..SCRIPT },
+    Syntax { names: "json jsonc json5 jsonl", ..C_LIKE },
+    Syntax { names: "css scss less", comment: "", ..C_LIKE },
+    Syntax { names: "html xml svg vue svelte", comment: "", spans: &[("<!--", "-->", DIM)],
         quotes: "\"", keywords: "" },
 ];
 
 #[derive(Clone, Default)]
 pub struct Highlighter {
-    language: Option<&'static Language>,
+    language: Option<&'static Syntax>,
     is_diff: bool,
-    open: Option<Span>,
+    open: Option<DelimitedSpan>,
 }
 
 impl Highlighter {
@@ -85,7 +85,7 @@ impl Highlighter {
         self.language.is_some()
     }
 
-    pub fn line(&mut self, code: &str, base: Style) -> Line {
+    pub fn line(&mut self, code: &str, base: TextStyle) -> Line {
         let Some(language) = self.language else {
             // With no colour at all, a block of code could be taken for prose.
             return Line::of(code, base | if self.is_diff { diff_style(code) } else { CYAN });
@@ -102,7 +102,7 @@ impl Highlighter {
     }
 
     /// The length and style of the token that starts the code.
-    fn token(&mut self, of: &Language, code: &str, first: char, spaced: bool) -> (usize, Style) {
+    fn token(&mut self, of: &Syntax, code: &str, first: char, spaced: bool) -> (usize, TextStyle) {
         if let Some((_, close, style)) = self.open {
             let end = code.find(close).map(|at| at + close.len());
             self.open = self.open.filter(|_| end.is_none());
@@ -142,7 +142,7 @@ impl Highlighter {
     }
 }
 
-pub fn diff_style(line: &str) -> Style {
+pub fn diff_style(line: &str) -> TextStyle {
     match line.as_bytes().first() {
         Some(b'+') => GREEN,
         Some(b'-') => RED,

@@ -2,12 +2,12 @@
 
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
-use super::line::{BOLD, CYAN, DIM, ITALIC, Line, STRUCK, Style, UNDERLINE};
+use super::line::{BOLD, CYAN, DIM, ITALIC, Line, STRUCK, TextStyle, UNDERLINE};
 
 /// Put before the text so that the parser takes it for the middle of a paragraph.
 const LEAD: &str = ". ";
 
-pub fn render(text: &str, base: Style) -> Line {
+pub fn render(text: &str, base: TextStyle) -> Line {
     if !text.contains(['*', '_', '`', '[', '~', '\\', '&', '<']) {
         return Line::of(text, base);
     }

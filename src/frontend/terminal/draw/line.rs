@@ -14,26 +14,26 @@ const JOINTS: &str = "/|.:_-,";
 
 /// Only the terminal's own colours are used, so that every theme stays readable.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Style {
+pub struct TextStyle {
     /// Bit N is set for the SGR attribute N.
     attributes: u16,
     colour: Option<u8>,
 }
 
-pub const PLAIN: Style = Style { attributes: 0, colour: None };
-pub const BOLD: Style = Style { attributes: 1 << 1, ..PLAIN };
-pub const DIM: Style = Style { attributes: 1 << 2, ..PLAIN };
-pub const ITALIC: Style = Style { attributes: 1 << 3, ..PLAIN };
-pub const UNDERLINE: Style = Style { attributes: 1 << 4, ..PLAIN };
-pub const REVERSE: Style = Style { attributes: 1 << 7, ..PLAIN };
-pub const STRUCK: Style = Style { attributes: 1 << 9, ..PLAIN };
-pub const RED: Style = Style { colour: Some(31), ..PLAIN };
-pub const GREEN: Style = Style { colour: Some(32), ..PLAIN };
-pub const YELLOW: Style = Style { colour: Some(33), ..PLAIN };
-pub const MAGENTA: Style = Style { colour: Some(35), ..PLAIN };
-pub const CYAN: Style = Style { colour: Some(36), ..PLAIN };
+pub const PLAIN: TextStyle = TextStyle { attributes: 0, colour: None };
+pub const BOLD: TextStyle = TextStyle { attributes: 1 << 1, ..PLAIN };
+pub const DIM: TextStyle = TextStyle { attributes: 1 << 2, ..PLAIN };
+pub const ITALIC: TextStyle = TextStyle { attributes: 1 << 3, ..PLAIN };
+pub const UNDERLINE: TextStyle = TextStyle { attributes: 1 << 4, ..PLAIN };
+pub const REVERSE: TextStyle = TextStyle { attributes: 1 << 7, ..PLAIN };
+pub const STRUCK: TextStyle = TextStyle { attributes: 1 << 9, ..PLAIN };
+pub const RED: TextStyle = TextStyle { colour: Some(31), ..PLAIN };
+pub const GREEN: TextStyle = TextStyle { colour: Some(32), ..PLAIN };
+pub const YELLOW: TextStyle = TextStyle { colour: Some(33), ..PLAIN };
+pub const MAGENTA: TextStyle = TextStyle { colour: Some(35), ..PLAIN };
+pub const CYAN: TextStyle = TextStyle { colour: Some(36), ..PLAIN };
 
-impl BitOr for Style {
+impl BitOr for TextStyle {
     type Output = Self;
 
     fn bitor(self, over: Self) -> Self {
@@ -42,17 +42,17 @@ impl BitOr for Style {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Line(Vec<(String, Style)>);
+pub struct Line(Vec<(String, TextStyle)>);
 
 #[derive(Clone, Copy)]
 struct Cell<'a> {
     text: &'a str,
     width: usize,
-    style: Style,
+    style: TextStyle,
 }
 
 impl Line {
-    pub fn of(text: impl AsRef<str>, style: Style) -> Self {
+    pub fn of(text: impl AsRef<str>, style: TextStyle) -> Self {
         Self::default().with(text, style)
     }
 
@@ -60,12 +60,12 @@ impl Line {
         Self::of(" ".repeat(count), PLAIN)
     }
 
-    pub fn with(mut self, text: impl AsRef<str>, style: Style) -> Self {
+    pub fn with(mut self, text: impl AsRef<str>, style: TextStyle) -> Self {
         self.push(text.as_ref(), style);
         self
     }
 
-    pub fn push(&mut self, text: &str, style: Style) {
+    pub fn push(&mut self, text: &str, style: TextStyle) {
         let text = printable(text);
         if text.contains(['\t', '\n']) {
             self.push_printable(&text.replace('\t', "    ").replace('\n', " "), style);
@@ -203,7 +203,7 @@ impl Line {
 
     pub fn write(&self, out: &mut String, colour: bool) {
         for (text, style) in &self.0 {
-            let style = Style { colour: style.colour.filter(|_| colour), ..*style };
+            let style = TextStyle { colour: style.colour.filter(|_| colour), ..*style };
             if style == PLAIN {
                 out.push_str(text);
                 continue;
@@ -216,7 +216,7 @@ impl Line {
         }
     }
 
-    fn push_printable(&mut self, text: &str, style: Style) {
+    fn push_printable(&mut self, text: &str, style: TextStyle) {
         match self.0.last_mut() {
             _ if text.is_empty() => {}
             Some((last, last_style)) if *last_style == style => last.push_str(text),

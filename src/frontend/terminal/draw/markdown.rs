@@ -3,8 +3,8 @@
 
 use super::highlight::Highlighter;
 use super::inline;
-use super::line::{BOLD, CYAN, DIM, ITALIC, Line, PLAIN, Style, UNDERLINE};
-use super::table::Table;
+use super::line::{BOLD, CYAN, DIM, ITALIC, Line, PLAIN, TextStyle, UNDERLINE};
+use super::table::MarkdownTable;
 
 /// A line of prose this long is finished in pieces, where no emphasis is open.
 const LONG_LINE: usize = 400;
@@ -14,19 +14,19 @@ const MARGIN: usize = 2;
 
 #[derive(Clone, Default)]
 pub struct Markdown {
-    style: Style,
+    style: TextStyle,
     /// The part of the current line that has not been rendered.
     partial: String,
-    block: Block,
+    block: MarkdownBlock,
     /// Where a line that was cut goes on.
-    cut: Option<Flow>,
+    cut: Option<WrappingLine>,
     /// Blank lines are held back, so that none starts or ends the text.
     owes_blank: bool,
     has_written: bool,
 }
 
 #[derive(Clone, Default)]
-enum Block {
+enum MarkdownBlock {
     #[default]
     Prose,
     Code {
@@ -35,21 +35,21 @@ enum Block {
     },
     /// The next line tells whether this is the header of a table.
     MaybeTable(String),
-    Table(Table),
+    Table(MarkdownTable),
 }
 
 /// A line that is being wrapped.
 #[derive(Clone)]
-struct Flow {
+struct WrappingLine {
     /// What stands before the next row, and before those after it.
     lead: Line,
     indent: Line,
-    style: Style,
+    style: TextStyle,
     unfinished_row: Line,
 }
 
 impl Markdown {
-    pub fn new(style: Style) -> Self {
+    pub fn new(style: TextStyle) -> Self {
         Self { style, ..Self::default() }
     }
 
@@ -99,7 +99,7 @@ impl Markdown {
         if text.len() >= MAX_LINE {
             return space.or(Some(text.len() - usize::from(text.ends_with('\r'))));
         }
-        if !matches!(self.block, Block::Prose) || text.starts_with('|') {
+        if !matches!(self.block, MarkdownBlock::Prose) || text.starts_with('|') {
             return None;
         }
         space.filter(|at| {
@@ -111,11 +111,11 @@ impl Markdown {
 
     fn line(&mut self, text: &str, is_whole: bool, width: usize, out: &mut Vec<Line>) {
         let trimmed = text.trim_start();
-        if let Block::Code { fence, highlighter } = &mut self.block {
+        if let MarkdownBlock::Code { fence, highlighter } = &mut self.block {
             let closes =
                 trimmed.starts_with(&**fence) && trimmed.chars().all(|c| fence.contains(c));
             if closes && self.cut.is_none() {
-                (self.block, self.owes_blank) = (Block::Prose, true);
+                (self.block, self.owes_blank) = (MarkdownBlock::Prose, true);
                 return;
             }
             let (margin, code) = (Line::spaces(MARGIN), highlighter.line(text, self.style));
@@ -123,7 +123,7 @@ impl Markdown {
                 // The terminal wraps it, so that a copy of it has no added breaks.
                 return self.write([if code.is_empty() { code } else { margin.then(&code) }], out);
             }
-            let flow = self.cut.take().unwrap_or_else(|| Flow::new(margin, self.style));
+            let flow = self.cut.take().unwrap_or_else(|| WrappingLine::new(margin, self.style));
             return self.flow(flow, &code, is_whole, width, out);
         }
         if let Some(flow) = self.cut.take() {
@@ -138,12 +138,12 @@ impl Markdown {
             self.owes_blank = true;
         } else if let Some((fence, language)) = fence(trimmed).filter(|_| is_whole) {
             self.block =
-                Block::Code { fence: fence.into(), highlighter: Highlighter::of(language) };
+                MarkdownBlock::Code { fence: fence.into(), highlighter: Highlighter::of(language) };
             self.owes_blank = true;
         } else if is_whole && is_rule(trimmed) {
             self.write([Line::of("─".repeat(width.saturating_sub(MARGIN).min(40)), DIM)], out);
         } else if is_whole && (trimmed.starts_with('|') || trimmed.contains(" | ")) {
-            self.block = Block::MaybeTable(text.into());
+            self.block = MarkdownBlock::MaybeTable(text.into());
         } else {
             self.prose(text, is_whole, width, out);
         }
@@ -152,11 +152,13 @@ impl Markdown {
     /// Whether the line belongs to a table.
     fn table_row(&mut self, row: &str, width: usize, out: &mut Vec<Line>) -> bool {
         match &mut self.block {
-            Block::MaybeTable(header) => match Table::start(header, row, self.style) {
-                Some(table) => self.block = Block::Table(table),
-                None => return false,
-            },
-            Block::Table(table) => {
+            MarkdownBlock::MaybeTable(header) => {
+                match MarkdownTable::start(header, row, self.style) {
+                    Some(table) => self.block = MarkdownBlock::Table(table),
+                    None => return false,
+                }
+            }
+            MarkdownBlock::Table(table) => {
                 let lines = table.push(row, width.saturating_sub(MARGIN));
                 self.write(lines, out);
             }
@@ -167,18 +169,20 @@ impl Markdown {
 
     fn end_table(&mut self, width: usize, out: &mut Vec<Line>) {
         match std::mem::take(&mut self.block) {
-            Block::MaybeTable(text) => self.prose(&text, true, width, out),
-            Block::Table(mut table) => self.write(table.flush(width.saturating_sub(MARGIN)), out),
-            Block::Prose | Block::Code { .. } => {}
+            MarkdownBlock::MaybeTable(text) => self.prose(&text, true, width, out),
+            MarkdownBlock::Table(mut table) => {
+                self.write(table.flush(width.saturating_sub(MARGIN)), out)
+            }
+            MarkdownBlock::Prose | MarkdownBlock::Code { .. } => {}
         }
     }
 
     fn prose(&mut self, text: &str, is_whole: bool, width: usize, out: &mut Vec<Line>) {
         let mut rest = text.trim_start();
         let depth = Line::of(&text[..text.len() - rest.len()], PLAIN).width();
-        let mut flow = Flow::new(Line::spaces(depth.min(width / 3)), self.style);
+        let mut flow = WrappingLine::new(Line::spaces(depth.min(width / 3)), self.style);
         while let Some(quoted) = rest.strip_prefix('>').filter(|_| flow.lead.width() < width / 2) {
-            flow = Flow::new(flow.lead.with("│ ", DIM), self.style | ITALIC);
+            flow = WrappingLine::new(flow.lead.with("│ ", DIM), self.style | ITALIC);
             rest = quoted.trim_start();
         }
         if let Some((marker, after)) = rest.split_once(' ') {
@@ -195,7 +199,14 @@ impl Markdown {
         self.flow(flow, &body, is_whole, width, out);
     }
 
-    fn flow(&mut self, mut flow: Flow, text: &Line, ends: bool, width: usize, out: &mut Vec<Line>) {
+    fn flow(
+        &mut self,
+        mut flow: WrappingLine,
+        text: &Line,
+        ends: bool,
+        width: usize,
+        out: &mut Vec<Line>,
+    ) {
         let room = width.saturating_sub(MARGIN + flow.indent.width()).max(2);
         let mut rows = std::mem::take(&mut flow.unfinished_row).then(text).flowed(room);
         if !ends {
@@ -218,8 +229,8 @@ impl Markdown {
     }
 }
 
-impl Flow {
-    fn new(lead: Line, style: Style) -> Self {
+impl WrappingLine {
+    fn new(lead: Line, style: TextStyle) -> Self {
         Self { indent: lead.clone(), lead, style, unfinished_row: Line::default() }
     }
 }

@@ -6,7 +6,7 @@ use std::ops::Bound::{Excluded, Unbounded};
 use unicode_width::UnicodeWidthStr;
 
 use super::line::{Line, PLAIN};
-use super::table::Table;
+use super::table::MarkdownTable;
 
 const INDENT: usize = 2;
 const GAP: &str = "  ";
@@ -18,7 +18,7 @@ pub fn render(lines: impl Iterator<Item = String>, width: usize) -> Vec<Line> {
     let lines: Vec<_> = lines.collect();
     let fit = |paragraph: &[String]| {
         let is_wide = paragraph.iter().any(|line| Line::of(line, PLAIN).width() > room);
-        let table = is_wide.then(|| Table::fitted(cells(paragraph)?, room)).flatten();
+        let table = is_wide.then(|| MarkdownTable::fitted(cells(paragraph)?, room)).flatten();
         table.unwrap_or_else(|| paragraph.iter().flat_map(|line| wrapped(line, room)).collect())
     };
     let paragraphs = lines.chunk_by(|above, below| !above.is_empty() && !below.is_empty());

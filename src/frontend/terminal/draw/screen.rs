@@ -4,6 +4,7 @@ use std::fmt::Write as _;
 use std::io::{self, Write};
 
 use super::line::Line;
+use crate::env;
 use crate::frontend::output::has_colour;
 
 /// The live area.
@@ -57,9 +58,9 @@ impl Size {
 
 impl Screen {
     pub fn of_stdout() -> Self {
-        let multiplexed = ["TMUX", "STY"].iter().any(|name| std::env::var_os(name).is_some());
-        let keeps_rows = std::env::var_os("XTERM_VERSION").is_some()
-            || std::env::var_os("TERM").is_some_and(|term| term == "linux");
+        let multiplexed = ["TMUX", "STY"].into_iter().any(env::is_set);
+        let keeps_rows =
+            env::is_set("XTERM_VERSION") || env::get("TERM").is_some_and(|term| term == "linux");
         let reflows = multiplexed || !keeps_rows;
         Self { colour: has_colour(), reflows, drawn: Frame::default(), drawn_at: Size::default() }
     }

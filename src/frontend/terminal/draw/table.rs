@@ -1,7 +1,7 @@
 //! Markdown tables, fitted to the width of the terminal.
 
 use super::inline;
-use super::line::{BOLD, DIM, Line, PLAIN, Style};
+use super::line::{BOLD, DIM, Line, PLAIN, TextStyle};
 
 /// The first rows are held back to choose the widths of the columns. Later ones stream.
 const MEASURED_ROWS: usize = 40;
@@ -9,17 +9,17 @@ const MIN_COLUMN: usize = 6;
 const GAP: usize = 2;
 
 #[derive(Clone)]
-pub struct Table {
-    style: Style,
+pub struct MarkdownTable {
+    style: TextStyle,
     header: Vec<Line>,
     to_the_right: Vec<bool>,
     held: Vec<Vec<Line>>,
     widths: Option<Vec<usize>>,
 }
 
-impl Table {
+impl MarkdownTable {
     /// `None` unless `rule` is the row of dashes that makes `header` the start of a table.
-    pub fn start(header: &str, rule: &str, style: Style) -> Option<Self> {
+    pub fn start(header: &str, rule: &str, style: TextStyle) -> Option<Self> {
         let is_rule = rule.contains('-') && rule.chars().all(|c| "|-: \t".contains(c));
         is_rule.then(|| Self {
             style,

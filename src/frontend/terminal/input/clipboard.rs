@@ -10,7 +10,7 @@ use tokio::process::Command;
 use tokio::time::timeout;
 
 use crate::frontend::terminal::draw::screen::send;
-use crate::text;
+use crate::{env, process, text};
 
 const PATIENCE: Duration = Duration::from_secs(3);
 
@@ -38,12 +38,12 @@ const WRITERS: [(&str, &str); 4] = [
     ("TMUX", "tmux load-buffer -w -"),
 ];
 
-pub enum Clip {
+pub enum ClipboardContent {
     Image(Vec<u8>),
     Text(String),
 }
 
-pub async fn read() -> Result<Clip> {
+pub async fn read() -> Result<ClipboardContent> {
     let clip = if cfg!(target_os = "macos") { read_on_macos().await } else { read_by_type().await };
     clip.context(
         "found no image or text on the clipboard (Linux needs wl-paste or xclip); \
@@ -56,7 +56,7 @@ pub async fn write(text: &str) -> Result<&'static str> {
     // It may well be pasted into a terminal.
     let text = text::printable(text);
     for (variable, line) in WRITERS {
-        if std::env::var_os(variable).is_some() && feed(command(line), &text).await.is_some() {
+        if env::is_set(variable) && feed(command(line), &text).await.is_some() {
             return Ok("Copied.");
         }
     }
@@ -64,33 +64,37 @@ pub async fn write(text: &str) -> Result<&'static str> {
     Ok("Handed to the terminal, which copies it if its settings allow.")
 }
 
-async fn read_by_type() -> Option<Clip> {
+async fn read_by_type() -> Option<ClipboardContent> {
     for (list, print) in READERS {
         let Some(listed) = output(&mut command(list)).await else { continue };
         let listed = text::decode(&listed);
         let wanted = TYPES.into_iter().find(|wanted| listed.lines().any(|it| it == *wanted))?;
         let bytes = output(command(print).arg(wanted)).await?;
         let is_image = wanted.starts_with("image/");
-        return Some(if is_image { Clip::Image(bytes) } else { Clip::Text(text::decode(&bytes)) });
+        return Some(if is_image {
+            ClipboardContent::Image(bytes)
+        } else {
+            ClipboardContent::Text(text::decode(&bytes))
+        });
     }
     None
 }
 
-async fn read_on_macos() -> Option<Clip> {
+async fn read_on_macos() -> Option<ClipboardContent> {
     let Some(printed) = output(command("osascript -e").arg("the clipboard as «class PNGf»")).await
     else {
-        return Some(Clip::Text(text::decode(&output(&mut command("pbpaste")).await?)));
+        return Some(ClipboardContent::Text(text::decode(&output(&mut command("pbpaste")).await?)));
     };
     // It prints «data PNGf89504E47…».
     let printed = text::decode(&printed);
     let hex = printed.split_once("PNGf")?.1.split('»').next()?;
     let byte = |at| u8::from_str_radix(hex.get(at..at + 2)?, 16).ok();
-    (0..hex.len()).step_by(2).map(byte).collect::<Option<_>>().map(Clip::Image)
+    (0..hex.len()).step_by(2).map(byte).collect::<Option<_>>().map(ClipboardContent::Image)
 }
 
 fn command(line: &str) -> Command {
     let mut words = line.split(' ');
-    let mut command = Command::new(words.next().unwrap_or(line));
+    let mut command = Command::from(process::direct(words.next().unwrap_or(line)));
     command.args(words).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     command.kill_on_drop(true);
     command

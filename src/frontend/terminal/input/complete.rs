@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use tokio::task::JoinHandle;
 
 use crate::agent::CommandInfo;
-use crate::config::Places;
+use crate::config::Paths;
 
 const MAX_FILES: usize = 200_000;
 const MAX_SUGGESTIONS: usize = 200;
@@ -37,15 +37,15 @@ pub fn word(before_cursor: &str) -> Option<&str> {
 }
 
 impl Completer {
-    pub fn suggest(&mut self, word: Option<&str>, places: &Places) -> Vec<Suggestion> {
+    pub fn suggest(&mut self, word: Option<&str>, paths: &Paths) -> Vec<Suggestion> {
         match word.map(|word| word.split_at(1)) {
             Some(("/", typed)) => self.commands_like(&typed.to_lowercase()),
             Some((_, typed)) if ["/", "~/", "../"].iter().any(|start| typed.starts_with(start)) => {
-                entries_of_folder(typed, places)
+                entries_of_folder(typed, paths)
             }
             Some((_, typed)) => {
                 if !std::mem::replace(&mut self.is_fresh, true) && self.listing.is_none() {
-                    let root = places.cwd.clone();
+                    let root = paths.cwd.clone();
                     self.listing = Some(tokio::task::spawn_blocking(|| list_files(root)));
                 }
                 self.files_like(&typed.trim_start_matches("./").to_lowercase())
@@ -131,9 +131,9 @@ fn list_files(root: PathBuf) -> Vec<(String, String)> {
 }
 
 /// Completes a path outside the working folder, one folder at a time.
-fn entries_of_folder(typed: &str, places: &Places) -> Vec<Suggestion> {
+fn entries_of_folder(typed: &str, paths: &Paths) -> Vec<Suggestion> {
     let (folder, start) = typed.split_at(typed.rfind('/').map_or(0, |at| at + 1));
-    let entries = places.absolute(folder.as_ref(), &places.cwd).read_dir().into_iter().flatten();
+    let entries = paths.absolute(folder.as_ref(), &paths.cwd).read_dir().into_iter().flatten();
     let mut paths: Vec<_> = (entries.flatten())
         .filter(|entry| entry.file_name().to_string_lossy().starts_with(start))
         .take(MAX_SUGGESTIONS)

@@ -3,25 +3,25 @@
 use anyhow::{Context, Result};
 use crossterm::event::KeyCode::{Backspace, Down, Enter, Esc, Tab, Up};
 
-use super::clipboard::{self, Clip};
+use super::clipboard::{self, ClipboardContent};
 use super::complete::{self, Completer, Suggestion};
-use super::editor::{Editor, with_line_feeds};
-use super::history::History;
-use super::keys::Key::{self, Bare, Ctrl, NewLine, Paste};
+use super::editor::{LineEditor, with_line_feeds};
+use super::history::InputHistory;
+use super::keys::KeyPress::{self, Bare, Ctrl, NewLine, Paste};
 use super::list::{self, List};
 use super::pastes::{self, Pastes};
-use crate::agent::{CommandInfo, Input, Status};
-use crate::config::Places;
+use crate::agent::{CommandInfo, SessionStatus, UserInput};
+use crate::config::Paths;
 use crate::frontend::terminal::draw::line::{BOLD, CYAN, DIM, Line, MAGENTA};
 use crate::frontend::terminal::draw::screen::{Frame, Size};
-use crate::frontend::terminal::words::PROMPT;
+use crate::frontend::terminal::messages::PROMPT;
 
 const MAX_SUGGESTION_ROWS: usize = 8;
 /// A longer text comes back to the draft as a marker.
 const MAX_DRAFT_BYTES: usize = 10_000;
 
 /// What a key asks of the session.
-pub enum Request {
+pub enum ComposerAction {
     Nothing,
     Send,
     Queue,
@@ -30,11 +30,11 @@ pub enum Request {
 }
 
 pub struct Composer {
-    pub editor: Editor,
+    pub editor: LineEditor,
     /// Enter makes a new line, and the keys for a new line send.
     pub is_multiline: bool,
-    places: Places,
-    history: History,
+    paths: Paths,
+    history: InputHistory,
     pastes: Pastes,
     completer: Completer,
     suggestions: Vec<Suggestion>,
@@ -43,12 +43,12 @@ pub struct Composer {
 }
 
 impl Composer {
-    pub fn new(places: Places) -> Self {
+    pub fn new(paths: Paths) -> Self {
         Self {
-            editor: Editor::default(),
+            editor: LineEditor::default(),
             is_multiline: false,
-            places,
-            history: History::default(),
+            paths,
+            history: InputHistory::default(),
             pastes: Pastes::default(),
             completer: Completer::default(),
             suggestions: Vec::new(),
@@ -56,9 +56,9 @@ impl Composer {
         }
     }
 
-    pub fn follow(&mut self, status: &Status) {
-        self.places.cwd.clone_from(&status.cwd);
-        self.history.keep_in(self.places.input_history(&status.uuid), !status.incognito);
+    pub fn follow(&mut self, status: &SessionStatus) {
+        self.paths.cwd.clone_from(&status.cwd);
+        self.history.keep_in(self.paths.input_history(&status.uuid), !status.incognito);
     }
 
     pub fn set_commands(&mut self, commands: Vec<CommandInfo>) {
@@ -90,7 +90,7 @@ impl Composer {
     }
 
     /// The draft with its pastes written out.
-    pub fn input(&self) -> Input {
+    pub fn input(&self) -> UserInput {
         self.pastes.expand(self.editor.text().trim())
     }
 
@@ -100,7 +100,7 @@ impl Composer {
     }
 
     /// Empties the draft into the history.
-    pub fn retire(&mut self, input: &Input) -> Result<()> {
+    pub fn retire(&mut self, input: &UserInput) -> Result<()> {
         let typed = self.editor.text().to_owned();
         self.clear();
         // A line that starts with a space is private, as in a shell; a login may hold a key.
@@ -110,13 +110,13 @@ impl Composer {
         }
         self.history.add(typed.trim());
         // A later run has no markers, so there a paste that looks like a command would be one.
-        if !input.is_command() && Input::from(input.text.clone()).is_command() {
+        if !input.is_command() && UserInput::from(input.text.clone()).is_command() {
             return Ok(());
         }
         self.history.save(&input.text)
     }
 
-    pub async fn press(&mut self, key: &Key, width: usize) -> Result<Request> {
+    pub async fn press(&mut self, key: &KeyPress, width: usize) -> Result<ComposerAction> {
         if let Some(request) = self.press_in_suggestions(key) {
             return Ok(request);
         }
@@ -126,13 +126,13 @@ impl Composer {
             Bare(Enter) if self.is_multiline && !self.editor.text().starts_with('/') => {
                 self.editor.insert("\n");
             }
-            NewLine if self.is_multiline => return Ok(Request::Send),
-            Bare(Enter) => return Ok(Request::Send),
-            Bare(Tab) => return Ok(Request::Queue),
-            Bare(Esc) => return Ok(Request::Escape),
+            NewLine if self.is_multiline => return Ok(ComposerAction::Send),
+            Bare(Enter) => return Ok(ComposerAction::Send),
+            Bare(Tab) => return Ok(ComposerAction::Queue),
+            Bare(Esc) => return Ok(ComposerAction::Escape),
             Bare(Up | Down) => {
                 self.move_or_recall(*key == Bare(Up), width);
-                return Ok(Request::Nothing);
+                return Ok(ComposerAction::Nothing);
             }
             Bare(Backspace) if let Some(length) = self.pastes.marker_ending(before) => {
                 self.editor.replace_last(length, "");
@@ -142,7 +142,7 @@ impl Composer {
             key => self.editor.press(key),
         }
         self.suggest();
-        Ok(Request::Nothing)
+        Ok(ComposerAction::Nothing)
     }
 
     /// Returns when there are new suggestions to show.
@@ -177,17 +177,16 @@ impl Composer {
 
     fn suggest(&mut self) {
         let word = complete::word(self.editor.before_cursor());
-        (self.suggestions, self.selected) = (self.completer.suggest(word, &self.places), None);
+        (self.suggestions, self.selected) = (self.completer.suggest(word, &self.paths), None);
     }
 
-    fn press_in_suggestions(&mut self, key: &Key) -> Option<Request> {
+    fn press_in_suggestions(&mut self, key: &KeyPress) -> Option<ComposerAction> {
         let suggestion = self.suggestions.get(self.selected.unwrap_or(0))?;
         let word = complete::word(self.editor.before_cursor())?;
         let is_whole = word == "/"
             || word == suggestion.text.trim_end()
-            || (word.strip_prefix('@').filter(|path| !path.is_empty())).is_some_and(|path| {
-                self.places.absolute(path.as_ref(), &self.places.cwd).is_file()
-            });
+            || (word.strip_prefix('@').filter(|path| !path.is_empty()))
+                .is_some_and(|path| self.paths.absolute(path.as_ref(), &self.paths.cwd).is_file());
         match key {
             Bare(Esc) => self.suggestions.clear(),
             Bare(Enter) if is_whole && self.selected.is_none() => return None,
@@ -195,14 +194,14 @@ impl Composer {
                 let runs = *key == Bare(Enter) && suggestion.is_runnable;
                 self.editor.replace_last(word.len(), &suggestion.text);
                 self.suggest();
-                return Some(if runs { Request::Send } else { Request::Nothing });
+                return Some(if runs { ComposerAction::Send } else { ComposerAction::Nothing });
             }
             key => {
                 let row = list::moved(self.selected.unwrap_or(0), self.suggestions.len(), key)?;
                 self.selected = Some(row);
             }
         }
-        Some(Request::Nothing)
+        Some(ComposerAction::Nothing)
     }
 
     fn move_or_recall(&mut self, upwards: bool, width: usize) {
@@ -216,13 +215,13 @@ impl Composer {
         }
     }
 
-    async fn paste(&mut self, text: &str) -> Result<Request> {
+    async fn paste(&mut self, text: &str) -> Result<ComposerAction> {
         self.suggestions.clear();
         // After `!` a path is an argument.
         let is_command = self.editor.text().starts_with('!');
-        let Some(paths) = pastes::image_paths(text, &self.places).filter(|_| !is_command) else {
+        let Some(paths) = pastes::image_paths(text, &self.paths).filter(|_| !is_command) else {
             self.editor.insert(&self.pastes.add_text(with_line_feeds(text))?);
-            return Ok(Request::Nothing);
+            return Ok(ComposerAction::Nothing);
         };
         let mut markers = Vec::new();
         for path in paths {
@@ -231,16 +230,16 @@ impl Composer {
             markers.push(self.pastes.add_image(image));
         }
         self.editor.insert(&markers.join(" "));
-        Ok(Request::ImageAttached)
+        Ok(ComposerAction::ImageAttached)
     }
 
-    async fn paste_from_clipboard(&mut self) -> Result<Request> {
+    async fn paste_from_clipboard(&mut self) -> Result<ComposerAction> {
         let bytes = match clipboard::read().await? {
-            Clip::Image(bytes) => bytes,
-            Clip::Text(text) => return self.paste(&text).await,
+            ClipboardContent::Image(bytes) => bytes,
+            ClipboardContent::Text(text) => return self.paste(&text).await,
         };
         let image = pastes::prepare_image(bytes).await.context("cannot attach the clipboard")?;
         self.editor.insert(&self.pastes.add_image(image));
-        Ok(Request::ImageAttached)
+        Ok(ComposerAction::ImageAttached)
     }
 }

@@ -5,18 +5,18 @@ use std::collections::BTreeSet;
 
 use crossterm::event::KeyCode::{Down, Enter, Esc, Tab, Up};
 
-use super::editor::Editor;
-use super::keys::Key::{self, Bare, Char, Ctrl};
+use super::editor::LineEditor;
+use super::keys::KeyPress::{self, Bare, Char, Ctrl};
 use super::list::{self, List};
 use crate::frontend::menu::Menu;
 use crate::frontend::terminal::draw::line::{BOLD, CYAN, DIM, Line};
 use crate::frontend::terminal::draw::screen::{Frame, Size};
-use crate::frontend::terminal::words::PROMPT;
+use crate::frontend::terminal::messages::PROMPT;
 use crate::text;
 
 const MAX_ROWS: usize = 12;
 
-pub enum Reply {
+pub enum DialogReply {
     Chosen(Vec<usize>),
     Words(String),
     Cancelled,
@@ -24,7 +24,7 @@ pub enum Reply {
 
 pub struct Dialog {
     pub menu: Menu,
-    pub editor: Editor,
+    pub editor: LineEditor,
     /// Typing narrows the choices, where otherwise it names one.
     filters: bool,
     /// The choices on show.
@@ -44,13 +44,13 @@ impl Dialog {
     }
 
     fn open(menu: Menu, filters: bool) -> Self {
-        let (editor, shown) = (Editor::of(&menu.question.draft), menu.matching(""));
+        let (editor, shown) = (LineEditor::of(&menu.question.draft), menu.matching(""));
         let mut dialog = Self { menu, editor, filters, shown, selected: None, ticked: [].into() };
         dialog.follow_text();
         dialog
     }
 
-    pub fn press(&mut self, key: &Key, width: usize) -> Option<Reply> {
+    pub fn press(&mut self, key: &KeyPress, width: usize) -> Option<DialogReply> {
         let is_blank = self.editor.text().is_empty();
         if let Some(row) = list::moved(self.selected.unwrap_or(0), self.shown.len(), key) {
             self.selected = Some(self.selected.map_or(0, |_| row));
@@ -58,8 +58,8 @@ impl Dialog {
         }
         match key {
             Ctrl('c') if !is_blank => self.editor.set(""),
-            Bare(Esc) | Ctrl('c') => return Some(Reply::Cancelled),
-            Ctrl('d') if is_blank => return Some(Reply::Cancelled),
+            Bare(Esc) | Ctrl('c') => return Some(DialogReply::Cancelled),
+            Ctrl('d') if is_blank => return Some(DialogReply::Cancelled),
             Bare(Enter) => return self.reply(),
             Bare(Up) => drop(self.editor.move_rows(-1, width.saturating_sub(2))),
             Bare(Down) => drop(self.editor.move_rows(1, width.saturating_sub(2))),
@@ -100,10 +100,10 @@ impl Dialog {
         self.shown.get(self.selected?).copied()
     }
 
-    fn reply(&self) -> Option<Reply> {
+    fn reply(&self) -> Option<DialogReply> {
         let typed = self.editor.text().trim();
         let Some(highlighted) = self.highlighted() else {
-            return self.menu.takes_text().then(|| Reply::Words(typed.into()));
+            return self.menu.takes_text().then(|| DialogReply::Words(typed.into()));
         };
         let several = self.menu.question.multiple && !self.filters;
         let mut chosen = self.ticked.clone();
@@ -111,7 +111,7 @@ impl Dialog {
         if chosen.is_empty() {
             chosen.insert(highlighted);
         }
-        Some(Reply::Chosen(chosen.into_iter().collect()))
+        Some(DialogReply::Chosen(chosen.into_iter().collect()))
     }
 
     pub fn view(&self, size: Size) -> Frame {
@@ -149,7 +149,7 @@ impl Dialog {
         let (prompt, typed) = (Line::of(PROMPT, CYAN), self.editor.text());
         if self.menu.question.secret {
             let dots = "•".repeat(typed.chars().count().min(size.width.saturating_sub(3)));
-            return Editor::of(&dots).view(&prompt, size.width, 1);
+            return LineEditor::of(&dots).view(&prompt, size.width, 1);
         }
         if !typed.is_empty() || self.menu.question.choices.is_empty() {
             return self.editor.view(&prompt, size.width, (size.height / 3).max(1));

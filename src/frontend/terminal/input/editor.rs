@@ -5,21 +5,21 @@ use std::ops::Range;
 use crossterm::event::KeyCode::{Backspace, Delete, End, Home, Left, Right};
 use unicode_segmentation::UnicodeSegmentation;
 
-use super::keys::Key::{self, Alt, Bare, Char, Ctrl, NewLine, Paste, Strong};
+use super::keys::KeyPress::{self, Alt, Bare, Char, Ctrl, NewLine, Paste, Strong};
 use crate::frontend::terminal::draw::line::{Line, PLAIN};
 use crate::frontend::terminal::draw::screen::Frame;
 
 const MAX_UNDO: usize = 100;
 
 #[derive(Default)]
-pub struct Editor {
+pub struct LineEditor {
     text: String,
     cursor: usize,
     killed: String,
     undo: Vec<(String, usize)>,
 }
 
-impl Editor {
+impl LineEditor {
     pub fn of(text: &str) -> Self {
         Self { text: text.into(), cursor: text.len(), ..Self::default() }
     }
@@ -45,7 +45,7 @@ impl Editor {
         self.replace(self.cursor - bytes..self.cursor, text);
     }
 
-    pub fn press(&mut self, key: &Key) {
+    pub fn press(&mut self, key: &KeyPress) {
         let at = self.cursor;
         match key {
             // Undo takes typing back a word at a time.

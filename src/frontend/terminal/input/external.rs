@@ -8,11 +8,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use tokio::process::Command;
 
-use crate::text;
+use crate::{env, process, text};
 
 /// Lets the user change the text in `$VISUAL` or `$EDITOR`. A `private` text gets no named file.
 pub async fn edit(draft: &str, private: bool) -> Result<String> {
-    let variable = |name| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
+    let variable = |name| env::text(name).filter(|value| !value.trim().is_empty());
     let editor = variable("VISUAL").or_else(|| variable("EDITOR")).unwrap_or_else(|| "vi".into());
     let edited = if private {
         let mut file = tempfile::tempfile()?;
@@ -40,7 +40,7 @@ async fn run_editor(editor: &str, path: &Path, unnamed: Option<&File>) -> Result
     let is_vim = editor.split([' ', '/']).any(|word| matches!(word, "vim" | "nvim"));
     // Vim would copy the text to a swap file and to its own history.
     let flags = if is_vim && unnamed.is_some() { "-n -i NONE" } else { "" };
-    let mut command = Command::new("sh");
+    let mut command = Command::from(process::direct("sh"));
     command.arg("-c").arg(format!("{editor} {flags} \"$1\"")).arg("sh").arg(path);
     if let Some(descriptor) = unnamed.map(File::as_raw_fd) {
         let inherit = move || {

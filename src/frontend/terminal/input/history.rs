@@ -15,7 +15,7 @@ const MAX_ENTRIES: usize = 1_000;
 const MAX_SAVED_BYTES: usize = 64 << 10;
 
 #[derive(Default)]
-pub struct History {
+pub struct InputHistory {
     file: PathBuf,
     is_saved: bool,
     /// Newest first.
@@ -25,7 +25,7 @@ pub struct History {
     recalled: Option<(usize, String)>,
 }
 
-impl History {
+impl InputHistory {
     pub fn keep_in(&mut self, file: PathBuf, is_saved: bool) {
         (self.file, self.is_saved) = (file, is_saved);
     }

@@ -14,7 +14,7 @@ use crate::frontend::terminal::tty;
 const BURST: Duration = Duration::from_millis(2);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Key {
+pub enum KeyPress {
     Char(char),
     Ctrl(char),
     Alt(char),
@@ -27,15 +27,15 @@ pub enum Key {
     Resize,
 }
 
-/// Hands the terminal to `$EDITOR`. Nothing more is read until [`Keys::resume`].
-pub const EDIT: Key = Key::Ctrl('g');
+/// Hands the terminal to `$EDITOR`. Nothing more is read until [`KeyReader::resume`].
+pub const EDIT: KeyPress = KeyPress::Ctrl('g');
 
-pub struct Keys {
-    pressed: UnboundedReceiver<(Instant, Key)>,
+pub struct KeyReader {
+    pressed: UnboundedReceiver<(Instant, KeyPress)>,
     resume: mpsc::Sender<()>,
 }
 
-impl Keys {
+impl KeyReader {
     pub fn listen() -> io::Result<Self> {
         let (sender, pressed) = unbounded_channel();
         let (resume, resumed) = mpsc::channel();
@@ -53,7 +53,7 @@ impl Keys {
     }
 
     /// The next key, and when it was pressed.
-    pub async fn next(&mut self) -> Option<(Instant, Key)> {
+    pub async fn next(&mut self) -> Option<(Instant, KeyPress)> {
         self.pressed.recv().await
     }
 
@@ -66,7 +66,7 @@ impl Keys {
     }
 }
 
-impl Drop for Keys {
+impl Drop for KeyReader {
     /// Wakes the reader so that it ends, and takes no key from whoever reads next.
     fn drop(&mut self) {
         self.pressed.close();
@@ -81,34 +81,34 @@ pub fn wake_reader() {
 }
 
 /// Waits for a key, and returns it with all that came at the same moment.
-pub fn read_burst() -> io::Result<(Instant, Vec<Key>)> {
+pub fn read_burst() -> io::Result<(Instant, Vec<KeyPress>)> {
     let mut keys = Vec::from_iter(translate(event::read()?));
     let at = Instant::now();
     while event::poll(BURST)? {
         keys.extend(translate(event::read()?));
     }
-    Ok((at, unmarked_paste(&keys).map_or(keys, |text| vec![Key::Paste(text)])))
+    Ok((at, unmarked_paste(&keys).map_or(keys, |text| vec![KeyPress::Paste(text)])))
 }
 
 /// Where a terminal does not mark pastes, one shows as text that is long, or that goes on after a
 /// line's end.
-fn unmarked_paste(keys: &[Key]) -> Option<String> {
-    let character = |key: &Key| match key {
-        Key::Char(c) => Some(*c),
-        Key::Bare(KeyCode::Enter) => Some('\r'),
-        Key::Bare(KeyCode::Tab) => Some('\t'),
-        Key::NewLine => Some('\n'),
+fn unmarked_paste(keys: &[KeyPress]) -> Option<String> {
+    let character = |key: &KeyPress| match key {
+        KeyPress::Char(c) => Some(*c),
+        KeyPress::Bare(KeyCode::Enter) => Some('\r'),
+        KeyPress::Bare(KeyCode::Tab) => Some('\t'),
+        KeyPress::NewLine => Some('\n'),
         _ => None,
     };
     let text: String = keys.iter().map(character).collect::<Option<_>>()?;
     (text.trim().contains('\r') || keys.len() > MAX_INLINE_CHARACTERS).then_some(text)
 }
 
-fn translate(event: Event) -> Option<Key> {
+fn translate(event: Event) -> Option<KeyPress> {
     let key = match event {
         Event::Key(key) if key.kind != KeyEventKind::Release => key,
-        Event::Paste(text) => return Some(Key::Paste(text)),
-        Event::Resize(..) => return Some(Key::Resize),
+        Event::Paste(text) => return Some(KeyPress::Paste(text)),
+        Event::Resize(..) => return Some(KeyPress::Resize),
         Event::FocusGained | Event::FocusLost => {
             tty::set_focused(event == Event::FocusGained);
             return None;
@@ -118,15 +118,15 @@ fn translate(event: Event) -> Option<Key> {
     let [ctrl, alt, shift] = [KeyModifiers::CONTROL, KeyModifiers::ALT, KeyModifiers::SHIFT]
         .map(|modifier| key.modifiers.contains(modifier));
     Some(match key.code {
-        KeyCode::Char('j') if ctrl => Key::NewLine,
-        KeyCode::Char('h') if ctrl => Key::Bare(KeyCode::Backspace),
-        KeyCode::Enter if ctrl || alt || shift => Key::NewLine,
-        KeyCode::Char('p') if ctrl => Key::Bare(KeyCode::Up),
-        KeyCode::Char('n') if ctrl => Key::Bare(KeyCode::Down),
-        KeyCode::Char(c) if ctrl => Key::Ctrl(c),
-        KeyCode::Char(c) if alt => Key::Alt(c),
-        KeyCode::Char(c) => Key::Char(c),
-        code if ctrl || alt => Key::Strong(code),
-        code => Key::Bare(code),
+        KeyCode::Char('j') if ctrl => KeyPress::NewLine,
+        KeyCode::Char('h') if ctrl => KeyPress::Bare(KeyCode::Backspace),
+        KeyCode::Enter if ctrl || alt || shift => KeyPress::NewLine,
+        KeyCode::Char('p') if ctrl => KeyPress::Bare(KeyCode::Up),
+        KeyCode::Char('n') if ctrl => KeyPress::Bare(KeyCode::Down),
+        KeyCode::Char(c) if ctrl => KeyPress::Ctrl(c),
+        KeyCode::Char(c) if alt => KeyPress::Alt(c),
+        KeyCode::Char(c) => KeyPress::Char(c),
+        code if ctrl || alt => KeyPress::Strong(code),
+        code => KeyPress::Bare(code),
     })
 }

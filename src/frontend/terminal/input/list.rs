@@ -2,20 +2,20 @@
 
 use crossterm::event::KeyCode::{Down, PageDown, PageUp, Up};
 
-use super::keys::Key;
+use super::keys::KeyPress;
 use crate::frontend::terminal::draw::line::{BOLD, CYAN, DIM, Line, PLAIN};
 use crate::text;
 
 const PAGE: usize = 10;
 
 /// Where the highlight goes for a key that moves it.
-pub fn moved(selected: usize, length: usize, key: &Key) -> Option<usize> {
+pub fn moved(selected: usize, length: usize, key: &KeyPress) -> Option<usize> {
     let last = length.checked_sub(1)?;
     match key {
-        Key::Bare(Up) => Some(selected.checked_sub(1).unwrap_or(last)),
-        Key::Bare(Down) => Some((selected + 1) % length),
-        Key::Bare(PageUp) => Some(selected.saturating_sub(PAGE)),
-        Key::Bare(PageDown) => Some((selected + PAGE).min(last)),
+        KeyPress::Bare(Up) => Some(selected.checked_sub(1).unwrap_or(last)),
+        KeyPress::Bare(Down) => Some((selected + 1) % length),
+        KeyPress::Bare(PageUp) => Some(selected.saturating_sub(PAGE)),
+        KeyPress::Bare(PageDown) => Some((selected + PAGE).min(last)),
         _ => None,
     }
 }

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::agent::Input;
-use crate::config::Places;
+use crate::agent::UserInput;
+use crate::config::Paths;
 use crate::conversation::Image;
 use crate::text;
 
@@ -17,7 +17,7 @@ const MAX_IMAGE_FILE_BYTES: u64 = 64 << 20;
 /// Each marker and what it stands for. They are kept for the whole run, so that a message recalled
 /// from the history is whole again.
 #[derive(Default)]
-pub struct Pastes(Vec<(String, Input)>);
+pub struct Pastes(Vec<(String, UserInput)>);
 
 impl Pastes {
     /// What to put in the draft: the text itself if it is short, and else its marker.
@@ -35,11 +35,11 @@ impl Pastes {
 
     pub fn add_image(&mut self, image: Image) -> String {
         let marker = format!("[Image #{}]", self.0.len() + 1);
-        self.0.push((marker.clone(), Input { images: vec![image], ..marker.clone().into() }));
+        self.0.push((marker.clone(), UserInput { images: vec![image], ..marker.clone().into() }));
         marker
     }
 
-    fn add(&mut self, pasted: Input) -> String {
+    fn add(&mut self, pasted: UserInput) -> String {
         let lines = text::count(pasted.text.lines().count(), "line");
         let marker = format!("[Pasted text #{} +{lines}]", self.0.len() + 1);
         self.0.push((marker.clone(), pasted));
@@ -51,8 +51,8 @@ impl Pastes {
         self.0.iter().find(|(marker, _)| text.ends_with(marker)).map(|(marker, _)| marker.len())
     }
 
-    pub fn expand(&self, typed: &str) -> Input {
-        let (mut input, mut rest) = (Input::default(), typed);
+    pub fn expand(&self, typed: &str) -> UserInput {
+        let (mut input, mut rest) = (UserInput::default(), typed);
         while let Some(at) = rest.find('[') {
             input.text.push_str(&rest[..at]);
             rest = &rest[at..];
@@ -83,12 +83,12 @@ pub fn check_size(pasted: &str) -> Result<()> {
 
 /// The image files that a paste names, if it is nothing else. Their paths may be plain, quoted,
 /// escaped or `file://` addresses.
-pub fn image_paths(pasted: &str, places: &Places) -> Option<Vec<PathBuf>> {
+pub fn image_paths(pasted: &str, paths: &Paths) -> Option<Vec<PathBuf>> {
     let image = |written: &str| {
         let address = url::Url::parse(written).ok().filter(|url| url.scheme() == "file");
         let path =
             address.and_then(|url| url.to_file_path().ok()).unwrap_or_else(|| written.into());
-        let path = places.absolute(&path, &places.cwd);
+        let path = paths.absolute(&path, &paths.cwd);
         (image::ImageFormat::from_path(&path).ok()?.reading_enabled() && path.is_file())
             .then_some(path)
     };

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::{diff, escape, image, output, preformatted};
 use crate::conversation::{ToolCall, ToolResult};
 use crate::sessions::branches::hunks;
-use crate::sessions::wording;
+use crate::sessions::display;
 use crate::text;
 use crate::tools::FileChange;
 
@@ -15,7 +15,7 @@ const TAIL_BYTES: usize = 4 << 10;
 const MAX_UNFOLDED_LINES: usize = 40;
 
 /// The pieces that are strings are HTML already, but for `id` and `tail`.
-pub struct Call {
+pub struct HtmlCall {
     pub id: String,
     pub is_nested: bool,
     pub is_running: bool,
@@ -25,26 +25,26 @@ pub struct Call {
     /// The hunks that the input asks for, which is all that a journal knows of a change.
     asked: Option<String>,
     tail: String,
-    ended: Option<Ended>,
+    ended: Option<HtmlCallResult>,
 }
 
-struct Ended {
+struct HtmlCallResult {
     is_error: bool,
     is_unfolded: bool,
     facts: String,
     body: String,
 }
 
-impl Call {
+impl HtmlCall {
     pub fn new(call: &ToolCall, root: &Path) -> Self {
-        let gist = wording::subject(call);
+        let gist = display::subject(call);
         let command = call.input["command"].as_str();
         let within = Path::new(&gist).strip_prefix(root).ok().filter(|_| command.is_none());
         let subject = within.and_then(Path::to_str).unwrap_or(&gist);
-        let subject = wording::exact(&text::one_line(subject, 300));
+        let subject = display::escape_command(&text::one_line(subject, 300));
         let input = match command {
             Some(command) if command == subject && command.len() <= 60 => String::new(),
-            Some(command) => preformatted(&wording::exact(command)),
+            Some(command) => preformatted(&display::escape_command(command)),
             None => preformatted(&format!("{:#}", call.input)),
         };
         Self {
@@ -90,17 +90,17 @@ impl Call {
                 (tally, diff(&hunks, change.is_some()) + &said, is_short(&hunks))
             }
             None => {
-                let is_news = self.is_command || result.is_error;
-                (String::new(), input + &said, is_news && is_short(&result.text))
+                let is_new = self.is_command || result.is_error;
+                (String::new(), input + &said, is_new && is_short(&result.text))
             }
         };
         body.extend(result.images.iter().map(image));
         if result.is_error {
             facts += " failed";
         }
-        facts.extend(took.map(|took| format!(" {}", wording::duration(took))));
+        facts.extend(took.map(|took| format!(" {}", display::duration(took))));
         self.tail = String::new();
-        self.ended = Some(Ended { is_error: result.is_error, is_unfolded, facts, body });
+        self.ended = Some(HtmlCallResult { is_error: result.is_error, is_unfolded, facts, body });
     }
 
     pub fn bytes(&self) -> usize {
@@ -110,7 +110,7 @@ impl Call {
 
     pub fn html(&self) -> String {
         let (state, is_unfolded, facts, body) = match &self.ended {
-            Some(Ended { is_error, is_unfolded, facts, body }) => {
+            Some(HtmlCallResult { is_error, is_unfolded, facts, body }) => {
                 let state = if *is_error { "failed" } else { "done" };
                 (state, *is_unfolded, facts.as_str(), body.clone())
             }

@@ -4,13 +4,12 @@ mod call;
 mod rows;
 
 use pulldown_cmark::{Event, LinkType, Options, Parser, Tag, TagEnd};
+pub use rows::{HtmlRows, RowKind};
 
-pub use rows::{Rows, Voice};
-
-use super::transcript::{self, Item};
+use super::transcript::{self, TranscriptItem};
 use crate::conversation::Image;
 use crate::sessions::branches::hunks::{self, DiffLine};
-use crate::sessions::wording;
+use crate::sessions::display;
 use crate::store::Session;
 use crate::text;
 
@@ -18,8 +17,8 @@ use crate::text;
 pub const STYLESHEET: &str = include_str!("transcript.css");
 
 /// A whole conversation in one file.
-pub fn page(session: &Session, items: &[Item]) -> String {
-    let mut rows = Rows::of(session);
+pub fn page(session: &Session, items: &[TranscriptItem]) -> String {
+    let mut rows = HtmlRows::of(session);
     for (heading, content) in transcript::with_headings(items) {
         if let Some(heading) = heading {
             rows.add(format!("<h2 class=\"speaker\">{}</h2>", escape(&heading)));
@@ -139,7 +138,9 @@ pub fn preformatted(text: &str) -> String {
 
 /// What a program printed, without its colours and progress bars.
 pub fn output(printed: &str) -> String {
-    preformatted(&printed.trim_end().lines().map(wording::settled).collect::<Vec<_>>().join("\n"))
+    preformatted(
+        &printed.trim_end().lines().map(display::strip_ansi).collect::<Vec<_>>().join("\n"),
+    )
 }
 
 fn folded(class: &str, title: &str, html: &str) -> String {

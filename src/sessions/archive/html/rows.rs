@@ -4,10 +4,10 @@ use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::call::Call;
+use super::call::HtmlCall;
 use super::{escape, folded, image, markdown, output, preformatted};
 use crate::conversation::{Message, Role, ToolCall, ToolResult};
-use crate::sessions::archive::transcript::{self, Content, Part};
+use crate::sessions::archive::transcript::{self, MessagePart, TranscriptContent};
 use crate::store::Session;
 use crate::tools::FileChange;
 
@@ -15,28 +15,28 @@ use crate::tools::FileChange;
 const RECENT_ROWS: usize = 1_000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Voice {
+pub enum RowKind {
     Reply,
     Reasoning,
 }
 
 #[derive(Default)]
-pub struct Rows {
+pub struct HtmlRows {
     /// Paths are shown from here.
     root: PathBuf,
     /// Each with the revision that last changed it.
-    rows: VecDeque<(u64, Row)>,
+    rows: VecDeque<(u64, HtmlRow)>,
     forgotten: usize,
     revision: u64,
 }
 
-enum Row {
+enum HtmlRow {
     Fixed(String),
-    Call(Call),
-    Streaming(Voice, String),
+    Call(HtmlCall),
+    Streaming(RowKind, String),
 }
 
-impl Rows {
+impl HtmlRows {
     pub fn in_folder(root: &Path) -> Self {
         Self { root: root.into(), ..Self::default() }
     }
@@ -62,16 +62,16 @@ impl Rows {
     }
 
     pub fn add(&mut self, html: String) {
-        self.push(Row::Fixed(html));
+        self.push(HtmlRow::Fixed(html));
     }
 
-    pub fn add_content(&mut self, content: &Content) {
+    pub fn add_content(&mut self, content: &TranscriptContent) {
         match content {
-            Content::Message { message, .. } => self.add_message(message),
-            Content::Compaction { summary } => {
+            TranscriptContent::Message { message, .. } => self.add_message(message),
+            TranscriptContent::Compaction { summary } => {
                 self.add(folded("break", "Compacted", &markdown(summary)));
             }
-            Content::Clear => self.add("<p class=\"break\">Cleared</p>".into()),
+            TranscriptContent::Clear => self.add("<p class=\"break\">Cleared</p>".into()),
         }
     }
 
@@ -87,15 +87,17 @@ impl Rows {
         }
         for part in parts {
             match (part, message.role) {
-                (Part::Said(text), Role::User) => self.add_request(text),
-                (Part::Said(text), Role::Assistant) => self.add(reply(text)),
-                (Part::Aside(..), Role::User) => {}
-                (Part::Aside(title, text), Role::Assistant) => {
+                (MessagePart::Said(text), Role::User) => self.add_request(text),
+                (MessagePart::Said(text), Role::Assistant) => self.add(reply(text)),
+                (MessagePart::Aside(..), Role::User) => {}
+                (MessagePart::Aside(title, text), Role::Assistant) => {
                     self.add(folded("aside", &title, &thought(text)));
                 }
-                (Part::Image(shown), _) => self.add(image(shown)),
-                (Part::Call(call), _) => self.push(Row::Call(Call::new(call, &self.root))),
-                (Part::Result(result), _) => self.end_call(result, None, None),
+                (MessagePart::Image(shown), _) => self.add(image(shown)),
+                (MessagePart::Call(call), _) => {
+                    self.push(HtmlRow::Call(HtmlCall::new(call, &self.root)))
+                }
+                (MessagePart::Result(result), _) => self.end_call(result, None, None),
             }
         }
     }
@@ -104,28 +106,28 @@ impl Rows {
         self.add(format!("<div class=\"said user\">{}</div>", escape(text)));
     }
 
-    pub fn stream(&mut self, voice: Voice, more: &str) {
-        let is_open = |row: &Row| matches!(row, Row::Streaming(open, _) if *open == voice);
+    pub fn stream(&mut self, voice: RowKind, more: &str) {
+        let is_open = |row: &HtmlRow| matches!(row, HtmlRow::Streaming(open, _) if *open == voice);
         match self.change(is_open) {
-            Some(Row::Streaming(_, text)) => text.push_str(more),
-            _ => self.push(Row::Streaming(voice, more.into())),
+            Some(HtmlRow::Streaming(_, text)) => text.push_str(more),
+            _ => self.push(HtmlRow::Streaming(voice, more.into())),
         }
     }
 
     /// Withdraws what has streamed of a reply.
     pub fn retract(&mut self) {
-        while let Some(row) = self.change(|row| matches!(row, Row::Streaming(..))) {
-            *row = Row::Fixed(String::new());
+        while let Some(row) = self.change(|row| matches!(row, HtmlRow::Streaming(..))) {
+            *row = HtmlRow::Fixed(String::new());
         }
     }
 
     /// A sub-agent's call is nested, and has not been announced by a message.
     pub fn start_call(&mut self, call: &ToolCall, is_nested: bool) {
-        let mut started = Call::new(call, &self.root);
+        let mut started = HtmlCall::new(call, &self.root);
         (started.is_running, started.is_nested) = (true, is_nested);
         match self.open_call(&call.id).filter(|_| !is_nested) {
             Some(announced) => *announced = started,
-            None => self.push(Row::Call(started)),
+            None => self.push(HtmlRow::Call(started)),
         }
     }
 
@@ -144,7 +146,8 @@ impl Rows {
         if let Some(call) = self.open_call(&result.call_id) {
             return call.end(result, change, took);
         }
-        let is_its_call = |row: &Row| matches!(row, Row::Call(call) if call.id == result.call_id);
+        let is_its_call =
+            |row: &HtmlRow| matches!(row, HtmlRow::Call(call) if call.id == result.call_id);
         if !self.rows.iter().rev().take(RECENT_ROWS).any(|(_, row)| is_its_call(row)) {
             self.add(folded("aside", transcript::result_title(result), &output(&result.text)));
         }
@@ -162,22 +165,21 @@ impl Rows {
         self.forgotten += excess;
     }
 
-    fn push(&mut self, row: Row) {
+    fn push(&mut self, row: HtmlRow) {
         self.revision += 1;
         self.rows.push_back((self.revision, row));
     }
 
-    fn open_call(&mut self, id: &str) -> Option<&mut Call> {
-        let is_it =
-            |row: &Row| matches!(row, Row::Call(call) if call.id == id && !call.has_ended());
+    fn open_call(&mut self, id: &str) -> Option<&mut HtmlCall> {
+        let is_it = |row: &HtmlRow| matches!(row, HtmlRow::Call(call) if call.id == id && !call.has_ended());
         match self.change(is_it)? {
-            Row::Call(call) => Some(call),
+            HtmlRow::Call(call) => Some(call),
             _ => None,
         }
     }
 
     /// The latest such row, marked as changed.
-    fn change(&mut self, is_wanted: impl Fn(&Row) -> bool) -> Option<&mut Row> {
+    fn change(&mut self, is_wanted: impl Fn(&HtmlRow) -> bool) -> Option<&mut HtmlRow> {
         let mut recent = self.rows.iter_mut().rev().take(RECENT_ROWS);
         let (changed, row) = recent.find(|(_, row)| is_wanted(row))?;
         self.revision += 1;
@@ -186,13 +188,13 @@ impl Rows {
     }
 }
 
-impl Row {
+impl HtmlRow {
     fn html(&self) -> String {
         match self {
             Self::Fixed(html) => html.clone(),
             Self::Call(call) => call.html(),
-            Self::Streaming(Voice::Reply, text) => reply(text),
-            Self::Streaming(Voice::Reasoning, text) => format!(
+            Self::Streaming(RowKind::Reply, text) => reply(text),
+            Self::Streaming(RowKind::Reasoning, text) => format!(
                 "<details class=\"aside\" open><summary>Reasoning</summary>{}</details>",
                 thought(text)
             ),

@@ -1,0 +1,116 @@
+//! What the model must always know. Each topic is appended when it differs from what the window
+//! last said of it, so it is restated after a compaction or `/clear` with no more ado.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::{Agent, AgentConfig, NoticeLevel, plan};
+use crate::conversation::{Block, Context, Message, Prefix};
+use crate::spec::Mode;
+use crate::store::Entry;
+use crate::tools::shell::shell_folder;
+
+const WITHDRAWN: &str = "This no longer applies.";
+
+impl Agent {
+    /// What to append before the next request. With the user's `request`, files are read again.
+    pub(super) fn context_updates(
+        &mut self,
+        request: Option<&str>,
+        new_prefix: Option<&Entry>,
+    ) -> Vec<Block> {
+        let window = self.journal.window();
+        let prefix = match new_prefix {
+            Some(Entry::Prefix { prefix, .. }) => prefix,
+            _ => &window.prefix,
+        };
+        let mut updates = unsent(current_context(&self.config, prefix, request), &window.messages);
+        updates.extend(
+            self.config
+                .jobs
+                .take_finished_notices(&self.config.context)
+                .map(|text| Context::new("jobs", text)),
+        );
+        updates.into_iter().map(Block::Context).chain(self.pending.drain(..)).collect()
+    }
+}
+
+/// Every standing topic, with an empty text where there is nothing to say.
+pub fn current_context(
+    config: &AgentConfig,
+    prefix: &Prefix,
+    request: Option<&str>,
+) -> Vec<Context> {
+    let mut topics = Vec::new();
+    if request.is_some() {
+        topics.push(Context::new("environment", environment(config)));
+        topics.push(Context::new(
+            "session context",
+            config.context.spec.settings.context.join("\n\n"),
+        ));
+    }
+    topics.push(Context::new("more tools", config.toolbox.index(prefix, &config.policy())));
+    for source in &config.context_sources {
+        match source.topics(&config.context, request) {
+            Ok(more) => topics.extend(more),
+            Err(error) => config.control.notify(NoticeLevel::Warning, format!("{error:#}")),
+        }
+    }
+    topics.push(Context::new("mode", mode(config)));
+    topics
+}
+
+/// The topics on which the messages are out of date.
+pub fn unsent(topics: Vec<Context>, messages: &[Arc<Message>]) -> Vec<Context> {
+    let contexts = messages.iter().flat_map(|message| message.contexts());
+    let told: HashMap<_, _> =
+        contexts.map(|told| (told.topic.as_str(), told.text.as_str())).collect();
+    let update = |mut context: Context| {
+        if context.text.trim().is_empty() {
+            context.text = WITHDRAWN.into();
+        }
+        (*told.get(context.topic.as_str()).unwrap_or(&WITHDRAWN) != context.text).then_some(context)
+    };
+    topics.into_iter().filter_map(update).collect()
+}
+
+fn environment(config: &AgentConfig) -> String {
+    let paths = &config.context.paths;
+    let mut lines = vec![format!("Working folder: {}", paths.cwd.display())];
+    if paths.project.root != paths.cwd {
+        lines.push(format!("Project root: {}", paths.project.root.display()));
+    }
+    let shell = shell_folder(&config.context);
+    if shell != paths.cwd {
+        lines.push(format!("Bash is now in: {}", shell.display()));
+    }
+    let extra = config.context.spec.settings.permissions.additional_directories.iter();
+    lines.extend(extra.map(|folder| format!("Also open to you: {}", folder.display())));
+    lines.push(format!("Platform: {}", std::env::consts::OS));
+    lines.push(format!("Date: {}", today()));
+    lines.extend(paths.project.branch().map(|branch| format!("Git branch: {branch}")));
+    lines.join("\n")
+}
+
+/// The local date. jiff would first list every time zone on the disk, which is a fifth of a launch.
+fn today() -> String {
+    let now = jiff::Timestamp::now().as_second();
+    // SAFETY: all zeroes are a valid `tm`, and both pointers are to live values.
+    let local = unsafe {
+        let mut local: libc::tm = std::mem::zeroed();
+        libc::localtime_r(&now, &mut local);
+        local
+    };
+    format!("{}-{:02}-{:02}", local.tm_year + 1900, local.tm_mon + 1, local.tm_mday)
+}
+
+fn mode(config: &AgentConfig) -> String {
+    match config.control.mode() {
+        Mode::Plan if config.subagent.is_none() && config.toolbox.find(plan::EXIT_TOOL).is_ok() => {
+            plan::INSTRUCTIONS.into()
+        }
+        Mode::Plan => "Plan mode is on: you can only read. Anything else is denied.".into(),
+        Mode::DontAsk => "Calls that would need the user's yes are denied.".into(),
+        _ => String::new(),
+    }
+}

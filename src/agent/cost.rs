@@ -1,0 +1,101 @@
+//! What a run has spent, counted across its sub-agents and side requests.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::{Denial, TurnEnd, TurnLimit, TurnOutcome};
+use crate::conversation::Usage;
+use crate::spec::Settings;
+use crate::text::{count, money};
+
+pub struct CostTracker(Mutex<CostTotals>);
+
+#[derive(Default)]
+struct CostTotals {
+    session: Usage,
+    run_cost: f64,
+    run_rounds: u32,
+    run_time: Duration,
+    turn: TurnOutcome,
+    /// Charges made where no journal was at hand.
+    unjournaled: Vec<(String, Usage)>,
+}
+
+impl CostTracker {
+    pub fn new(earlier_runs: &BTreeMap<String, Usage>) -> Self {
+        let mut counts = CostTotals::default();
+        earlier_runs.values().for_each(|usage| counts.session += *usage);
+        Self(Mutex::new(counts))
+    }
+
+    pub fn session_total(&self) -> Usage {
+        self.0.lock().session
+    }
+
+    pub(super) fn charge(&self, model: &str, usage: Usage) {
+        let mut counts = self.0.lock();
+        counts.session += usage;
+        counts.run_cost += usage.cost;
+        *counts.turn.usage.entry(model.into()).or_default() += usage;
+    }
+
+    pub(super) fn charge_later(&self, model: &str, usage: Usage) {
+        self.0.lock().unjournaled.push((model.into(), usage));
+    }
+
+    pub(super) fn take_unrecorded(&self) -> Vec<(String, Usage)> {
+        std::mem::take(&mut self.0.lock().unjournaled)
+    }
+
+    pub(super) fn count_round(&self, model_time: Duration) {
+        let mut counts = self.0.lock();
+        counts.run_rounds += 1;
+        counts.turn.rounds += 1;
+        counts.turn.model_time += model_time;
+    }
+
+    pub(super) fn count_denial(&self, denial: Denial) {
+        self.0.lock().turn.denied.push(denial);
+    }
+
+    /// Closes the account of one input. Where a user is there to carry on, rounds and time start
+    /// again with their next message; money never does.
+    pub fn settle(&self, took: Duration, attended: bool) -> TurnOutcome {
+        let mut counts = self.0.lock();
+        counts.run_time += took;
+        if attended {
+            (counts.run_rounds, counts.run_time) = (0, Duration::ZERO);
+        }
+        TurnOutcome { took, ..std::mem::take(&mut counts.turn) }
+    }
+
+    pub(super) fn rounds(&self) -> u32 {
+        self.0.lock().run_rounds
+    }
+
+    pub(super) fn time_left(&self, settings: &Settings) -> Option<Duration> {
+        Some(settings.time_limit?.duration().saturating_sub(self.0.lock().run_time))
+    }
+
+    pub(super) fn over_cost(&self, settings: &Settings) -> Option<TurnEnd> {
+        let spent = self.0.lock().run_cost;
+        let limit = settings.max_cost.filter(|limit| spent >= *limit)?;
+        let text = format!("spent {} of the {} that maxCost allows", money(spent), money(limit));
+        Some(stopped(TurnLimit::Cost, &text))
+    }
+}
+
+pub(super) fn out_of_rounds(limit: u32) -> TurnEnd {
+    let requests = count(limit as usize, "request");
+    stopped(TurnLimit::Turns, &format!("made the {requests} that maxTurns allows"))
+}
+
+pub(super) fn out_of_time() -> TurnEnd {
+    stopped(TurnLimit::Time, "used the time that timeLimit allows")
+}
+
+fn stopped(limit: TurnLimit, cause: &str) -> TurnEnd {
+    TurnEnd::Limit(limit, format!("stopped: this run has {cause}. Resume the session to carry on."))
+}

@@ -1,0 +1,93 @@
+//! The model that has the turn, and those that it can be passed on to.
+
+use std::collections::VecDeque;
+
+use anyhow::Result;
+
+use super::{AgentConfig, NoticeLevel};
+use crate::provider::{Deal, Model, Tier};
+use crate::spec::{Mode, ModelChoice};
+
+/// How many models cardShuffle tries after the one that it dealt.
+const MAX_PASSES: usize = 3;
+
+pub struct ModelChain {
+    first: Model,
+    stand_in: Option<Model>,
+    /// The one that a skill has asked for.
+    borrower: Option<Model>,
+    next: VecDeque<String>,
+    is_shuffled: bool,
+}
+
+impl ModelChain {
+    pub fn new(model: Model) -> Self {
+        Self {
+            first: model,
+            stand_in: None,
+            borrower: None,
+            next: VecDeque::new(),
+            is_shuffled: false,
+        }
+    }
+
+    pub fn current(&self) -> &Model {
+        self.borrower.as_ref().or(self.stand_in.as_ref()).unwrap_or(&self.first)
+    }
+
+    pub(super) fn lend_to(&mut self, model: Model) {
+        if model.name() != self.current().name() {
+            self.borrower = Some(model);
+        }
+    }
+
+    pub(super) fn take_back(&mut self) {
+        self.borrower = None;
+    }
+
+    /// Whether cardShuffle dealt this turn. Then more than an outage passes it on.
+    pub(super) fn is_shuffled(&self) -> bool {
+        self.is_shuffled
+    }
+
+    /// Each turn starts with the session's own model again, or with a new deal.
+    pub(super) async fn start_turn(&mut self, config: &AgentConfig) -> Result<()> {
+        let tier = Tier::of(&config.context.spec.model)?.filter(|_| config.subagent.is_none());
+        (self.stand_in, self.is_shuffled) = (None, tier.is_some());
+        let Some(tier) = tier else {
+            self.next = config.context.spec.settings.fallback_models.iter().cloned().collect();
+            return Ok(());
+        };
+        let is_planning = config.control.mode() == Mode::Plan;
+        let Deal { model, rest, skipped } =
+            config.providers.deal(tier, is_planning, Some(&self.first)).await?;
+        skipped.into_iter().for_each(|why| config.control.notify(NoticeLevel::Warning, why));
+        config
+            .control
+            .notify(NoticeLevel::Info, format!("{} deals {}.", tier.name(), model.name()));
+        self.first = model;
+        self.next = rest.into_iter().take(MAX_PASSES).collect();
+        Ok(())
+    }
+
+    /// Hands the turn to the next model that can be used, if there is one.
+    pub(super) async fn fall_back(&mut self, config: &AgentConfig, cause: &str) -> bool {
+        while let Some(name) = self.next.pop_front() {
+            match config.providers.choose(&ModelChoice::Named(name.clone())).await {
+                Ok(model) if model.name() == self.current().name() => {}
+                Ok(model) => {
+                    let notice = format!("{cause}\n{} takes over this turn.", model.name());
+                    config.control.notify(NoticeLevel::Warning, notice);
+                    (self.stand_in, self.borrower) = (Some(model), None);
+                    return true;
+                }
+                Err(error) => {
+                    config
+                        .control
+                        .notify(NoticeLevel::Warning, format!("cannot use {name}: {error:#}"));
+                }
+            }
+        }
+        false
+    }
+}

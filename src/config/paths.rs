@@ -1,0 +1,74 @@
+//! The folders that clyde works in and keeps things in.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use crate::error::usage;
+use crate::workspace::Project;
+use crate::{env, files};
+
+/// All paths are absolute, with symlinks resolved.
+#[derive(Clone, Debug)]
+pub struct Paths {
+    pub cwd: PathBuf,
+    pub project: Project,
+    /// The user's home folder.
+    pub home: PathBuf,
+    /// `~/.clyde`, unless `CLYDE_HOME` moves it.
+    pub clyde_home: PathBuf,
+    /// Holds the sessions' worktrees, outside `clyde_home` because commands may write there.
+    pub worktrees: PathBuf,
+}
+
+impl Paths {
+    pub fn find(folder: &Path) -> Result<Self> {
+        let cwd =
+            folder.canonicalize().ok().filter(|cwd| cwd.is_dir()).ok_or_else(|| {
+                usage(format!("cannot work in {}: no such folder", folder.display()))
+            })?;
+        let home = std::env::home_dir().context("there is no home folder; set HOME")?;
+        let home = files::resolve(&home);
+        let clyde_home = env::get("CLYDE_HOME").map_or_else(|| home.join(".clyde"), PathBuf::from);
+        let data =
+            env::get("XDG_DATA_HOME").map_or_else(|| home.join(".local/share"), PathBuf::from);
+        let worktrees = files::resolve(&data.join("clyde/worktrees"));
+        let project = Project::around(&cwd, &home, &worktrees);
+        Ok(Self { cwd, project, home, clyde_home: files::resolve(&clyde_home), worktrees })
+    }
+
+    pub fn traces(&self) -> PathBuf {
+        self.clyde_home.join("traces")
+    }
+
+    pub fn checkpoints(&self) -> PathBuf {
+        self.clyde_home.join("checkpoints")
+    }
+
+    /// What was typed at a session's prompt. It goes when the session is deleted.
+    pub fn input_history(&self, session_uuid: &str) -> PathBuf {
+        self.clyde_home.join("history").join(format!("{session_uuid}.jsonl"))
+    }
+
+    pub fn plan_file(&self, session_uuid: &str) -> PathBuf {
+        self.project.main.join(".clyde/plans").join(format!("{session_uuid}.md"))
+    }
+
+    /// An absolute path for one that a user or model wrote, which may start with `~`.
+    pub fn absolute(&self, written: &Path, base: &Path) -> PathBuf {
+        match written.strip_prefix("~") {
+            Ok(rest) => self.home.join(rest),
+            Err(_) => base.join(written),
+        }
+    }
+
+    /// The shortest plain way to show a path: relative to the working folder, or from `~`.
+    pub fn shown(&self, path: &Path) -> String {
+        match (path.strip_prefix(&self.cwd), path.strip_prefix(&self.home)) {
+            (Ok(inside), _) if inside.as_os_str().is_empty() => ".".into(),
+            (Ok(inside), _) => inside.display().to_string(),
+            (_, Ok(inside)) => Path::new("~").join(inside).display().to_string(),
+            _ => path.display().to_string(),
+        }
+    }
+}

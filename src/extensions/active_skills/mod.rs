@@ -1,0 +1,211 @@
+//! Skills in a running agent: those that it has loaded, and what they ask of its turn.
+
+mod context;
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::skills::{RenderedSkill, Skill, ToolLimit, refuse_unless_it_loads};
+use crate::extensions::GENERAL_PURPOSE;
+use crate::extensions::installed::InstalledExtensions;
+use crate::extensions::programs::in_sub_agent;
+use crate::policy::Action;
+use crate::spec::{Effort, Hook};
+use crate::tools::{ToolContext, ToolState};
+
+pub const TOOL: &str = "Skill";
+/// The state key of the skill that was loaded last.
+pub(super) const ACTIVE: &str = "active skill";
+/// The state key of the names of all that were loaded.
+const USED: &str = "used skills";
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct ActiveSkill {
+    pub text: String,
+    /// A compaction may have taken its text out of the window.
+    pub restated: bool,
+}
+
+#[derive(Clone)]
+pub struct Skills {
+    pub installed: Arc<InstalledExtensions>,
+    is_sub_agents: bool,
+    turn: Arc<Mutex<SkillTurnState>>,
+}
+
+/// What lasts until this agent's current turn ends.
+#[derive(Default)]
+struct SkillTurnState {
+    limits: Vec<Arc<ToolLimit>>,
+    model: Option<String>,
+    effort: Option<Effort>,
+    /// The name and arguments of a skill that the user typed, and that runs in a sub-agent.
+    typed: Option<(String, String)>,
+}
+
+/// From now on the active skill is one of the things that the model is always told. Returns its
+/// text.
+pub fn restate_active(state: &ToolState) -> Option<String> {
+    let active = ActiveSkill { restated: true, ..state.get(ACTIVE)? };
+    state.set(ACTIVE, &active);
+    Some(active.text)
+}
+
+/// For a conversation that starts afresh.
+pub fn forget_loaded(state: &ToolState) {
+    [ACTIVE, USED].into_iter().for_each(|key| state.set(key, None::<()>));
+}
+
+impl Skills {
+    pub fn new(installed: InstalledExtensions) -> Self {
+        Self { installed: Arc::new(installed), is_sub_agents: false, turn: Arc::default() }
+    }
+
+    /// It starts under its parent's limits, and those that it adds are its own.
+    pub fn for_sub_agent(&self) -> Self {
+        let turn =
+            SkillTurnState { limits: self.turn.lock().limits.clone(), ..SkillTurnState::default() };
+        Self { installed: self.installed.clone(), is_sub_agents: true, turn: Arc::new(turn.into()) }
+    }
+
+    pub fn loaded(&self) -> impl Iterator<Item = &Skill> {
+        self.installed.skills.iter().filter(|skill| skill.listing.status.loads())
+    }
+
+    pub(super) fn for_model(&self) -> impl Iterator<Item = &Skill> {
+        self.loaded().filter(|skill| skill.header.for_model)
+    }
+
+    /// By its name, else by its folder's, or without its plugin's. One that loads comes first.
+    pub fn named(&self, name: &str) -> Option<&Skill> {
+        let rank = |skill: &Skill| {
+            let own = skill.listing.name.as_str();
+            let short = own.split_once(':').map_or(own, |(_, short)| short);
+            let rank =
+                [own, short, &skill.alias].iter().position(|it| it.eq_ignore_ascii_case(name))?;
+            Some((rank > 0, !skill.listing.status.loads()))
+        };
+        let ranked = self.installed.skills.iter().filter_map(|skill| Some((rank(skill)?, skill)));
+        ranked.min_by_key(|(rank, _)| *rank).map(|(_, skill)| skill)
+    }
+
+    /// The skill that a call of the Skill tool may have.
+    pub fn asked_for(&self, asked: &str) -> Result<&Skill> {
+        let skill = self.named(asked).filter(|skill| skill.listing.status.loads());
+        let skill = skill.ok_or_else(|| self.unknown(asked))?;
+        let name = &skill.listing.name;
+        let was_typed = self.turn.lock().typed.take_if(|(typed, _)| typed == name).is_some();
+        ensure!(
+            skill.header.for_model || was_typed,
+            "only the user can start {name}, by typing /{name}"
+        );
+        Ok(skill)
+    }
+
+    /// Has the coming turn open with a call of the Skill tool, which starts the sub-agent.
+    pub fn delegate(&self, skill: &Skill, arguments: &str) -> Result<()> {
+        refuse_unless_it_loads(&skill.listing.name, &skill.listing.status)?;
+        self.turn.lock().typed = Some((skill.listing.name.clone(), arguments.into()));
+        Ok(())
+    }
+
+    pub fn delegated(&self) -> Option<(String, String)> {
+        self.turn.lock().typed.clone()
+    }
+
+    /// Like `activate`, where no sub-agent can be started for it.
+    pub fn activate_here(
+        &self,
+        skill: &Skill,
+        arguments: &str,
+        context: &ToolContext,
+    ) -> Result<String> {
+        let (name, agent) = (&skill.listing.name, skill.header.agent.as_deref());
+        let agent = agent.unwrap_or(GENERAL_PURPOSE);
+        ensure!(
+            agent == GENERAL_PURPOSE,
+            "the skill {name} runs in a sub-agent of the type {agent}, and none can be started here"
+        );
+        self.activate(skill, arguments, context)
+    }
+
+    /// Makes it the active skill, and returns its instructions.
+    pub fn activate(
+        &self,
+        skill: &Skill,
+        arguments: &str,
+        context: &ToolContext,
+    ) -> Result<String> {
+        let RenderedSkill { text, model, effort, .. } =
+            self.load_skill(skill, arguments, context)?;
+        let mut turn = self.turn.lock();
+        (turn.model, turn.effort) = (model.or(turn.model.take()), effort.or(turn.effort));
+        context.state.set(ACTIVE, ActiveSkill { text: text.clone(), restated: false });
+        Ok(text)
+    }
+
+    /// The instructions of a skill that an agent type starts with.
+    pub fn preload(&self, name: &str, context: &ToolContext) -> Result<String> {
+        let skill = self.named(name).with_context(|| format!("there is no skill {name}"))?;
+        Ok(self.load_skill(skill, "", context)?.text)
+    }
+
+    /// From here on its limit and its hooks hold.
+    fn load_skill(
+        &self,
+        skill: &Skill,
+        arguments: &str,
+        context: &ToolContext,
+    ) -> Result<RenderedSkill> {
+        let name = &skill.listing.name;
+        refuse_unless_it_loads(name, &skill.listing.status)?;
+        let mut rendered = skill.render(arguments, context)?;
+        self.limit(rendered.limit.take());
+        let mut used: BTreeSet<String> = context.state.get(USED).unwrap_or_default();
+        used.insert(name.clone());
+        context.state.set(USED, used);
+        Ok(rendered)
+    }
+
+    pub fn limit(&self, limit: Option<ToolLimit>) {
+        self.turn.lock().limits.extend(limit.map(Arc::new));
+    }
+
+    /// The model that a skill has asked for since this was last called.
+    pub fn take_model(&self) -> Option<String> {
+        self.turn.lock().model.take()
+    }
+
+    pub fn effort(&self) -> Option<Effort> {
+        self.turn.lock().effort
+    }
+
+    pub fn end_turn(&self) {
+        *self.turn.lock() = SkillTurnState::default();
+    }
+
+    /// Why the limits of this turn do not let the call through.
+    pub fn refusal(&self, action: Action<'_>) -> Option<String> {
+        self.turn.lock().limits.iter().find_map(|limit| limit.refusal(action))
+    }
+
+    pub fn open_folders(&self, state: &ToolState) -> Vec<&Path> {
+        self.used(state).into_iter().filter_map(Skill::folder).collect()
+    }
+
+    pub fn hooks(&self, state: &ToolState) -> Vec<Hook> {
+        let hooks = self.used(state).into_iter().flat_map(|skill| skill.programs.hooks.clone());
+        hooks.map(|hook| if self.is_sub_agents { in_sub_agent(hook) } else { hook }).collect()
+    }
+
+    /// Those that this conversation has loaded.
+    fn used(&self, state: &ToolState) -> Vec<&Skill> {
+        let Some(used) = state.get::<BTreeSet<String>>(USED) else { return Vec::new() };
+        self.loaded().filter(|skill| used.contains(&skill.listing.name)).collect()
+    }
+}

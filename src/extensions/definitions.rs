@@ -1,0 +1,259 @@
+//! Finding the Markdown files that define skills, commands and agent types.
+
+use std::collections::HashSet;
+use std::fs::{self, Metadata};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow, ensure};
+use serde_json::Value;
+
+use super::listing::{ExtensionInfo, LoadState, LoadStatus};
+use super::scanner::is_markdown;
+use super::variables::PluginVariables;
+use crate::config::{Paths, TrustItem};
+use crate::front_matter::{self, FrontMatter};
+use crate::policy::Policy;
+use crate::{files, text};
+
+const SKILL_FILE: &str = "SKILL.md";
+/// How many folders deep a file may be.
+const MAX_DEPTH: usize = 4;
+
+#[derive(Clone, Debug)]
+pub enum DefinitionOwner {
+    User,
+    Project,
+    Plugin { name: String, root: PathBuf },
+}
+
+#[derive(Clone, Debug)]
+pub struct DefinitionFolder {
+    /// A folder or, in a plugin's manifest, one file.
+    pub path: PathBuf,
+    pub owner: DefinitionOwner,
+    /// Each item is a folder with a `SKILL.md`, not a file of its own.
+    pub has_bundles: bool,
+    /// It is in a `.clyde`, and so was written for clyde.
+    pub is_native: bool,
+    pub(super) variables: PluginVariables,
+}
+
+pub struct DefinitionFile {
+    pub definition_folder: Arc<DefinitionFolder>,
+    /// What its place calls it.
+    pub name: String,
+    /// With links resolved.
+    pub file: PathBuf,
+    /// The folder of a skill.
+    pub bundle: Option<PathBuf>,
+    /// Otherwise, why it must not be read.
+    pub about: Result<Metadata>,
+}
+
+impl DefinitionFolder {
+    /// `place` starts with `~/` for the user's, and is in the project otherwise.
+    pub fn at(paths: &Paths, place: &str) -> Self {
+        let (path, owner) = match (place.strip_prefix("~/.clyde/"), place.strip_prefix("~/")) {
+            (Some(rest), _) => (paths.clyde_home.join(rest), DefinitionOwner::User),
+            (_, Some(rest)) => (paths.home.join(rest), DefinitionOwner::User),
+            _ if paths.project.root == paths.home => {
+                (paths.home.join(place), DefinitionOwner::User)
+            }
+            _ => (paths.project.root.join(place), DefinitionOwner::Project),
+        };
+        Self {
+            path,
+            owner,
+            has_bundles: place.ends_with("skills"),
+            is_native: place.contains(".clyde/"),
+            variables: PluginVariables::default(),
+        }
+    }
+}
+
+impl DefinitionFile {
+    /// `name` is the one that the file gives itself, if it does.
+    pub fn listing(
+        &self,
+        name: Option<&str>,
+        description: String,
+        status: LoadStatus,
+    ) -> ExtensionInfo {
+        let name = name.unwrap_or(&self.name);
+        let (name, origin) = match &self.definition_folder.owner {
+            DefinitionOwner::User => (name.into(), "user".into()),
+            DefinitionOwner::Project => (name.into(), "project".into()),
+            DefinitionOwner::Plugin { name: plugin, .. } => {
+                (format!("{plugin}:{name}"), format!("plugin {plugin}"))
+            }
+        };
+        ExtensionInfo { name, description, origin, path: Some(self.file.clone()), status }
+    }
+
+    pub fn metadata(&self) -> Result<&Metadata> {
+        self.about.as_ref().map_err(|error| anyhow!("{error:#}"))
+    }
+
+    pub fn read(&self) -> Result<FrontMatter> {
+        self.metadata()?;
+        front_matter::parse(&text::read(&self.file)?)
+    }
+
+    /// What the user must say yes to, if it is a checkout that has this in a header.
+    pub fn trust_item(&self, kind: &str, key: &str, value: &Value) -> Option<TrustItem> {
+        matches!(self.definition_folder.owner, DefinitionOwner::Project).then(|| TrustItem {
+            file: self.file.clone(),
+            kind: kind.into(),
+            content: format!("{key} of {} = {value}", self.name),
+        })
+    }
+
+    pub fn broken(&self, cause: &str) -> ExtensionInfo {
+        let reason = format!("{}: {cause}", self.file.display());
+        self.listing(None, String::new(), LoadStatus::because(LoadState::Broken, reason))
+    }
+}
+
+/// In the order of the folders, and by name in each. A file that links lead to twice comes once.
+pub fn find(
+    definition_folders: impl Iterator<Item = DefinitionFolder>,
+    paths: &Paths,
+    policy: &Policy,
+) -> Vec<DefinitionFile> {
+    let (mut found, mut seen) = (Vec::new(), HashSet::new());
+    for definition_folder in
+        definition_folders.filter(|definition_folder| definition_folder.path.exists())
+    {
+        let real = files::resolve(&definition_folder.path);
+        let name = real.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        let is_linked = real != definition_folder.path;
+        let mut search = DefinitionSearch {
+            definition_folder: Arc::new(definition_folder),
+            paths,
+            policy,
+            found: &mut found,
+            seen: &mut seen,
+        };
+        if real.is_file() {
+            search.take(name, real, None, is_linked);
+        } else {
+            search.folder(&real, &name, 0, is_linked);
+        }
+    }
+    found
+}
+
+struct DefinitionSearch<'a> {
+    definition_folder: Arc<DefinitionFolder>,
+    paths: &'a Paths,
+    policy: &'a Policy,
+    found: &'a mut Vec<DefinitionFile>,
+    seen: &'a mut HashSet<std::ffi::OsString>,
+}
+
+impl DefinitionSearch<'_> {
+    fn folder(&mut self, real: &Path, name: &str, depth: usize, is_linked: bool) {
+        let has_bundles = self.definition_folder.has_bundles;
+        if has_bundles && depth > 0 {
+            let file = real.join(SKILL_FILE);
+            if let Ok(about) = fs::symlink_metadata(&file) {
+                return self.record(name.into(), file, Some(real), is_linked, Ok(about));
+            }
+        }
+        if depth > MAX_DEPTH || !self.seen.insert(real.into()) {
+            return;
+        }
+        if let Err(cause) = self.check_bounds(real) {
+            let (definition_folder, name, file) =
+                (self.definition_folder.clone(), name.into(), real.into());
+            return self.found.push(DefinitionFile {
+                definition_folder,
+                name,
+                file,
+                bundle: None,
+                about: Err(cause),
+            });
+        }
+        let entries = fs::read_dir(real).into_iter().flatten().flatten();
+        let named = entries
+            .filter_map(|it| Some((it.file_name().into_string().ok()?, it.file_type().ok()?)));
+        let mut entries: Vec<_> = named.filter(|(name, _)| !name.starts_with('.')).collect();
+        entries.sort_by(|a, b| a.0.cmp(&b.0));
+        let skill_file = entries.iter().find(|(name, _)| name.eq_ignore_ascii_case(SKILL_FILE));
+        if let Some((file, _)) = skill_file.filter(|_| has_bundles) {
+            return self.take(name.into(), real.join(file), Some(real), is_linked);
+        }
+        for (entry, kind) in entries {
+            let path = real.join(&entry);
+            let within = |own: &str| match depth {
+                1.. if !has_bundles => format!("{name}:{own}"),
+                _ => own.into(),
+            };
+            if kind.is_dir() {
+                self.folder(&path, &within(&entry), depth + 1, is_linked);
+            } else if kind.is_symlink() && path.is_dir() {
+                self.folder(&files::resolve(&path), &within(&entry), depth + 1, true);
+            } else if !has_bundles && is_markdown(&path) && !entry.eq_ignore_ascii_case("README.md")
+            {
+                let stem = entry.rsplit_once('.').map_or(&*entry, |(stem, _)| stem);
+                self.take(within(stem), path, None, is_linked);
+            }
+        }
+    }
+
+    fn take(&mut self, name: String, file: PathBuf, bundle: Option<&Path>, is_linked: bool) {
+        let about = fs::symlink_metadata(&file);
+        self.record(name, file, bundle, is_linked, about);
+    }
+
+    fn record(
+        &mut self,
+        name: String,
+        mut file: PathBuf,
+        mut bundle: Option<&Path>,
+        mut is_linked: bool,
+        mut about: std::io::Result<Metadata>,
+    ) {
+        if about.as_ref().is_ok_and(Metadata::is_symlink) {
+            // Its folder's scan would not follow the link, so the file stands alone.
+            (file, bundle, is_linked) = (files::resolve(&file), None, true);
+            about = fs::metadata(&file);
+        }
+        if !self.seen.insert(file.clone().into()) {
+            return;
+        }
+        let checked = || {
+            if is_linked {
+                self.check_bounds(&file)?;
+                let is_fit = is_markdown(&file) && !self.policy.hides(&file);
+                ensure!(is_fit, "it is a link to a file that is not Markdown, or may not be read");
+            }
+            let about = about?;
+            ensure!(about.is_file(), "it is not a regular file");
+            Ok(about)
+        };
+        let (about, bundle) = (checked(), bundle.map(Into::into));
+        self.found.push(DefinitionFile {
+            definition_folder: self.definition_folder.clone(),
+            name,
+            file,
+            bundle,
+            about,
+        });
+    }
+
+    /// The user may link to anything. What a checkout or a plugin brings stays inside it.
+    fn check_bounds(&self, real: &Path) -> Result<()> {
+        let (root, whose) = match &self.definition_folder.owner {
+            DefinitionOwner::User => return Ok(()),
+            DefinitionOwner::Project => (&self.paths.project.root, "project"),
+            DefinitionOwner::Plugin { root, .. } => (root, "plugin"),
+        };
+        ensure!(
+            real.starts_with(root),
+            "a link leads there from the {whose}, and it is outside; copy it in"
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,150 @@
+//! What keys do.
+
+use std::time::Instant;
+
+use crossterm::event::KeyCode::{BackTab, Esc, Up};
+
+use super::{App, FOLDED};
+use crate::agent::{NoticeLevel, Op, UserInput};
+use crate::frontend::terminal::input::clipboard;
+use crate::frontend::terminal::input::composer::ComposerAction;
+use crate::frontend::terminal::input::keys::KeyPress::{self, Bare, Char, Ctrl};
+use crate::frontend::terminal::messages::MULTILINE;
+use crate::text;
+
+impl App {
+    pub async fn press(&mut self, at: Instant, key: KeyPress) {
+        (self.last_key, self.hint) = (at, None);
+        let showed_keys = std::mem::take(&mut self.shows_keys);
+        let is_second = self.pressed_once.take().is_some_and(|first| first == key);
+        let is_blank = self.composer.is_empty();
+        match key {
+            Ctrl('o') if !self.transcript.expand() => self.hint = Some("Nothing is folded.".into()),
+            Ctrl('o') => {}
+            Ctrl('t') => {
+                self.hides_reasoning = !self.hides_reasoning;
+                let state = if self.hides_reasoning { "hidden" } else { "shown" };
+                self.hint = Some(format!("Reasoning is {state}."));
+            }
+            Bare(BackTab) => {
+                self.status.mode = self.status.mode.next();
+                self.send(Op::SetMode(self.status.mode));
+                let told =
+                    format!("From the next call on, the mode is {}.", self.status.mode.name());
+                self.hint = self.open.is_some().then_some(told);
+            }
+            key if self.open.as_ref().is_some_and(|open| open.takes_key_from(at)) => {
+                self.press_in_dialog(&key);
+            }
+            Bare(Esc) if showed_keys => {}
+            Bare(Esc) if is_second && is_blank => {
+                self.submit("/rewind".to_owned().into(), Op::Send)
+            }
+            Bare(Esc) if is_second => self.composer.clear(),
+            Bare(Up) if is_blank && !self.status.waiting.is_empty() => self.send(Op::Withdraw),
+            Char('?') if is_blank && !showed_keys => self.shows_keys = true,
+            Ctrl('c') if !is_blank => self.composer.clear(),
+            Ctrl('c') if self.work.as_ref().is_some_and(|work| !work.is_stopping) => {
+                self.interrupt();
+            }
+            Ctrl('c' | 'd') if is_blank => self.exit(key, is_second),
+            Ctrl('r') if self.open.is_none() => self.search_history(),
+            key => {
+                // The question mark that opened the keys may have been the start of a message.
+                if showed_keys && matches!(key, Char(c) if c != '?') {
+                    self.composer.editor.insert("?");
+                }
+                self.press_in_prompt(&key).await;
+                self.last_typed = (!self.composer.is_empty()).then_some(at);
+            }
+        }
+    }
+
+    /// The text for `$EDITOR`, unless it is a secret.
+    pub fn draft(&self) -> Option<String> {
+        match &self.open {
+            Some(open) if open.dialog.menu.question.secret => None,
+            Some(open) => Some(open.dialog.editor.text().into()),
+            None => Some(self.composer.unfolded()),
+        }
+    }
+
+    pub fn set_draft(&mut self, text: &str) {
+        match &mut self.open {
+            Some(open) => {
+                open.dialog.editor.set(text);
+                open.dialog.follow_text();
+            }
+            None => self.composer.set(text),
+        }
+    }
+
+    pub(super) fn interrupt(&mut self) {
+        if let Some(work) = &mut self.work {
+            work.is_stopping = true;
+            self.transcript.hold_backlog();
+            self.send(Op::Interrupt);
+        }
+    }
+
+    fn escape(&mut self) {
+        if self.work.is_some() || self.open.is_some() {
+            self.interrupt();
+        } else if self.transcript.is_behind() {
+            self.transcript.fold_backlog(FOLDED);
+        } else {
+            let deed = if self.composer.is_empty() { "rewind" } else { "clear the prompt" };
+            self.ask_again(Bare(Esc), format!("Press Esc again to {deed}."));
+        }
+    }
+
+    fn exit(&mut self, key: KeyPress, was_warned: bool) {
+        match self.status.jobs.iter().filter(|job| job.ends_at_exit()).count() {
+            running if running > 0 && !was_warned => {
+                let jobs = text::count(running, "running job");
+                let hint = format!("Exiting stops {jobs}. Press again to exit, or see /jobs.");
+                self.ask_again(key, hint);
+            }
+            _ => self.close(),
+        }
+    }
+
+    fn ask_again(&mut self, key: KeyPress, hint: String) {
+        (self.pressed_once, self.hint) = (Some(key), Some(hint));
+    }
+
+    async fn press_in_prompt(&mut self, key: &KeyPress) {
+        match self.composer.press(key, self.transcript.width).await {
+            Ok(ComposerAction::Send) => self.send_draft(Op::Send).await,
+            Ok(ComposerAction::Queue) if self.work.is_some() => self.send_draft(Op::Queue).await,
+            Ok(ComposerAction::Escape) => self.escape(),
+            Ok(ComposerAction::ImageAttached) if !self.status.reads_images => {
+                let warning = format!("{} cannot read images; see /model.", self.status.model);
+                self.transcript.notice(NoticeLevel::Warning, &warning);
+            }
+            Ok(_) => {}
+            Err(error) => self.transcript.notice(NoticeLevel::Warning, &format!("{error:#}")),
+        }
+    }
+
+    async fn send_draft(&mut self, op: fn(UserInput) -> Op) {
+        let input = self.composer.input();
+        if input.text.is_empty() {
+            return;
+        }
+        if let Err(error) = self.composer.retire(&input) {
+            self.hint = Some(format!("The history was not saved: {error:#}"));
+        }
+        match input.text.as_str() {
+            MULTILINE => self.composer.is_multiline = !self.composer.is_multiline,
+            "/copy" if self.transcript.last_reply.is_empty() => {
+                self.hint = Some("There is no reply to copy.".into());
+            }
+            "/copy" => {
+                let copied = clipboard::write(&self.transcript.last_reply).await;
+                self.hint = Some(copied.map_or_else(|error| format!("{error:#}"), String::from));
+            }
+            _ => self.submit(input, op),
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! What went wrong with one attempt, and whether another could go better.
+
+use std::time::Duration;
+
+use reqwest::StatusCode;
+use reqwest::header::HeaderMap;
+use serde_json::Value;
+
+use crate::text;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AttemptCause {
+    /// An overload, a rate limit, or a stream that broke or fell silent.
+    Passing,
+    Unreachable,
+    Certificate,
+    /// An answer that is not in the protocol.
+    Garbage,
+    /// A reply past one of clyde's own limits.
+    Runaway,
+    Overflow,
+    Key,
+    KeyCommand,
+    Quota,
+    NoSuchModel,
+    Request,
+}
+
+#[derive(Debug)]
+pub struct AttemptError {
+    pub cause: AttemptCause,
+    /// In the provider's words, on one line.
+    pub detail: String,
+    /// How long the provider asked to be left alone.
+    pub wait: Option<Duration>,
+}
+
+const OVERFLOW: [&str; 13] = [
+    "prompt is too long",
+    "input is too long",
+    "context_length_exceeded",
+    "exceeds the context window",
+    "exceed context limit",
+    "exceeds the available context size",
+    "exceeds the context length",
+    "longer than the context length",
+    "maximum context length",
+    "exceeds the maximum number of tokens",
+    "reduce the length of the messages",
+    "greater than the context length",
+    "request_too_large",
+];
+const QUOTA: [&str; 3] = ["insufficient_quota", "credit balance is too low", "billing_error"];
+const KEY: [&str; 4] =
+    ["api key not valid", "api_key_invalid", "invalid_api_key", "authentication_error"];
+const MODEL: [&str; 6] = [
+    "model_not_found",
+    "invalid model",
+    "invalid_model",
+    "not a valid model",
+    "model not exist",
+    "unknown model",
+];
+/// Inside a stream there is no status, and what is not one of these is worth another try.
+const FINAL: [&str; 3] = ["invalid_", "_policy", "permission_error"];
+/// A chat template that refuses the conversation is reported as the server's own error.
+const TEMPLATE: [&str; 2] = ["must alternate", "image input is not supported"];
+
+impl AttemptError {
+    pub fn new(cause: AttemptCause, detail: &str) -> Self {
+        Self { cause, detail: text::printable(&text::one_line(detail, 400)).into(), wait: None }
+    }
+
+    pub fn silence(limit: Duration) -> Self {
+        Self::new(AttemptCause::Passing, &format!("it was silent for {} s", limit.as_secs_f32()))
+    }
+
+    pub fn network(error: reqwest::Error) -> Self {
+        let cause =
+            if error.is_connect() { AttemptCause::Unreachable } else { AttemptCause::Passing };
+        let detail = anyhow::Error::from(error.without_url()).root_cause().to_string();
+        Self::new(
+            if detail.contains("certificate") { AttemptCause::Certificate } else { cause },
+            &detail,
+        )
+    }
+
+    pub fn http(status: StatusCode, headers: &HeaderMap, body: &str) -> Self {
+        let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
+        let parsed: Value = serde_json::from_str(body).unwrap_or_default();
+        let parsed = parsed.get(0).unwrap_or(&parsed);
+        let said = match header("location").filter(|_| status.is_redirection()) {
+            Some(place) => format!("it redirects to {place}, where the key is not sent"),
+            None if body.trim_start().starts_with('<') => {
+                status.canonical_reason().unwrap_or_default().into()
+            }
+            None => message_in(parsed).unwrap_or(body).into(),
+        };
+        let cause = match (header("x-should-retry"), cause_of(Some(status.as_u16()), body)) {
+            (Some("true"), cause) if cause != AttemptCause::Overflow => AttemptCause::Passing,
+            (Some("false"), AttemptCause::Passing) => AttemptCause::Request,
+            (_, cause) => cause,
+        };
+        let in_milliseconds =
+            header("retry-after-ms").and_then(|ms| ms.parse::<f64>().ok()).map(|ms| ms / 1000.0);
+        let seconds = in_milliseconds
+            .or_else(|| header("retry-after").and_then(seconds_until))
+            .or_else(|| delay_in(parsed));
+        let wait = seconds
+            .map(|seconds| Duration::try_from_secs_f64(seconds.max(0.0)).unwrap_or(Duration::MAX));
+        let detail = format!("HTTP {}: {said}", status.as_u16());
+        Self { wait, ..Self::new(cause, detail.trim_end_matches([':', ' ', '.'])) }
+    }
+
+    /// An error that came inside a stream.
+    pub fn in_stream(error: &Value) -> Self {
+        let whole = error.to_string();
+        let status = error["code"]
+            .as_u64()
+            .and_then(|code| u16::try_from(code).ok())
+            .filter(|code| (400..600).contains(code));
+        Self::new(cause_of(status, &whole), message_in(error).unwrap_or(&whole))
+    }
+
+    pub fn mentions(&self, words: &[&str]) -> bool {
+        let detail = self.detail.to_lowercase();
+        words.iter().any(|word| detail.contains(word))
+    }
+}
+
+fn cause_of(status: Option<u16>, body: &str) -> AttemptCause {
+    let body = body.to_lowercase();
+    let says = |phrases: &[&str]| phrases.iter().any(|phrase| body.contains(phrase));
+    match status {
+        _ if says(&QUOTA) => AttemptCause::Quota,
+        Some(429) => AttemptCause::Passing,
+        _ if says(&OVERFLOW) => AttemptCause::Overflow,
+        _ if says(&KEY) => AttemptCause::Key,
+        _ if says(&MODEL) => AttemptCause::NoSuchModel,
+        _ if says(&TEMPLATE) => AttemptCause::Request,
+        // Groq's word for a call that the model wrote badly, which it may not do twice.
+        _ if says(&["tool_use_failed"]) => AttemptCause::Passing,
+        Some(401) => AttemptCause::Key,
+        Some(402) => AttemptCause::Quota,
+        Some(404) if says(&["model"]) => AttemptCause::NoSuchModel,
+        Some(413) => AttemptCause::Overflow,
+        Some(408 | 409 | 500..) => AttemptCause::Passing,
+        Some(..=399 | 405) => AttemptCause::Garbage,
+        Some(404) if !says(&["image"]) => AttemptCause::Garbage,
+        None if !says(&FINAL) => AttemptCause::Passing,
+        _ => AttemptCause::Request,
+    }
+}
+
+fn message_in(error: &Value) -> Option<&str> {
+    let paths =
+        [&error["error"]["message"], &error["error"], &error["message"], &error["detail"], error];
+    paths.into_iter().find_map(Value::as_str)
+}
+
+/// `Retry-After` holds seconds or a date.
+fn seconds_until(value: &str) -> Option<f64> {
+    value.trim().parse().ok().or_else(|| {
+        let then = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(value).ok()?;
+        Some(then.duration_since(jiff::Timestamp::now()).as_secs_f64())
+    })
+}
+
+/// Gemini's `RetryInfo`.
+fn delay_in(body: &Value) -> Option<f64> {
+    let details = body["error"]["details"].as_array()?;
+    details.iter().find_map(|detail| detail["retryDelay"].as_str()?.strip_suffix('s')?.parse().ok())
+}

@@ -1,0 +1,203 @@
+//! Edit: exact replacements, all or none.
+
+use std::borrow::Cow;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::change::{ChangeInput, ProposedContent};
+use super::document::Document;
+use super::input::{define, loose, object};
+use super::open;
+use crate::conversation::ToolDefinition;
+use crate::text;
+
+/// Each one costs a pass over the file.
+const MAX_EDITS: usize = 500;
+
+#[derive(Deserialize)]
+#[serde(try_from = "RawEdit")]
+pub struct Edit {
+    file_path: String,
+    replacements: Vec<Replacement>,
+}
+
+#[derive(Deserialize)]
+struct RawEdit {
+    file_path: String,
+    old_string: Option<String>,
+    new_string: Option<String>,
+    #[serde(default, deserialize_with = "loose")]
+    replace_all: Option<bool>,
+    edits: Option<Vec<Replacement>>,
+}
+
+#[derive(Deserialize)]
+struct Replacement {
+    old_string: String,
+    new_string: String,
+    #[serde(default, deserialize_with = "loose")]
+    replace_all: Option<bool>,
+}
+
+impl TryFrom<RawEdit> for Edit {
+    type Error = String;
+
+    fn try_from(input: RawEdit) -> Result<Self, Self::Error> {
+        let RawEdit { file_path, old_string, new_string, replace_all, edits } = input;
+        let edits = edits.unwrap_or_default();
+        if edits.len() > MAX_EDITS {
+            return Err(format!("give at most {MAX_EDITS} edits in one call"));
+        }
+        // Some models fill every field, and leave the unused ones empty.
+        let is_unused = |text: &Option<String>| text.as_deref().is_none_or(str::is_empty);
+        let replacements = match (old_string, new_string) {
+            (Some(old_string), Some(new_string)) if edits.is_empty() => {
+                vec![Replacement { old_string, new_string, replace_all }]
+            }
+            (old, new) if !edits.is_empty() && is_unused(&old) && is_unused(&new) => edits,
+            _ => return Err("give either both old_string and new_string, or edits".into()),
+        };
+        Ok(Self { file_path, replacements })
+    }
+}
+
+impl ChangeInput for Edit {
+    const NAME: &'static str = "Edit";
+
+    fn definition() -> ToolDefinition {
+        let replacement = json!({
+            "old_string": {"type": "string"},
+            "new_string": {"type": "string"},
+            "replace_all": {"type": "boolean"},
+        });
+        let properties = json!({
+            "file_path": {"type": "string"},
+            "old_string": {"type": "string"},
+            "new_string": {"type": "string"},
+            "replace_all": {"type": "boolean"},
+            "edits": {"type": "array", "items": object(&["old_string", "new_string"], replacement)},
+        });
+        define(
+            Self::NAME,
+            "Replace old_string with new_string in a file. old_string must match exactly, \
+             indentation included, without Read's line numbers, and only once unless replace_all. \
+             For several changes to one file give edits instead: applied in order, all or none.",
+            object(&["file_path"], properties),
+        )
+    }
+
+    fn path(&self) -> &str {
+        &self.file_path
+    }
+
+    fn create(&self) -> Option<ProposedContent> {
+        self.apply(&Document::default()).ok()
+    }
+
+    fn apply(&self, old: &Document) -> Result<ProposedContent> {
+        ensure!(!open::is_binary(&old.bytes), "It is a binary file.");
+        let (mut document, mut replaced) = (Cow::Borrowed(old), 0);
+        for (index, replacement) in self.replacements.iter().enumerate() {
+            let (new, count) = match (replacement.apply(&document), self.replacements.len()) {
+                (result, 1) => result?,
+                (result, all) => result.with_context(|| format!("edit {} of {all}", index + 1))?,
+            };
+            (document, replaced) = (Cow::Owned(new), replaced + count);
+        }
+        let first = self.replacements.first().context("There are no edits.")?;
+        Ok(ProposedContent {
+            new: document.into_owned(),
+            summary: text::count(replaced, "replacement"),
+            hook_response: json!({
+                "oldString": first.old_string,
+                "newString": first.new_string,
+                "replaceAll": first.replace_all.unwrap_or(false),
+                "userModified": false,
+            }),
+        })
+    }
+}
+
+impl Replacement {
+    /// The new document, and the number of places changed.
+    fn apply(&self, document: &Document) -> Result<(Document, usize)> {
+        let [old, new] =
+            [&self.old_string, &self.new_string].map(|text| text.replace("\r\n", "\n"));
+        let text = &document.text;
+        ensure!(old != new, "old_string and new_string are the same, line ends aside.");
+        if old.is_empty() {
+            ensure!(text.is_empty(), "old_string is empty. Quote the text to replace.");
+            return Ok((document.with_text(&new)?, 1));
+        }
+        let starts: Vec<usize> = text.match_indices(&old).map(|(start, _)| start).collect();
+        let Some(&first) = starts.first() else {
+            bail!("old_string was not found. {}", advice(text, &old, &new));
+        };
+        if self.replace_all != Some(true) {
+            // A second match may overlap the first, and is just as ambiguous.
+            let next = text.ceil_char_boundary(first + 1);
+            if text[next..].contains(&old) {
+                let line = |&start: &usize| (text[..start].matches('\n').count() + 1).to_string();
+                bail!(
+                    "old_string matches {} places, from line {}. Add surrounding lines to single \
+                     one out, or set replace_all.",
+                    starts.len().max(2),
+                    starts.iter().take(8).map(line).collect::<Vec<_>>().join(", line "),
+                );
+            }
+        }
+        let size = starts.len().saturating_mul(new.len()).saturating_add(text.len());
+        ensure!(
+            (size - starts.len() * old.len()) as u64 <= open::MAX_WHOLE_BYTES,
+            "The result would be larger than the limit of {}.",
+            text::size(open::MAX_WHOLE_BYTES)
+        );
+        let changes = starts.iter().map(|&start| (start..start + old.len(), new.as_str()));
+        Ok((document.splice(changes)?, starts.len()))
+    }
+}
+
+/// Shows the real text that `old` most resembles, so that the next try needs no Read.
+fn advice(text: &str, old: &str, new: &str) -> String {
+    const MAX_LINES: usize = 60;
+    let lines: Vec<&str> = text.lines().collect();
+    let wanted: Vec<&str> = old.trim_matches('\n').lines().take(MAX_LINES).collect();
+    let Some(start) = closest(&lines, &wanted) else {
+        let is_done = new.trim().len() > 8 && text.contains(new);
+        let hint = if is_done { "new_string is there already. " } else { "" };
+        return format!("{hint}Read the file and copy the text exactly.");
+    };
+    let real = &lines[start..lines.len().min(start + wanted.len())];
+    let tabs = if real.iter().any(|line| line.contains('\t')) && !old.contains('\t') {
+        " It has tabs where you sent none."
+    } else {
+        ""
+    };
+    let real: Vec<_> = real.iter().map(|line| text::clip(line, 500)).collect();
+    format!("The closest text starts at line {}.{tabs} Exactly:\n{}", start + 1, real.join("\n"))
+}
+
+/// Where the most of the wanted lines stand, blanks aside; failing that, the most similar line.
+fn closest(lines: &[&str], wanted: &[&str]) -> Option<usize> {
+    let squeeze = |line: &&str| line.split_whitespace().collect::<String>();
+    let lines: Vec<String> = lines.iter().map(squeeze).collect();
+    let wanted: Vec<String> = wanted.iter().map(squeeze).collect();
+    let score = |start: usize| -> usize {
+        let pairs = lines[start..].iter().zip(&wanted);
+        pairs.filter(|(line, wanted)| line == wanted).map(|(line, _)| line.len()).sum()
+    };
+    let best = (0..lines.len()).rev().map(|start| (score(start), start)).max_by_key(|best| best.0);
+    if let Some((4.., start)) = best {
+        return Some(start);
+    }
+    let (offset, longest) = wanted.iter().enumerate().max_by_key(|(_, line)| line.len())?;
+    let part = lines.iter().position(|line| !longest.is_empty() && line.contains(longest));
+    let similar = || {
+        let candidates = lines.iter().take(20_000).filter(|line| line.len() < 300);
+        let near = text::nearest(&text::clip(longest, 300), candidates.map(String::as_str))?;
+        lines.iter().position(|line| line == near)
+    };
+    Some(part.or_else(similar)?.saturating_sub(offset))
+}

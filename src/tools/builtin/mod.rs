@@ -1,0 +1,44 @@
+//! The tools for files, the web and the user.
+
+mod ask;
+mod change;
+pub mod document;
+mod edit;
+mod glob;
+mod grep;
+mod html;
+mod input;
+mod notebook;
+mod notebook_edit;
+mod open;
+mod read;
+mod save;
+mod seen;
+mod todo;
+mod walk;
+mod web_fetch;
+mod write;
+
+use std::sync::Arc;
+
+pub use todo::{TODOS, Todo, TodoStatus};
+
+use super::Tool;
+
+/// The most text in one result. It stays under the size at which the gate cuts the middle out.
+const PAGE_BYTES: usize = 30_000;
+
+/// Read, Write, Edit, NotebookEdit, Glob, Grep, WebFetch, TodoWrite and AskUserQuestion.
+pub fn tools() -> Vec<Arc<dyn Tool>> {
+    vec![
+        Arc::new(read::Read),
+        Arc::new(change::FileTool::<write::Write>::new()),
+        Arc::new(change::FileTool::<edit::Edit>::new()),
+        Arc::new(change::FileTool::<notebook_edit::NotebookEdit>::new()),
+        Arc::new(glob::Glob),
+        Arc::new(grep::Grep),
+        Arc::new(web_fetch::WebFetch),
+        Arc::new(todo::TodoWrite),
+        Arc::new(ask::AskUserQuestion),
+    ]
+}
