@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::process::ExitStatus;
 
 use anyhow::{Context, Result, anyhow};
+use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::unix::AsyncFd;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::unix::pipe::{Receiver, Sender};
@@ -209,9 +210,9 @@ impl Lease {
                 self.give_up(cause);
             }
             None => {
-                if let Some(group) = self.pid.filter(|_| self.has_processes) {
-                    // SAFETY: `killpg` takes no pointers.
-                    unsafe { libc::killpg(group, libc::SIGKILL) };
+                if let Some(group) = self.pid.filter(|_| self.has_processes).and_then(Pid::from_raw)
+                {
+                    let _ = kill_process_group(group, Signal::KILL);
                 }
                 self.give_up("the command's parent process was killed, so it was ended".into());
             }

@@ -3,43 +3,39 @@
 use std::collections::HashMap;
 use std::{fs, io};
 
-use super::check;
+use rustix::process::{self, Pid, Signal};
 
 /// Leaves clyde's session and terminal, drops the descriptors that clyde itself was handed and,
 /// on Linux, becomes the parent of every orphan below this process.
 pub fn become_reaper() -> io::Result<()> {
-    let inherited: Vec<i32> = numbered_entries("/dev/fd").filter(|&fd| fd > 2).collect();
-    // SAFETY: nothing in this young process owns those descriptors, and the name ends in a nul.
-    unsafe {
-        for fd in inherited {
-            libc::close(fd);
-        }
-        check(libc::setsid())?;
-        #[cfg(target_os = "linux")]
-        {
-            libc::prctl(libc::PR_SET_NAME, c"keeper".as_ptr());
-            check(libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1 as libc::c_ulong))?;
-        }
+    let mut inherited = Vec::from_iter(numbered_entries("/dev/fd"));
+    // The listing held one itself.
+    inherited.retain(|&fd| fd > 2 && fs::symlink_metadata(format!("/dev/fd/{fd}")).is_ok());
+    // SAFETY: nothing in this young process owns those descriptors.
+    inherited.into_iter().for_each(|fd| unsafe { rustix::io::close(fd) });
+    process::setsid()?;
+    #[cfg(target_os = "linux")]
+    {
+        rustix::thread::set_name(c"keeper")?;
+        process::set_child_subreaper(Some(process::getpid()))?;
     }
     Ok(())
 }
 
 /// Whether the group has members that are not this process's to wait for.
-pub fn has_unadopted(group: i32) -> bool {
-    // SAFETY: signal 0 only asks whether the group exists.
-    !cfg!(target_os = "linux") && unsafe { libc::killpg(group, 0) } == 0
+pub fn has_unadopted(group: Pid) -> bool {
+    !cfg!(target_os = "linux") && process::test_kill_process_group(group).is_ok()
 }
 
 /// Signals every descendant or, where they cannot be listed, the command's group.
-pub fn signal(group: i32, signals: &[i32]) {
-    let mut targets = below(std::process::id() as i32);
-    if targets.is_empty() {
-        targets.push(-group);
-    }
-    for target in targets {
-        for &signal in signals {
-            // SAFETY: `kill` takes no pointers.
-            unsafe { libc::kill(target, signal) };
+pub fn signal(group: Pid, signals: &[Signal]) {
+    let targets = below(std::process::id() as i32);
+    for &signal in signals {
+        if targets.is_empty() {
+            let _ = process::kill_process_group(group, signal);
+        }
+        for target in targets.iter().copied().filter_map(Pid::from_raw) {
+            let _ = process::kill_process(target, signal);
         }
     }
 }

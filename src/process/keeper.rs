@@ -7,17 +7,22 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::net::Shutdown;
-use std::os::fd::{AsFd, AsRawFd, IntoRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::{FdFlags, dup2, fcntl_dupfd_cloexec, fcntl_setfd};
+use rustix::process::{Pid, Signal, WaitOptions, wait};
+use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGTERM};
 
 use super::wire::{self, KeeperReport, KeeperRequest, KeeperSetup, OsText};
-use super::{NOTE_FD, check, descendants, sandbox};
+use super::{NOTE_FD, descendants, sandbox};
 use crate::env;
 
 /// Set in a keeper's environment, and in no other.
@@ -42,17 +47,17 @@ static BEFORE_MAIN: extern "C" fn() = {
     serve_if_marked
 };
 
-static WAKE_FD: AtomicI32 = AtomicI32::new(-1);
-static TOLD_TO_STOP: AtomicBool = AtomicBool::new(false);
-
 struct Keeper {
     socket: UnixStream,
     /// Readable after a signal.
     wake: UnixStream,
+    told_to_stop: Arc<AtomicBool>,
+    /// Holds [`NOTE_FD`] between commands, so that nothing else is given that number.
+    note: OwnedFd,
     /// The command's first process, while it runs.
-    leader: Option<i32>,
+    leader: Option<Pid>,
     /// Its process group, while any descendant runs.
-    group: Option<i32>,
+    group: Option<Pid>,
     /// The output of a command that may outlive clyde.
     released: Option<Vec<OwnedFd>>,
 }
@@ -60,8 +65,10 @@ struct Keeper {
 fn serve() -> Result<()> {
     descendants::become_reaper()?;
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let (wake, told_to_stop) = catch_signals()?;
+    let note = fcntl_dupfd_cloexec(&wake, NOTE_FD)?;
     let mut keeper =
-        Keeper { socket, wake: catch_signals()?, leader: None, group: None, released: None };
+        Keeper { socket, wake, told_to_stop, note, leader: None, group: None, released: None };
     let Some((setup, _)) = wire::receive(&keeper.socket, true)? else { return Ok(()) };
     if let Err(error) = adopt(setup) {
         keeper.fail(&error.context("cannot set up the sandbox"));
@@ -86,39 +93,31 @@ fn adopt(setup: KeeperSetup) -> Result<()> {
 }
 
 /// Handlers, unlike masks and ignored signals, are not passed on to a command.
-fn catch_signals() -> io::Result<UnixStream> {
-    extern "C" fn wake(signal: i32) {
-        if signal == libc::SIGPIPE {
-            return;
-        }
-        TOLD_TO_STOP.fetch_or(signal != libc::SIGCHLD, Ordering::Relaxed);
-        // SAFETY: `write` may be called in a handler, and the byte outlives the call.
-        unsafe { libc::write(WAKE_FD.load(Ordering::Relaxed), [0u8].as_ptr().cast(), 1) };
-    }
-    let (reader, writer) = UnixStream::pair()?;
+fn catch_signals() -> io::Result<(UnixStream, Arc<AtomicBool>)> {
+    let ((reader, writer), told_to_stop) = (UnixStream::pair()?, Arc::default());
     reader.set_nonblocking(true)?;
-    writer.set_nonblocking(true)?;
-    WAKE_FD.store(writer.into_raw_fd(), Ordering::Relaxed);
-    for signal in [libc::SIGCHLD, libc::SIGPIPE, libc::SIGTERM, libc::SIGINT, libc::SIGHUP] {
-        // SAFETY: the handler does only what a handler may.
-        unsafe { libc::signal(signal, wake as extern "C" fn(i32) as libc::sighandler_t) };
+    for signal in [SIGTERM, SIGINT, SIGHUP] {
+        signal_hook::flag::register(signal, Arc::clone(&told_to_stop))?;
     }
-    Ok(reader)
+    for signal in [SIGCHLD, SIGPIPE, SIGTERM, SIGINT, SIGHUP] {
+        signal_hook::low_level::pipe::register(signal, writer.try_clone()?)?;
+    }
+    Ok((reader, told_to_stop))
 }
 
 impl Keeper {
     /// Follows orders until clyde has gone.
     fn serve_requests(&mut self) -> Result<()> {
-        while !TOLD_TO_STOP.load(Ordering::Relaxed) {
-            if self.sleep(&[self.socket.as_raw_fd()], None).is_empty() {
+        while !self.told_to_stop.load(Ordering::Relaxed) {
+            if self.sleep(&[io::stdin().as_fd()], None).is_empty() {
                 continue;
             }
             match wire::receive(&self.socket, true)? {
                 Some((KeeperRequest::Run { program, args, cwd }, pipes)) => {
-                    match spawn(program, args, cwd.into_os().into(), pipes) {
+                    match self.spawn(program, args, cwd.into_os().into(), pipes) {
                         Ok(pid) => {
                             (self.leader, self.group) = (Some(pid), Some(pid));
-                            self.report(&KeeperReport::Started { pid });
+                            self.report(&KeeperReport::Started { pid: pid.as_raw_pid() });
                         }
                         Err(error) => self.fail(&error),
                     }
@@ -143,8 +142,8 @@ impl Keeper {
         let _ = self.socket.shutdown(Shutdown::Both);
         let mut output: Vec<File> = output.into_iter().map(File::from).collect();
         let mut discarded = vec![0; 1 << 16];
-        while self.group.is_some() && !TOLD_TO_STOP.load(Ordering::Relaxed) {
-            let ready = self.sleep(&Vec::from_iter(output.iter().map(File::as_raw_fd)), None);
+        while self.group.is_some() && !self.told_to_stop.load(Ordering::Relaxed) {
+            let ready = self.sleep(&Vec::from_iter(output.iter().map(File::as_fd)), None);
             output.retain_mut(|pipe| {
                 !ready.contains(&pipe.as_raw_fd()) || !matches!(pipe.read(&mut discarded), Ok(0))
             });
@@ -154,40 +153,40 @@ impl Keeper {
     fn end_all(&mut self) {
         let began = Instant::now();
         if let Some(group) = self.group {
-            descendants::signal(group, &[libc::SIGTERM, libc::SIGCONT]);
+            descendants::signal(group, &[Signal::TERM, Signal::CONT]);
         }
         while let Some(group) = self.group.filter(|_| began.elapsed() < PATIENCE) {
             // Repeated, because a process may fork between being listed and being killed.
             if began.elapsed() >= GRACE {
-                descendants::signal(group, &[libc::SIGKILL]);
+                descendants::signal(group, &[Signal::KILL]);
             }
-            self.sleep(&[], Some(20));
+            self.sleep(&[], Some(&Timespec { tv_sec: 0, tv_nsec: 20_000_000 }));
         }
     }
 
     /// Waits for input or a signal, reaps what has exited, and returns what can be read.
-    fn sleep(&mut self, watched: &[RawFd], timeout_ms: Option<i32>) -> Vec<RawFd> {
-        let entry = |fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 };
-        let mut entries: Vec<_> = watched.iter().copied().map(entry).collect();
-        entries.push(entry(self.wake.as_raw_fd()));
-        // SAFETY: the pointer and length describe `entries`. Being interrupted is a wake-up.
-        unsafe { libc::poll(entries.as_mut_ptr(), entries.len() as _, timeout_ms.unwrap_or(-1)) };
-        entries.pop();
+    fn sleep(&mut self, watched: &[BorrowedFd], timeout: Option<&Timespec>) -> Vec<RawFd> {
+        let all = watched.iter().copied().chain([self.wake.as_fd()]);
+        let mut entries = Vec::from_iter(all.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)));
+        // Being interrupted is a wake-up.
+        let _ = poll(&mut entries, timeout);
+        let ready = watched.iter().zip(entries).filter(|(_, entry)| !entry.revents().is_empty());
+        let ready = ready.map(|(fd, _)| fd.as_raw_fd()).collect();
         let _ = self.wake.read(&mut [0; 256]);
         self.reap();
-        entries.iter().filter(|entry| entry.revents != 0).map(|entry| entry.fd).collect()
+        ready
     }
 
     fn reap(&mut self) {
         let Some(group) = self.group else { return };
         let mut exited = None;
         let has_children = loop {
-            let mut status = 0;
-            // SAFETY: `status` is a valid place to write.
-            match unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG) } {
-                -1 => break false,
-                0 => break true,
-                pid if Some(pid) == self.leader => (exited, self.leader) = (Some(status), None),
+            match wait(WaitOptions::NOHANG) {
+                Err(_) => break false,
+                Ok(None) => break true,
+                Ok(Some((pid, status))) if Some(pid) == self.leader => {
+                    (exited, self.leader) = (Some(status.as_raw()), None);
+                }
                 _ => {}
             }
         };
@@ -211,30 +210,29 @@ impl Keeper {
         // If clyde has gone, the next read says so.
         let _ = wire::send(&self.socket, report, &[]);
     }
-}
 
-fn spawn(program: OsText, args: Vec<OsText>, cwd: PathBuf, pipes: Vec<OwnedFd>) -> Result<i32> {
-    let mut pipes = pipes.into_iter();
-    let (Some(stdin), Some(stdout), Some(stderr)) = (pipes.next(), pipes.next(), pipes.next())
-    else {
-        bail!("cannot start a command: too many files are open");
-    };
-    let _note = pipes.next().map(forward_as_note).transpose()?;
-    let mut command = super::direct(program.into_os());
-    command.args(args.into_iter().map(OsText::into_os)).current_dir(&cwd).process_group(0);
-    let child = command.stdin(stdin).stdout(stdout).stderr(stderr).spawn().with_context(|| {
-        match cwd.is_dir() {
+    fn spawn(
+        &mut self,
+        program: OsText,
+        args: Vec<OsText>,
+        cwd: PathBuf,
+        pipes: Vec<OwnedFd>,
+    ) -> Result<Pid> {
+        let mut pipes = pipes.into_iter();
+        let (Some(stdin), Some(stdout), Some(stderr)) = (pipes.next(), pipes.next(), pipes.next())
+        else {
+            bail!("cannot start a command: too many files are open");
+        };
+        pipes.next().map(|note| dup2(note, &mut self.note)).transpose()?;
+        let mut command = super::direct(program.into_os());
+        command.args(args.into_iter().map(OsText::into_os)).current_dir(&cwd).process_group(0);
+        let child = command.stdin(stdin).stdout(stdout).stderr(stderr).spawn();
+        dup2(&self.wake, &mut self.note)?;
+        fcntl_setfd(&self.note, FdFlags::CLOEXEC)?;
+        let child = child.with_context(|| match cwd.is_dir() {
             true => format!("cannot start {}", command.get_program().display()),
             false => format!("cannot work in {}", cwd.display()),
-        }
-    })?;
-    Ok(child.id() as i32)
-}
-
-fn forward_as_note(pipe: OwnedFd) -> io::Result<OwnedFd> {
-    // SAFETY: a keeper holds a handful of descriptors, so nothing else owns this number.
-    unsafe {
-        let note = check(libc::dup2(pipe.as_raw_fd(), NOTE_FD))?;
-        Ok(std::os::fd::FromRawFd::from_raw_fd(note))
+        })?;
+        Ok(Pid::from_child(&child))
     }
 }

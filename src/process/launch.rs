@@ -2,11 +2,12 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::Command;
 use super::pool::KeeperKind;
@@ -153,8 +154,6 @@ fn pipe(flow: PipeDirection) -> io::Result<(OwnedFd, OwnedFd)> {
 
 /// A waiting command may have been killed since, or never have started.
 fn has_reader(pipe: &OwnedFd) -> bool {
-    let mut entry = libc::pollfd { fd: pipe.as_raw_fd(), events: libc::POLLOUT, revents: 0 };
-    // SAFETY: the pointer and length describe `entry`.
-    unsafe { libc::poll(&mut entry, 1, 0) };
-    entry.revents == libc::POLLOUT
+    let mut entry = [PollFd::new(pipe, PollFlags::OUT)];
+    poll(&mut entry, Some(&Timespec::default())).is_ok() && entry[0].revents() == PollFlags::OUT
 }

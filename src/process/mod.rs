@@ -162,8 +162,3 @@ impl Command {
 pub fn direct(program: impl AsRef<std::ffi::OsStr>) -> std::process::Command {
     std::process::Command::new(program)
 }
-
-/// Turns a system call's `-1` into its error.
-fn check<T: PartialEq + From<i8>>(result: T) -> std::io::Result<T> {
-    if result == T::from(-1) { Err(std::io::Error::last_os_error()) } else { Ok(result) }
-}

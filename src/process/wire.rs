@@ -1,19 +1,23 @@
 //! What clyde and a keeper say to each other, over a socket that also carries descriptors.
 
 use std::ffi::OsString;
-use std::io::{self, Read, Write};
-use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::io::{self, IoSlice, IoSliceMut, Read, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::{BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 
+use rustix::io::{FdFlags, fcntl_setfd, retry_on_intr};
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
+};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Confinement, check};
+use super::Confinement;
 
-const MAX_DESCRIPTORS: usize = 4;
-const DESCRIPTOR_BYTES: usize = size_of::<RawFd>();
-/// Room for one control message, aligned as its header must be.
-type ControlBuffer = [u64; 8];
+/// Room for the descriptors of one message.
+const CONTROL_BYTES: usize = rustix::cmsg_space!(ScmRights(4));
 
 /// The first message to a keeper. It holds for every command that the keeper runs.
 #[derive(Serialize, Deserialize)]
@@ -94,26 +98,13 @@ pub fn send(
     message: &impl Serialize,
     descriptors: &[BorrowedFd],
 ) -> io::Result<()> {
-    assert!(descriptors.len() <= MAX_DESCRIPTORS);
     let body = serde_json::to_vec(message)?;
-    let mut frame = [&(body.len() as u32).to_ne_bytes()[..], &body].concat();
-    let mut control = ControlBuffer::default();
-    let mut part = libc::iovec { iov_base: frame.as_mut_ptr().cast(), iov_len: frame.len() };
-    let mut header = header(&mut part);
-    // SAFETY: the header points at live buffers, and `control` has room for the descriptors.
-    let sent = unsafe {
-        if !descriptors.is_empty() {
-            let bytes = size_of_val(descriptors);
-            header.msg_control = control.as_mut_ptr().cast();
-            header.msg_controllen = libc::CMSG_SPACE(bytes as u32) as _;
-            let rights = libc::CMSG_FIRSTHDR(&header);
-            (*rights).cmsg_level = libc::SOL_SOCKET;
-            (*rights).cmsg_type = libc::SCM_RIGHTS;
-            (*rights).cmsg_len = libc::CMSG_LEN(bytes as u32) as _;
-            libc::CMSG_DATA(rights).copy_from(descriptors.as_ptr().cast(), bytes);
-        }
-        retry(|| libc::sendmsg(socket.as_raw_fd(), &header, libc::MSG_NOSIGNAL))?
-    };
+    let frame = [&(body.len() as u32).to_ne_bytes()[..], &body].concat();
+    let mut space = [MaybeUninit::uninit(); CONTROL_BYTES];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    assert!(descriptors.is_empty() || control.push(SendAncillaryMessage::ScmRights(descriptors)));
+    let parts = [IoSlice::new(&frame)];
+    let sent = retry_on_intr(|| sendmsg(socket, &parts, &mut control, SendFlags::empty()))?;
     socket.write_all(&frame[sent..])
 }
 
@@ -124,51 +115,23 @@ pub fn receive<T: DeserializeOwned>(
     wait: bool,
 ) -> io::Result<Option<(T, Vec<OwnedFd>)>> {
     let mut length = [0; 4];
-    let mut control = ControlBuffer::default();
-    let mut part = libc::iovec { iov_base: length.as_mut_ptr().cast(), iov_len: length.len() };
-    let mut header = header(&mut part);
-    header.msg_control = control.as_mut_ptr().cast();
-    header.msg_controllen = size_of::<ControlBuffer>() as _;
-    let flags = if wait { 0 } else { libc::MSG_DONTWAIT };
-    // SAFETY: the header points at live buffers of the lengths that it states.
-    let received = retry(|| unsafe { libc::recvmsg(socket.as_raw_fd(), &mut header, flags) })?;
+    let mut space = [MaybeUninit::uninit(); CONTROL_BYTES];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    let mut parts = [IoSliceMut::new(&mut length)];
+    let flags = if wait { RecvFlags::empty() } else { RecvFlags::DONTWAIT };
+    let received = retry_on_intr(|| recvmsg(socket, &mut parts, &mut control, flags))?.bytes;
     if received == 0 {
         return Ok(None);
     }
-    let mut descriptors = Vec::new();
-    // SAFETY: the kernel filled in the control message, and the descriptors in it are new.
-    unsafe {
-        let rights = libc::CMSG_FIRSTHDR(&header);
-        if !rights.is_null() && (*rights).cmsg_type == libc::SCM_RIGHTS {
-            let bytes = (*rights).cmsg_len as usize - libc::CMSG_LEN(0) as usize;
-            for index in 0..bytes / DESCRIPTOR_BYTES {
-                let raw = libc::CMSG_DATA(rights).cast::<RawFd>().add(index).read_unaligned();
-                libc::fcntl(raw, libc::F_SETFD, libc::FD_CLOEXEC);
-                descriptors.push(OwnedFd::from_raw_fd(raw));
-            }
-        }
-    }
+    let descriptors = match control.drain().next() {
+        Some(RecvAncillaryMessage::ScmRights(descriptors)) => descriptors.collect(),
+        _ => Vec::new(),
+    };
+    descriptors.iter().try_for_each(|fd| fcntl_setfd(fd, FdFlags::CLOEXEC))?;
     socket.read_exact(&mut length[received..])?;
     let mut body = vec![0; u32::from_ne_bytes(length) as usize];
     socket.read_exact(&mut body)?;
     Ok(Some((serde_json::from_slice(&body)?, descriptors)))
-}
-
-fn header(part: &mut libc::iovec) -> libc::msghdr {
-    // SAFETY: all zeroes is an empty header.
-    let mut header: libc::msghdr = unsafe { std::mem::zeroed() };
-    header.msg_iov = part;
-    header.msg_iovlen = 1;
-    header
-}
-
-fn retry(mut call: impl FnMut() -> isize) -> io::Result<usize> {
-    loop {
-        match check(call()) {
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            result => return result.map(|count| count as usize),
-        }
-    }
 }
 
 /// Where a child finds the pipe for its note. Shells leave this number alone.

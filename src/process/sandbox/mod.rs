@@ -87,3 +87,8 @@ fn first_missing(path: &Path) -> PathBuf {
 fn inside(path: &Path, folders: &[PathBuf]) -> bool {
     folders.iter().any(|folder| path.starts_with(folder))
 }
+
+/// Turns the `-1` of a system call that rustix lacks into its error.
+fn check<T: PartialEq + From<i8>>(result: T) -> std::io::Result<T> {
+    if result == T::from(-1) { Err(std::io::Error::last_os_error()) } else { Ok(result) }
+}

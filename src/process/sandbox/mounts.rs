@@ -1,16 +1,22 @@
 //! A private mount namespace, in which paths are made read-only or empty.
 
 use std::collections::BTreeSet;
-use std::ffi::{CStr, CString};
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::ffi::CString;
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
-use std::{fs, io, ptr};
+use std::{fs, io};
 
 use anyhow::{Context, Result};
+use rustix::fs::CWD;
+use rustix::mount::{
+    MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags, mount, mount_bind,
+    mount_change, move_mount, open_tree,
+};
+use rustix::process::{Pid, WaitOptions, getegid, geteuid, waitpid};
+use rustix::thread::UnshareFlags;
 
-use super::{inside, privileges};
+use super::{check, inside, privileges};
 use crate::files;
-use crate::process::check;
 
 /// Whether nothing that is known to forbid a namespace does so here.
 pub fn seem_allowed() -> bool {
@@ -18,8 +24,7 @@ pub fn seem_allowed() -> bool {
         fs::read_to_string(Path::new("/proc/sys").join(switch)).is_ok_and(|is| is.trim() == value)
     };
     // With no flags, only a container's system call filter refuses this.
-    // SAFETY: `unshare` takes no pointers.
-    let unfiltered = unsafe { libc::unshare(0) } == 0;
+    let unfiltered = unshare(UnshareFlags::empty()).is_ok();
     let users_barred = || {
         is("user/max_user_namespaces", "0")
             || is("kernel/unprivileged_userns_clone", "0")
@@ -34,31 +39,28 @@ pub fn seem_allowed() -> bool {
 pub fn enter_namespace() -> Result<bool> {
     if !privileges::may_mount() {
         // A half-made user namespace cannot be left, so a copy of this process goes first.
-        let mut status = 0;
-        // SAFETY: a keeper has one thread, and `status` is a valid place to write.
-        unsafe {
-            let copy = check(libc::fork())?;
-            if copy == 0 {
-                libc::_exit(enter_user_namespace().is_err().into());
-            }
-            check(libc::waitpid(copy, &mut status, 0))?;
-        }
-        if status != 0 {
+        // SAFETY: a keeper has one thread.
+        let Some(copy) = Pid::from_raw(check(unsafe { libc::fork() })?) else {
+            std::process::exit(enter_user_namespace().is_err().into());
+        };
+        if waitpid(Some(copy), WaitOptions::empty())?.is_none_or(|(_, end)| end.as_raw() != 0) {
             return Ok(false);
         }
         enter_user_namespace().context("cannot make a user namespace")?;
     }
-    // SAFETY: `unshare` takes no pointers.
-    let is_own = unsafe { libc::unshare(libc::CLONE_NEWNS) } == 0;
     // Mounts made outside still arrive here, and none made here gets out.
-    Ok(is_own && mount(c"none", Path::new("/"), c"", libc::MS_REC | libc::MS_SLAVE).is_ok())
+    let one_way = MountPropagationFlags::REC | MountPropagationFlags::DOWNSTREAM;
+    Ok(unshare(UnshareFlags::NEWNS).and_then(|()| mount_change("/", one_way)).is_ok())
+}
+
+fn unshare(namespaces: UnshareFlags) -> rustix::io::Result<()> {
+    // SAFETY: only a new table of descriptors could break another thread.
+    unsafe { rustix::thread::unshare_unsafe(namespaces - UnshareFlags::FILES) }
 }
 
 fn enter_user_namespace() -> io::Result<()> {
-    // SAFETY: none of these calls takes a pointer.
-    let (user, group) = unsafe { (libc::geteuid(), libc::getegid()) };
-    // SAFETY: as above.
-    check(unsafe { libc::unshare(libc::CLONE_NEWUSER) })?;
+    let (user, group) = (geteuid().as_raw(), getegid().as_raw());
+    unshare(UnshareFlags::NEWUSER)?;
     fs::write("/proc/self/setgroups", "deny")?;
     fs::write("/proc/self/uid_map", format!("{user} {user} 1"))?;
     fs::write("/proc/self/gid_map", format!("{group} {group} 1"))
@@ -123,8 +125,8 @@ pub fn guard(guarded: &[PathBuf], writable: &[PathBuf]) -> Result<()> {
 pub fn hide(hidden: &[PathBuf]) -> Result<()> {
     for path in hidden {
         let masked = match fs::metadata(path) {
-            Ok(file) if file.is_dir() => mount(c"none", path, c"tmpfs", libc::MS_RDONLY),
-            Ok(_) => mount(c"/dev/null", path, c"", libc::MS_BIND),
+            Ok(file) if file.is_dir() => mount("none", path, "tmpfs", MountFlags::RDONLY, None),
+            Ok(_) => mount_bind("/dev/null", path),
             // What cannot be reached from here cannot be read from here.
             Err(_) => Ok(()),
         };
@@ -133,34 +135,18 @@ pub fn hide(hidden: &[PathBuf]) -> Result<()> {
     Ok(())
 }
 
-fn mount(source: &CStr, target: &Path, kind: &CStr, flags: libc::c_ulong) -> io::Result<()> {
-    let target = c_path(target)?;
-    // SAFETY: the strings end in a nul and outlive the call.
-    check(unsafe {
-        libc::mount(source.as_ptr(), target.as_ptr(), kind.as_ptr(), flags, ptr::null())
-    })
-    .map(drop)
-}
-
 /// A mount, not yet attached, of a path and all that is mounted below it. No link is followed.
 fn copy(path: &Path) -> io::Result<OwnedFd> {
-    let depth = (libc::AT_RECURSIVE | libc::AT_SYMLINK_NOFOLLOW) as libc::c_uint;
-    let (path, flags) = (c_path(path)?, libc::OPEN_TREE_CLONE | libc::OPEN_TREE_CLOEXEC | depth);
-    // SAFETY: the path ends in a nul, and the descriptor is new.
-    unsafe {
-        let copy = libc::syscall(libc::SYS_open_tree, libc::AT_FDCWD, path.as_ptr(), flags);
-        Ok(OwnedFd::from_raw_fd(check(copy)? as i32))
-    }
+    let depth = OpenTreeFlags::AT_RECURSIVE | OpenTreeFlags::AT_SYMLINK_NOFOLLOW;
+    Ok(open_tree(
+        CWD,
+        path,
+        OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC | depth,
+    )?)
 }
 
 fn attach(copy: OwnedFd, target: &Path) -> io::Result<()> {
-    let (copy, target) = (copy.as_raw_fd(), c_path(target)?);
-    let (call, flags) = (libc::SYS_move_mount, libc::MOVE_MOUNT_F_EMPTY_PATH);
-    // SAFETY: the strings end in a nul and outlive the call.
-    check(unsafe {
-        libc::syscall(call, copy, c"".as_ptr(), libc::AT_FDCWD, target.as_ptr(), flags)
-    })
-    .map(drop)
+    Ok(move_mount(copy, "", CWD, target, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?)
 }
 
 fn set_read_only(path: &Path, read_only: bool) -> io::Result<()> {
@@ -168,14 +154,10 @@ fn set_read_only(path: &Path, read_only: bool) -> io::Result<()> {
     let (attr_set, attr_clr, depth) =
         if read_only { (flag, 0, libc::AT_RECURSIVE) } else { (0, flag, 0) };
     let change = libc::mount_attr { attr_set, attr_clr, propagation: 0, userns_fd: 0 };
-    let (path, size) = (c_path(path)?, size_of_val(&change));
+    let (path, size) = (CString::new(path.as_os_str().as_encoded_bytes())?, size_of_val(&change));
     // SAFETY: the path ends in a nul, and `size` is that of `change`.
     check(unsafe {
         libc::syscall(libc::SYS_mount_setattr, libc::AT_FDCWD, path.as_ptr(), depth, &change, size)
     })
     .map(drop)
-}
-
-fn c_path(path: &Path) -> io::Result<CString> {
-    Ok(CString::new(path.as_os_str().as_encoded_bytes())?)
 }

@@ -13,8 +13,8 @@ use std::{fs, io, mem, thread};
 
 use libc::{c_long, seccomp_notif, sock_filter};
 
+use super::check;
 use crate::files;
-use crate::process::check;
 
 /// All paths are resolved.
 pub struct ProtectedNames {

@@ -51,8 +51,7 @@ const METADATA: &[libc::c_long] = &[
 
 /// What this system lacks, if anything.
 pub fn lack() -> Option<&'static str> {
-    // SAFETY: this option takes no arguments.
-    if unsafe { libc::prctl(libc::PR_GET_SECCOMP) } == -1 {
+    if rustix::thread::secure_computing_mode().is_err() {
         return Some("this kernel has no seccomp");
     }
     let unknown = TargetArch::try_from(std::env::consts::ARCH).is_err();
