@@ -49,7 +49,7 @@ pub mod policy {
 
 pub mod process {
     pub use crate::process::{
-        Captured, ChildEnv, Command, Confinement, SandboxSupport, Spool, support,
+        Captured, ChildEnv, Command, Confinement, KEEPER_PROGRAM, SandboxSupport, Spool, support,
     };
 }
 

@@ -191,6 +191,9 @@ enum CliCommand {
 }
 
 pub fn main() -> ExitCode {
+    if let Some(code) = crate::process::run_if_keeper() {
+        return code;
+    }
     complete::answer_shell();
     let Err(error) = run() else { return ExitCode::SUCCESS };
     if let Some(error) = error.downcast_ref::<clap::Error>() {

@@ -11,6 +11,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
+use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -19,7 +20,7 @@ use anyhow::{Context, Result, bail};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{FdFlags, dup2, fcntl_dupfd_cloexec, fcntl_setfd};
 use rustix::process::{Pid, Signal, WaitOptions, wait};
-use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGTERM};
+use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 
 use super::wire::{self, KeeperReport, KeeperRequest, KeeperSetup, OsText};
 use super::{NOTE_FD, descendants, sandbox};
@@ -32,20 +33,6 @@ pub const MARK: &str = "KEEPER_FOR_CLYDE";
 const GRACE: Duration = Duration::from_millis(500);
 /// How long to go on sending KILL, which a process stuck in the kernel may never act on.
 const PATIENCE: Duration = Duration::from_secs(3);
-
-/// A keeper is the running program started again. It takes over before `main`, so that any
-/// program that links this library can start children.
-#[used]
-#[cfg_attr(target_os = "macos", unsafe(link_section = "__DATA,__mod_init_func"))]
-#[cfg_attr(not(target_os = "macos"), unsafe(link_section = ".init_array"))]
-static BEFORE_MAIN: extern "C" fn() = {
-    extern "C" fn serve_if_marked() {
-        if env::is_set(MARK) {
-            std::process::exit(serve().is_err().into());
-        }
-    }
-    serve_if_marked
-};
 
 struct Keeper {
     socket: UnixStream,
@@ -60,6 +47,11 @@ struct Keeper {
     group: Option<Pid>,
     /// The output of a command that may outlive clyde.
     released: Option<Vec<OwnedFd>>,
+}
+
+/// A keeper is clyde started again. Returns `None` at once in any other process.
+pub fn run_if_keeper() -> Option<ExitCode> {
+    env::is_set(MARK).then(|| u8::from(serve().is_err()).into())
 }
 
 fn serve() -> Result<()> {
@@ -99,7 +91,7 @@ fn catch_signals() -> io::Result<(UnixStream, Arc<AtomicBool>)> {
     for signal in [SIGTERM, SIGINT, SIGHUP] {
         signal_hook::flag::register(signal, Arc::clone(&told_to_stop))?;
     }
-    for signal in [SIGCHLD, SIGPIPE, SIGTERM, SIGINT, SIGHUP] {
+    for signal in [SIGCHLD, SIGTERM, SIGINT, SIGHUP] {
         signal_hook::low_level::pipe::register(signal, writer.try_clone()?)?;
     }
     Ok((reader, told_to_stop))

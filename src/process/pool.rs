@@ -6,6 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::process::Stdio;
+use std::sync::OnceLock;
 use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
@@ -18,6 +19,9 @@ use crate::env;
 
 const MAX_IDLE: usize = 6;
 const MAX_WAIT_AT_EXIT: Duration = Duration::from_secs(2);
+
+/// The path of clyde, for another program that starts children through this library.
+pub static KEEPER_PROGRAM: OnceLock<PathBuf> = OnceLock::new();
 
 /// Oldest first. Dropping a keeper's socket makes it exit.
 static IDLE: Mutex<Vec<(KeeperKind, UnixStream)>> = Mutex::new(Vec::new());
@@ -138,9 +142,12 @@ fn identify(path: &PathBuf) -> Option<FileIdentity> {
 }
 
 fn start_keeper() -> io::Result<UnixStream> {
-    // On Linux this name works even after an update has replaced the program's file.
-    let program =
-        if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
+    let program = match KEEPER_PROGRAM.get() {
+        Some(program) => program.clone(),
+        // This name works even after an update has replaced the program's file.
+        None if cfg!(target_os = "linux") => "/proc/self/exe".into(),
+        None => std::env::current_exe()?,
+    };
     let (ours, theirs) = UnixStream::pair()?;
     let mut command = tokio::process::Command::from(direct(program));
     // The command's environment follows on the socket, lest it steer the loader of a keeper that

@@ -6,12 +6,12 @@ use std::time::Duration;
 use clyde::internals::process::{Captured, ChildEnv, Command};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::{STUBBORN, assert_has, is_alive, pid_in, wait_for_end};
+use super::{STUBBORN, assert_has, is_alive, kept, pid_in, wait_for_end};
 
 const AMPLE: Duration = Duration::from_secs(60);
 
 fn shell(script: &str, folder: &Path) -> Command {
-    Command::shell(script, folder, &ChildEnv::default())
+    kept("bash", folder, &ChildEnv::default()).args(["-c", script])
 }
 
 async fn capture(script: &str, stdin: &[u8]) -> Captured {
@@ -41,7 +41,7 @@ async fn a_command_dies_of_a_closed_pipe_as_usual() {
 #[tokio::test]
 async fn the_environment_is_changed_as_asked_and_holds_nothing_of_the_keeper() {
     let env = ChildEnv { set: [("A".into(), "1".into())].into(), withheld: vec!["HOME".into()] };
-    let command = Command::new("env", Path::new("/"), &env);
+    let command = kept("env", Path::new("/"), &env);
     let listed = command.capture(b"", AMPLE).await.unwrap().stdout;
     let has = |start| listed.lines().any(|line| line.starts_with(start));
     assert_eq!(["A=1", "PATH=", "HOME=", "KEEPER"].map(has), [true, true, false, false]);
@@ -49,7 +49,7 @@ async fn the_environment_is_changed_as_asked_and_holds_nothing_of_the_keeper() {
 
 #[tokio::test]
 async fn what_cannot_start_is_named() {
-    let missing = Command::new("no-such-program", Path::new("/"), &ChildEnv::default());
+    let missing = kept("no-such-program", Path::new("/"), &ChildEnv::default());
     assert_has(&missing.clone().spawn().err().unwrap().to_string(), "no-such-program");
     assert_has(&missing.capture(b"", AMPLE).await.unwrap_err().to_string(), "no-such-program");
     let lost = shell("true", Path::new("/no/such/folder")).capture(b"", AMPLE).await;

@@ -5,13 +5,13 @@ use std::os::unix::net::{UnixDatagram, UnixListener};
 use std::time::Duration;
 
 use clyde::internals::process;
-use clyde::internals::process::{ChildEnv, Command, Confinement, SandboxSupport};
+use clyde::internals::process::{ChildEnv, Confinement, SandboxSupport};
 
 use crate::support::World;
 
 async fn succeeds(world: &World, confinement: &Confinement, script: &str) -> bool {
     let env = ChildEnv { set: world.env().into_iter().collect(), withheld: Vec::new() };
-    let mut command = Command::shell(script, &world.project, &env);
+    let mut command = super::kept("bash", &world.project, &env).args(["-c", script]);
     command.confinement = Some(confinement.clone());
     command.capture(b"", Duration::from_secs(60)).await.unwrap().code == Some(0)
 }

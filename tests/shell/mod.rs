@@ -17,12 +17,19 @@ mod toolchains;
 
 use std::path::Path;
 
+use clyde::internals::process::{ChildEnv, Command, KEEPER_PROGRAM};
 use serde_json::json;
 
-use crate::support::{Reply, World, call, say, wait_until};
+use crate::support::{CLYDE, Reply, World, call, say, wait_until};
 
 fn bash(command: &str) -> Reply {
     call("Bash", json!({"command": command}))
+}
+
+/// A command that this process starts by itself, under a keeper.
+fn kept(program: &str, folder: &Path, env: &ChildEnv) -> Command {
+    KEEPER_PROGRAM.get_or_init(|| CLYDE.into());
+    Command::new(program, folder, env)
 }
 
 /// Runs one turn of these calls, and returns the results of the whole session.
