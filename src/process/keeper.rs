@@ -23,7 +23,7 @@ use rustix::process::{Pid, Signal, WaitOptions, wait};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 
 use super::wire::{self, KeeperReport, KeeperRequest, KeeperSetup, OsText};
-use super::{NOTE_FD, descendants, sandbox};
+use super::{MountsRefused, NOTE_FD, descendants, sandbox};
 use crate::env;
 
 /// Set in a keeper's environment, and in no other.
@@ -194,7 +194,7 @@ impl Keeper {
     }
 
     fn fail(&self, error: &anyhow::Error) {
-        let mounts_refused = sandbox::is_refusal_of_mounts(error);
+        let mounts_refused = error.is::<MountsRefused>();
         self.report(&KeeperReport::Failed { cause: format!("{error:#}"), mounts_refused });
     }
 

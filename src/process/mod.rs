@@ -86,6 +86,16 @@ pub enum SandboxSupport {
     Unavailable(String),
 }
 
+/// A keeper found that the system allows no mounts after all.
+#[derive(Debug)]
+struct MountsRefused;
+
+impl std::fmt::Display for MountsRefused {
+    fn fmt(&self, to: &mut std::fmt::Formatter) -> std::fmt::Result {
+        to.write_str("this system refused to hide guarded files from it; run it again")
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Command {
     pub program: OsString,

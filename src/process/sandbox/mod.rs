@@ -14,10 +14,8 @@ use std::sync::{LazyLock, OnceLock};
 use anyhow::{Context, Result};
 use names::ProtectedNames;
 
-use super::{Confinement, SandboxSupport};
+use super::{Confinement, MountsRefused, SandboxSupport};
 use crate::files;
-
-const CANNOT_HIDE: &str = "this system refused to hide guarded files from it; run it again";
 
 static MOUNTS_REFUSED: AtomicBool = AtomicBool::new(false);
 
@@ -31,10 +29,6 @@ pub fn support() -> SandboxSupport {
         None if *MOUNTS && !MOUNTS_REFUSED.load(Ordering::Relaxed) => SandboxSupport::Full,
         None => SandboxSupport::NoMounts,
     }
-}
-
-pub fn is_refusal_of_mounts(error: &anyhow::Error) -> bool {
-    error.root_cause().to_string() == CANNOT_HIDE
 }
 
 pub fn note_mounts_refused() {
@@ -59,7 +53,7 @@ pub fn enter(confinement: &Confinement) -> Result<()> {
         } else if hidden.is_empty() {
             writable = writes::around(writable, &sealed);
         } else {
-            anyhow::bail!(CANNOT_HIDE);
+            anyhow::bail!(MountsRefused);
         }
     }
     writes::restrict(&writable, *read_only).context("Landlock failed")?;

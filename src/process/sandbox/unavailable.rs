@@ -6,10 +6,6 @@ pub fn support() -> SandboxSupport {
     SandboxSupport::Unavailable("the sandbox needs Linux".into())
 }
 
-pub fn is_refusal_of_mounts(_error: &anyhow::Error) -> bool {
-    false
-}
-
 pub fn note_mounts_refused() {}
 
 pub fn enter(_confinement: &Confinement) -> anyhow::Result<()> {
