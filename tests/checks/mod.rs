@@ -91,11 +91,7 @@ fn a_project_command_needs_trust_and_then_runs_in_the_sandbox() {
     world.run("trust --yes").ok();
     results(&world, [write("b.txt", "b")]);
     assert!(world.path("ran").exists());
-    let is_confined = !matches!(
-        clyde::internals::process::support(),
-        clyde::internals::process::SandboxSupport::Unavailable(_)
-    );
-    assert_eq!(world.path("~/escaped").exists(), !is_confined);
+    assert_eq!(world.path("~/escaped").exists(), !cfg!(target_os = "linux"));
 }
 
 /// Each line that says `bad` is a problem, and all problems read the same.

@@ -4,7 +4,6 @@
 
 use std::path::Path;
 
-use clyde::internals::process::{SandboxSupport, support};
 use serde_json::json;
 
 use super::{edit, write};
@@ -59,7 +58,7 @@ fn ruff_reports_only_what_the_edit_introduced_and_changes_nothing() {
 fn mypy_runs_where_it_is_configured_and_sees_quick_edits_of_equal_size() {
     for line in ["start work --accept-edits", "incognito --accept-edits"] {
         let world = project("[tool.mypy]\npretty = true\n");
-        if matches!(support(), SandboxSupport::Unavailable(_)) {
+        if !cfg!(target_os = "linux") {
             world.run("trust --yes").ok();
         }
         let calls = [

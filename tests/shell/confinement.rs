@@ -4,8 +4,7 @@ use std::net::{TcpListener, UdpSocket};
 use std::os::unix::net::{UnixDatagram, UnixListener};
 use std::time::Duration;
 
-use clyde::internals::process;
-use clyde::internals::process::{ChildEnv, Confinement, SandboxSupport};
+use clyde::internals::process::{ChildEnv, Confinement};
 
 use crate::support::World;
 
@@ -90,9 +89,6 @@ async fn a_protected_path_holds_against_unmounting_moving_and_being_replaced() {
     world.write("store/settings", "kept");
     let guarded =
         Confinement { protected: vec![world.path("store/settings")], ..in_project(&world) };
-    if process::support() != SandboxSupport::Full {
-        return assert!(succeeds(&world, &guarded, "touch store/other").await);
-    }
     let clear_flag = format!(
         "python3 -c 'import ctypes as c; c.CDLL(None).syscall({}, -100, b\"store/settings\", 0, \
         (c.c_uint64 * 4)(0, 1, 0, 0), c.c_size_t(32))'",

@@ -13,6 +13,12 @@ use crate::support::Run;
 const HINT: &str = "dangerouslyDisableSandbox";
 const RUN_SCRIPT: &str = "start --allowed-tools 'Bash(bash script.sh)' -p go";
 
+/// The other tests take this for granted.
+#[test]
+fn this_machine_has_the_full_sandbox() {
+    assert_eq!(process::support(), SandboxSupport::Full);
+}
+
 #[test]
 fn the_kernel_stops_a_write_outside_the_project_made_from_inside_a_script() {
     let world = World::new();
@@ -173,10 +179,8 @@ fn a_recursive_reader_never_prints_a_secret_or_a_denied_file() {
     let line = "start -p go";
     let result = result_of(&world, &mut world.command(line), "grep -R token .");
     assert_lacks(&result, "hush");
-    if process::support() == SandboxSupport::Full {
-        assert_has(&result, "token=plain");
-        assert_has(&result, "looked empty");
-    }
+    assert_has(&result, "token=plain");
+    assert_has(&result, "looked empty");
     // The first refusal shows at once, and the second only when a keeper tries.
     for refused in [libc::SYS_unshare, libc::SYS_mount] {
         world.model.script([bash("grep -R token ."), bash("grep -R token ."), say("done")]);

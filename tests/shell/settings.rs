@@ -1,7 +1,5 @@
 //! A confined command cannot write what would later run a program or drop a guard.
 
-use clyde::internals::process;
-use clyde::internals::process::SandboxSupport;
 use serde_json::json;
 
 use super::probing::{probe, result_of, without};
@@ -88,7 +86,7 @@ fn the_way_to_settings_cannot_be_moved_but_files_move_freely_along_it() {
         { rm .clyde .claude/settings.json; mv team t; mv .claude c; mv .git g; } 2>/dev/null; true";
     assert_eq!(run_script(&world, "", script), "linked");
     let are_kept = [".clyde/.", ".claude/settings.json", ".git"].map(|it| world.path(it).exists());
-    assert_eq!(are_kept, [process::support() == SandboxSupport::Full; 3]);
+    assert_eq!(are_kept, [true; 3]);
 }
 
 #[test]

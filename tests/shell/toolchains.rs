@@ -127,8 +127,5 @@ fn an_approved_submodule_update_works_and_its_settings_are_then_protected() {
     approve(&world, ".", "git submodule update --init");
     assert_eq!(world.read("libs/one/README.md"), "# Demo\n");
     let result = run_script(&world, "", "git -C libs/one config demo.key 1 && echo written");
-    assert_eq!(
-        result != "written",
-        clyde::internals::process::support() == clyde::internals::process::SandboxSupport::Full
-    );
+    assert_has(&result, "could not write config file");
 }

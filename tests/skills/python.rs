@@ -1,6 +1,5 @@
 //! Tools written in Python.
 
-use clyde::internals::process::{SandboxSupport, support};
 use serde_json::json;
 
 use crate::support::{World, call, say};
@@ -45,7 +44,7 @@ fn a_tool_passes_the_gate_and_stays_in_the_sandbox() {
             [make("b"), make("~/c"), call("liar", json!({"to": "d"})), say("ok")],
         )
         .ok();
-    let unconfined = matches!(support(), SandboxSupport::Unavailable(_));
+    let unconfined = !cfg!(target_os = "linux");
     assert_eq!(
         ["a", "b", "~/c", "d"].map(|it| world.path(it).exists()),
         [false, true, unconfined, unconfined]
