@@ -66,6 +66,10 @@ pub(super) const GUARDS: &[(&str, PowerGuard, &str)] = &[
     ("data.maxMegabytes", HigherLimit, "higher limit"),
 ];
 
+/// Where requests go when the user names no model and has its key. Without the key, naming it
+/// sends nothing anywhere.
+const FIRST_PROVIDER: &str = "anthropic";
+
 const FREE: &[&str] = &[
     "permissions.deny",
     "permissions.ask",
@@ -198,9 +202,10 @@ impl<'a> PowerBaseline<'a> {
                 let own: Selection = serde_json::from_value(own.clone()).unwrap_or_default();
                 !names().iter().all(|name| own.keeps(name))
             }
-            OtherProvider => self.own["model"]
-                .as_str()
-                .is_some_and(|own| names().iter().any(|name| provider(name) != provider(own))),
+            OtherProvider => {
+                let own = self.own["model"].as_str().map_or(FIRST_PROVIDER, provider);
+                names().iter().any(|name| provider(name) != own)
+            }
             Profile => {
                 let displaces = key == "profile" && own.is_string();
                 value != own && (displaces || names().into_iter().any(self.guarded_profile))

@@ -106,6 +106,15 @@ fn a_checkout_may_describe_a_model_but_not_change_the_tier_that_is_dealt_from() 
 }
 
 #[test]
+fn a_checkout_cannot_pick_the_provider_of_a_user_who_has_named_no_model() {
+    let world = World::plain();
+    world.write(PROJECT, "model = 'deepseek:chat'\nfallbackModels = ['openai:remote']");
+    assert_eq!(waiting(&world).len(), 2);
+    world.write(PROJECT, "model = 'opus'\nfallbackModels = ['anthropic:claude-haiku']");
+    assert_eq!(waiting(&world), Vec::<Value>::new());
+}
+
+#[test]
 fn tightening_needs_no_trust() {
     let world = World::plain();
     world.write(USER, "model = 'sonnet'\nmaxTurns = 9\nmcpServers.s.command = 'server'");
