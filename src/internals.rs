@@ -44,7 +44,10 @@ pub mod frontend {
 }
 
 pub mod policy {
-    pub use crate::policy::{Action, Decision, Filesystem, Lookup, Policy, Skips, Touch, Verdict};
+    pub use crate::policy::{
+        Action, Decision, Filesystem, Grant, HOME_SECRETS, KernelLimits, Lookup, Obstacle, Policy,
+        Removal, Skips, Touch, Verdict, in_words, is_ordinary_fetch,
+    };
 }
 
 pub mod process {

@@ -306,6 +306,7 @@ impl ToolHost for RunningCall<'_> {
                 files::resolve(path).display().to_string()
             }
             Touch::Shell { command: text, .. } | Touch::Fetch(text) => text.clone(),
+            Touch::Connect { host, port, .. } => format!("{host}:{port}"),
             Touch::Effect => self.call.input.to_string(),
         };
         let decision = self.gate.decide(self.call, &[touch]);

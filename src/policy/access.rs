@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::findings::Concern;
 use super::judge::{Actor, Depth, Judge};
 use super::rule::{ParsedRule, RuleUse};
-use super::{entry, path_pattern, zones};
+use super::{entry, path_pattern, secrets, suggestion, zones};
 use crate::spec::Verdict;
 
 /// A path as it was written and where it leads. A guard holds if it matches either, and an allow
@@ -31,7 +31,8 @@ impl<'a> Judge<'a> {
             || zones.in_extra(real, self.disk)
             || (actor.is_command
                 && zones.is_scratch(real, self.disk.temp_folders())
-                && !(depth == Depth::Tree && zones.holds_the_users_files(real)));
+                && !(depth == Depth::Tree && zones.holds_the_users_files(real)))
+            || (depth != Depth::Any && self.is_installed(real, depth >= Depth::Content));
         if free {
             return;
         }
@@ -63,6 +64,9 @@ impl<'a> Judge<'a> {
         self.check_secret(&target, actor);
         let (zones, real) = (&self.policy.zones, &target.real);
         let shown = self.shown(real);
+        self.findings.leaves_a_trace |= zones.in_project(real)
+            || zones.in_extra(real, self.disk)
+            || !zones.is_temporary(real, self.disk.temp_folders());
         if zones.is_own(real) {
             self.findings.add(Concern::Barred, format!("{shown} is in clyde's own folder"));
             return;
@@ -92,7 +96,10 @@ impl<'a> Judge<'a> {
             self.findings.add(Concern::Barred, reason).writable = Some(target.real);
         } else if !actor.asked {
             let (rule, remedy) = (self.allow_rule(&target).or(actor.rule), self.path_rule(&target));
-            self.unless_allowed(rule, Concern::Edit, format!("it writes {shown}"), remedy);
+            let reason = format!("it writes {shown}");
+            if let Some(finding) = self.unless_allowed(rule, Concern::Edit, reason, remedy) {
+                finding.kind = Some(suggestion::ALL_EDITS.into());
+            }
         }
     }
 
@@ -113,6 +120,10 @@ impl<'a> Judge<'a> {
     }
 
     fn check_secret(&mut self, target: &AccessTarget, actor: Actor<'_>) {
+        let own_folder = &self.policy.zones.paths.clyde_home;
+        if target.paths().any(|path| secrets::is_secret(path, own_folder)) {
+            self.findings.secrets.push(target.real.clone());
+        }
         let secret = target.paths().find(|path| self.policy.keeps_secret(path, target.usage));
         let Some(secret) = secret else { return };
         let reason = format!("{} may hold secrets", self.shown(secret));

@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use super::programs::{self, abbreviates, is_flag};
+use super::programs::{self, CommandGroup, abbreviates, is_flag};
 use super::shell::CommandPart;
 use super::wildcard;
 use super::word::{self, MARKS, Word, listed};
@@ -27,6 +27,7 @@ pub struct CommandPattern {
     words: Vec<String>,
     /// It ends in `:*` or ` *`, so any words may follow.
     open: bool,
+    group: Option<CommandGroup>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -56,11 +57,16 @@ impl CommandPattern {
             text: text.to_owned(),
             words: words.iter().map(pattern).collect(),
             open: prefix.is_some(),
+            group: CommandGroup::named(text),
         }
     }
 
     pub fn is_exact(&self) -> bool {
-        !self.open && !self.words.iter().any(|word| has_star(word))
+        !self.open && !self.is_group() && !self.words.iter().any(|word| has_star(word))
+    }
+
+    pub fn is_group(&self) -> bool {
+        self.group.is_some()
     }
 
     /// Whether the rule is this very command, character for character.
@@ -69,6 +75,9 @@ impl CommandPattern {
     }
 
     pub fn allows(&self, part: &CommandPart) -> bool {
+        if self.is_group() {
+            return part.group() == self.group;
+        }
         let forms = || {
             let mut forms = vec![word::as_written(&part.words)];
             forms.extend(part.plain.as_deref().map(word::as_written));
@@ -115,6 +124,9 @@ impl CommandPattern {
     }
 
     pub fn guards(&self, part: &CommandPart) -> Likeness {
+        if self.is_group() && CommandGroup::of(part.plain_words()) == self.group {
+            return Likeness::Yes;
+        }
         let Some((wanted, wanted_arguments)) = self.words.split_first() else {
             return Likeness::No;
         };

@@ -5,11 +5,10 @@ use std::path::Path;
 use super::command_pattern::{CommandPattern, Likeness};
 use super::findings::{Concern, distinct};
 use super::judge::{Actor, Depth, Judge};
-use super::programs::{Effect, PathUse, Tree};
+use super::programs::{self, Effect, PathUse, Tree};
 use super::rule::{ParsedRule, RuleUse};
-use super::shell::{self, Access, CommandPart, Script};
+use super::shell::{self, Access, CommandPart, InputUse, Script};
 use super::suggestion;
-use crate::process::SandboxSupport;
 use crate::spec::Verdict;
 
 impl<'a> Judge<'a> {
@@ -25,9 +24,10 @@ impl<'a> Judge<'a> {
         }
         self.check_command_guards(command, &script);
         let unconfined = unconfined && policy.sandboxed;
+        self.is_sandboxed = policy.sandboxed && !unconfined;
         let exempting: Vec<_> = policy.unconfined.iter().filter(|_| unconfined).collect();
         let allowing: Vec<_> = policy.rules_of(Verdict::Allow).chain(exempting.clone()).collect();
-        let whole = rule_for_whole(&allowing, command);
+        let whole = rule_for_whole(&allowing, command, &script);
         let changing = || script.parts.iter().filter(|part| part.effect != Effect::Reads);
         let is_inert = script.doubt.is_none() && changing().next().is_none();
         self.findings.changes |= unconfined || !is_inert;
@@ -37,7 +37,8 @@ impl<'a> Judge<'a> {
         let line = actor(whole, false);
         self.read(cwd, Depth::Presence, line);
         if let Some(doubt) = &script.doubt {
-            self.unclear(doubt, Some(RuleUse::Write), whole);
+            self.might_be_any_file(doubt, RuleUse::Write, false);
+            self.unless_allowed(whole, Concern::Unclear, doubt.clone(), None);
         }
         let mut rules: Vec<Option<&ParsedRule>> = Vec::new();
         for part in &script.parts {
@@ -49,6 +50,10 @@ impl<'a> Judge<'a> {
             self.part(part, rule, can_hide);
         }
         script.redirects.iter().for_each(|access| self.access(access, line, can_hide));
+        self.reach(&script.parts.iter().zip(rules).collect::<Vec<_>>());
+        self.findings.can_be_contained = self.limits().read_only_project
+            && script.doubt.is_none()
+            && changing().all(can_be_contained);
 
         if changing().any(|part| part.bookkeeping) {
             self.findings.settings_if_approved = true;
@@ -64,9 +69,7 @@ impl<'a> Judge<'a> {
             script.doubt.is_some() || changing().any(|part| part.effect == Effect::Changes);
         if may_write_anywhere && policy.zones.project_is_broad() {
             // Without a yes, the sandbox keeps the command from writing there.
-            let confined = policy.sandboxed
-                && !unconfined
-                && !matches!(self.disk.sandbox_support(), SandboxSupport::Unavailable(_));
+            let confined = self.is_confined();
             let reason = "the project is the home or root folder, so each change needs a yes";
             self.findings
                 .add(if confined { Concern::Settings } else { Concern::Barred }, reason.into());
@@ -113,19 +116,26 @@ impl<'a> Judge<'a> {
         // An editing program is judged by the files that it writes.
         let only_edits = part.effect == Effect::Edits && !part.accesses.is_empty();
         let needs_rule = part.effect != Effect::Reads && !only_edits;
-        if let Some(what) = part.major {
+        let major = match part.removes && rule.is_none() {
+            true => self.loss(part).map(|lost| format!("removes {lost}")),
+            false => part.major.map(str::to_owned),
+        };
+        if let Some(what) = major {
             let remedy = part.owner.is_none().then(|| suggestion::for_part(part)).flatten();
             self.unless_allowed(rule, Concern::Major, format!("{} {what}", shown()), remedy);
         } else if needs_rule && part.owner.is_none() {
             let reason = format!("{} may change things", shown());
-            self.unless_allowed(rule, Concern::Change, reason, suggestion::for_part(part));
+            let remedy = suggestion::for_part(part);
+            if let Some(finding) = self.unless_allowed(rule, Concern::Change, reason, remedy) {
+                finding.kind = suggestion::for_kind(part);
+            }
         }
         let actor = actor(rule, needs_rule || part.owner.is_some());
         part.accesses.iter().for_each(|access| self.access(access, actor, can_hide));
     }
 
     fn check_unconfined(&mut self, command: &str, script: &Script, exempting: &[&'a ParsedRule]) {
-        if rule_for_whole(exempting, command).is_some() {
+        if rule_for_whole(exempting, command, script).is_some() {
             return;
         }
         let own = script.parts.iter().filter(|part| part.owner.is_none());
@@ -142,17 +152,31 @@ impl<'a> Judge<'a> {
         self.findings.add(Concern::Unconfined, reason.into());
         let rules: Option<Vec<_>> = needy.into_iter().map(suggestion::for_part).collect();
         let rules = rules.filter(|_| is_understood).map(distinct);
-        self.findings.unconfined_rules =
-            rules.unwrap_or_else(|| suggestion::for_command(command).into_iter().collect());
+        let whole = || suggestion::for_command(command).filter(|_| shows_all(command, script));
+        self.findings.unconfined_rules = rules.unwrap_or_else(|| whole().into_iter().collect());
     }
 
-    /// Something is not known that could be this use of any file.
-    fn unclear(&mut self, cause: &str, usage: Option<RuleUse>, rule: Option<&ParsedRule>) {
-        let hidden = usage.and_then(|usage| self.policy.guards().find(|rule| rule.concerns(usage)));
-        if let Some(guard) = hidden {
+    /// Something is not known that could be this use of any file. `is_denied` says that the
+    /// kernel will hold it to the deny rules.
+    fn might_be_any_file(&mut self, cause: &str, usage: RuleUse, is_denied: bool) {
+        let is_at_risk = |rule: &&ParsedRule| {
+            let is_enforced = is_denied && rule.source.verdict == Verdict::Deny && rule.has_paths();
+            rule.concerns(usage) && !is_enforced
+        };
+        if let Some(guard) = self.policy.guards().find(is_at_risk) {
             self.findings.might_be_guarded(&guard.source, cause);
         }
-        self.unless_allowed(rule, Concern::Unclear, cause.into(), None);
+    }
+
+    /// `usage` is `None` where only names are seen.
+    fn late_path(&mut self, usage: Option<RuleUse>, rule: Option<&ParsedRule>) {
+        const CAUSE: &str = "a path is only known once the command runs";
+        let limits = self.limits();
+        usage.into_iter().for_each(|usage| self.might_be_any_file(CAUSE, usage, limits.rules));
+        let is_limited =
+            if usage == Some(RuleUse::Read) { limits.secrets } else { self.is_confined() };
+        let concern = if is_limited { Concern::LatePath } else { Concern::Unclear };
+        self.unless_allowed(rule, concern, CAUSE.into(), None);
     }
 
     fn access(&mut self, access: &Access, actor: Actor<'_>, can_hide: bool) {
@@ -166,11 +190,12 @@ impl<'a> Judge<'a> {
                 _ => Some(RuleUse::Write),
             };
             self.findings.changes |= usage == Some(RuleUse::Write);
+            self.findings.leaves_a_trace |= usage == Some(RuleUse::Write);
             // Only a rule for the whole command, or for all commands, can have meant any file.
             let rule = actor
                 .rule
                 .filter(|rule| usage.is_none() || actor.exact || rule.command().is_none());
-            return self.unclear("a path is only known once the command runs", usage, rule);
+            return self.late_path(usage, rule);
         };
         match &access.usage {
             PathUse::Enter => self.read(path, Depth::Presence, actor),
@@ -199,7 +224,11 @@ impl<'a> Judge<'a> {
                 // `/repos/x` is no path if there is no `/repos`.
                 let top: std::path::PathBuf = path.components().take(2).collect();
                 if self.policy.zones.in_project(path) || self.disk.exists(&top) {
-                    self.read(path, Depth::Content, actor);
+                    self.read(
+                        path,
+                        if self.is_confined() { Depth::Content } else { Depth::Any },
+                        actor,
+                    );
                 }
             }
             PathUse::Mention => {
@@ -216,18 +245,35 @@ fn actor(rule: Option<&ParsedRule>, asked: bool) -> Actor<'_> {
     Actor { is_command: true, rule, exact, asked }
 }
 
+/// Whether the command takes nothing of what it runs from a variable or from stdin.
+fn shows_all(command: &str, script: &Script) -> bool {
+    !command.contains(['$', '`']) && script.parts.iter().all(|part| part.input == InputUse::Nothing)
+}
+
+/// Whether the part is of use with the project read-only, and can then change nothing that lasts.
+fn can_be_contained(part: &CommandPart) -> bool {
+    let is_networked = part.reach.elsewhere || !part.reach.addresses.is_empty();
+    (part.major.is_none() || part.removes)
+        && !is_networked
+        && part.program() != "git"
+        && !programs::acts_through_a_server(part.program())
+}
+
 /// A rule for all commands, or one that is this very command.
-fn rule_for_whole<'a>(rules: &[&'a ParsedRule], command: &str) -> Option<&'a ParsedRule> {
-    let spelled =
-        |rule: &&ParsedRule| rule.command().is_some_and(|pattern| pattern.spells_out(command));
+fn rule_for_whole<'a>(
+    rules: &[&'a ParsedRule],
+    command: &str,
+    script: &Script,
+) -> Option<&'a ParsedRule> {
+    let spelled = |rule: &&ParsedRule| {
+        rule.command().is_some_and(|pattern| pattern.spells_out(command))
+            && (!rule.is_from_prompt() || shows_all(command, script))
+    };
     let mut rules = rules.iter().copied();
     rules.clone().find(spelled).or_else(|| rules.find(|rule| rule.covers_tool("Bash")))
 }
 
 fn rule_for_part<'a>(rules: &[&'a ParsedRule], part: &CommandPart) -> Option<&'a ParsedRule> {
-    let matching = rules
-        .iter()
-        .copied()
-        .filter(|rule| rule.command().is_some_and(|pattern| pattern.allows(part)));
+    let matching = rules.iter().copied().filter(|rule| rule.allows_part(part));
     matching.min_by_key(|rule| !rule.command().is_some_and(CommandPattern::is_exact))
 }

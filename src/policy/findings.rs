@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{Decision, Grant};
+use super::{Decision, ExpectedHosts, Grant};
 use crate::spec::{Mode, Rule, Verdict};
 
 /// The most reasons that one prompt spells out.
@@ -27,13 +27,25 @@ pub enum Concern {
     Unclear,
     Outside,
     Major,
+    Host,
     Change,
+    /// A path that is only known once the command runs, where the kernel limits what it can be.
+    LatePath,
     Edit,
 }
 
 impl Concern {
     fn is_final(self) -> bool {
         self <= Self::Plan
+    }
+
+    fn obstacle(self) -> Obstacle {
+        match self {
+            Self::Refused | Self::DenyRule => Obstacle::Forbidden,
+            Self::Plan => Obstacle::PlanMode,
+            Self::MightBeDenied | Self::Unclear | Self::LatePath => Obstacle::Unjudged,
+            _ => Obstacle::NeedsYes,
+        }
     }
 
     fn verdict(self, mode: Mode) -> Verdict {
@@ -49,6 +61,38 @@ impl Concern {
     }
 }
 
+/// What keeps a call that is not allowed from running.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Obstacle {
+    Forbidden,
+    PlanMode,
+    Unjudged,
+    NeedsYes,
+}
+
+impl Obstacle {
+    /// What a model whose call was denied should do.
+    pub fn advice(self) -> &'static str {
+        match self {
+            Self::Forbidden => {
+                "This is forbidden. Do not try another way to the same end; go on without it, and \
+                 tell the user."
+            }
+            Self::PlanMode => {
+                "This is forbidden until the user accepts a plan. Make it a step of yours."
+            }
+            Self::Unjudged => {
+                "This is not forbidden, but it could not be judged. Try again with its programs, \
+                 paths and hosts written out, in simple commands."
+            }
+            Self::NeedsYes => {
+                "This is not forbidden, but only the user can allow it. Do not work around that; \
+                 finish what you can, and say what is left for them."
+            }
+        }
+    }
+}
+
 #[derive(Debug)]
 pub struct Finding {
     concern: Concern,
@@ -56,15 +100,24 @@ pub struct Finding {
     rule: Option<Rule>,
     /// The allow rule that would settle it.
     pub remedy: Option<String>,
+    /// The rule for its whole kind, which a yes for the session gives.
+    pub kind: Option<String>,
     /// The path that a yes opens.
     pub readable: Option<PathBuf>,
     pub writable: Option<PathBuf>,
+    pub host: Option<String>,
 }
 
 #[derive(Debug, Default)]
 pub struct Findings {
     list: Vec<Finding>,
     pub changes: bool,
+    /// It is a command whose changes the kernel could keep to temporary folders and caches.
+    pub can_be_contained: bool,
+    /// It is seen to change something other than a temporary file.
+    pub leaves_a_trace: bool,
+    pub secrets: Vec<PathBuf>,
+    pub hosts: ExpectedHosts,
     /// The first allow rule that settled something.
     pub allowed_by: Option<Rule>,
     pub unconfined_rules: Vec<String>,
@@ -76,9 +129,17 @@ pub struct Findings {
 
 impl Findings {
     pub fn add(&mut self, concern: Concern, reason: String) -> &mut Finding {
-        let finding =
-            Finding { concern, reason, rule: None, remedy: None, readable: None, writable: None };
-        self.list.push_mut(finding)
+        let (rule, remedy, kind, readable, writable, host) = Default::default();
+        self.list.push_mut(Finding {
+            concern,
+            reason,
+            rule,
+            remedy,
+            kind,
+            readable,
+            writable,
+            host,
+        })
     }
 
     /// A deny or ask rule matches `subject`.
@@ -112,11 +173,15 @@ impl Findings {
     }
 
     pub fn conclude(mut self, mode: Mode) -> Decision {
-        if mode == Mode::Plan && self.changes {
+        let waived = !self.list.is_empty();
+        let changes_in_plan = mode == Mode::Plan && self.changes;
+        let project_read_only = changes_in_plan && self.can_be_contained && !self.leaves_a_trace;
+        if project_read_only {
+            self.list.retain(|finding| finding.concern < Concern::Change);
+        } else if changes_in_plan {
             let reason = "plan mode only reads; present a plan before changing anything";
             self.add(Concern::Plan, reason.into());
         }
-        let waived = !self.list.is_empty();
         self.list.retain(|finding| finding.concern.verdict(mode) != Verdict::Allow);
         self.list.sort_by_key(|finding| finding.concern);
         let mut decision = Decision {
@@ -126,7 +191,11 @@ impl Findings {
             would_ask: false,
             only_by_mode: false,
             read_only: !self.changes,
+            project_read_only,
+            obstacle: Obstacle::NeedsYes,
             grant: Grant::default(),
+            secrets: std::mem::take(&mut self.secrets),
+            hosts: std::mem::take(&mut self.hosts),
             reads_below: std::mem::take(&mut self.reads_below),
         };
         let Some(first) = self.list.first() else {
@@ -135,6 +204,7 @@ impl Findings {
             decision.rule = self.allowed_by.filter(|_| !waived);
             decision.reason = match &decision.rule {
                 Some(rule) => format!("it matches {}", describe(rule)),
+                None if project_read_only => "it runs with the project read-only".into(),
                 None if waived => format!("{} mode allows it", mode.name()),
                 None if self.changes => "a yes has opened that path".into(),
                 None => "it only reads".into(),
@@ -143,6 +213,7 @@ impl Findings {
         };
         decision.verdict = first.concern.verdict(mode);
         decision.rule = first.rule.clone();
+        decision.obstacle = first.concern.obstacle();
         decision.only_by_mode = first.concern >= Concern::Major;
         if first.concern.is_final() {
             decision.reason = first.reason.clone();
@@ -158,8 +229,7 @@ impl Findings {
 
     /// One yes answers all findings, so the prompt names each that is out of the ordinary.
     fn reasons(&self, only_by_mode: bool) -> String {
-        let named =
-            self.list.iter().filter(|found| only_by_mode || found.concern <= Concern::Major);
+        let named = self.list.iter().filter(|found| only_by_mode || found.concern <= Concern::Host);
         let mut reasons = distinct(named.map(|finding| finding.reason.clone()));
         if reasons.len() > MAX_REASONS {
             let more = reasons.split_off(MAX_REASONS).len();
@@ -171,14 +241,19 @@ impl Findings {
     fn into_grant(self) -> Grant {
         let list = &self.list;
         let unconfined = |finding: &&Finding| finding.concern == Concern::Unconfined;
-        let remedies = list.iter().filter(|finding| !unconfined(finding));
-        let rules: Option<Vec<_>> = remedies.map(|finding| finding.remedy.clone()).collect();
-        let rules = rules.map(distinct).filter(|rules| rules.len() <= MAX_REMEDIES);
+        let settling = |remedy: fn(&Finding) -> Option<String>| {
+            let rules = list.iter().filter(|finding| !unconfined(finding)).map(remedy);
+            rules.collect::<Option<Vec<_>>>().map(distinct).filter(|it| it.len() <= MAX_REMEDIES)
+        };
+        let rules = settling(|finding| finding.remedy.clone());
+        let for_session = settling(|finding| finding.kind.clone().or(finding.remedy.clone()));
         Grant {
+            session_rules: for_session.unwrap_or_default(),
             unconfined_rules: if rules.is_some() { self.unconfined_rules } else { Vec::new() },
             rules: rules.unwrap_or_default(),
             readable: distinct(list.iter().filter_map(|finding| finding.readable.clone())),
             writable: distinct(list.iter().filter_map(|finding| finding.writable.clone())),
+            hosts: distinct(list.iter().filter_map(|finding| finding.host.clone())),
             touches_settings: self.settings_if_approved,
         }
     }
@@ -190,6 +265,7 @@ impl Decision {
         let (mut kept, dropped) =
             if rank(&other) > rank(&self) { (other, self) } else { (self, other) };
         kept.reads_below = distinct(kept.reads_below.into_iter().chain(dropped.reads_below));
+        kept.project_read_only |= dropped.project_read_only;
         kept
     }
 }

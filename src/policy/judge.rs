@@ -3,10 +3,12 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use super::findings::{Concern, Findings};
+use super::address::Address;
+use super::findings::{Concern, Finding, Findings};
 use super::programs::Tree;
 use super::rule::{ParsedRule, RuleUse, host_of};
-use super::{Action, Filesystem, MAX_PATH_BYTES, Policy, Touch};
+use super::{Action, Filesystem, KernelLimits, MAX_PATH_BYTES, Policy, Touch};
+use crate::process::SandboxSupport;
 use crate::spec::Verdict;
 use crate::text;
 
@@ -16,16 +18,32 @@ pub struct Judge<'a> {
     pub findings: Findings,
     /// The trees that have been walked.
     pub searched: HashSet<(PathBuf, Tree, RuleUse)>,
+    /// The call is a command that will run in the sandbox, if this system has one.
+    pub is_sandboxed: bool,
 }
 
 impl<'a> Judge<'a> {
     pub fn new(policy: &'a Policy, disk: &'a dyn Filesystem) -> Self {
-        Self { policy, disk, findings: Findings::default(), searched: HashSet::new() }
+        let (findings, searched) = Default::default();
+        Self { policy, disk, findings, searched, is_sandboxed: false }
+    }
+
+    /// Whether the kernel will keep the call's writes in the writable folders.
+    pub fn is_confined(&self) -> bool {
+        self.is_sandboxed && !matches!(self.disk.sandbox_support(), SandboxSupport::Unavailable(_))
+    }
+
+    /// What else the kernel will enforce on the call.
+    pub fn limits(&self) -> KernelLimits {
+        if self.is_confined() { self.disk.limits() } else { KernelLimits::default() }
     }
 
     pub fn examine(mut self, action: Action<'_>) -> Findings {
         self.policy.guards().for_each(|rule| rule.resolve_bases(self.disk));
-        if let Some(rule) = self.policy.guards().find(|rule| rule.covers_call(action)) {
+        // The call that makes a connection has been judged already.
+        let is_under_way = matches!(action.touches, [Touch::Connect { .. }]);
+        if let Some(rule) = self.policy.guards().find(|it| !is_under_way && it.covers_call(action))
+        {
             self.findings.guarded(&rule.source, action.tool);
         }
         let blanket = self.policy.rules_of(Verdict::Allow).find(|rule| rule.covers_call(action));
@@ -47,6 +65,15 @@ impl<'a> Judge<'a> {
                     self.command(command, cwd, *unconfined)
                 }
                 Touch::Fetch(url) => self.fetch(url, blanket),
+                Touch::Connect { host, port, expected } => match Address::parse(host) {
+                    Some(address) => {
+                        self.connect(&Address { port: Some(*port), ..address }, *expected)
+                    }
+                    None => {
+                        let reason = format!("{} is not a host", text::one_line(host, 80));
+                        self.findings.add(Concern::Refused, reason);
+                    }
+                },
                 Touch::Effect => {
                     self.findings.changes = true;
                     let reason = format!("{} may change things", action.tool);
@@ -67,6 +94,8 @@ impl<'a> Judge<'a> {
             self.findings.guarded(&rule.source, &host);
         }
         let rule = self.policy.rules_of(Verdict::Allow).find(|rule| rule.covers_host(&host));
+        let port = url::Url::parse(url.trim()).ok().and_then(|url| url.port_or_known_default());
+        let rule = self.host_rule(&Address { host: host.clone(), port }).or(rule);
         let domain = if host.contains(':') { format!("[{host}]") } else { host };
         let remedy = (!domain.contains('*')).then(|| format!("WebFetch(domain:{domain})"));
         let reason = format!("it fetches from {domain}");
@@ -79,11 +108,14 @@ impl<'a> Judge<'a> {
         concern: Concern,
         reason: String,
         remedy: Option<String>,
-    ) {
-        match rule {
-            Some(rule) => self.findings.allowed(&rule.source),
-            None => self.findings.add(concern, reason).remedy = remedy,
+    ) -> Option<&mut Finding> {
+        if let Some(rule) = rule {
+            self.findings.allowed(&rule.source);
+            return None;
         }
+        let finding = self.findings.add(concern, reason);
+        finding.remedy = remedy;
+        Some(finding)
     }
 }
 
@@ -95,6 +127,8 @@ pub enum Depth {
     /// Names, sizes and the like.
     Names,
     Content,
+    /// Its content, to a program that is not known and that nothing keeps from changing it.
+    Any,
     /// The content of all below it.
     Tree,
 }

@@ -1,13 +1,17 @@
 //! Mode + rules + what a call would touch → allow, ask or deny. There is no I/O here.
 
 mod access;
+mod address;
 mod command_pattern;
 mod commands;
 mod findings;
 mod hook_scripts;
+mod hosts;
+mod installed;
 mod judge;
 mod path_pattern;
 mod programs;
+mod removals;
 mod rule;
 mod secrets;
 mod shell;
@@ -20,11 +24,16 @@ mod zones;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use address::ExpectedHosts;
+pub use findings::Obstacle;
 use hook_scripts::HookScripts;
 pub use hook_scripts::PROJECT_VARIABLES;
 use judge::Judge;
+pub use programs::is_ordinary_fetch;
 use rule::{ParsedRule, RuleUse};
+pub use secrets::HOME_SECRETS;
 use serde_json::Value;
+pub use suggestion::in_words;
 use zones::Zones;
 
 use crate::config::Paths;
@@ -48,6 +57,13 @@ pub enum Touch {
         unconfined: bool,
     },
     Fetch(String),
+    /// A connection that a running command is making.
+    Connect {
+        host: String,
+        port: u16,
+        /// It needs no yes, though rules hold: see [`ExpectedHosts`] and [`is_ordinary_fetch`].
+        expected: bool,
+    },
     /// Changes something that clyde cannot see into, as an MCP tool or a saved note does.
     Effect,
 }
@@ -71,21 +87,31 @@ pub struct Decision {
     pub only_by_mode: bool,
     /// The call changes nothing. A command is then run with no writes and no network.
     pub read_only: bool,
+    /// Plan mode lets the command run, with nothing writable but temporary folders and caches.
+    pub project_read_only: bool,
+    pub obstacle: Obstacle,
     /// What a yes opens up.
     pub grant: Grant,
     /// Folders that a command reads recursively. What [`Policy::hides`] in them must stay hidden.
     pub reads_below: Vec<PathBuf>,
+    /// The resolved paths of the secrets that the call names.
+    pub secrets: Vec<PathBuf>,
+    pub hosts: ExpectedHosts,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Grant {
     /// The narrowest allow rules that cover the call. Empty where no rule could.
     pub rules: Vec<String>,
-    /// The same for `sandbox.unconfined`.
+    /// What a yes for the session allows instead: the call's whole kind, where it has one.
+    pub session_rules: Vec<String>,
+    /// The narrowest rules for `sandbox.unconfined`.
     pub unconfined_rules: Vec<String>,
     /// Paths outside the project. Any yes opens them for the rest of the session.
     pub readable: Vec<PathBuf>,
     pub writable: Vec<PathBuf>,
+    /// Any yes opens these too.
+    pub hosts: Vec<String>,
     /// The command may write to git's and clyde's settings in the project.
     pub touches_settings: bool,
 }
@@ -114,6 +140,39 @@ pub trait Filesystem: Send + Sync {
     fn temp_folders(&self) -> &[PathBuf];
 
     fn sandbox_support(&self) -> SandboxSupport;
+
+    fn limits(&self) -> KernelLimits;
+
+    /// Whether every user of the machine may read it, or would be able to learn that it is missing.
+    fn is_public(&self, path: &Path) -> bool;
+
+    /// The resolved folder that a variable of the environment names.
+    fn folder_in(&self, variable: &str) -> Option<PathBuf>;
+
+    /// Looks for a file that the removal would take, and that neither a checkpoint nor a build
+    /// could bring back.
+    fn find_unsaved(&self, removal: &Removal<'_>) -> Lookup;
+}
+
+/// What the sandbox enforces on this machine, beyond keeping writes in the writable folders.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct KernelLimits {
+    /// Each connection is put to the policy.
+    pub hosts: bool,
+    /// The secrets in the home folder cannot be read.
+    pub secrets: bool,
+    /// `Read` and `Edit` deny rules bind scripts.
+    pub rules: bool,
+    /// A command can run with [`Decision::project_read_only`].
+    pub read_only_project: bool,
+}
+
+pub struct Removal<'a> {
+    pub path: &'a Path,
+    /// The root of the checkpoints that cover the path, and the most bytes that one can hold.
+    pub checkpointed: Option<(&'a Path, u64)>,
+    /// Whether a path, which is a folder or not, is left alone or is no loss.
+    pub is_spared: &'a dyn Fn(&Path, bool) -> bool,
 }
 
 /// What a walk leaves out.
@@ -141,6 +200,8 @@ pub struct Policy {
     zones: Zones,
     hook_scripts: Arc<HookScripts>,
     sandboxed: bool,
+    has_network: bool,
+    checkpoint_bytes: u64,
     bypass_disabled: bool,
     /// Policies that must agree too, each in its own mode if it has one.
     limits: Vec<(Policy, Option<Mode>)>,
@@ -160,6 +221,9 @@ impl Policy {
             zones: Zones::new(paths, settings),
             hook_scripts: Arc::new(HookScripts::new(&spec.hooks)),
             sandboxed: settings.sandbox.enabled,
+            has_network: settings.sandbox.network,
+            // One snapshot may use half of the store.
+            checkpoint_bytes: settings.checkpoints.max_megabytes.saturating_mul(1 << 19),
             bypass_disabled: settings.permissions.disable_bypass_permissions_mode,
             limits: Vec::new(),
         })
@@ -199,6 +263,7 @@ impl Policy {
     /// Takes in a yes: its paths always, and its rules if they are to last for the session.
     pub fn grant(&mut self, grant: &Grant, with_rules: bool) {
         self.zones.open(&grant.readable, &grant.writable);
+        self.zones.hosts.extend_from_slice(&grant.hosts);
         if with_rules {
             let paths = &self.zones.paths;
             let origin = Origin {

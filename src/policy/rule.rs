@@ -4,8 +4,10 @@ use std::path::Path;
 
 use serde_json::Value;
 
+use super::address::Address;
 use super::command_pattern::CommandPattern;
 use super::path_pattern::PathPattern;
+use super::shell::{CommandPart, InputUse};
 use super::{Action, Filesystem, wildcard};
 use crate::config::Paths;
 use crate::error::usage;
@@ -16,8 +18,18 @@ const MAX_RULE_BYTES: usize = 16 << 10;
 const EDITING_TOOLS: &[&str] = &["edit", "write", "multiedit", "notebookedit"];
 const READING_TOOLS: &[&str] = &["read", "grep", "glob", "notebookread", "ls"];
 /// The tools that a rule is most often there to guard.
-const GUARDED_TOOLS: [&str; 9] =
-    ["Bash", "Read", "Write", "Edit", "NotebookEdit", "Glob", "Grep", "WebFetch", "Agent"];
+const GUARDED_TOOLS: [&str; 10] = [
+    "Network",
+    "Bash",
+    "Read",
+    "Write",
+    "Edit",
+    "NotebookEdit",
+    "Glob",
+    "Grep",
+    "WebFetch",
+    "Agent",
+];
 const BASH_PARAMETERS: &[&str] =
     &["run_in_background", "unconfined", "dangerouslyDisableSandbox", "description", "timeout"];
 /// The fields that `Agent(type)`, `Skill(name)` and the like speak of.
@@ -45,6 +57,7 @@ enum Specifier {
     Command(CommandPattern),
     Paths(Vec<PathPattern>),
     Domain(String),
+    Address(Address),
     Parameter { name: String, value: String },
     MainField(String),
 }
@@ -159,6 +172,10 @@ impl ParsedRule {
         }
     }
 
+    pub fn has_paths(&self) -> bool {
+        !self.paths().is_empty()
+    }
+
     /// Lets a guard follow a symlink that it names, so that it holds for the target too.
     pub fn resolve_bases(&self, disk: &dyn Filesystem) {
         self.paths().iter().for_each(|pattern| pattern.resolve_base(disk));
@@ -173,6 +190,42 @@ impl ParsedRule {
             Specifier::Domain(domain) => wildcard::matches(domain, host),
             _ => self.covers_tool("WebFetch"),
         }
+    }
+
+    pub fn concerns_hosts(&self) -> bool {
+        self.tool == "network"
+    }
+
+    pub fn covers_every_host(&self) -> bool {
+        self.concerns_hosts() && matches!(self.specifier, Specifier::Everything)
+    }
+
+    pub fn covers_address(&self, address: &Address) -> bool {
+        match &self.specifier {
+            Specifier::Address(it) => it.covers(address, self.source.verdict != Verdict::Allow),
+            _ => self.covers_every_host() && !address.is_loopback(),
+        }
+    }
+
+    /// clyde wrote it at a prompt, so it grants no more than that prompt showed.
+    pub fn is_from_prompt(&self) -> bool {
+        self.source.origin.detail.as_ref().is_some_and(|detail| detail.ends_with("at a prompt"))
+    }
+
+    /// Only the user's own wildcards can have meant a major move, or any host.
+    pub fn covers_major_moves(&self) -> bool {
+        self.command().is_none_or(|pattern| {
+            pattern.is_exact() || !(self.is_from_prompt() || pattern.is_group())
+        })
+    }
+
+    pub fn allows_part(&self, part: &CommandPart) -> bool {
+        let Some(pattern) = self.command().filter(|pattern| pattern.allows(part)) else {
+            return false;
+        };
+        let unseen = if pattern.is_exact() { InputUse::Data } else { InputUse::Code };
+        (!part.is_major() || self.covers_major_moves())
+            && !(self.is_from_prompt() && part.input >= unseen)
     }
 
     pub fn command(&self) -> Option<&CommandPattern> {
@@ -221,6 +274,10 @@ fn parse_text(rule: &Rule, paths: &Paths) -> Result<(String, Specifier), &'stati
         ("bash", Some(("command", value))) => command(value),
         ("bash", Some((name, value))) if BASH_PARAMETERS.contains(&name) => parameter(name, value),
         ("bash", _) => command(inner),
+        ("network", _) => {
+            let address = Address::parse_pattern(inner.strip_prefix("domain:").unwrap_or(inner));
+            Specifier::Address(address.ok_or("does not name a host, or a host and port")?)
+        }
         ("webfetch", Some(("domain" | "url", value))) => domain(value)?,
         ("webfetch", None | Some(("http" | "https", _))) => domain(inner)?,
         (_, Some(("file_path" | "notebook_path" | "path", value))) if on_paths => {

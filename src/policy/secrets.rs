@@ -35,6 +35,39 @@ const IN_FOLDERS: &[(&str, &str)] = &[
     ("gh", "hosts.yml"),
 ];
 
+/// Where the usual ones are in the home folder.
+pub const HOME_SECRETS: &[&str] = &[
+    ".ssh",
+    ".gnupg",
+    ".aws",
+    ".azure",
+    ".kube",
+    ".oci",
+    ".password-store",
+    ".env",
+    ".netrc",
+    ".npmrc",
+    ".pypirc",
+    ".pgpass",
+    ".git-credentials",
+    ".dockercfg",
+    ".vault-token",
+    ".terraformrc",
+    ".boto",
+    ".s3cfg",
+    ".docker/config.json",
+    ".config/gcloud",
+    ".config/gh/hosts.yml",
+    ".config/git/credentials",
+    ".config/containers/auth.json",
+    ".cargo/credentials",
+    ".cargo/credentials.toml",
+    ".gem/credentials",
+    ".terraform.d/credentials.tfrc.json",
+    ".codex/auth.json",
+    ".claude/.credentials.json",
+];
+
 const KEY_NAMES: &[&str] = &["id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"];
 const KEY_ENDINGS: &[&str] = &["key", "p12", "pfx", "ppk", "jks", "keystore", "kubeconfig"];
 const SAMPLES: &[&str] = &["example", "sample", "template"];

@@ -1,15 +1,15 @@
 //! The narrowest sensible rule for "always".
 
-use super::programs::{is_flag, is_interpreter};
-use super::shell::CommandPart;
+use super::programs::{CHECKERS, CommandGroup, is_flag, is_interpreter};
+use super::shell::{CommandPart, InputUse};
 use super::word::{self, MARKS, Word, listed};
 
 /// A longer rule could not be shown in a prompt, and would hardly match again.
 const MAX_RULE_BYTES: usize = 300;
 
-/// Programs that do one kind of thing, whatever their arguments.
-const SINGLE_PURPOSE: &str = "pytest jest vitest mocha rspec phpunit tsc eslint prettier biome ruff \
-    mypy pyright black isort flake8 pylint rubocop rustfmt gofmt shellcheck ctest mkdir touch";
+/// The rule for every edit that `acceptEdits` would allow.
+pub const ALL_EDITS: &str = "Edit";
+
 /// Programs whose first operand says what they do.
 const WITH_SUBCOMMANDS: &str = "git npm pnpm yarn bun cargo go pip pip3 uv poetry make just gradle \
     gradlew mvn mvnw dotnet swift mix bundle rake composer npx gh docker podman kubectl terraform helm";
@@ -20,12 +20,32 @@ const GROUPS: &str = "run run-script exec x dlx pip tool compose container image
 /// The rule for one program: its subcommand with any arguments where that is harmless, and
 /// otherwise just these words.
 pub fn for_part(part: &CommandPart) -> Option<String> {
-    let words = part.plain.as_deref().unwrap_or(&part.words);
-    let may_widen = part.major.is_none() && part.prefix.is_empty();
+    let words = part.plain_words();
+    let may_widen = !part.is_major() && part.prefix.is_empty();
     let stem = stem_length(words).filter(|_| may_widen).and_then(|length| words.get(..length));
+    // What comes on stdin is in no rule, and another time it could be anything.
+    if part.input >= if stem.is_some() { InputUse::Code } else { InputUse::Data } {
+        return None;
+    }
     let written = [part.prefix.clone(), word::as_written(stem.unwrap_or(words))].concat();
     let quoted: Option<Vec<_>> = written.iter().map(|word| quote(word)).collect();
     rule(&quoted?.join(" "), if stem.is_some() { ":*" } else { "" })
+}
+
+/// The rule for the part's whole kind, if it is of one.
+pub fn for_kind(part: &CommandPart) -> Option<String> {
+    let group = part.group().filter(|_| part.input != InputUse::Code && !part.is_major())?;
+    Some(format!("Bash({})", group.name()))
+}
+
+/// A rule as a prompt names it: one for a whole kind in words, and any other as it is written.
+pub fn in_words(rule: &str) -> &str {
+    let inner = rule.strip_prefix("Bash(").and_then(|rest| rest.strip_suffix(')'));
+    match inner.and_then(CommandGroup::named) {
+        Some(group) => group.description(),
+        None if rule == ALL_EDITS => "all edits",
+        None => rule,
+    }
 }
 
 /// The rule for this very command line.
@@ -45,11 +65,11 @@ fn stem_length(words: &[Word]) -> Option<usize> {
         (!is_flag(&word.text) && !word.text.contains([' ', '='])).then_some(word.text.as_str())
     };
     let program = words.first()?.program();
-    if listed(SINGLE_PURPOSE, program) {
+    if listed(CHECKERS, program) || listed("mkdir touch", program) {
         return Some(1);
     }
     if program.starts_with("python") && words.get(1)?.text == "-m" {
-        return (listed(SINGLE_PURPOSE, plain(2)?) || plain(2)? == "unittest").then_some(3);
+        return (listed(CHECKERS, plain(2)?) || plain(2)? == "unittest").then_some(3);
     }
     let subcommand = plain(1).filter(|_| listed(WITH_SUBCOMMANDS, program))?;
     let starts_anything =

@@ -37,7 +37,7 @@ impl<'a> Judge<'a> {
 
     /// git prints changes from its own store, where the sandbox can hide nothing.
     pub fn history(&mut self, path: &Path) {
-        let tree = Tree { skips: Skips::AsGit, only: Vec::new() };
+        let tree = Tree { skips: Skips::AsGit, ..Tree::default() };
         let Some(folder) = self.new_tree(self.disk.resolve(path), &tree, RuleUse::Read) else {
             return;
         };

@@ -17,6 +17,8 @@ pub struct Zones {
     scratch: Vec<PathBuf>,
     readable: Vec<PathBuf>,
     writable: Vec<PathBuf>,
+    /// Those that a yes has opened.
+    pub hosts: Vec<String>,
 }
 
 impl Zones {
@@ -30,6 +32,7 @@ impl Zones {
             scratch: absolute(&settings.sandbox.writable),
             readable: Vec::new(),
             writable: Vec::new(),
+            hosts: Vec::new(),
         }
     }
 
@@ -41,6 +44,7 @@ impl Zones {
 
     pub fn inherit_opened(&mut self, parent: &Self) {
         self.open(&parent.readable, &parent.writable);
+        self.hosts.extend_from_slice(&parent.hosts);
     }
 
     /// The project is the home folder or lies above it, so being in it says nothing.
@@ -76,13 +80,18 @@ impl Zones {
         path.starts_with(own) && !(root != own && root.starts_with(own) && self.in_project(path))
     }
 
-    /// Free for commands to use. A home folder that lies in a temporary one is not.
+    /// Free for commands to use.
     pub fn is_scratch(&self, path: &Path, temp_folders: &[PathBuf]) -> bool {
+        self.is_temporary(path, temp_folders) || (!self.is_own(path) && within(path, &self.scratch))
+    }
+
+    /// A home folder that lies in a temporary one is not temporary.
+    pub fn is_temporary(&self, path: &Path, temp_folders: &[PathBuf]) -> bool {
         let home = &self.paths.home;
         let frees = |folder: &PathBuf| {
             path.starts_with(folder) && !(path.starts_with(home) && home.starts_with(folder))
         };
-        !self.is_own(path) && (temp_folders.iter().any(frees) || within(path, &self.scratch))
+        !self.is_own(path) && temp_folders.iter().any(frees)
     }
 
     /// The home folder, clyde's own or the project lies somewhere below it.
@@ -111,7 +120,7 @@ impl Zones {
         while let Some(name) = names.next() {
             match (name, names.peek()) {
                 (".clyde", Some(&"plans")) | (".claude", Some(&"worktrees")) => {}
-                (".git" | ".gitconfig", _) => return Some("git"),
+                (".git" | ".gitconfig" | ".husky" | ".githooks", _) => return Some("git"),
                 (".clyde" | ".mcp.json", _) => return Some("clyde"),
                 (".claude" | ".claude.json", _) => return Some("Claude Code"),
                 _ => {}

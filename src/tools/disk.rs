@@ -1,9 +1,10 @@
 //! The machine as it is, for the policy.
 
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use crate::policy::{Filesystem, Lookup, Skips};
+use crate::policy::{Filesystem, KernelLimits, Lookup, Removal, Skips};
 use crate::process::{self, SandboxSupport};
 use crate::{env, files};
 
@@ -81,5 +82,25 @@ impl Filesystem for RealFilesystem {
 
     fn sandbox_support(&self) -> SandboxSupport {
         process::support()
+    }
+
+    fn limits(&self) -> KernelLimits {
+        KernelLimits::default()
+    }
+
+    fn is_public(&self, path: &Path) -> bool {
+        let allows = |path: &Path, bit: u32| {
+            path.metadata().ok().is_none_or(|about| about.permissions().mode() & bit != 0)
+        };
+        allows(path, 0o004) && path.ancestors().skip(1).all(|folder| allows(folder, 0o001))
+    }
+
+    fn folder_in(&self, variable: &str) -> Option<PathBuf> {
+        let first = std::env::split_paths(&env::get(variable)?).next()?;
+        first.is_absolute().then(|| files::resolve(&first))
+    }
+
+    fn find_unsaved(&self, removal: &Removal<'_>) -> Lookup {
+        super::unsaved::find(removal, MAX_ENTRIES)
     }
 }

@@ -6,6 +6,7 @@ mod disk;
 pub mod map;
 pub mod shell;
 mod state;
+mod unsaved;
 
 use std::path::PathBuf;
 use std::sync::Arc;

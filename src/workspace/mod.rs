@@ -15,7 +15,7 @@ mod walk;
 mod worktree;
 
 pub use git::{Blobs, REPOSITORY_VARIABLES, head_position};
-pub use item::{ContentId, Item, has_real_parent, read_plain_file};
+pub use item::{ContentId, Item, MAX_FILE_BYTES, has_real_parent, read_plain_file};
 pub use presence::FolderPresence;
 pub use project::{GitDirs, Project};
 pub use restore::restore;

@@ -153,7 +153,7 @@ fn editing_another_agents_skills_asks_even_in_an_extra_folder() {
 #[test]
 fn an_empty_tmpdir_frees_no_folder_and_commands_get_the_one_that_was_judged() {
     let world = World::plain();
-    let mut test = world.command("permissions test 'Bash(cat /etc/hosts)'");
+    let mut test = world.command("permissions test 'Bash(cat ../outside)'");
     Run::of(test.env("TMPDIR", "")).ok().prints("ask: ");
     let echo = call("Bash", json!({"command": "echo $TMPDIR"}));
     world.model.script([echo, say("done")]);

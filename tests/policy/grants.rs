@@ -6,7 +6,7 @@ use clyde::internals::spec::Mode;
 use super::Desk;
 
 impl Desk {
-    fn verdict(&self, policy: &Policy, call: &str) -> Verdict {
+    pub(super) fn verdict(&self, policy: &Policy, call: &str) -> Verdict {
         self.decide(policy, Mode::Default, call).verdict
     }
 }

@@ -4,13 +4,16 @@ mod command_line;
 mod compositions;
 mod decisions;
 mod grants;
+mod hosts;
 mod read_only;
+mod removals;
+mod saved_rules;
 
 use std::path::{Path, PathBuf};
 
 use clyde::internals::config::Paths;
 use clyde::internals::policy::{
-    Action, Decision, Filesystem, Lookup, Policy, Skips, Touch, Verdict,
+    Action, Decision, Filesystem, KernelLimits, Lookup, Policy, Removal, Skips, Touch, Verdict,
 };
 use clyde::internals::process::SandboxSupport;
 use clyde::internals::spec::{LayerName, Mode, Origin, Rule, SessionSpec};
@@ -40,6 +43,7 @@ struct Desk {
     paths: Paths,
     temp_folders: Vec<PathBuf>,
     support: SandboxSupport,
+    limits: KernelLimits,
 }
 
 impl Desk {
@@ -56,7 +60,13 @@ impl Desk {
         };
         let temp_folders =
             vec![world.tmp.clone(), clyde::internals::files::resolve("/tmp".as_ref())];
-        Self { world, paths, temp_folders, support: SandboxSupport::Full }
+        Self {
+            world,
+            paths,
+            temp_folders,
+            support: SandboxSupport::Full,
+            limits: KernelLimits::default(),
+        }
     }
 
     /// Settings are written `deny Bash(rm:*); allow Read; dir ../extra; sandbox off`.
@@ -72,11 +82,17 @@ impl Desk {
             };
             match kind {
                 "allow" => spec.rules.push(rule(Verdict::Allow)),
+                "saved" => spec.rules.push(Rule {
+                    origin: Origin::of(LayerName::User).with_detail("saved at a prompt"),
+                    ..rule(Verdict::Allow)
+                }),
                 "ask" => spec.rules.push(rule(Verdict::Ask)),
                 "deny" => spec.rules.push(rule(Verdict::Deny)),
                 "dir" => spec.settings.permissions.additional_directories.push(text.into()),
                 "unconfined" => spec.settings.sandbox.unconfined.push(text.into()),
                 "sandbox" => spec.settings.sandbox.enabled = text != "off",
+                "network" => spec.settings.sandbox.network = text != "off",
+                "checkpoints" => spec.settings.checkpoints.max_megabytes = text.parse().unwrap(),
                 _ => panic!("no such setting: {setting}"),
             }
         }
@@ -101,11 +117,16 @@ impl Desk {
             "Grep" | "Glob" => Some(Touch::Search(path)),
             "Edit" | "Write" | "NotebookEdit" => Some(Touch::Write(path)),
             "WebFetch" => Some(Touch::Fetch(argument.into())),
+            "Connect" | "Expected" => {
+                let (host, port) = argument.rsplit_once(':').unwrap();
+                let (host, port) = (host.into(), port.parse().unwrap());
+                Some(Touch::Connect { host, port, expected: name == "Expected" })
+            }
             "TodoWrite" | "Agent" => None,
             _ => Some(Touch::Effect),
         };
         let input: Value = serde_json::from_str(argument).unwrap_or(json!({}));
-        let tool = if matches!(name, "$" | "!") { "Bash" } else { name };
+        let tool = if matches!(name, "$" | "!" | "Connect" | "Expected") { "Bash" } else { name };
         policy.decide(mode, Action { tool, input: &input, touches: touch.as_slice() }, self)
     }
 }
@@ -142,6 +163,22 @@ impl Filesystem for Desk {
 
     fn sandbox_support(&self) -> SandboxSupport {
         self.support.clone()
+    }
+
+    fn limits(&self) -> KernelLimits {
+        self.limits
+    }
+
+    fn is_public(&self, path: &Path) -> bool {
+        RealFilesystem.is_public(path)
+    }
+
+    fn folder_in(&self, variable: &str) -> Option<PathBuf> {
+        (variable == "GOMODCACHE").then(|| self.world.root.join("modules"))
+    }
+
+    fn find_unsaved(&self, removal: &Removal<'_>) -> Lookup {
+        RealFilesystem.find_unsaved(removal)
     }
 }
 

@@ -45,6 +45,7 @@ pub fn editor(name: &str, arguments: &[Word]) -> Option<Behaviour> {
         "rm" | "rmdir" | "unlink" => {
             let recursive = options.has("-r -R --recursive");
             behaviour.each_file(&PathUse::Remove { recursive }, files);
+            behaviour.removes = name != "rmdir";
         }
         "chmod" | "chown" | "chgrp" => {
             let usage = if options.has("-R --recursive") {

@@ -1,9 +1,11 @@
 //! git: which of its subcommands only read, which are major moves, and which touch its settings.
 
 use super::searchers::finds;
-use super::{Behaviour, DataFlow, Effect, PathUse, ProgramOptions, Tree};
+use super::{Behaviour, DISCARDS, DataFlow, Effect, PathUse, ProgramOptions, Tree};
+use crate::policy::Skips;
 use crate::policy::word::{self, TOKEN, Word, listed};
 
+const MOVES_A_REF: &str = "moves or drops a branch or tag, whatever it held";
 const GLOBALS: &str = "-C= -c= --config-env= --git-dir= --work-tree= --namespace= --attr-source=";
 /// Settings whose value is a command.
 const COMMAND_KEYS: &str = "pager editor sshcommand fsmonitor external askpass helper command \
@@ -79,9 +81,13 @@ fn subcommand(name: &str, arguments: &[Word]) -> Behaviour {
         "grep" => "-e= -f< -A= -B= -C= -m= -O+ --open-files-in-pager+ --textconv+ --text --help+",
         "config" => "-f= --file= --type= --default= -e+ --edit+",
         "commit" | "merge" => "-m= --message= -F< --file<",
-        "branch" | "tag" => "--sort= --format= --help+",
+        "branch" | "tag" => "--sort= --format= --message= --help+",
         "rebase" => "-x! --exec!",
         "init" => "-b= --initial-branch= --template< --separate-git-dir> --help+",
+        "stash" if arguments.first().is_none_or(|first| !listed("list show", &first.text)) => {
+            "-m= --message= --help+"
+        }
+        "checkout" | "switch" => "-b= -B= -c= -C= --create= --orphan= --help+",
         "worktree" => "-b= -B= --reason= --help+",
         "fsck" => "--lost-found+ --help+",
         "difftool" => "-x! --extcmd!",
@@ -101,6 +107,9 @@ fn subcommand(name: &str, arguments: &[Word]) -> Behaviour {
     if !only_reads(name, &options) {
         behaviour.effect = Effect::Changes;
         behaviour.major = major(name, &options, arguments);
+        if name == "checkout" && !options.has("-b --orphan --detach") {
+            behaviour.restores = operands.iter().copied().cloned().collect();
+        }
         changes(name, &options, arguments, &mut behaviour);
     } else if name == "grep" {
         grep(&options, arguments, &mut behaviour);
@@ -142,10 +151,18 @@ fn grep(options: &ProgramOptions<'_>, arguments: &[Word], behaviour: &mut Behavi
     let files = options.operands.get(usize::from(!options.has("-e -f"))..).unwrap_or_default();
     let after_dashes = arguments.iter().rev().position(|word| word.text == "--");
     let paths = after_dashes.filter(|&count| count <= files.len()).unwrap_or(0);
-    let tree = PathUse::Search(Tree::default());
+    let lists = options.has("-l --name-only --files-with-matches");
+    // git may track a file that it would ignore, which matters only if its lines are printed.
+    let is_tracked_only = lists && !options.has("--no-index --no-exclude-standard");
+    let skips = if is_tracked_only { Skips::AsGit } else { Skips::Nothing };
+    let tree = PathUse::Search(Tree { skips, ..Tree::default() });
     behaviour.each_file(&tree, files);
     if paths == 0 || files.iter().any(|file| file.text.contains(['*', ':'])) {
         behaviour.file(tree, &Word::new("."));
+    }
+    let stays_here = files.iter().all(|file| file.is_known() && !file.text.contains(".."));
+    if lists && stays_here {
+        finds(behaviour, &Tree { skips, ..Tree::default() }, &[]);
     }
     if paths < files.len() || options.has("--cached") {
         behaviour.history = Some(files.iter().copied().cloned().collect());
@@ -283,25 +300,50 @@ fn major(name: &str, options: &ProgramOptions<'_>, arguments: &[Word]) -> Option
             || word.glob.is_some()
             || word.text.contains('*')
     };
+    let may_hide_one = options.might_hide_flags(arguments)
+        || (name == "checkout"
+            && options.operands.iter().any(|word| word.text.contains(word::FOUND)));
     let discards = match name {
         "push" | "send-pack" => return Some("pushes to a remote"),
         "subtree" if first == "push" => return Some("pushes to a remote"),
         "rebase" | "filter-branch" | "filter-repo" => return Some("rewrites history"),
         "branch" if options.has("-D -M") || forced => return Some("drops a branch, merged or not"),
-        "reset" => options.has("--hard"),
+        "checkout" | "switch" if options.has("-B -C --force-create") => return Some(MOVES_A_REF),
+        "tag" if forced || options.has("-d --delete") => return Some(MOVES_A_REF),
+        "update-ref" => return Some(MOVES_A_REF),
+        "fetch" | "pull"
+            if options.operands.iter().any(|word| overwrites_a_branch(word, forced)) =>
+        {
+            return Some(MOVES_A_REF);
+        }
+        _ if listed("reset branch checkout switch stash tag rm", name) && may_hide_one => {
+            return Some("may discard work, depending on what its words turn out to be");
+        }
+        "reset" => options.has("--hard --merge"),
+        "read-tree" => options.has("--reset -u"),
+        "apply" => options.has("-R --reverse") && !options.has("--check --cached"),
+        "gc" => options.flags.iter().any(|flag| flag.name == "--prune" && flag.value.is_some()),
+        "prune" => !options.has("-n --dry-run"),
         "clean" => true,
         "checkout" => {
             forced
+                || options.has("-p --patch --ours --theirs --pathspec-from-file")
                 || arguments.iter().any(|word| word.text == "--")
                 || options.operands.iter().any(is_path)
-                || (options.operands.len() > 1 && !options.has("-b -B"))
+                || options.operands.len() > 1
         }
         "restore" => !options.has("--staged -S") || options.has("--worktree -W"),
         "switch" => forced || options.has("--discard-changes"),
         "stash" => listed("drop clear", first),
-        "worktree" | "rm" | "checkout-index" => forced,
+        "worktree" | "rm" | "mv" | "checkout-index" | "submodule" => forced,
         "reflog" => true,
         _ => return (!Word::new(name).is_known()).then_some("may be any git command"),
     };
-    discards.then_some("discards work")
+    discards.then_some(DISCARDS)
+}
+
+fn overwrites_a_branch(refspec: &Word, forced: bool) -> bool {
+    let target = refspec.text.split_once(':').filter(|(source, _)| !source.contains('@'));
+    (forced || refspec.text.starts_with('+'))
+        && target.is_some_and(|(_, it)| !it.starts_with("//") && !it.starts_with("refs/remotes/"))
 }

@@ -1,26 +1,34 @@
 //! What programs do with their arguments. A program that is not known here may change anything.
 
 mod dangers;
+mod databases;
 mod editors;
 mod git;
+mod groups;
+mod network;
 mod options;
 mod readers;
+mod remote;
 mod scripted;
 mod searchers;
 mod wrappers;
 
+pub use dangers::{DISCARDS, acts_through_a_server};
+pub use groups::{CHECKERS, CommandGroup};
+pub use network::{Reach, is_ordinary_fetch};
 pub use options::{ProgramOptions, abbreviates, is_flag};
 pub use wrappers::is_interpreter;
 
 use super::wildcard;
 use super::word::{UNKNOWN, Word, listed};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Effect {
     /// It writes nothing, uses no network and starts nothing but what it is seen to.
     Reads,
     /// It changes only the files that it is seen to write.
     Edits,
+    #[default]
     Changes,
 }
 
@@ -57,11 +65,14 @@ pub struct Tree {
     pub skips: super::Skips,
     /// If there are any, only the names that match one of them.
     pub only: Vec<String>,
+    /// All that lies in a folder of such a name is reached too.
+    pub whole_folders: bool,
 }
 
 /// What flows into or out of a program.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum DataFlow {
+    #[default]
     Unknown,
     Text(String),
     /// Paths from a listing.
@@ -82,6 +93,7 @@ pub enum InnerCommand {
     Script(String),
 }
 
+#[derive(Default)]
 pub struct Behaviour {
     pub effect: Effect,
     /// The folders that it moves through before it acts.
@@ -99,6 +111,14 @@ pub struct Behaviour {
     pub plain: Option<Vec<Word>>,
     pub bookkeeping: bool,
     pub major: Option<&'static str>,
+    /// It removes files and does nothing else.
+    pub removes: bool,
+    /// It discards the changes to any of these words that is a path.
+    pub restores: Vec<Word>,
+    /// It runs its standard input as code, or may take commands from there.
+    pub runs_input: bool,
+    pub obeys_input: bool,
+    pub reach: Reach,
     pub doubt: Option<&'static str>,
     pub refusal: Option<String>,
 }
@@ -114,7 +134,12 @@ pub fn behaviour(program: &Word, arguments: &[Word], input: &DataFlow) -> Behavi
     if name != program.program() {
         behaviour.effect = Effect::Changes;
     }
-    behaviour.major = behaviour.major.or_else(|| dangers::major(&name, arguments));
+    if behaviour.effect != Effect::Reads {
+        behaviour.major = behaviour.major.or_else(|| dangers::major(&name, arguments, input));
+        behaviour.reach = network::reach(&name, arguments, behaviour.major.is_some());
+        let has_statement = arguments.iter().any(|word| word.text.contains(' '));
+        behaviour.obeys_input = (databases::is_client(&name) || name == "ssh") && !has_statement;
+    }
     behaviour.refusal = dangers::refusal(&name, arguments);
     behaviour
 }
@@ -149,22 +174,7 @@ pub fn takes_only_files(name: &str) -> bool {
 
 impl Behaviour {
     pub fn new(effect: Effect) -> Self {
-        Self {
-            effect,
-            folders: Vec::new(),
-            files: Vec::new(),
-            finds: Vec::new(),
-            history: None,
-            runs: Vec::new(),
-            script: None,
-            code: Vec::new(),
-            output: DataFlow::Unknown,
-            plain: None,
-            bookkeeping: false,
-            major: None,
-            doubt: None,
-            refusal: None,
-        }
+        Self { effect, ..Self::default() }
     }
 
     /// Starts from what the described flags do. See [`ProgramOptions`].
@@ -286,8 +296,11 @@ impl ProgramOptions<'_> {
 
 impl Tree {
     pub fn reaches(&self, path: &std::path::Path) -> bool {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        self.only.is_empty() || self.only.iter().any(|pattern| wildcard::matches(pattern, &name))
+        let fits = |name: &std::ffi::OsStr| {
+            self.only.iter().any(|pattern| wildcard::matches(pattern, &name.to_string_lossy()))
+        };
+        let names = if self.whole_folders { usize::MAX } else { 1 };
+        self.only.is_empty() || path.iter().rev().take(names).any(fits)
     }
 }
 

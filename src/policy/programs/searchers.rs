@@ -31,7 +31,7 @@ pub fn grep(name: &str, arguments: &[Word], input: &DataFlow) -> Behaviour {
         .iter()
         .find(|flag| flag.name.starts_with("--ex") && flag.name != "--exclude-dir");
     let included = options.values("--include").filter(|_| first.is_none());
-    let tree = Tree { skips: Skips::Nothing, only: name_patterns(included) };
+    let tree = Tree { only: name_patterns(included), ..Tree::default() };
     if recursive {
         behaviour.each_or_here(&PathUse::Search(tree.clone()), files);
     } else {
@@ -52,7 +52,11 @@ pub fn ripgrep(name: &str, arguments: &[Word], input: &DataFlow) -> Behaviour {
         || options.flags.iter().any(|flag| flag.name.starts_with("--no-"));
     let by_globs = name == "rg" && !options.has("--iglob --glob-case-insensitive");
     let only = if by_globs { name_patterns(globs.into_iter()) } else { Vec::new() };
-    let tree = Tree { skips: if widened { Skips::Nothing } else { Skips::AsRipgrep }, only };
+    let tree = Tree {
+        skips: if widened { Skips::Nothing } else { Skips::AsRipgrep },
+        only,
+        ..Tree::default()
+    };
     if options.flags.iter().any(|flag| flag.name == "--files") {
         behaviour.each_or_here(&PathUse::List, &options.operands);
         finds(&mut behaviour, &tree, &options.operands);
@@ -154,9 +158,10 @@ pub fn find(arguments: &[Word]) -> Behaviour {
         behaviour.doubt = Some("the arguments of `find` are only known once the command runs");
     }
     let only = if filtered { name_patterns(names.into_iter()) } else { Vec::new() };
-    let tree = Tree { skips: Skips::Nothing, only };
+    let tree = Tree { only, ..Tree::default() };
     behaviour.each_or_here(&PathUse::List, &roots);
     if deletes {
+        behaviour.removes = behaviour.effect == Effect::Reads;
         behaviour.effect = Effect::Changes;
         behaviour.major = Some("removes files recursively");
         let usage = if tests == 0 {

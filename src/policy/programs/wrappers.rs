@@ -50,7 +50,7 @@ const LAUNCHERS: &[(&str, &str, usize)] = &[
 
 const SHELLS: &str = "sh bash dash zsh ksh ash mksh fish csh tcsh";
 const INTERPRETERS: &str = "python pypy node nodejs deno bun ruby perl php lua luajit rscript \
-    osascript pwsh tclsh expect julia sqlite psql mysql ed ex vi vim nvim emacs tmux screen at";
+    tsx ts-node ipython irb osascript pwsh tclsh expect julia sqlite psql mysql ed ex vi vim nvim emacs tmux screen at";
 
 /// Whether its arguments decide what code runs, so that no prefix of them is safe to allow.
 pub fn is_interpreter(name: &str) -> bool {
@@ -152,6 +152,12 @@ fn launcher(name: &str, arguments: &[Word], rest: &[Word], mut skipped: usize) -
             skipped -= 1;
             continue;
         }
+        // A debugger's own commands are not the shell's, and guards still look through them.
+        if is_script && listed("gdb lldb", name) {
+            let mut code = ["shell ", "!"].iter().filter_map(|start| word.text.strip_prefix(start));
+            code.next().into_iter().for_each(|code| behaviour.runs_script(code));
+            continue;
+        }
         let inner = if name == "watch" {
             InnerCommand::Script(word::joined(&rest[index..]))
         } else if is_script {
@@ -230,6 +236,9 @@ fn interpreter(name: &str, arguments: &[Word], input: &DataFlow) -> Behaviour {
     let has_inline_code = options.has("-c -e -E -r -p --eval --print");
     let script = rest.first().filter(|word| word.text != "-" && !has_inline_code);
     behaviour.script = script.cloned();
+    let names_stdin = script.is_some_and(|script| script.text.starts_with("/dev/"));
+    let has_other_work = options.has("--test --check --help --version --command --execute");
+    behaviour.runs_input = names_stdin || !(script.is_some() || has_inline_code || has_other_work);
     if script.is_none() || !listed("python pypy node nodejs ruby perl php", language) {
         behaviour.holds_code(&word::joined(arguments));
     }

@@ -109,15 +109,9 @@ impl Walker<'_> {
             let assignment = format!("{name}={value}");
             self.script.parts.push(CommandPart {
                 words: vec![Word::new(assignment)],
-                plain: None,
-                prefix: Vec::new(),
-                lead: Vec::new(),
-                effect: Effect::Changes,
-                major: None,
                 code: vec![value.to_owned()],
-                accesses: Vec::new(),
                 owner: self.owner,
-                bookkeeping: false,
+                ..CommandPart::default()
             });
         }
     }

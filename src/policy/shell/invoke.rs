@@ -1,9 +1,9 @@
 //! Recording each program that a command starts, with the files that it uses.
 
-use super::CommandPart;
 use super::flow::Walker;
 use super::steps::RawWord;
 use super::variables::is_harmless;
+use super::{CommandPart, InputUse};
 use crate::policy::programs::{self, Behaviour, DataFlow, Effect, InnerCommand, InnerRun, PathUse};
 use crate::policy::word::{self, Word, listed};
 
@@ -120,6 +120,24 @@ impl Walker<'_> {
                 self.script.rewritten.get_or_insert(name);
             }
         }
+        let is_there = |word: &Word| self.locate(word).iter().any(|path| self.disk.exists(path));
+        if behaviour.restores.iter().any(is_there) {
+            behaviour.major = Some(programs::DISCARDS);
+        }
+        let names_stdin = |word: &Word| {
+            listed("- /dev/stdin /dev/fd/63", word.text.rsplit('=').next().unwrap_or_default())
+        };
+        let is_fed = matches!(start.input, DataFlow::Text(_)) || words.iter().any(names_stdin);
+        let input = match behaviour.effect {
+            Effect::Reads => InputUse::Nothing,
+            _ if behaviour.runs_input => InputUse::Code,
+            _ if is_fed || behaviour.obeys_input => InputUse::Data,
+            _ => InputUse::Nothing,
+        };
+        if let Some(owner) = self.owner.and_then(|owner| self.script.parts.get_mut(owner)) {
+            owner.input = owner.input.max(input);
+            owner.starts_major |= behaviour.major.is_some();
+        }
         let lead = [start.lead, start.assignments].concat();
         let index = self.script.parts.len();
         self.script.parts.push(CommandPart {
@@ -129,6 +147,10 @@ impl Walker<'_> {
             lead: lead.clone(),
             effect: behaviour.effect,
             major: behaviour.major,
+            starts_major: false,
+            removes: behaviour.removes,
+            input,
+            reach: behaviour.reach,
             code: behaviour.code,
             accesses,
             owner: self.owner,

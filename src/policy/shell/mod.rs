@@ -16,7 +16,7 @@ mod variables;
 use std::path::{Path, PathBuf};
 
 use super::Filesystem;
-use super::programs::{Effect, PathUse};
+use super::programs::{CommandGroup, Effect, PathUse, Reach};
 use super::word::{self, MARKS, Word};
 use crate::config::Paths;
 use crate::text;
@@ -43,8 +43,18 @@ pub struct Script {
     pub refusal: Option<String>,
 }
 
+/// What a program may make of its standard input.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum InputUse {
+    #[default]
+    Nothing,
+    /// It may say what the program does, as a patch or a manifest would.
+    Data,
+    Code,
+}
+
 /// One program that the command starts.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct CommandPart {
     pub words: Vec<Word>,
     /// The words without options that only choose where it acts, as `git -C` does.
@@ -55,6 +65,12 @@ pub struct CommandPart {
     pub lead: Vec<String>,
     pub effect: Effect,
     pub major: Option<&'static str>,
+    /// A part that it owns is a major move.
+    pub starts_major: bool,
+    /// All that it does is remove files, so it is a major move only if they cannot be had back.
+    pub removes: bool,
+    pub input: InputUse,
+    pub reach: Reach,
     /// Text that it may run as code in a language other than the shell's.
     pub code: Vec<String>,
     pub accesses: Vec<Access>,
@@ -81,6 +97,23 @@ pub fn analyse(command: &str, cwd: &Path, paths: &Paths, disk: &dyn Filesystem) 
 }
 
 impl CommandPart {
+    pub fn program(&self) -> &str {
+        self.words.first().map_or("", Word::program)
+    }
+
+    pub fn is_major(&self) -> bool {
+        self.major.is_some() || self.starts_major
+    }
+
+    pub fn plain_words(&self) -> &[Word] {
+        self.plain.as_deref().unwrap_or(&self.words)
+    }
+
+    pub fn group(&self) -> Option<CommandGroup> {
+        let is_plain = self.prefix.iter().all(|variable| variable.starts_with("PYTHONPATH="));
+        CommandGroup::of(self.plain_words()).filter(|_| is_plain)
+    }
+
     /// The part in a few words, for a reason.
     pub fn shown(&self) -> String {
         let words = [self.prefix.clone(), word::as_written(&self.words)].concat();

@@ -72,7 +72,7 @@ impl Walker<'_> {
                 usage = PathUse::Write;
             }
             if matches!(usage, PathUse::Remove { recursive: true }) {
-                self.check_removal(file, &path);
+                accesses.extend(self.check_removal(file, &path));
             }
             if !self.is_harmless_device(&path, &usage) {
                 accesses.push(Access { path: Some(path), usage });
@@ -108,7 +108,8 @@ impl Walker<'_> {
                 PathUse::Write | PathUse::Receive(_) => PathUse::ChangeBelow(tree.clone()),
                 PathUse::Remove { recursive: false } => PathUse::ChangeBelow(tree.clone()),
                 PathUse::Remove { .. } | PathUse::ChangeBelow(_) => {
-                    PathUse::ChangeBelow(Tree::default())
+                    let only = tree.only.clone();
+                    PathUse::ChangeBelow(Tree { only, whole_folders: true, ..Tree::default() })
                 }
             };
             Some(Access { path: found.path.clone(), usage })
@@ -116,7 +117,8 @@ impl Walker<'_> {
         self.found.iter().filter_map(used).collect()
     }
 
-    fn check_removal(&mut self, file: &Word, path: &Path) {
+    /// Returns the temporary folder that the removal empties, since others' files are there too.
+    fn check_removal(&mut self, file: &Word, path: &Path) -> Option<Access> {
         let empties_folder = file.glob.as_deref().is_some_and(|glob| {
             matches!(glob.trim_end_matches('/').rsplit('/').next(), Some("*" | "**" | ".*"))
         });
@@ -129,6 +131,9 @@ impl Walker<'_> {
         {
             self.refuse("removing the root or home folder");
         }
+        let empties_shared = empties_folder && self.disk.temp_folders().contains(&real);
+        empties_shared
+            .then(|| Access { path: Some(real), usage: PathUse::ChangeBelow(Tree::default()) })
     }
 
     fn is_harmless_device(&mut self, path: &Path, usage: &PathUse) -> bool {
