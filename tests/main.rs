@@ -9,6 +9,7 @@ mod choosing;
 mod config;
 mod data;
 mod editors;
+mod front_ends;
 mod hooks;
 mod layers;
 mod maintenance;

@@ -2,10 +2,10 @@
 
 mod admission;
 mod browser;
-mod client;
+pub mod client;
 mod journal;
 mod sessions;
 
-fn admitted(world: &crate::support::World) -> client::Bonnie {
+pub fn admitted(world: &crate::support::World) -> client::Bonnie {
     client::Bonnie::admitted(&mut world.command("bonnie --no-open"))
 }
