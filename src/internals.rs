@@ -10,8 +10,8 @@ pub mod config {
 
 pub mod conversation {
     pub use crate::conversation::{
-        Block, Context, Image, Message, Prefix, Reasoning, ToolCall, ToolDefinition, ToolResult,
-        Usage,
+        Block, Context, Image, Message, Prefix, Reasoning, Role, ToolCall, ToolDefinition,
+        ToolResult, Usage,
     };
 }
 
@@ -100,4 +100,10 @@ pub mod trace {
 
 pub mod workspace {
     pub use crate::workspace::Project;
+}
+
+pub mod protocol {
+    pub use crate::control::Control;
+    pub use crate::protocol::*;
+    pub use crate::sessions::thread::spawn_session;
 }

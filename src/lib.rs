@@ -13,9 +13,13 @@ mod sessions;
 
 mod maintenance;
 
+mod engines;
+
 mod launch;
 
 mod agent;
+
+mod control;
 
 mod extensions;
 
@@ -26,6 +30,8 @@ mod provider;
 mod policy;
 
 mod config;
+
+mod protocol;
 
 mod spec;
 
@@ -42,6 +48,7 @@ mod conversation;
 
 mod trace;
 
+mod escape;
 mod front_matter;
 
 mod env;

@@ -16,6 +16,7 @@ mod maintenance;
 mod map;
 mod mcp;
 mod policy;
+mod protocol;
 mod providers;
 mod sessions;
 mod shell;

@@ -10,10 +10,11 @@ use tokio_util::sync::CancellationToken;
 use super::gate::{CallOutcome, Gate, INTERRUPTED};
 use super::{Agent, user_entry};
 use crate::conversation::{Block, Message, Role, ToolCall, ToolResult};
+use crate::policy::Grant;
 
 const MAX_CONCURRENT_CALLS: usize = 16;
 
-impl Agent {
+impl Agent<'_> {
     /// Runs the calls in order, and those that change nothing side by side. Each result is
     /// journaled before a later call can change anything. Returns why a hook ended the turn.
     pub(super) async fn run_calls(
@@ -21,9 +22,14 @@ impl Agent {
         mut calls: &[&ToolCall],
         cancel: &CancellationToken,
     ) -> Result<Option<String>> {
-        self.config.open_skill_folders();
+        // The files of the skills that this conversation has loaded can be read without a yes.
+        for folder in self.config.skills.open_folders(&self.config.context.state) {
+            self.config
+                .policy
+                .grant(Grant { readable: vec![folder.into()], ..Grant::default() }, false);
+        }
         let (config, model) = (self.config.clone(), self.models.current().clone());
-        let messages = self.journal.window().messages.clone();
+        let messages = self.conversation.window().messages.clone();
         let gate = Gate { config: &config, model: &model, messages: &messages, cancel };
         let (mut halt, mut refused) = (None, false);
         while !(calls.is_empty() || refused || halt.is_some() || cancel.is_cancelled()) {
@@ -33,16 +39,17 @@ impl Agent {
             };
             let (batch, rest) = calls.split_at(overlapping.max(1));
             calls = rest;
-            let outcomes: Vec<_> = batch.iter().map(|call| gate.pass(call)).collect();
+            let outcomes: Vec<_> =
+                batch.iter().map(|call| gate.pass(call, config.supervisor.call_origin())).collect();
             let mut outcomes = stream::iter(outcomes).buffered(MAX_CONCURRENT_CALLS);
             while let Some(CallOutcome { result, effects }) = outcomes.next().await {
-                self.commit(vec![user_entry(vec![Block::ToolResult(result)])])?;
-                self.queue_context(effects.context);
+                self.conversation.commit(vec![user_entry(vec![Block::ToolResult(result)])])?;
+                self.conversation.queue_context(effects.context);
                 refused |= effects.refused_by_user;
                 halt = halt.or(effects.halt);
             }
         }
-        self.journal_side_requests()?;
+        self.conversation.commit_side_charges()?;
         if !calls.is_empty() {
             self.answer_open_calls(if cancel.is_cancelled() {
                 INTERRUPTED
@@ -54,8 +61,8 @@ impl Agent {
     }
 
     /// Gives an error result to each call of the last reply that has none.
-    pub fn answer_open_calls(&mut self, text: &str) -> Result<()> {
-        let (reply, after) = since_last_reply(&self.journal.window().messages);
+    pub(super) fn answer_open_calls(&mut self, text: &str) -> Result<()> {
+        let (reply, after) = since_last_reply(&self.conversation.window().messages);
         let results = after.iter().flat_map(|message| message.tool_results());
         let answered: HashSet<_> = results.map(|result| &result.call_id).collect();
         let open = reply.into_iter().flat_map(Message::tool_calls);
@@ -69,7 +76,11 @@ impl Agent {
             })
             .map(Block::ToolResult)
             .collect();
-        if results.is_empty() { Ok(()) } else { self.commit(vec![user_entry(results)]) }
+        if results.is_empty() {
+            Ok(())
+        } else {
+            self.conversation.commit(vec![user_entry(results)])
+        }
     }
 }
 

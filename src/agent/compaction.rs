@@ -7,17 +7,16 @@ use anyhow::{Result, bail};
 use indicatif::HumanCount;
 use serde_json::json;
 
-use super::context_usage::{bytes_in, message_tokens};
+use super::Agent;
+use super::conversation::LAST_REQUEST;
 use super::request::side_request;
-use super::{Agent, Event, NoticeLevel};
+use crate::conversation::tokens::{bytes_in, message_tokens};
 use crate::conversation::{Block, Context, Message, Role};
 use crate::extensions::hooks::HookEvent;
+use crate::protocol::{Event, NoticeLevel};
 use crate::provider::ProviderErrorKind;
 use crate::store::Entry;
 use crate::text::head_and_tail;
-
-/// The state key of the user's last request, once it has been compacted away.
-pub(super) const LAST_REQUEST: &str = "lastRequest";
 
 const FULL_PERCENT: u64 = 80;
 const KEPT_PERCENT: u64 = 20;
@@ -53,10 +52,11 @@ pub struct PendingCompaction {
     cut: usize,
 }
 
-impl Agent {
+impl Agent<'_> {
     pub(super) fn is_nearly_full(&self) -> bool {
-        self.config.context.spec.settings.session.auto_compact
-            && self.context_tokens() * 100 >= self.models.current().context_window() * FULL_PERCENT
+        self.config.settings().session.auto_compact
+            && self.conversation.context_tokens() * 100
+                >= self.models.current().context_window() * FULL_PERCENT
     }
 
     /// Returns whether there was anything to compact.
@@ -70,14 +70,14 @@ impl Agent {
         &mut self,
         trigger: CompactionTrigger<'_>,
     ) -> Result<Option<PendingCompaction>> {
-        let messages = &self.journal.window().messages;
+        let messages = &self.conversation.window().messages;
         // After an overflow the window is evidently no larger than what was just sent.
         let size = self.models.current().context_window();
         let (size, focus) = match trigger {
             CompactionTrigger::Manual { focus } => (size, focus),
             CompactionTrigger::NearlyFull => (size, ""),
             CompactionTrigger::Overflow { times } => {
-                (size.min(self.context_tokens()) >> (times - 1), "")
+                (size.min(self.conversation.context_tokens()) >> (times - 1), "")
             }
         };
         let mut cut = cut_point(messages, (size * KEPT_PERCENT / 100).min(MAX_KEPT_TOKENS));
@@ -93,7 +93,7 @@ impl Agent {
         }
         let kind =
             if matches!(trigger, CompactionTrigger::Manual { .. }) { "manual" } else { "auto" };
-        let hooked = self.hook(HookEvent::PreCompact { trigger: kind, focus }).await;
+        let hooked = self.conversation.hook(HookEvent::PreCompact { trigger: kind, focus }).await;
         match (hooked.block.or(hooked.halt), trigger) {
             (Some(_), CompactionTrigger::NearlyFull) => return Ok(None),
             (Some(why), _) => bail!("a hook blocked the compaction: {why}"),
@@ -101,10 +101,10 @@ impl Agent {
         }
         let record = transcript(&messages[..cut]);
         self.refine_before_compaction(cut).await;
-        self.config.emit_own(Event::Activity("Compacting".into()));
+        self.config.supervisor.narrate(Event::Activity("Compacting".into()));
         let focus = format!("{focus}\n{}", hooked.context.join("\n"));
         let summary = self.summarise(&record, focus.trim(), size).await;
-        self.journal_side_requests()?;
+        self.conversation.commit_side_charges()?;
         Ok(Some(PendingCompaction { summary: summary?, cut }))
     }
 
@@ -112,8 +112,8 @@ impl Agent {
         &mut self,
         PendingCompaction { summary, cut }: PendingCompaction,
     ) -> Result<()> {
-        let before = self.context_tokens();
-        let (window, state) = (self.journal.window(), &self.config.context.state);
+        let before = self.conversation.context_tokens();
+        let (window, state) = (self.conversation.window(), &self.config.context.state);
         let last_request = window.messages.iter().rposition(|message| message.is_request());
         let skill = crate::extensions::active_skills::restate_active(state);
         match last_request {
@@ -135,23 +135,20 @@ impl Agent {
                 let text = "your message is too long for this model to keep, so it has a summary \
                             with the start and the end. For exact answers, save the text to a file \
                             and name that.";
-                self.config
-                    .emit_own(Event::Notice { level: NoticeLevel::Warning, text: text.into() });
+                self.config.supervisor.narrate(Event::Notice(NoticeLevel::Warning, text.into()));
             }
             let request = head_and_tail(&request, room);
             let restated = Context::new("the user's last request", request);
             entries.push(super::user_entry(vec![Block::Context(restated)]));
         }
-        self.context_usage.forget();
-        self.commit(entries)?;
-        let after = self.context_tokens();
-        self.config.trace.record("compaction", "done", json!({"before": before, "after": after}));
+        self.conversation.context_usage.forget();
+        self.conversation.commit(entries)?;
+        let after = self.conversation.context_tokens();
+        self.config.trace("compaction", "done", json!({"before": before, "after": after}));
         let (before, after) = (HumanCount(before), HumanCount(after));
         let text = format!("Compacted the conversation from about {before} tokens to {after}.");
-        self.config.emit_own(Event::Notice { level: NoticeLevel::Info, text });
-        if self.config.subagent.is_none() {
-            self.start_session("compact").await;
-        }
+        self.config.supervisor.narrate(Event::Notice(NoticeLevel::Info, text));
+        self.conversation.start_session("compact").await;
         Ok(())
     }
 

@@ -4,7 +4,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::{Agent, AgentConfig, NoticeLevel, plan};
+use jiff::tz::TimeZone;
+
+use super::{Agent, AgentConfig, plan};
 use crate::conversation::{Block, Context, Message, Prefix};
 use crate::spec::Mode;
 use crate::store::Entry;
@@ -12,14 +14,14 @@ use crate::tools::shell::shell_folder;
 
 const WITHDRAWN: &str = "This no longer applies.";
 
-impl Agent {
+impl Agent<'_> {
     /// What to append before the next request. With the user's `request`, files are read again.
     pub(super) fn context_updates(
         &mut self,
         request: Option<&str>,
         new_prefix: Option<&Entry>,
     ) -> Vec<Block> {
-        let window = self.journal.window();
+        let window = self.conversation.window();
         let prefix = match new_prefix {
             Some(Entry::Prefix { prefix, .. }) => prefix,
             _ => &window.prefix,
@@ -31,7 +33,7 @@ impl Agent {
                 .take_finished_notices(&self.config.context)
                 .map(|text| Context::new("jobs", text)),
         );
-        updates.into_iter().map(Block::Context).chain(self.pending.drain(..)).collect()
+        updates.into_iter().map(Block::Context).chain(self.conversation.pending.drain(..)).collect()
     }
 }
 
@@ -44,16 +46,13 @@ pub fn current_context(
     let mut topics = Vec::new();
     if request.is_some() {
         topics.push(Context::new("environment", environment(config)));
-        topics.push(Context::new(
-            "session context",
-            config.context.spec.settings.context.join("\n\n"),
-        ));
+        topics.push(Context::new("session context", config.settings().context.join("\n\n")));
     }
     topics.push(Context::new("more tools", config.toolbox.index(prefix, &config.policy())));
     for source in &config.context_sources {
         match source.topics(&config.context, request) {
             Ok(more) => topics.extend(more),
-            Err(error) => config.control.notify(NoticeLevel::Warning, format!("{error:#}")),
+            Err(error) => config.warn(format!("{error:#}")),
         }
     }
     topics.push(Context::new("mode", mode(config)));
@@ -84,7 +83,7 @@ fn environment(config: &AgentConfig) -> String {
     if shell != paths.cwd {
         lines.push(format!("Bash is now in: {}", shell.display()));
     }
-    let extra = config.context.spec.settings.permissions.additional_directories.iter();
+    let extra = config.settings().permissions.additional_directories.iter();
     lines.extend(extra.map(|folder| format!("Also open to you: {}", folder.display())));
     lines.push(format!("Platform: {}", std::env::consts::OS));
     lines.push(format!("Date: {}", today()));
@@ -92,23 +91,17 @@ fn environment(config: &AgentConfig) -> String {
     lines.join("\n")
 }
 
-/// The local date. jiff would first list every time zone on the disk, which is a fifth of a launch.
-fn today() -> String {
-    let now = jiff::Timestamp::now().as_second();
-    // SAFETY: all zeroes are a valid `tm`, and both pointers are to live values.
-    let local = unsafe {
-        let mut local: libc::tm = std::mem::zeroed();
-        libc::localtime_r(&now, &mut local);
-        local
-    };
-    format!("{}-{:02}-{:02}", local.tm_year + 1900, local.tm_mon + 1, local.tm_mday)
+/// jiff would find the system's zone by listing every zone on the disk, which slows the launch.
+fn today() -> jiff::civil::Date {
+    let system =
+        std::fs::read("/etc/localtime").ok().filter(|_| crate::env::verbatim("TZ").is_none());
+    let zone = system.and_then(|rules| TimeZone::tzif("local", &rules).ok());
+    jiff::Timestamp::now().to_zoned_datetime(zone.unwrap_or_else(TimeZone::system)).date()
 }
 
 fn mode(config: &AgentConfig) -> String {
-    match config.control.mode() {
-        Mode::Plan if config.subagent.is_none() && config.toolbox.find(plan::EXIT_TOOL).is_ok() => {
-            plan::INSTRUCTIONS.into()
-        }
+    match config.mode() {
+        Mode::Plan if config.toolbox.find(plan::EXIT_TOOL).is_ok() => plan::INSTRUCTIONS.into(),
         Mode::Plan => "Plan mode is on: you can only read. Anything else is denied.".into(),
         Mode::DontAsk => "Calls that would need the user's yes are denied.".into(),
         _ => String::new(),

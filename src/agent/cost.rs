@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::{Denial, TurnEnd, TurnLimit, TurnOutcome};
 use crate::conversation::Usage;
+use crate::protocol::{Denial, TurnEnd, TurnLimit, TurnOutcome};
 use crate::spec::Settings;
 use crate::text::{count, money};
 
@@ -25,9 +25,9 @@ struct CostTotals {
 
 impl CostTracker {
     pub fn new(earlier_runs: &BTreeMap<String, Usage>) -> Self {
-        let mut counts = CostTotals::default();
-        earlier_runs.values().for_each(|usage| counts.session += *usage);
-        Self(Mutex::new(counts))
+        let mut totals = CostTotals::default();
+        earlier_runs.values().for_each(|usage| totals.session += *usage);
+        Self(Mutex::new(totals))
     }
 
     pub fn session_total(&self) -> Usage {
@@ -35,10 +35,10 @@ impl CostTracker {
     }
 
     pub(super) fn charge(&self, model: &str, usage: Usage) {
-        let mut counts = self.0.lock();
-        counts.session += usage;
-        counts.run_cost += usage.cost;
-        *counts.turn.usage.entry(model.into()).or_default() += usage;
+        let mut totals = self.0.lock();
+        totals.session += usage;
+        totals.run_cost += usage.cost;
+        *totals.turn.usage.entry(model.into()).or_default() += usage;
     }
 
     pub(super) fn charge_later(&self, model: &str, usage: Usage) {
@@ -50,10 +50,10 @@ impl CostTracker {
     }
 
     pub(super) fn count_round(&self, model_time: Duration) {
-        let mut counts = self.0.lock();
-        counts.run_rounds += 1;
-        counts.turn.rounds += 1;
-        counts.turn.model_time += model_time;
+        let mut totals = self.0.lock();
+        totals.run_rounds += 1;
+        totals.turn.rounds += 1;
+        totals.turn.model_time += model_time;
     }
 
     pub(super) fn count_denial(&self, denial: Denial) {
@@ -63,19 +63,19 @@ impl CostTracker {
     /// Closes the account of one input. Where a user is there to carry on, rounds and time start
     /// again with their next message; money never does.
     pub fn settle(&self, took: Duration, attended: bool) -> TurnOutcome {
-        let mut counts = self.0.lock();
-        counts.run_time += took;
+        let mut totals = self.0.lock();
+        totals.run_time += took;
         if attended {
-            (counts.run_rounds, counts.run_time) = (0, Duration::ZERO);
+            (totals.run_rounds, totals.run_time) = (0, Duration::ZERO);
         }
-        TurnOutcome { took, ..std::mem::take(&mut counts.turn) }
+        TurnOutcome { took, ..std::mem::take(&mut totals.turn) }
     }
 
     pub(super) fn rounds(&self) -> u32 {
         self.0.lock().run_rounds
     }
 
-    pub(super) fn time_left(&self, settings: &Settings) -> Option<Duration> {
+    pub fn time_left(&self, settings: &Settings) -> Option<Duration> {
         Some(settings.time_limit?.duration().saturating_sub(self.0.lock().run_time))
     }
 

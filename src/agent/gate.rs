@@ -9,14 +9,17 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::{AgentConfig, Denial, Event, hook_contexts, unwrapped};
+use super::{AgentConfig, hook_contexts, unwrapped};
 use crate::conversation::{Context, Message, ToolCall, ToolResult};
 use crate::extensions::hooks::HookEvent;
 use crate::files;
 use crate::policy::{Action, Decision, Touch, Verdict};
+use crate::protocol::{CallOrigin, Denial, Event};
 use crate::provider::Model;
 use crate::spec::Mode;
-use crate::tools::{Preview, Question, RealFilesystem, Tool, ToolHost, ToolInvocation, ToolOutput};
+use crate::tools::{
+    Preview, Question, RealFilesystem, Tool, ToolHost, ToolInvocation, ToolOutput, describe_call,
+};
 
 /// How long an interrupted tool that winds down has to hand in what it has.
 const GRACE: Duration = Duration::from_secs(1);
@@ -53,10 +56,10 @@ struct AuthorizedCall {
 }
 
 impl Gate<'_> {
-    pub async fn pass(&self, call: &ToolCall) -> CallOutcome {
+    pub async fn pass(&self, call: &ToolCall, origin: CallOrigin) -> CallOutcome {
         let mut call = unwrapped(call).into_owned();
-        let parent = self.config.subagent.as_ref().map(|subagent| subagent.call_id.clone());
-        self.config.control.emit(Event::ToolStarted { call: call.clone(), parent });
+        let info = Arc::new(describe_call(call.clone(), origin, &self.config.context.paths));
+        self.config.emit(Event::ToolStarted(info.clone()));
         let mut effects = CallEffects::default();
         let admitted = self.cancel.run_until_cancelled(self.admit(&mut call, &mut effects)).await;
         let started = Instant::now();
@@ -78,9 +81,8 @@ impl Gate<'_> {
             "ms": took.as_millis(),
             "error": result.is_error.then_some(&result.text),
         });
-        self.config.trace.record("tools", "call", fields);
-        let finished = Event::ToolFinished { result: result.clone(), change: output.change, took };
-        self.config.control.emit(finished);
+        self.config.trace("tools", "call", fields);
+        self.config.emit(Event::tool_finished(info, result.clone(), output.change, took));
         CallOutcome { result, effects }
     }
 
@@ -106,8 +108,7 @@ impl Gate<'_> {
 
     fn decide(&self, call: &ToolCall, touches: &[Touch]) -> Decision {
         let action = Action { tool: &call.name, input: &call.input, touches };
-        let decision =
-            self.config.policy().decide(self.config.control.mode(), action, &RealFilesystem);
+        let decision = self.config.policy().decide(self.config.mode(), action, &RealFilesystem);
         match self.config.skills.refusal(action) {
             Some(reason) => {
                 Decision { verdict: Verdict::Deny, would_ask: false, reason, ..decision }
@@ -135,7 +136,7 @@ impl Gate<'_> {
         }
         let mut decision = self.decide(call, &touches);
         if let Some((verdict, reason)) = hooked.permission {
-            apply_hook_outcome(&mut decision, verdict, reason, self.config.control.mode());
+            apply_hook_outcome(&mut decision, verdict, reason, self.config.mode());
         }
         let preview = || tool.preview(&call.input, &self.config.context);
         let approved = self.settle(call, &decision, preview, effects).await?;
@@ -154,7 +155,7 @@ impl Gate<'_> {
         match decision.verdict {
             Verdict::Allow => Ok(false),
             Verdict::Deny => Err(self.deny(call, reason.clone())),
-            Verdict::Ask if !self.config.can_ask() => {
+            Verdict::Ask if !self.config.supervisor.can_ask() => {
                 Err(self
                     .deny(call, format!("it needs a yes, and there is nobody to ask: {reason}")))
             }
@@ -174,13 +175,9 @@ impl Gate<'_> {
     }
 
     fn deny(&self, call: &ToolCall, reason: String) -> anyhow::Error {
-        self.config.trace.record(
-            "permissions",
-            "denied",
-            json!({"tool": call.name, "reason": reason}),
-        );
+        self.config.trace("permissions", "denied", json!({"tool": call.name, "reason": reason}));
         let error = anyhow::anyhow!("Denied: {reason}");
-        self.config.costs.count_denial(Denial { call: call.clone(), reason });
+        self.config.session.costs.count_denial(Denial { call: call.clone(), reason });
         error
     }
 
@@ -200,7 +197,10 @@ impl Gate<'_> {
             })
             .collect();
         if !decision.read_only {
-            match self.cancel.run_until_cancelled(config.checkpoints.before_change(&written)).await
+            match self
+                .cancel
+                .run_until_cancelled(config.session.checkpoints.before_change(&written))
+                .await
             {
                 Some(Ok(())) => {}
                 Some(Err(error)) => return ToolOutput::error(format!("Nothing ran: {error:#}")),
@@ -211,11 +211,11 @@ impl Gate<'_> {
             id: &call.id,
             context: &config.context,
             policy: config.policy(),
-            mode: config.control.mode(),
+            mode: config.mode(),
             decision: &decision,
             approved,
             cancel: self.cancel.child_token(),
-            host: &RunningCall { gate: self, call, was_approved: approved },
+            host: &CallHost { gate: self, call, was_approved: approved },
         };
         let out_of_grace = async {
             self.cancel.cancelled().await;
@@ -234,7 +234,7 @@ impl Gate<'_> {
         self.cancel.run_until_cancelled(follow_up).await;
         // After the hooks, because one may have formatted the file.
         if !decision.read_only {
-            config.checkpoints.after_change(&written).await;
+            config.session.checkpoints.after_change(&written).await;
         }
         output
     }
@@ -285,18 +285,18 @@ fn apply_hook_outcome(decision: &mut Decision, verdict: Verdict, reason: String,
     }
 }
 
-struct RunningCall<'a> {
+struct CallHost<'a> {
     gate: &'a Gate<'a>,
     call: &'a ToolCall,
     was_approved: bool,
 }
 
 #[async_trait]
-impl ToolHost for RunningCall<'_> {
+impl ToolHost for CallHost<'_> {
     fn progress(&self, text: &str) {
-        if self.gate.config.control.attended {
+        if self.gate.config.session.control.attended {
             let (id, text) = (self.call.id.clone(), text.into());
-            self.gate.config.control.emit(Event::ToolProgress { id, text });
+            self.gate.config.emit(Event::ToolProgress { id, text });
         }
     }
 
@@ -326,15 +326,15 @@ impl ToolHost for RunningCall<'_> {
 
     async fn ask(&self, question: Question) -> Option<Vec<String>> {
         let config = self.gate.config;
-        if !config.can_ask() || config.control.mode() == Mode::DontAsk {
+        if !config.supervisor.can_ask() || config.mode() == Mode::DontAsk {
             return None;
         }
-        config.control.question(question).await
+        config.session.control.question(question).await
     }
 }
 
 pub(super) enum UserRefusal {
     No,
-    /// The user's words have been queued as their next message.
+    /// The user's words are this agent's next message.
     Words,
 }

@@ -5,13 +5,14 @@ use std::collections::HashSet;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
+use super::Agent;
 use super::gate::Gate;
-use super::{Agent, NoticeLevel};
-use crate::conversation::{Block, Context, ToolCall, ToolResult};
+use crate::conversation::{ToolCall, ToolResult};
+use crate::protocol::CallOrigin;
 
 const MAX_ATTACHED: usize = 100;
 
-impl Agent {
+impl Agent<'_> {
     pub(super) async fn attach_mentions(&mut self, text: &str, cancel: &CancellationToken) {
         let context = self.config.context.clone();
         let mut attached: Vec<&str> = Vec::new();
@@ -29,7 +30,7 @@ impl Agent {
                     "a message attaches at most {MAX_ATTACHED} files, so @{written} and those after \
                      it are only named; the model can read them"
                 );
-                return self.config.control.notify(NoticeLevel::Warning, notice);
+                return self.config.warn(notice);
             }
             attached.push(written);
             let (tool, input) = if context.path(written).is_dir() {
@@ -38,23 +39,17 @@ impl Agent {
                 ("Read", json!({"file_path": written}))
             };
             let result = self.call(tool, input, cancel).await;
-            self.attach(&format!("file {written}"), result);
+            self.conversation.attach(&format!("file {written}"), result);
         }
     }
 
     /// Calls a tool for the user. The call goes through the gate like any other, since the text
     /// that led to it may have been piped in from anywhere.
     pub async fn call(&self, tool: &str, input: Value, cancel: &CancellationToken) -> ToolResult {
-        let messages = &self.journal.window().messages;
+        let messages = &self.conversation.window().messages;
         let gate = Gate { config: &self.config, model: self.models.current(), messages, cancel };
         let id = format!("attached_{}", uuid::Uuid::new_v4().simple());
-        gate.pass(&ToolCall { id, name: tool.into(), input }).await.result
-    }
-
-    /// Adds a tool's output to the next message.
-    pub fn attach(&mut self, topic: &str, result: ToolResult) {
-        self.queue_context([Context::new(topic, result.text)]);
-        self.pending.extend(result.images.into_iter().map(Block::Image));
+        gate.pass(&ToolCall { id, name: tool.into(), input }, CallOrigin::User).await.result
     }
 }
 

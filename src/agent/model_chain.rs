@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 
 use anyhow::Result;
 
-use super::{AgentConfig, NoticeLevel};
+use super::AgentConfig;
+use crate::protocol::NoticeLevel;
 use crate::provider::{Deal, Model, Tier};
 use crate::spec::{Mode, ModelChoice};
 
@@ -35,6 +36,14 @@ impl ModelChain {
         self.borrower.as_ref().or(self.stand_in.as_ref()).unwrap_or(&self.first)
     }
 
+    pub fn publish(&self, config: &AgentConfig) {
+        let model = self.current();
+        config.supervisor.update_status(&|status| {
+            (status.model, status.reads_images) = (model.name().into(), model.reads_images());
+            status.context_window = model.context_window();
+        });
+    }
+
     pub(super) fn lend_to(&mut self, model: Model) {
         if model.name() != self.current().name() {
             self.borrower = Some(model);
@@ -52,17 +61,18 @@ impl ModelChain {
 
     /// Each turn starts with the session's own model again, or with a new deal.
     pub(super) async fn start_turn(&mut self, config: &AgentConfig) -> Result<()> {
-        let tier = Tier::of(&config.context.spec.model)?.filter(|_| config.subagent.is_none());
+        let tier = Tier::of(&config.context.spec.model)?;
         (self.stand_in, self.is_shuffled) = (None, tier.is_some());
         let Some(tier) = tier else {
-            self.next = config.context.spec.settings.fallback_models.iter().cloned().collect();
+            self.next = config.settings().fallback_models.iter().cloned().collect();
             return Ok(());
         };
-        let is_planning = config.control.mode() == Mode::Plan;
+        let is_planning = config.mode() == Mode::Plan;
         let Deal { model, rest, skipped } =
             config.providers.deal(tier, is_planning, Some(&self.first)).await?;
-        skipped.into_iter().for_each(|why| config.control.notify(NoticeLevel::Warning, why));
+        skipped.into_iter().for_each(|why| config.warn(why));
         config
+            .session
             .control
             .notify(NoticeLevel::Info, format!("{} deals {}.", tier.name(), model.name()));
         self.first = model;
@@ -77,14 +87,12 @@ impl ModelChain {
                 Ok(model) if model.name() == self.current().name() => {}
                 Ok(model) => {
                     let notice = format!("{cause}\n{} takes over this turn.", model.name());
-                    config.control.notify(NoticeLevel::Warning, notice);
+                    config.warn(notice);
                     (self.stand_in, self.borrower) = (Some(model), None);
                     return true;
                 }
                 Err(error) => {
-                    config
-                        .control
-                        .notify(NoticeLevel::Warning, format!("cannot use {name}: {error:#}"));
+                    config.warn(format!("cannot use {name}: {error:#}"));
                 }
             }
         }

@@ -1,17 +1,17 @@
 //! Asking the user for a yes, and reading an answer in their own words.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::json;
 
+use super::AgentConfig;
 use super::gate::{Gate, UserRefusal};
 use super::request::side_request;
-use super::{Answer, Ask, Event, NoticeLevel, PermissionAsk};
 use crate::config;
 use crate::conversation::ToolCall;
 use crate::policy::{Decision, Grant};
-use crate::tools::Preview;
+use crate::protocol::{Answer, Ask, Event, UserInput};
+use crate::tools::{Preview, describe_call};
 
 const READING_TIME: Duration = Duration::from_secs(15);
 
@@ -30,16 +30,14 @@ impl Gate<'_> {
     ) -> Result<(), UserRefusal> {
         let grant = &decision.grant;
         let unconfined = grant.unconfined_rules.iter().map(|rule| format!("unconfined {rule}"));
-        let permission = PermissionAsk {
-            call: call.clone(),
-            preview,
-            reason: decision.reason.clone(),
-            rules: grant.rules.iter().cloned().chain(unconfined).collect(),
-        };
-        let answer = self.config.control.ask(Ask::Permission(permission)).await;
+        let rules: Vec<_> = grant.rules.iter().cloned().chain(unconfined).collect();
+        let AgentConfig { supervisor, context, session, .. } = self.config;
+        let info = describe_call(call.clone(), supervisor.call_origin(), &context.paths);
+        let ask = Ask::permission(info, preview, &decision.reason, &rules);
+        let answer = session.control.ask(ask).await;
         let fields =
             json!({"tool": call.name, "reason": decision.reason, "answer": format!("{answer:?}")});
-        self.config.trace.record("permissions", "prompt", fields);
+        self.config.trace("permissions", "prompt", fields);
         let lasts = match answer {
             Answer::Once => false,
             Answer::ForSession => true,
@@ -49,14 +47,14 @@ impl Gate<'_> {
             }
             Answer::Words(words) => {
                 if !self.is_plain_yes(&words).await {
-                    self.config.control.steer(words.into());
+                    supervisor.steering().push(UserInput::plain(words));
                     return Err(UserRefusal::Words);
                 }
                 false
             }
             Answer::No | Answer::Chosen(_) => return Err(UserRefusal::No),
         };
-        Arc::make_mut(&mut self.config.policy.lock()).grant(grant, lasts);
+        self.config.policy.grant(grant.clone(), lasts);
         Ok(())
     }
 
@@ -66,14 +64,14 @@ impl Gate<'_> {
         for (key, rules) in lists.into_iter().filter(|(_, rules)| !rules.is_empty()) {
             if let Err(error) = config::save_rules(&self.config.context.paths, key, rules) {
                 let notice = format!("the rule holds for this session only: {error:#}");
-                self.config.control.notify(NoticeLevel::Warning, notice);
+                self.config.warn(notice);
             }
         }
     }
 
     /// The model sees the words alone, so nothing in the action can talk it into a yes.
     async fn is_plain_yes(&self, words: &str) -> bool {
-        self.config.control.emit(Event::Activity("Reading your answer".into()));
+        self.config.emit(Event::Activity("Reading your answer".into()));
         let reading = side_request(self.config, self.model, READER_PROMPT, words);
         let problem = match tokio::time::timeout(READING_TIME, reading).await {
             Ok(Ok(verdict)) => {
@@ -85,7 +83,7 @@ impl Gate<'_> {
         };
         let notice =
             format!("the action is held, because your answer could not be read: {problem}");
-        self.config.control.notify(NoticeLevel::Warning, notice);
+        self.config.warn(notice);
         false
     }
 }

@@ -34,23 +34,15 @@ asked. Never reveal secrets.
 - Report honestly and briefly: the result first, then what you checked and what you did not. Say \
 plainly what failed or is unfinished. Cite code as path:line.";
 
-const SUBAGENT_ROLE: &str = "\
-Another agent has handed you one task. It sees only your last message, so make that a complete and \
-concise report.";
-
 pub fn prefix(config: &AgentConfig) -> Prefix {
-    let (settings, style) = (&config.context.spec.settings, config.context.spec.style.as_ref());
-    let keeps_craft =
-        config.subagent.is_some() || style.is_none_or(|style| style.keep_coding_instructions);
+    let (settings, style) = (config.settings(), config.context.spec.style.as_ref());
+    let keeps_craft = style.is_none_or(|style| style.keep_coding_instructions);
     let mut parts = match &settings.replace_system_prompt {
         Some(replacement) => vec![replacement.as_str()],
         None if keeps_craft => vec![ROLE, CRAFT],
         None => vec![ROLE],
     };
-    match &config.subagent {
-        Some(subagent) => parts.extend([SUBAGENT_ROLE, &subagent.instructions]),
-        None => parts.extend(style.map(|style| style.text.as_str())),
-    }
+    parts.extend(style.map(|style| style.text.as_str()));
     parts.extend(settings.append_system_prompt.as_deref());
     let parts: Vec<_> = parts.into_iter().map(str::trim).filter(|part| !part.is_empty()).collect();
     Prefix { system: parts.join("\n\n"), tools: config.toolbox.definitions(&config.policy()) }
@@ -59,7 +51,7 @@ pub fn prefix(config: &AgentConfig) -> Prefix {
 /// Names what the user chose for the prefix. A new version of clyde, or a tool that has arrived
 /// since, does not change it.
 pub fn basis(config: &AgentConfig, model: &str) -> String {
-    let settings = &config.context.spec.settings;
+    let settings = config.settings();
     let chosen = json!([
         settings.profile,
         settings.replace_system_prompt,
@@ -70,15 +62,15 @@ pub fn basis(config: &AgentConfig, model: &str) -> String {
     format!("{model} {}", &blake3::hash(chosen.to_string().as_bytes()).to_hex()[..16])
 }
 
-impl Agent {
+impl Agent<'_> {
     /// The entry that starts a new prefix, if the model, prompt or profile is not the stored one's.
     pub(super) async fn prefix_break(&mut self) -> Option<Entry> {
         let basis = basis(&self.config, self.models.current().name());
-        if self.journal.window().basis == basis {
+        if self.conversation.window().basis == basis {
             return None;
         }
         self.config.toolbox.settle().await;
-        self.context_usage.forget();
+        self.conversation.context_usage.forget();
         Some(Entry::Prefix { prefix: Arc::new(prefix(&self.config)), basis })
     }
 }

@@ -7,11 +7,12 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::Agent;
 use super::compaction::transcript;
-use super::context_usage::bytes_in;
-use super::{Agent, Event, NoticeLevel};
 use crate::conversation::Message;
+use crate::conversation::tokens::bytes_in;
 use crate::extensions::notes::{NoteEdit, NoteScope, NotesFile, worded};
+use crate::protocol::{Event, NoticeLevel};
 use crate::spec::AutoRefine;
 use crate::text::head_and_tail;
 
@@ -45,14 +46,14 @@ struct RawNoteProposal {
     quote: String,
 }
 
-impl Agent {
+impl Agent<'_> {
     /// Reviews the window's first `count` messages. Each error says why an edit was thrown out.
     pub async fn propose_notes(
         &mut self,
         count: usize,
         focus: &str,
     ) -> Result<Vec<Result<NoteProposal>>> {
-        let messages = self.journal.window().messages[..count].to_vec();
+        let messages = self.conversation.window().messages[..count].to_vec();
         ensure!(
             messages.iter().any(|message| message.is_request()),
             "there is nothing to look back over yet"
@@ -71,7 +72,7 @@ impl Agent {
         if !focus.is_empty() {
             writeln!(text, "The user asks you to focus on: {focus}")?;
         }
-        self.config.emit_own(Event::Activity("Reviewing the notes".into()));
+        self.config.supervisor.narrate(Event::Activity("Reviewing the notes".into()));
         let reply = self.ask_model(REVIEWER_PROMPT, &text).await?;
         let array =
             reply.find('[').zip(reply.rfind(']')).and_then(|(start, end)| reply.get(start..=end));
@@ -123,34 +124,32 @@ impl Agent {
         let turns = self.config.context.state.get::<u32>(TURNS).unwrap_or(0) + 1;
         self.config.context.state.set(TURNS, turns % every);
         if turns.is_multiple_of(every) {
-            self.refine_unasked(self.journal.window().messages.len()).await;
+            self.refine_unasked(self.conversation.window().messages.len()).await;
         }
     }
 
     fn auto_refine(&self) -> AutoRefine {
-        let may_write = self.config.subagent.is_none() && !self.config.context.incognito;
-        if may_write { self.config.context.spec.settings.auto_refine } else { AutoRefine::Off }
+        let may_write = !self.config.context.incognito;
+        if may_write { self.config.settings().auto_refine } else { AutoRefine::Off }
     }
 
     /// Only ever adds. A review that fails costs the session nothing more than a warning.
     async fn refine_unasked(&mut self, count: usize) {
-        if !self.journal.window().messages[..count].iter().any(|message| message.is_request()) {
+        if !self.conversation.window().messages[..count].iter().any(|message| message.is_request())
+        {
             return;
         }
         let proposals = match self.propose_notes(count, "").await {
             Ok(proposals) => proposals,
             Err(error) => {
-                return self
-                    .config
-                    .control
-                    .notify(NoticeLevel::Warning, format!("auto-refine failed: {error:#}"));
+                return self.config.warn(format!("auto-refine failed: {error:#}"));
             }
         };
         for NoteProposal { edit, .. } in proposals.into_iter().flatten() {
             if let (None, Some(note)) = (&edit.old, &edit.new)
                 && edit.apply_and_log(&self.config.context.paths).is_ok()
             {
-                self.config.control.notify(
+                self.config.session.control.notify(
                     NoticeLevel::Info,
                     format!("Noted: {note} (`/refine undo` takes it back)"),
                 );

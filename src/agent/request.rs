@@ -7,14 +7,17 @@ use anyhow::Result;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::{Agent, AgentConfig, Event, NoticeLevel};
+use super::{Agent, AgentConfig};
 use crate::conversation::{Block, Message, Prefix, Usage};
+use crate::protocol::Event;
 use crate::provider::{
     Delta, Model, ModelReply, ModelRequest, ProviderError, ProviderErrorKind, StopReason,
 };
 use crate::spec::{Effort, Mode};
 use crate::store::Entry;
 
+/// The session fills in whether there was text, and drops this if nothing has streamed.
+const RETRACTED: Event = Event::Retracted { had_text: false };
 const LEAST_OUTPUT_TOKENS: u64 = 1_024;
 
 pub(super) enum ModelResponse {
@@ -23,15 +26,16 @@ pub(super) enum ModelResponse {
     Interrupted,
 }
 
-impl Agent {
+impl Agent<'_> {
     /// Sends the window, and journals the reply or as much of it as was said.
     pub(super) async fn request_reply(
         &mut self,
         cancel: &CancellationToken,
     ) -> Result<ModelResponse> {
         let (config, model) = (&self.config, self.models.current().clone());
-        let window = self.journal.window();
-        let room = model.context_window().saturating_sub(self.context_tokens());
+        self.models.publish(config);
+        let window = self.conversation.window();
+        let room = model.context_window().saturating_sub(self.conversation.context_tokens());
         // A fork has its parent's project and prefix, so it is routed to the same cache.
         let project = config.context.paths.project.main.as_os_str().as_encoded_bytes();
         let cache_key =
@@ -40,7 +44,7 @@ impl Agent {
         let request = ModelRequest {
             prefix: &window.prefix,
             messages: &window.messages,
-            effort: config.skills.effort().or(self.effort),
+            effort: config.skills.effort().or(config.settings().effort),
             max_output_tokens: (room < model.max_output_tokens())
                 .then_some(room.max(LEAST_OUTPUT_TOKENS)),
             cache_key: Some(&cache_key[..32]),
@@ -48,17 +52,19 @@ impl Agent {
         let mut said = String::new();
         let mut on_delta = |delta: Delta<'_>| match delta {
             // Nothing can change in plan mode, so a snapshot would only slow its searches.
-            Delta::Sent if config.control.mode() == Mode::Plan => {}
-            Delta::Sent => config.checkpoints.start_baseline(),
+            Delta::Sent if config.mode() == Mode::Plan => {}
+            Delta::Sent => config.session.checkpoints.start_baseline(),
             Delta::Text(text) => {
                 said.push_str(text);
-                config.emit_own(Event::Text(text.into()));
+                config.supervisor.narrate(Event::Text(text.into()));
             }
-            Delta::Reasoning(text) => config.emit_own(Event::Reasoning(text.into())),
-            Delta::ToolCall(tool) => config.emit_own(Event::Activity(format!("Preparing {tool}"))),
+            Delta::Reasoning(text) => config.supervisor.narrate(Event::Reasoning(text.into())),
+            Delta::ToolCall(tool) => {
+                config.supervisor.narrate(Event::Activity(format!("Preparing {tool}")))
+            }
             Delta::Retry { .. } => {
                 said.clear();
-                config.emit_own(Event::Retracted);
+                config.supervisor.narrate(RETRACTED);
                 report(config, &delta);
             }
             Delta::Notice(_) => report(config, &delta),
@@ -67,27 +73,27 @@ impl Agent {
         let started = Instant::now();
         let response =
             cancel.run_until_cancelled(traced(config, &model, request, &mut on_delta)).await;
-        if config.subagent.is_none() && !matches!(response, Some(Err(_))) {
-            config.costs.count_round(started.elapsed());
+        if !matches!(response, Some(Err(_))) {
+            config.supervisor.count_round(started.elapsed());
         }
         match response {
             Some(Ok(ModelReply { message, stop, usage })) => {
                 let message = Arc::new(message);
                 let entry = (!message.blocks.is_empty()).then(|| Entry::Message(message.clone()));
-                self.context_usage.take_report(window.messages.len() + entry.iter().len(), usage);
-                self.commit_charged(entry.into_iter().collect(), Some((model.name(), usage)))?;
+                let counted = window.messages.len() + entry.iter().len();
+                self.conversation.context_usage.take_report(counted, usage);
+                self.conversation
+                    .commit_charged(entry.into_iter().collect(), Some((model.name(), usage)))?;
                 Ok(ModelResponse::Reply(message, stop))
             }
             Some(Err(failure)) => {
-                if !said.is_empty() {
-                    config.emit_own(Event::Retracted);
-                }
+                config.supervisor.narrate(RETRACTED);
                 Ok(ModelResponse::Failure(failure))
             }
             None => {
                 if !said.trim().is_empty() {
                     let partial = Message::assistant(vec![Block::Text(said)], model.name());
-                    self.commit(vec![Entry::Message(Arc::new(partial))])?;
+                    self.conversation.commit(vec![Entry::Message(Arc::new(partial))])?;
                 }
                 Ok(ModelResponse::Interrupted)
             }
@@ -97,21 +103,8 @@ impl Agent {
     /// Asks the model one thing, with no tools and outside the conversation.
     pub async fn ask_model(&mut self, instructions: &str, text: &str) -> Result<String> {
         let answer = side_request(&self.config, self.models.current(), instructions, text).await;
-        self.journal_side_requests()?;
+        self.conversation.commit_side_charges()?;
         Ok(answer?)
-    }
-
-    /// Counts against this session a request that was made outside its conversation.
-    pub fn charge(&mut self, model: &str, usage: Usage) -> Result<()> {
-        self.commit_charged(Vec::new(), Some((model, usage)))
-    }
-
-    /// Journals what side requests and unfinished replies have cost.
-    pub fn journal_side_requests(&mut self) -> Result<()> {
-        for (model, usage) in self.config.costs.take_unrecorded() {
-            self.charge(&model, usage)?;
-        }
-        Ok(())
     }
 }
 
@@ -129,7 +122,7 @@ pub(super) async fn side_request(
         cache_key: None,
     };
     let reply = traced(config, model, request, &mut |delta| report(config, &delta)).await?;
-    config.costs.charge_later(model.name(), reply.usage);
+    config.session.costs.charge_later(model.name(), reply.usage);
     match reply.stop {
         StopReason::Refused(message) => {
             Err(ProviderError { kind: ProviderErrorKind::Rejected, message })
@@ -156,7 +149,7 @@ impl UnfinishedUsage<'_> {
 
     fn charge(&mut self) {
         if let Some(usage) = self.usage.take() {
-            self.config.costs.charge_later(self.model.name(), usage);
+            self.config.session.costs.charge_later(self.model.name(), usage);
         }
     }
 }
@@ -189,18 +182,18 @@ async fn traced(
         }
         Err(failure) => fields["error"] = failure.message.as_str().into(),
     }
-    config.trace.record("api", if is_side { "side request" } else { "request" }, fields);
+    config.trace("api", if is_side { "side request" } else { "request" }, fields);
     reply
 }
 
 fn report(config: &AgentConfig, delta: &Delta<'_>) {
     let notice = match delta {
         Delta::Retry { attempt, of, wait, cause } => {
-            config.trace.record("api", "retry", json!({"attempt": attempt, "cause": cause}));
+            config.trace("api", "retry", json!({"attempt": attempt, "cause": cause}));
             format!("{cause}; retry {attempt} of {of} in {:.1}s", wait.as_secs_f64())
         }
         Delta::Notice(text) => (*text).into(),
         _ => return,
     };
-    config.control.notify(NoticeLevel::Warning, notice);
+    config.warn(notice);
 }

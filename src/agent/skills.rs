@@ -8,11 +8,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::subagents::{self, SubagentSpawner};
-use super::{Agent, AgentConfig, NoticeLevel};
+use super::subagents::SubagentSpawner;
+use super::{Agent, Toolbox};
 use crate::conversation::{Block, Message, Role, ToolCall, ToolDefinition};
 use crate::extensions::active_skills::{Skills, TOOL};
-use crate::policy::Touch;
+use crate::policy::{Policy, Touch};
 use crate::provider::Model;
 use crate::spec::ModelChoice;
 use crate::store::Entry;
@@ -24,13 +24,11 @@ pub fn tool(skills: &Skills, spawner: Option<Arc<dyn SubagentSpawner>>) -> Optio
     is_needed.then(|| Arc::new(SkillTool { skills: skills.clone(), spawner }) as _)
 }
 
-impl AgentConfig {
-    pub fn has_skill_tool(&self) -> bool {
-        self.toolbox.all().any(|tool| tool.name() == TOOL) && !self.policy().denies_tool(TOOL)
-    }
+pub fn has_skill_tool(toolbox: &Toolbox, policy: &Policy) -> bool {
+    toolbox.all().any(|tool| tool.name() == TOOL) && !policy.denies_tool(TOOL)
 }
 
-impl Agent {
+impl Agent<'_> {
     /// Makes the call that the user's `/name` stands for, so that it passes the gate like any other.
     /// Returns why a hook ended the turn.
     pub(super) async fn run_typed_skill(
@@ -42,7 +40,7 @@ impl Agent {
         let call = ToolCall { id, name: TOOL.into(), input: json!({"skill": skill, "args": args}) };
         let blocks = vec![Block::ToolCall(call.clone())];
         let message = Message { role: Role::Assistant, blocks, model: None, typed: None };
-        self.commit(vec![Entry::Message(message.into())])?;
+        self.conversation.commit(vec![Entry::Message(message.into())])?;
         self.run_calls(&[&call], cancel).await
     }
 
@@ -53,7 +51,7 @@ impl Agent {
             Ok(model) => self.models.lend_to(model),
             Err(error) => {
                 let notice = format!("the skill's model, {name}, is not used: {error:#}");
-                self.config.control.notify(NoticeLevel::Warning, notice);
+                self.config.warn(notice);
             }
         }
     }
@@ -65,7 +63,7 @@ impl Agent {
             "it is misspelt or at another provider, where a skill cannot send the conversation"
         );
         let model = providers.choose(&ModelChoice::Named(name.into())).await?;
-        let fits = self.context_tokens() <= model.context_window() / 4 * 3;
+        let fits = self.conversation.context_tokens() <= model.context_window() / 4 * 3;
         ensure!(fits, "the conversation is too long for it");
         Ok(model)
     }
@@ -73,6 +71,7 @@ impl Agent {
     pub(super) fn end_skills_turn(&mut self) {
         self.config.skills.end_turn();
         self.models.take_back();
+        self.models.publish(&self.config);
     }
 }
 
@@ -132,8 +131,9 @@ impl Tool for SkillTool {
         };
         call.host.permit_as("Agent", &json!({"subagent_type": agent_type})).await?;
         let agent = spawner.spawn(agent_type, call.id, false).await?;
-        let prompt = agent.config.skills.activate(skill, args, &agent.config.context)?;
-        let report = subagents::work(agent, prompt, call.cancel.clone()).await;
+        let config = &agent.conversation.config;
+        let prompt = config.skills.activate(skill, args, &config.context)?;
+        let report = agent.work(prompt, call.cancel.clone()).await;
         Ok(ToolOutput { text: format!("The skill ran in a sub-agent.\n{}", report.text), ..report })
     }
 }

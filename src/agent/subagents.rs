@@ -11,10 +11,11 @@ use serde_json::{Value, json};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
-use super::{Agent, TurnEnd};
+use super::{Agent, Conversation, ModelChain};
 use crate::conversation::ToolDefinition;
 use crate::extensions::GENERAL_PURPOSE;
 use crate::policy::Touch;
+use crate::protocol::{TurnEnd, TurnOutcome};
 use crate::text::one_line;
 use crate::tools::shell::Jobs;
 use crate::tools::{Tool, ToolContext, ToolInvocation, ToolOutput, parse_input};
@@ -28,7 +29,8 @@ const TEAMS: &str = "teams";
 #[async_trait]
 pub trait SubagentSpawner: Send + Sync {
     /// `call_id` names the sub-agent's branch of the journal.
-    async fn spawn(&self, agent_type: &str, call_id: &str, in_background: bool) -> Result<Agent>;
+    async fn spawn(&self, agent_type: &str, call_id: &str, in_background: bool)
+    -> Result<Subagent>;
 }
 
 pub fn tools(spawner: Arc<dyn SubagentSpawner>, jobs: &Jobs) -> Vec<Arc<dyn Tool>> {
@@ -79,7 +81,7 @@ impl SubagentRunner {
         task: &AgentToolInput,
         id: &str,
         call: &ToolInvocation<'_>,
-    ) -> Result<Agent> {
+    ) -> Result<Subagent> {
         ensure!(!task.prompt.trim().is_empty(), "the prompt is empty");
         // A rule on an agent type holds however the type was asked for.
         call.host.permit_as("Agent", &json!({"subagent_type": task.agent_type()})).await?;
@@ -94,32 +96,39 @@ impl SubagentRunner {
 
     fn start_job(
         &self,
-        agent: Agent,
+        agent: Subagent,
         task: AgentToolInput,
         slot: OwnedSemaphorePermit,
         context: &ToolContext,
     ) -> String {
         let cancel = CancellationToken::new();
         let title = format!("agent: {}", task.title());
-        let working = work(agent, task.prompt, cancel.clone()).inspect(|_| drop(slot));
+        let working = agent.work(task.prompt, cancel.clone()).inspect(|_| drop(slot));
         self.jobs.start(context, &title, cancel, Box::pin(working))
     }
 }
 
-pub(super) async fn work(
-    mut agent: Agent,
-    prompt: String,
-    cancel: CancellationToken,
-) -> ToolOutput {
-    let (end, answer) = agent.turn(prompt.into(), &cancel).await;
-    match end {
-        TurnEnd::Done if answer.trim().is_empty() => {
-            ToolOutput::text("The sub-agent finished without a report.")
-        }
-        TurnEnd::Done => ToolOutput::text(answer),
-        end => {
-            let why = end.problem().unwrap_or("it was interrupted");
-            ToolOutput::error(format!("The sub-agent did not finish: {why}\n{answer}").trim_end())
+pub struct Subagent {
+    pub conversation: Conversation,
+    pub models: ModelChain,
+    pub in_background: bool,
+}
+
+impl Subagent {
+    pub(super) async fn work(mut self, prompt: String, cancel: CancellationToken) -> ToolOutput {
+        let mut agent = Agent::new(&mut self.conversation, &mut self.models);
+        let TurnOutcome { end, answer, .. } = agent.turn(prompt.into(), None, &cancel).await;
+        match end {
+            TurnEnd::Done if answer.trim().is_empty() => {
+                ToolOutput::text("The sub-agent finished without a report.")
+            }
+            TurnEnd::Done => ToolOutput::text(answer),
+            end => {
+                let why = end.problem().unwrap_or("it was interrupted".into());
+                ToolOutput::error(
+                    format!("The sub-agent did not finish: {why}\n{answer}").trim_end(),
+                )
+            }
         }
     }
 }
@@ -164,13 +173,13 @@ impl Tool for AgentTool {
     async fn run(&self, input: &Value, call: &ToolInvocation<'_>) -> Result<ToolOutput> {
         let task: AgentToolInput = parse_input(input)?;
         let agent = self.0.spawn(&task, call.id, call).await?;
-        if agent.config.subagent.as_ref().is_some_and(|subagent| subagent.in_background) {
+        if agent.in_background {
             let id = self.0.start_job(agent, task, self.0.reserve_slot()?, call.context);
             return Ok(ToolOutput::text(format!(
                 "Started as task {id}. TaskOutput reads its report."
             )));
         }
-        Ok(work(agent, task.prompt, call.cancel.clone()).await)
+        Ok(agent.work(task.prompt, call.cancel.clone()).await)
     }
 }
 

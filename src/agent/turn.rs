@@ -1,6 +1,7 @@
 //! The loop: send the window, run the calls of the reply, and go round until the model is done.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::json;
@@ -10,11 +11,10 @@ use super::calls::since_last_reply;
 use super::compaction::CompactionTrigger;
 use super::laya::{Laya, LoopJudgment};
 use super::request::ModelResponse;
-use super::{
-    Agent, Event, NoticeLevel, TurnEnd, TurnLimit, UserInput, cost, hook_contexts, user_entry,
-};
+use super::{Agent, cost, failure_of, hook_contexts, user_entry};
 use crate::conversation::{Block, Context, Message, ToolCall};
 use crate::extensions::hooks::HookEvent;
+use crate::protocol::{FailureKind, NoticeLevel, TurnEnd, TurnLimit, TurnOutcome, UserInput};
 use crate::provider::{ProviderError, ProviderErrorKind, StopReason};
 use crate::store::Entry;
 use crate::tools::shell;
@@ -48,23 +48,17 @@ struct TurnState {
     laya: Laya,
 }
 
-impl Agent {
-    /// Works on one input, and returns how that ended and the model's last words.
+impl Agent<'_> {
+    /// Works on one input. The outcome has its end, its rounds and the model's last words.
     pub async fn turn(
         &mut self,
         input: UserInput,
+        time_left: Option<Duration>,
         cancel: &CancellationToken,
-    ) -> (TurnEnd, String) {
-        let is_own = self.config.subagent.is_none();
-        if is_own {
-            self.config.trace.record("turn", "start", json!({"prompt": input.shown()}));
-        }
-        let _shells =
-            shell::prestart(&self.config.context, self.config.policy(), self.config.control.mode());
-        let mut turn = TurnState::default();
-        let stop = cancel.child_token();
-        let time_left =
-            self.config.costs.time_left(&self.config.context.spec.settings).filter(|_| is_own);
+    ) -> TurnOutcome {
+        let config = self.config.clone();
+        let _shells = shell::prestart(&config.context, config.policy(), config.mode());
+        let (mut turn, stop) = (TurnState::default(), cancel.child_token());
         let timer = time_left.map(|time_left| {
             let stop = stop.clone();
             tokio::spawn(async move {
@@ -78,16 +72,15 @@ impl Agent {
         }
         self.end_skills_turn();
         timer.inspect(|timer| timer.abort());
-        let end = match worked.and_then(|end| self.finish_turn(end, cancel)) {
-            Ok(end) => end,
-            Err(error) => TurnEnd::Failed(format!("{error:#}")),
-        };
-        if is_own {
-            let fields =
-                json!({"rounds": turn.rounds, "end": end.name(), "problem": end.problem()});
-            self.config.trace.record("turn", "end", fields);
-        }
-        (end, turn.answer)
+        let end = worked.and_then(|end| self.finish_turn(end, cancel)).unwrap_or_else(|error| {
+            if !cancel.is_cancelled() {
+                return TurnEnd::Failed(failure_of(&error));
+            }
+            // The interrupt may have cut a wait for the store short.
+            config.warn(format!("{error:#}"));
+            TurnEnd::Interrupted
+        });
+        TurnOutcome { answer: turn.answer, rounds: turn.rounds, ..end.into() }
     }
 
     async fn work(
@@ -128,14 +121,14 @@ impl Agent {
         let cause = format!("{} is {}.", self.models.current().name(), end.name());
         let is_passed = self.fall_back(&cause, turn).await;
         if is_passed {
-            self.queue_context([Context::new("progress", TAKING_OVER)]);
+            self.conversation.queue_context([Context::new("progress", TAKING_OVER)]);
         }
         is_passed
     }
 
     async fn fall_back(&mut self, cause: &str, turn: &mut TurnState) -> bool {
         if self.models.is_shuffled() {
-            turn.rounds_of_others = self.config.costs.rounds();
+            turn.rounds_of_others = self.config.supervisor.rounds();
             (turn.laya, turn.overflows_in_a_row, turn.pauses_in_a_row) = (Laya::default(), 0, 0);
         }
         self.models.fall_back(&self.config, cause).await
@@ -147,9 +140,9 @@ impl Agent {
         turn: &mut TurnState,
         stop: &CancellationToken,
     ) -> Result<Option<TurnEnd>> {
-        while let Some(input) = self.take_steering() {
+        while let Some(input) = self.config.supervisor.steering().take() {
             if let Some(TurnEnd::Failed(why)) = self.commit_user_input(input, turn, stop).await? {
-                self.config.control.notify(NoticeLevel::Error, why);
+                self.config.session.control.notify(NoticeLevel::Error, why.to_string());
             }
         }
         match stop.run_until_cancelled(self.prepare_window(turn)).await {
@@ -164,7 +157,7 @@ impl Agent {
             }
         }
         // A compaction costs money too.
-        if let Some(end) = self.config.costs.over_cost(&self.config.context.spec.settings) {
+        if let Some(end) = self.config.session.costs.over_cost(self.config.settings()) {
             return Ok(Some(end));
         }
         let (reply, why) = match self.request_reply(stop).await? {
@@ -181,7 +174,7 @@ impl Agent {
                     }
                     _ => false,
                 };
-                return Ok((!recovered).then_some(TurnEnd::Failed(failure.message)));
+                return Ok((!recovered).then_some(TurnEnd::Failed(failure_of(&failure.into()))));
             }
         };
         turn.rounds += 1;
@@ -200,7 +193,9 @@ impl Agent {
                            less at a time, or raise the model's maxOutputTokens.";
                 return Ok(Some(TurnEnd::Limit(TurnLimit::OutputTokens, why.into())));
             }
-            StopReason::Length => self.queue_context([Context::new("limit", CUT_SHORT)]),
+            StopReason::Length => {
+                self.conversation.queue_context([Context::new("limit", CUT_SHORT)])
+            }
             StopReason::Paused if turn.pauses_in_a_row > MAX_PAUSES => {
                 let why = "stopped: the provider keeps pausing its reply. Try again, or change \
                            the model.";
@@ -223,32 +218,30 @@ impl Agent {
         turn: &mut TurnState,
         stop: &CancellationToken,
     ) -> Result<Option<TurnEnd>> {
-        if self.config.subagent.is_none() {
-            let hooking = self.hook(HookEvent::UserPromptSubmit { prompt: &input.text });
-            let Some(hooked) = stop.run_until_cancelled(hooking).await else {
-                // No hook has passed it, so it goes back to the prompt and not to the model.
-                self.config.control.emit(Event::Draft(input.text));
-                return Ok(Some(TurnEnd::Interrupted));
-            };
-            if let Some(why) = hooked.block.or(hooked.halt) {
-                return Ok(Some(TurnEnd::Failed(format!("a hook blocked the message: {why}"))));
-            }
-            self.queue_context(hook_contexts(hooked.context));
-            self.attach_mentions(input.shown(), stop).await;
+        let supervisor = self.config.supervisor.clone();
+        let hooking = self.conversation.hook(HookEvent::UserPromptSubmit { prompt: &input.text });
+        let Some(hooked) = stop.run_until_cancelled(hooking).await else {
+            // No hook has passed it, so it goes back to the prompt and not to the model.
+            supervisor.steering().give_back(input);
+            return Ok(Some(TurnEnd::Interrupted));
+        };
+        if let Some(why) = hooked.block.or(hooked.halt) {
+            let blocked = FailureKind::Hook.because(format!("a hook blocked the message: {why}"));
+            return Ok(Some(TurnEnd::Failed(blocked)));
         }
+        self.conversation.queue_context(hook_contexts(hooked.context));
+        self.attach_mentions(supervisor.steering().mentions_in(&input), stop).await;
         turn.request.clone_from(&input.text);
         turn.laya = Laya::default();
-        let entries: Vec<_> = self.prefix_break().await.into_iter().collect();
+        let mut entries: Vec<_> = self.prefix_break().await.into_iter().collect();
         let mut blocks = self.context_updates(Some(&input.text), entries.first());
-        blocks.extend(input.images.into_iter().map(Block::Image));
-        blocks.push(Block::Text(input.text));
-        let request = Message { typed: input.typed, ..Message::user(blocks) };
-        self.commit_request_after(entries, Entry::Message(Arc::new(request)))?;
+        blocks.extend(input.images.iter().cloned().map(Block::Image));
+        blocks.push(Block::Text(input.text.clone()));
+        let request = Message { typed: input.typed.clone(), ..Message::user(blocks) };
+        entries.push(Entry::Message(Arc::new(request)));
+        let committed = self.conversation.commit_request(entries);
+        committed.inspect_err(|_| supervisor.steering().give_back(input))?;
         Ok(None)
-    }
-
-    fn take_steering(&self) -> Option<UserInput> {
-        self.config.subagent.is_none().then(|| self.config.control.take_steering())?
     }
 
     /// Brings the window up to date, and within the model's size.
@@ -268,22 +261,18 @@ impl Agent {
         if !context_updates.is_empty() {
             entries.push(user_entry(context_updates));
         }
-        if entries.is_empty() { Ok(()) } else { self.commit(entries) }
+        if entries.is_empty() { Ok(()) } else { self.conversation.commit(entries) }
     }
 
     fn limit_reached(&self, turn: &TurnState, stop: &CancellationToken) -> Option<TurnEnd> {
-        let settings = &self.config.context.spec.settings;
-        let (rounds, max_rounds) = match &self.config.subagent {
-            Some(subagent) => {
-                (turn.rounds, subagent.max_turns.into_iter().chain(settings.max_turns).min())
-            }
-            None => (self.config.costs.rounds() - turn.rounds_of_others, settings.max_turns),
-        };
+        let settings = self.config.settings();
+        let rounds = self.config.supervisor.rounds() - turn.rounds_of_others;
         if stop.is_cancelled() {
             return Some(TurnEnd::Interrupted);
         }
-        let out_of_rounds = max_rounds.filter(|limit| rounds >= *limit).map(cost::out_of_rounds);
-        self.config.costs.over_cost(settings).or(out_of_rounds)
+        let out_of_rounds =
+            settings.max_turns.filter(|limit| rounds >= *limit).map(cost::out_of_rounds);
+        self.config.session.costs.over_cost(settings).or(out_of_rounds)
     }
 
     /// The model has finished, unless the user has said more or a Stop hook sends it back.
@@ -292,18 +281,11 @@ impl Agent {
         turn: &mut TurnState,
         stop: &CancellationToken,
     ) -> Result<Option<TurnEnd>> {
-        let (active, last_message) = (turn.sent_back > 0, turn.answer.as_str());
-        let event = match &self.config.subagent {
-            None if self.config.control.is_steered() => return Ok(None),
-            None => HookEvent::Stop { active, last_message },
-            Some(subagent) => HookEvent::SubagentStop {
-                active,
-                last_message,
-                agent_id: &subagent.call_id,
-                agent_type: &subagent.agent_type,
-            },
-        };
-        let Some(hooked) = stop.run_until_cancelled(self.hook(event)).await else {
+        if self.config.supervisor.steering().is_waiting() {
+            return Ok(None);
+        }
+        let event = HookEvent::Stop { active: turn.sent_back > 0, last_message: &turn.answer };
+        let Some(hooked) = stop.run_until_cancelled(self.conversation.hook(event)).await else {
             return Ok(Some(TurnEnd::Interrupted));
         };
         // Context can only reach the model if the model goes on.
@@ -313,22 +295,23 @@ impl Agent {
         }
         if turn.sent_back == MAX_SENT_BACK {
             let notice = format!("a Stop hook still objects after {MAX_SENT_BACK} tries: {why}");
-            self.config.control.notify(NoticeLevel::Warning, notice);
+            self.config.warn(notice);
             return Ok(Some(TurnEnd::Done));
         }
         turn.sent_back += 1;
-        self.add_context(Context::new("hook", format!("You are not done yet: {why}")))?;
+        self.conversation
+            .add_context(Context::new("hook", format!("You are not done yet: {why}")))?;
         Ok(None)
     }
 
     fn judge_progress(&mut self, turn: &mut TurnState, calls: &[&ToolCall]) -> Option<TurnEnd> {
-        let results = since_last_reply(&self.journal.window().messages).1;
+        let results = since_last_reply(&self.conversation.window().messages).1;
         let results: Vec<_> = results.iter().flat_map(|message| message.tool_results()).collect();
         let judgment = turn.laya.judge(calls, &results)?;
-        self.config.trace.record("laya", judgment.name(), json!({"round": turn.rounds}));
+        self.config.trace("laya", judgment.name(), json!({"round": turn.rounds}));
         match judgment {
             LoopJudgment::Warn(advice) => {
-                self.queue_context([Context::new("progress", advice)]);
+                self.conversation.queue_context([Context::new("progress", advice)]);
                 None
             }
             LoopJudgment::Stuck(why) => Some(TurnEnd::Limit(TurnLimit::Stuck, why)),
@@ -336,7 +319,7 @@ impl Agent {
     }
 
     fn finish_turn(&mut self, end: TurnEnd, cancel: &CancellationToken) -> Result<TurnEnd> {
-        self.journal_side_requests()?;
+        self.conversation.commit_side_charges()?;
         self.answer_open_calls("Not run, because the turn ended first.")?;
         if end != TurnEnd::Interrupted {
             return Ok(end);
@@ -344,13 +327,14 @@ impl Agent {
         if !cancel.is_cancelled() {
             return Ok(cost::out_of_time());
         }
-        if !self.journal.window().messages.is_empty() {
-            self.add_context(Context::new("interrupt", "The user interrupted you here."))?;
+        if !self.conversation.window().messages.is_empty() {
+            self.conversation
+                .add_context(Context::new("interrupt", "The user interrupted you here."))?;
         }
         Ok(end)
     }
 }
 
 fn halted(why: &str) -> TurnEnd {
-    TurnEnd::Failed(format!("a hook ended the turn: {why}"))
+    TurnEnd::Failed(FailureKind::Hook.because(format!("a hook ended the turn: {why}")))
 }

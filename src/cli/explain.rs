@@ -7,11 +7,10 @@ use serde_json::{Value, json};
 
 use super::complete;
 use super::flags::Flags;
-use crate::agent::text_tokens;
 use crate::config::Paths;
-use crate::extensions::plugins;
+use crate::conversation::tokens::text_tokens;
 use crate::frontend::output;
-use crate::launch;
+use crate::launch::CheckedSpec;
 use crate::sessions::{SessionResolution, explanation};
 use crate::store::Window;
 
@@ -41,15 +40,20 @@ pub async fn run(args: ExplainArgs, paths: Paths) -> Result<()> {
     let resolution = args.flags.resolution(&paths, args.name.as_deref())?;
     let resolved = &resolution.resolved;
     resolved.warnings.iter().for_each(|warning| output::say(format_args!("clyde: {warning}")));
-    match (args.prompt, args.json) {
-        (true, json) => prompt(resolution, json),
-        (false, true) => output::json(&explanation::json(resolved, &resolution.paths)?),
-        (false, false) => {
-            let spec = plugins::with_installed_hooks(&resolved.spec, &resolution.paths);
-            let settings = explanation::text(&spec, &resolution.paths, args.all)?;
-            output::show(settings + &explanation::inert(resolved, &resolution.paths))
-        }
+    if args.prompt {
+        return prompt(resolution, args.json);
     }
+    let paths = &resolution.paths;
+    let spec = explanation::if_launched(&resolved.spec, paths)?;
+    if args.json {
+        return output::json(&explanation::json(
+            &spec,
+            &resolved.untrusted,
+            &resolved.warnings,
+            paths,
+        ));
+    }
+    output::show(explanation::text(&spec, paths, args.all)? + &explanation::inert(resolved, paths))
 }
 
 fn prompt(resolution: SessionResolution, as_json: bool) -> Result<()> {
@@ -57,12 +61,8 @@ fn prompt(resolution: SessionResolution, as_json: bool) -> Result<()> {
         Some(session) => resolution.store()?.window(session.head)?,
         None => Window::default(),
     };
-    let (prefix, context) = launch::preview(
-        resolution.paths,
-        resolution.resolved.spec,
-        &window,
-        resolution.opening.trust_project,
-    )?;
+    let (prefix, context) = CheckedSpec::new(resolution.paths, resolution.resolved.spec)?
+        .preview(&window, resolution.opening.trust_project);
     let tools: Vec<String> = prefix.tools.iter().map(|tool| json!(tool).to_string()).collect();
     let context: Vec<String> = context.iter().map(|context| context.fenced()).collect();
     let sections = [

@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::{ArgGroup, ValueEnum, ValueHint};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::complete;
 use crate::config::{Config, LaunchLayers, Paths, ResolvedSpec};
 use crate::error::usage;
 use crate::frontend::output;
 use crate::sessions::{self, OpenRequest, OpenTarget, SessionResolution};
-use crate::spec::{Effort, Mode, Seconds};
+use crate::spec::{Effort, Mode, Seconds, SettingsPatch};
 use crate::{files, text};
 
 #[derive(Clone, Default, clap::Args)]
@@ -143,7 +143,7 @@ impl Flags {
     /// What these flags would resolve to, for the named session or a new one.
     pub fn resolution(&self, paths: &Paths, name: Option<&str>) -> Result<SessionResolution> {
         let opening = |target| -> Result<OpenRequest> {
-            let (this_run, trust_project) = (self.layer(paths)?, self.trust_project);
+            let (this_run, trust_project) = (self.patch(paths)?, self.trust_project);
             Ok(OpenRequest { this_run, trust_project, ..OpenRequest::of(target) })
         };
         let Some(name) = name.map(String::from) else {
@@ -167,7 +167,7 @@ impl Flags {
         }
     }
 
-    pub fn layer(&self, paths: &Paths) -> Result<Value> {
+    pub fn patch(&self, paths: &Paths) -> Result<SettingsPatch> {
         let text_of = |flag, text: &Option<String>, file: &Option<PathBuf>| match (file, text) {
             (Some(file), _) => read(paths, file).map(Some),
             (_, Some(text)) if text.contains('.') && paths.cwd.join(text).is_file() => {
@@ -185,36 +185,29 @@ impl Flags {
             &self.replace_system_prompt,
             &self.replace_system_prompt_file,
         )?;
-        let folders = |written: &[PathBuf]| -> Vec<String> {
-            let real = |folder: &PathBuf| files::resolve(&paths.absolute(folder, &paths.cwd));
-            written.iter().map(|folder| real(folder).display().to_string()).collect()
-        };
-        let mut layer = json!({
-            "profile": self.profile,
-            "model": self.model.as_deref().or(self.fast.then_some("haiku")),
-            "fast": self.fast.then_some(true),
-            "effort": self.effort,
-            "context": self.context,
-            "appendSystemPrompt": appended,
-            "replaceSystemPrompt": replacing,
-            "outputStyle": text_of("output-style", &self.output_style, &self.output_style_file)?,
-            "maxTurns": self.max_turns,
-            "maxCost": self.max_cost,
-            "timeLimit": self.time_limit,
-            "permissionMode": self.mode(),
-            "permissions": {
-                "allow": rules(&self.allowed_tools),
-                "deny": rules(&self.disallowed_tools),
-                "additionalDirectories": folders(&self.add_dir),
-            },
-            "sandbox": {
-                "enabled": self.sandbox.map(|choice| !matches!(choice, SandboxChoice::Off)),
-                "network": matches!(self.sandbox, Some(SandboxChoice::NoNetwork)).then_some(false),
-                "writable": folders(&self.sandbox_writable),
-            },
-        });
-        drop_unset(&mut layer);
-        Ok(layer)
+        let real = |folder: &PathBuf| files::resolve(&paths.absolute(folder, &paths.cwd));
+        Ok(SettingsPatch {
+            profile: self.profile.clone(),
+            model: self.model.clone().or(self.fast.then(|| "haiku".into())),
+            fast: self.fast,
+            effort: self.effort.map(Some),
+            context: self.context.clone(),
+            append_system_prompt: appended,
+            replace_system_prompt: replacing,
+            output_style: text_of("output-style", &self.output_style, &self.output_style_file)?,
+            max_turns: self.max_turns,
+            max_cost: self.max_cost,
+            time_limit: self.time_limit,
+            mode: self.mode(),
+            allow: rules(&self.allowed_tools),
+            deny: rules(&self.disallowed_tools),
+            additional_directories: self.add_dir.iter().map(real).collect(),
+            sandbox_enabled: self.sandbox.map(|choice| !matches!(choice, SandboxChoice::Off)),
+            sandbox_network: matches!(self.sandbox, Some(SandboxChoice::NoNetwork))
+                .then_some(false),
+            sandbox_writable: self.sandbox_writable.iter().map(real).collect(),
+            ..SettingsPatch::default()
+        })
     }
 
     fn mode(&self) -> Option<Mode> {
@@ -249,7 +242,7 @@ fn dollars(text: &str) -> Result<f64, &'static str> {
 }
 
 /// Splits lists of rules at the commas and spaces that stand outside brackets.
-fn rules(lists: &[String]) -> Vec<&str> {
+fn rules(lists: &[String]) -> Vec<String> {
     let split = lists.iter().flat_map(|list| {
         let mut depth = 0_i32;
         list.split(move |c| {
@@ -257,17 +250,5 @@ fn rules(lists: &[String]) -> Vec<&str> {
             depth <= 0 && matches!(c, ',' | ' ')
         })
     });
-    split.filter(|rule| !rule.is_empty()).collect()
-}
-
-/// Returns whether anything is left.
-fn drop_unset(value: &mut Value) -> bool {
-    match value {
-        Value::Object(fields) => {
-            fields.retain(|_, field| drop_unset(field));
-            !fields.is_empty()
-        }
-        Value::Array(items) => !items.is_empty(),
-        other => !other.is_null(),
-    }
+    split.filter(|rule| !rule.is_empty()).map(String::from).collect()
 }

@@ -70,8 +70,7 @@ pub fn run(args: MapArgs, paths: Paths) -> Result<()> {
         MapCommand::Update { background } => {
             if background {
                 storage = Storage::IfFree;
-                // SAFETY: this changes only the priority of this thread and those it starts.
-                unsafe { libc::nice(19) };
+                let _ = rustix::process::nice(19);
             }
             MapQuestion::Update
         }

@@ -228,6 +228,7 @@ fn parse() -> Result<Cli> {
 fn run() -> Result<()> {
     let cli = parse()?;
     let paths = Paths::find(cli.folder.as_deref().unwrap_or(".".as_ref()))?;
+    crate::store::announce_waits_with(|waiting| output::say(format_args!("clyde: {waiting}")));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(async {
         match cli.command {

@@ -1,13 +1,13 @@
 //! Input that is piped to `-p`.
 
 use std::io::{self, IsTerminal, Read};
-use std::time::Duration;
 
 use anyhow::{Context, Result};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use crate::agent::UserInput;
 use crate::error::usage;
 use crate::frontend::{MAX_MESSAGE_BYTES, output};
+use crate::protocol::UserInput;
 use crate::text;
 
 const MAX_PIPED_BYTES: u64 = MAX_MESSAGE_BYTES as u64;
@@ -32,14 +32,12 @@ pub fn with_piped_input(prompt: Option<UserInput>) -> Result<UserInput> {
 }
 
 fn read_stdin() -> Result<String> {
-    let mut stdin = libc::pollfd { fd: libc::STDIN_FILENO, events: libc::POLLIN, revents: 0 };
-    let patience = Duration::from_secs(3).as_millis() as i32;
-    // SAFETY: `stdin` is one valid `pollfd`.
-    if unsafe { libc::poll(&raw mut stdin, 1, patience) } == 0 {
+    let (stdin, patience) = (io::stdin(), Timespec { tv_sec: 3, tv_nsec: 0 });
+    if poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&patience)) == Ok(0) {
         output::say("clyde: waiting for piped input; if none is coming, add </dev/null");
     }
     let mut bytes = Vec::new();
-    io::stdin()
+    stdin
         .take(MAX_PIPED_BYTES + 1)
         .read_to_end(&mut bytes)
         .context("cannot read the piped input")?;

@@ -24,12 +24,12 @@ pub struct ReviewArgs {
 pub async fn run(args: ReviewArgs, paths: Paths) -> Result<()> {
     let format = if args.json { OutputFormat::Json } else { OutputFormat::Text };
     let opening = OpenRequest {
-        saved: args.flags.layer(&paths)?,
+        saved: args.flags.patch(&paths)?,
         trust_project: args.flags.trust_project,
         ..OpenRequest::of(OpenTarget::New { name: None })
     };
     let launch = async { sessions::resolve(&paths, opening)?.open().await };
-    let link = launch.await.inspect_err(|error| print::failed_launch(error, format))?;
+    let client = launch.await.inspect_err(|error| print::failed_launch(error, format))?;
     let options = print::PrintOptions { format, ..print::PrintOptions::default() };
-    print::run(link, format!("/review {}", args.what.join(" ")).into(), options).await
+    print::run(client, format!("/review {}", args.what.join(" ")).into(), options).await
 }

@@ -6,12 +6,12 @@ use clap::Parser;
 use super::flags::Flags;
 use super::piped::with_piped_input;
 use super::{login, trust};
-use crate::agent::UserInput;
 use crate::config::Paths;
 use crate::error::usage;
 use crate::frontend::print::{self, OutputFormat};
 use crate::frontend::{output, terminal};
 use crate::maintenance::daily;
+use crate::protocol::UserInput;
 use crate::provider::NoModel;
 use crate::sessions::{self, OpenRequest, OpenTarget};
 
@@ -104,8 +104,8 @@ impl RunArgs {
         once.session.warn_of_missing_folders(paths);
         let verbose = given.verbose || once.verbose;
         let opening = OpenRequest {
-            saved: given.session.layer(paths)?,
-            this_run: once.session.layer(paths)?,
+            saved: given.session.patch(paths)?,
+            this_run: once.session.patch(paths)?,
             attended: !prints,
             trust_project: given.session.trust_project || once.session.trust_project,
             debug: once
@@ -119,7 +119,6 @@ impl RunArgs {
             partial_messages: given.include_partial_messages || once.include_partial_messages,
             verbose,
             fail_on_denied: given.fail_on_denied || once.fail_on_denied,
-            after_other_work: false,
         });
         Ok(Invocation { opening, prompt, print })
     }
@@ -134,12 +133,11 @@ impl Invocation {
             let prompt = prompt.map(UserInput::from).or_else(|| resolution.declared_prompt());
             let input = with_piped_input(prompt)?;
             options.fail_on_denied |= resolution.resolved.spec.settings.fail_on_denied;
-            options.after_other_work = resolution.opening.summarise;
             Ok((resolution.open().await?, input))
         };
-        let (link, input) =
+        let (client, input) =
             launch.await.inspect_err(|error| print::failed_launch(error, options.format))?;
-        print::run(link, input, options).await
+        print::run(client, input, options).await
     }
 }
 
@@ -155,12 +153,12 @@ async fn converse(paths: &Paths, opening: OpenRequest, prompt: Option<String>) -
         output::say(news);
     }
     let first = prompt.map(UserInput::from).or_else(|| resolution.declared_prompt());
-    let link = match resolution.open().await {
+    let client = match resolution.open().await {
         Err(error) if error.is::<NoModel>() && output::can_ask() => {
             login::first_run(paths).await?;
             resolve()?.open().await?
         }
         opened => opened?,
     };
-    terminal::run(link, paths, first).await
+    terminal::run(client, paths, first).await
 }

@@ -4,6 +4,7 @@
 
 pub mod claude;
 mod image;
+pub mod tokens;
 mod usage;
 
 pub use image::Image;

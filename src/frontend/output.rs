@@ -93,10 +93,13 @@ fn require_terminal(question: &str, flag: &str) -> Result<()> {
     Ok(())
 }
 
+/// Keys typed before a question appeared must not answer it.
+pub fn drop_typeahead() {
+    let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
+}
+
 fn ask<T>(prompt: impl FnOnce() -> dialoguer::Result<T>) -> Result<T> {
-    // Keys typed before the question appeared must not answer it.
-    // SAFETY: `tcflush` takes no pointers.
-    unsafe { libc::tcflush(libc::STDIN_FILENO, libc::TCIFLUSH) };
+    drop_typeahead();
     // At Ctrl+C dialoguer raises SIGINT, which would end clyde with the cursor hidden.
     // SAFETY: an ignored signal runs no code.
     let _ignored = unsafe { SignalOverride::new(libc::SIGINT, libc::SIG_IGN) };

@@ -2,6 +2,8 @@
 
 use std::io::{self, IsTerminal};
 
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::retry_on_intr;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
@@ -45,14 +47,10 @@ impl Signals {
 }
 
 fn wait_for_hang_up() -> bool {
-    let mut watched = libc::pollfd { fd: libc::STDIN_FILENO, events: 0, revents: 0 };
-    // SAFETY: `watched` is one valid pollfd that outlives the call.
-    while unsafe { libc::poll(&mut watched, 1, -1) } < 0 {
-        if io::Error::last_os_error().kind() != io::ErrorKind::Interrupted {
-            return false;
-        }
-    }
-    watched.revents & libc::POLLHUP != 0
+    let stdin = io::stdin();
+    let mut watched = [PollFd::new(&stdin, PollFlags::empty())];
+    retry_on_intr(|| poll(&mut watched, None)).is_ok()
+        && watched[0].revents().contains(PollFlags::HUP)
 }
 
 /// Changes what a signal does, until it is dropped. This is for code that blocks the runtime.

@@ -1,4 +1,4 @@
-//! The one place that wires a spec, a journal and the parts below into a running agent.
+//! The one place that wires a spec and the parts below into an agent's configuration.
 
 mod parts;
 mod servers;
@@ -6,156 +6,90 @@ mod services;
 mod shared_tools;
 mod subagents;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Result;
 pub use parts::child_env;
 pub use servers::{check_servers, mcp_servers};
-pub use services::file_history;
+pub use services::{RunOptions, file_history};
 
-use self::services::SessionServices;
-use crate::agent::{Agent, Control, ModelChain, NoticeLevel, context, prompt};
+use self::services::LastingParts;
+use crate::agent::{AgentConfig, Conversation, context, prompt};
 use crate::config::Paths;
-use crate::conversation::{Context, Prefix, Usage};
-use crate::extensions::plugins;
+use crate::control::Control;
+use crate::conversation::{Context, Prefix};
 use crate::policy::Policy;
-use crate::provider::{Model, Providers};
+use crate::provider::Providers;
 use crate::spec::{Mode, SessionSpec};
 use crate::store::{Journal, Window};
 use crate::tools::shell::{sandbox_status, sandbox_warning};
 
-/// A spec whose rules and model have been checked. Nothing has been started or stored yet.
-pub struct Launch {
-    checked: CheckedSpec,
-    model: Model,
-}
-
-struct CheckedSpec {
+/// A spec whose rules have been checked. Nothing has been started or stored yet.
+pub struct CheckedSpec {
+    pub spec: Arc<SessionSpec>,
+    pub providers: Providers,
     paths: Arc<Paths>,
-    spec: Arc<SessionSpec>,
-    policy: Arc<Policy>,
-    providers: Providers,
-}
-
-pub struct RunOptions {
-    pub control: Arc<Control>,
-    pub incognito: bool,
-    pub trust_project: bool,
-    /// The filter of `--debug`.
-    pub debug: Option<String>,
-    pub spent: BTreeMap<String, Usage>,
-}
-
-impl Launch {
-    pub async fn check(paths: Paths, spec: SessionSpec) -> Result<Self> {
-        let checked = CheckedSpec::new(paths, spec)?;
-        let model = checked.providers.choose(&checked.spec.model).await?;
-        Ok(Self { checked, model })
-    }
-
-    pub fn model(&self) -> &Model {
-        &self.model
-    }
-
-    pub fn start(self, journal: Journal, run: RunOptions) -> Agent {
-        let services = SessionServices::new(&self.checked, Some(&journal), run);
-        let config = parts::config(&self.checked, services);
-        let agent = Agent::new(
-            journal,
-            config,
-            ModelChain::new(self.model),
-            self.checked.spec.settings.effort,
-        );
-        announce(&agent);
-        agent
-    }
-
-    /// Puts a running agent under this spec. Its journal, jobs and checkpoints carry on.
-    pub fn apply_to(self, agent: &mut Agent) {
-        agent.config = parts::config(&self.checked, SessionServices::of(agent));
-        self.change_model(agent);
-        announce(agent);
-    }
-
-    /// Like `apply_to`, but the mode and what the user has allowed stay as they are.
-    pub fn refresh(mut self, agent: &mut Agent) {
-        let mode = agent.config.control.mode();
-        self.checked.policy = agent.config.policy();
-        self.apply_to(agent);
-        agent.config.control.update_status(|status| status.mode = mode);
-    }
-
-    /// Takes only the model and effort from this spec, so the mode and what was allowed stay.
-    pub fn change_model(self, agent: &mut Agent) {
-        agent.models = ModelChain::new(self.model);
-        agent.effort = self.checked.spec.settings.effort;
-        agent.config.context.spec =
-            plugins::with_hooks(&self.checked.spec, &agent.config.skills.installed.plugins);
-        agent.config.providers = self.checked.providers;
-    }
-}
-
-/// What the next request would start with, found without launching anything.
-pub fn preview(
-    paths: Paths,
-    spec: SessionSpec,
-    window: &Window,
-    trust_project: bool,
-) -> Result<(Arc<Prefix>, Vec<Context>)> {
-    let checked = CheckedSpec::new(paths, spec)?;
-    let control = Arc::new(Control::new(tokio::sync::mpsc::unbounded_channel().0, false));
-    control.update_status(|status| status.mode = checked.spec.settings.permission_mode);
-    let run =
-        RunOptions { control, incognito: true, trust_project, debug: None, spent: BTreeMap::new() };
-    let config = parts::config(&checked, SessionServices::new(&checked, None, run));
-    config.context.state.restore(window.state.clone());
-    let model = checked.providers.full_name(&checked.spec.model).unwrap_or_default();
-    let is_stored = window.basis == prompt::basis(&config, &model);
-    let prefix = if is_stored { window.prefix.clone() } else { Arc::new(prompt::prefix(&config)) };
-    let context = context::unsent(context::current_context(&config, &prefix, Some("")), &[]);
-    Ok((prefix, context))
-}
-
-fn announce(agent: &Agent) {
-    let (config, session) = (&agent.config, agent.journal.session());
-    let settings = &config.context.spec.settings;
-    let policy = config.policy();
-    let tools = config.toolbox.all().map(|tool| tool.name().to_owned());
-    let tools = tools.filter(|name| !policy.denies_tool(name)).collect();
-    let sandbox = sandbox_status(&settings.sandbox);
-    let bypasses = settings.permission_mode == Mode::BypassPermissions;
-    if bypasses && let Some(warning) = sandbox_warning(&settings.sandbox) {
-        config.control.notify(NoticeLevel::Warning, warning);
-    }
-    let model = agent.models.current();
-    if settings.max_cost.is_some() && !model.has_price() {
-        let name = model.name();
-        let warning =
-            format!("maxCost cannot stop {name}, whose price is not known; set it in `models`");
-        config.control.notify(NoticeLevel::Warning, warning);
-    }
-    config.control.update_status(|status| {
-        status.name.clone_from(&session.name);
-        status.uuid.clone_from(&session.uuid);
-        status.cwd.clone_from(&config.context.paths.cwd);
-        status.incognito = config.context.incognito;
-        status.profile.clone_from(&settings.profile);
-        status.mode = settings.permission_mode;
-        status.may_bypass = bypasses;
-        status.tools = tools;
-        status.mcp_servers =
-            config.mcp.reports().into_iter().map(|it| (it.name, it.state)).collect();
-        status.sandbox = sandbox;
-        status.terminal = settings.terminal.clone();
-    });
-    agent.publish_status();
+    policy: Policy,
 }
 
 impl CheckedSpec {
-    fn new(paths: Paths, spec: SessionSpec) -> Result<Self> {
-        let policy = Arc::new(Policy::new(&spec, &paths)?);
+    pub fn new(paths: Paths, spec: SessionSpec) -> Result<Self> {
+        let policy = Policy::new(&spec, &paths)?;
         let providers = Providers::new(&spec.settings, &paths);
         Ok(Self { paths: Arc::new(paths), spec: Arc::new(spec), policy, providers })
     }
+
+    pub fn start(&self, journal: Journal, run: RunOptions) -> Conversation {
+        let config = parts::config(self, LastingParts::new(self, Some(&journal), run));
+        let session = journal.session();
+        config.session.control.update_status(|status| {
+            (status.name, status.uuid) = (session.name.clone(), session.uuid.clone());
+        });
+        announce(&config, false);
+        Conversation::new(journal, config)
+    }
+
+    /// The configuration that follows `old` in a running session. A new profile also brings its
+    /// own mode, and forgets what the user has allowed.
+    pub fn succeed(&self, old: &AgentConfig, is_new_profile: bool) -> Arc<AgentConfig> {
+        let config = parts::config(self, LastingParts::of(old, !is_new_profile));
+        announce(&config, !is_new_profile);
+        config
+    }
+
+    /// What the next request would start with, found without launching anything.
+    pub fn preview(&self, window: &Window, trust_project: bool) -> (Arc<Prefix>, Vec<Context>) {
+        let control = Arc::new(Control::new(false));
+        control.set_launch_mode(self.spec.settings.permission_mode, false);
+        let (debug, spent) = Default::default();
+        let run = RunOptions { control, incognito: true, trust_project, debug, spent };
+        let config = parts::config(self, LastingParts::new(self, None, run));
+        config.context.state.restore(window.state.clone());
+        let model = self.providers.full_name(&self.spec.model).unwrap_or_default();
+        let is_stored = window.basis == prompt::basis(&config, &model);
+        let prefix =
+            if is_stored { window.prefix.clone() } else { Arc::new(prompt::prefix(&config)) };
+        let context = context::unsent(context::current_context(&config, &prefix, Some("")), &[]);
+        (prefix, context)
+    }
+}
+
+/// The status is drawn from the very configuration that is enforced.
+fn announce(config: &AgentConfig, keeps_mode: bool) {
+    let (settings, policy, session) = (config.settings(), config.policy(), &config.session);
+    let tools = config.toolbox.all().map(|tool| tool.name().to_owned());
+    let tools = tools.filter(|name| !policy.denies_tool(name)).collect();
+    let servers = config.mcp.reports().into_iter();
+    let servers = servers.map(|it| (it.name, it.state.claude_name().into())).collect();
+    let sandbox = sandbox_status(&settings.sandbox);
+    if settings.permission_mode == Mode::BypassPermissions {
+        sandbox_warning(&settings.sandbox).into_iter().for_each(|it| session.warn_once(it));
+    }
+    session.control.set_launch_mode(settings.permission_mode, keeps_mode);
+    session.control.update_status(|status| {
+        (status.cwd, status.incognito) = (config.context.paths.cwd.clone(), session.incognito);
+        (status.profile, status.effort) = (settings.profile.clone(), settings.effort);
+        (status.tools, status.mcp_servers, status.sandbox) = (tools, servers, sandbox);
+        status.terminal = settings.terminal.clone();
+    });
 }

@@ -1,14 +1,12 @@
 //! Which tools, hooks and sources of context an agent gets.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
-use parking_lot::Mutex;
-
-use super::shared_tools::{SharedTools, add_own_context_sources};
+use super::shared_tools::{SharedTools, own_context_sources};
 use super::subagents::SubagentFactory;
-use super::{CheckedSpec, SessionServices};
+use super::{CheckedSpec, LastingParts};
 use crate::agent::subagents::{self, SubagentSpawner};
-use crate::agent::{self, AgentConfig, NoticeLevel, Toolbox, plan};
+use crate::agent::{self, AgentConfig, SessionPolicy, Toolbox, plan};
 use crate::extensions::active_skills::{self, Skills};
 use crate::extensions::checks::Checks;
 use crate::extensions::hooks::Hooks;
@@ -26,104 +24,84 @@ use crate::tools::ToolContext;
 use crate::tools::data::DataTool;
 use crate::tools::map::{self, MapTool};
 
-pub(super) fn config(checked: &CheckedSpec, services: SessionServices) -> AgentConfig {
+pub(super) fn config(checked: &CheckedSpec, lasting: LastingParts) -> Arc<AgentConfig> {
+    Arc::new_cyclic(|itself| assemble(checked, lasting, itself.clone()))
+}
+
+fn assemble(
+    checked: &CheckedSpec,
+    lasting: LastingParts,
+    itself: Weak<AgentConfig>,
+) -> AgentConfig {
     let CheckedSpec { paths, spec, policy, providers } = checked;
-    let SessionServices {
-        session_uuid,
-        incognito,
-        trust_project,
-        subagent_journals,
-        control,
-        costs,
-        state,
-        jobs,
-        mcp,
-        checkpoints,
-        trace,
-    } = services;
+    let LastingParts { session, state, jobs, mcp, grants } = lasting;
+    let (incognito, trust_project) = (session.incognito, session.trust_project);
     let env = child_env(providers, spec);
     let discovery = DiscoveryOptions { thorough: false, incognito, trust_project };
     let installed = InstalledExtensions::find(paths, spec, policy, discovery);
-    installed.warnings().iter().for_each(|warning| control.notify(NoticeLevel::Warning, warning));
-    policy.warnings().for_each(|warning| control.notify(NoticeLevel::Warning, warning));
-    let servers = mcp::entries(spec, paths)
-        .into_iter()
-        .chain(installed.loaded_plugins().flat_map(Plugin::server_entries));
+    installed.warnings().into_iter().chain(policy.warnings()).for_each(|it| session.warn_once(it));
+    let of_plugins = installed.loaded_plugins().flat_map(Plugin::server_entries);
+    let servers = mcp::entries(spec, paths).into_iter().chain(of_plugins);
     mcp.configure(servers.collect(), &spec.settings.mcp, &env);
     let spec = plugins::with_hooks(spec, &installed.plugins);
     let every_hook: Vec<_> = spec.hooks.iter().chain(installed.header_hooks()).cloned().collect();
-    let policy = &Arc::new(policy.with_hooks(&every_hook));
-    let hooks =
-        Hooks::new(spec.hooks.clone(), paths.clone(), env.clone(), &session_uuid, trace.clone());
-    let context = ToolContext {
-        paths: paths.clone(),
-        spec: spec.clone(),
-        env,
-        state,
-        session_uuid,
-        incognito,
-    };
-    let notified = control.clone();
-    let python =
-        Arc::new(PythonTools::new(&context, move |it| notified.notify(NoticeLevel::Warning, it)));
-    let mut shared_tools =
-        SharedTools { shared: vec![Arc::new(DataTool)], sources: vec![python.clone()] };
+    let policy = Arc::new(policy.with_hooks(&every_hook));
+    let (session_uuid, trace) = (session.uuid.clone(), session.trace.clone());
+    let hooks = Hooks::new(spec.hooks.clone(), paths.clone(), env.clone(), &session_uuid, trace);
+    let context = ToolContext { paths: paths.clone(), spec, env, state, session_uuid, incognito };
+    let (skills, settings) = (Skills::new(installed), &context.spec.settings);
 
-    let mut config = AgentConfig {
-        context,
-        toolbox: Toolbox::new(Vec::new(), Vec::new(), |_| false),
-        policy: Arc::new(Mutex::new(policy.clone())),
-        hooks,
-        checks: Arc::new(Checks::new(trust_project)),
-        skills: Skills::new(installed),
+    let warned = session.clone();
+    let python = Arc::new(PythonTools::new(&context, move |it| warned.warn_once(it)));
+    let mut shared = SharedTools {
+        tools: vec![Arc::new(DataTool)],
+        sources: vec![python.clone()],
         context_sources: vec![Arc::new(Instructions { policy: policy.clone() })],
-        providers: providers.clone(),
-        control,
-        costs,
-        jobs,
-        mcp,
-        checkpoints,
-        trace,
-        trust_project,
-        subagent: None,
     };
-
-    if spec.settings.map.enabled && spec.settings.tools.keeps("Map") && !policy.denies_tool("Map") {
-        shared_tools.shared.push(Arc::new(MapTool));
-        config.context_sources.push(Arc::new(MapContext { policy: policy.clone() }));
-        if config.control.attended {
-            map::refresh_in_background(&config.context);
+    if settings.map.enabled && settings.tools.keeps("Map") && !policy.denies_tool("Map") {
+        shared.tools.push(Arc::new(MapTool));
+        shared.context_sources.push(Arc::new(MapContext { policy: policy.clone() }));
+        if session.control.attended {
+            map::refresh_in_background(&context);
         }
     }
 
     // What follows is for the session's own agent alone.
-    let mut tools = [shared_tools.tools(&config.jobs), plan::tools(&config.control)].concat();
+    let mut context_sources = shared.context_sources.clone();
+    let mut tools = [shared.tools(&jobs), plan::tools(&session.control)].concat();
     tools.push(Arc::new(Remember));
+    let (sources, types) = (shared.sources(&mcp), skills.installed.agent_types());
     let mut spawner = None::<Arc<dyn SubagentSpawner>>;
-    let types = config.skills.installed.agent_types();
-    let selection = spec.settings.tools.clone();
-    if !types.is_empty() && selection.keeps("Agent") {
-        let factory = Arc::new(SubagentFactory {
-            parent: config.clone(),
-            shared_tools: shared_tools.clone(),
-            subagent_journals,
-            types,
-        });
-        tools.extend(subagents::tools(factory.clone(), &config.jobs));
+    if !types.is_empty() && settings.tools.keeps("Agent") {
+        let factory = Arc::new(SubagentFactory { parent: itself, shared, types });
+        tools.extend(subagents::tools(factory.clone(), &jobs));
         spawner = Some(factory.clone());
-        config.context_sources.push(factory);
+        context_sources.push(factory);
     }
-    tools.extend(agent::skills::tool(&config.skills, spawner));
-    config.context_sources.push(Arc::new(NotesContext));
-    config.context_sources.push(Arc::new(plan::GoalContext(config.control.clone())));
+    tools.extend(agent::skills::tool(&skills, spawner));
+    context_sources.push(Arc::new(NotesContext));
+    context_sources.push(Arc::new(plan::GoalContext(session.control.clone())));
     let mut files = python::files_in(&paths.clyde_home.join("tools"));
-    files.extend(config.skills.installed.loaded_plugins().flat_map(Plugin::tools));
+    files.extend(skills.installed.loaded_plugins().flat_map(Plugin::tools));
     let names = tools.iter().map(|tool| tool.name()).chain(Toolbox::OWN_NAMES);
     python.offer(files, names.chain([active_skills::TOOL]));
-    config.toolbox =
-        Toolbox::new(tools, shared_tools.sources(&config), move |name| selection.keeps(name));
-    add_own_context_sources(&mut config);
-    config
+    let selection = settings.tools.clone();
+    let toolbox = Toolbox::new(tools, sources, move |name| selection.keeps(name));
+    context_sources.extend(own_context_sources(&mcp, &skills, &toolbox, &policy));
+    AgentConfig {
+        supervisor: session.clone(),
+        session,
+        context,
+        toolbox,
+        policy: SessionPolicy::new(policy, grants),
+        hooks,
+        checks: Arc::new(Checks::new(trust_project)),
+        skills,
+        context_sources,
+        providers: providers.clone(),
+        jobs,
+        mcp,
+    }
 }
 
 /// What commands, hooks and servers get: the session's variables, and no provider's key.

@@ -1,43 +1,49 @@
-//! What a session keeps for as long as it runs, whatever happens to its spec.
+//! Making the parts of a session that outlast a change of its spec.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{CheckedSpec, RunOptions};
-use crate::agent::{Agent, Control, CostTracker, NoticeLevel};
+use super::CheckedSpec;
+use crate::agent::{AgentConfig, CostTracker, GrantLog, SessionServices};
 use crate::config::Paths;
+use crate::control::Control;
+use crate::conversation::Usage;
 use crate::extensions::mcp::{McpContext, McpServers};
+use crate::protocol::NoticeLevel;
 use crate::spec::SessionSpec;
-use crate::store::checkpoints::{CheckpointOptions, Checkpoints, FileHistory};
-use crate::store::{Journal, SubagentJournals};
+use crate::store::Journal;
+use crate::store::checkpoints::{CheckpointOptions, FileHistory};
 use crate::tools::ToolState;
 use crate::tools::shell::Jobs;
 use crate::trace::{Trace, TraceOptions};
 use crate::workspace::Project;
 
-pub(super) struct SessionServices {
-    pub session_uuid: String,
+pub struct RunOptions {
+    pub control: Arc<Control>,
     pub incognito: bool,
     pub trust_project: bool,
-    pub subagent_journals: Option<SubagentJournals>,
-    pub control: Arc<Control>,
-    pub costs: Arc<CostTracker>,
+    /// The filter of `--debug`.
+    pub debug: Option<String>,
+    pub spent: BTreeMap<String, Usage>,
+}
+
+pub(super) struct LastingParts {
+    pub session: Arc<SessionServices>,
     pub state: ToolState,
     pub jobs: Jobs,
     pub mcp: McpServers,
-    pub checkpoints: Checkpoints,
-    pub trace: Trace,
+    pub grants: GrantLog,
 }
 
-impl SessionServices {
+impl LastingParts {
     pub fn new(checked: &CheckedSpec, journal: Option<&Journal>, run: RunOptions) -> Self {
-        let session_uuid = journal.map_or("", |journal| &journal.session().uuid);
+        let uuid = journal.map_or("", |journal| &journal.session().uuid);
         let CheckedSpec { paths, spec, providers, .. } = checked;
         let RunOptions { control, incognito, trust_project, debug, spent } = run;
-
         let trace = Trace::new(TraceOptions {
             folder: (spec.settings.session.trace && !incognito).then(|| paths.traces()),
-            session_uuid: session_uuid.into(),
+            session_uuid: uuid.into(),
             debug,
             secrets: providers.secrets(),
         });
@@ -45,45 +51,36 @@ impl SessionServices {
             let control = control.clone();
             trace.echo_to(Box::new(move |line| control.notify(NoticeLevel::Info, line)));
         }
-        let notified = control.clone();
+        let warned = control.clone();
         let mcp_context = McpContext {
             paths: paths.clone(),
             trace: trace.clone(),
             incognito,
             attended: control.attended,
-            warn: Box::new(move |warning| notified.notify(NoticeLevel::Warning, warning)),
+            warn: Box::new(move |warning| warned.warn(warning)),
         };
-        let checkpoints =
-            file_history(paths, spec, session_uuid, &paths.project.root, incognito).into();
-        Self {
-            session_uuid: session_uuid.into(),
+        let session = Arc::new(SessionServices {
+            uuid: uuid.into(),
             incognito,
             trust_project,
-            subagent_journals: journal.map(Journal::subagent_journals),
             control,
-            costs: Arc::new(CostTracker::new(&spent)),
-            state: ToolState::default(),
-            jobs: Jobs::default(),
-            mcp: McpServers::new(mcp_context, journal.is_some()),
-            checkpoints,
+            costs: CostTracker::new(&spent),
+            checkpoints: file_history(paths, spec, uuid, &paths.project.root, incognito).into(),
             trace,
-        }
+            subagent_journals: journal.map(Journal::subagent_journals),
+            warned: <_>::default(),
+        });
+        let (state, jobs, grants) = Default::default();
+        Self { session, state, jobs, mcp: McpServers::new(mcp_context, journal.is_some()), grants }
     }
 
-    pub fn of(agent: &Agent) -> Self {
-        let config = agent.config.clone();
+    pub fn of(config: &AgentConfig, keeps_grants: bool) -> Self {
         Self {
-            session_uuid: config.context.session_uuid,
-            incognito: config.context.incognito,
-            state: config.context.state,
-            trust_project: config.trust_project,
-            subagent_journals: Some(agent.journal.subagent_journals()),
-            control: config.control,
-            costs: config.costs,
-            jobs: config.jobs,
-            mcp: config.mcp,
-            checkpoints: config.checkpoints,
-            trace: config.trace,
+            session: config.session.clone(),
+            state: config.context.state.clone(),
+            jobs: config.jobs.clone(),
+            mcp: config.mcp.clone(),
+            grants: if keeps_grants { config.policy.grants.clone() } else { GrantLog::default() },
         }
     }
 }

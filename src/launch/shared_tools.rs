@@ -1,33 +1,39 @@
 //! What a session's agent and its sub-agents are both given.
+
 use std::sync::Arc;
 
-use crate::agent::AgentConfig;
-use crate::tools::shell::Jobs;
-use crate::tools::{Tool, ToolSource, builtin, shell};
+use crate::agent::Toolbox;
+use crate::agent::skills::has_skill_tool;
+use crate::extensions::ContextSource;
+use crate::extensions::active_skills::Skills;
+use crate::extensions::mcp::McpServers;
+use crate::policy::Policy;
+use crate::tools::shell::{self, Jobs};
+use crate::tools::{Tool, ToolSource, builtin};
 
-/// The tools that a session's agent and its sub-agents all have.
-#[derive(Clone)]
+/// These keep nothing for one agent, and so can be shared.
 pub(super) struct SharedTools {
-    /// Those that keep nothing for one agent, and so can be shared.
-    pub shared: Vec<Arc<dyn Tool>>,
+    pub tools: Vec<Arc<dyn Tool>>,
     pub sources: Vec<Arc<dyn ToolSource>>,
+    pub context_sources: Vec<Arc<dyn ContextSource>>,
 }
 
 impl SharedTools {
-    pub fn sources(&self, config: &AgentConfig) -> Vec<Arc<dyn ToolSource>> {
-        let mut sources = self.sources.clone();
-        sources.push(Arc::new(config.mcp.clone()));
-        sources
+    pub fn sources(&self, mcp: &McpServers) -> Vec<Arc<dyn ToolSource>> {
+        [self.sources.clone(), vec![Arc::new(mcp.clone())]].concat()
     }
 
     pub fn tools(&self, jobs: &Jobs) -> Vec<Arc<dyn Tool>> {
-        [shell::tools(jobs), builtin::tools(), self.shared.clone()].concat()
+        [shell::tools(jobs), builtin::tools(), self.tools.clone()].concat()
     }
 }
 
 /// Those that differ between an agent and its sub-agents.
-pub(super) fn add_own_context_sources(config: &mut AgentConfig) {
-    let context_sources =
-        [Arc::new(config.mcp.clone()), config.skills.context_source(config.has_skill_tool())];
-    config.context_sources.extend(context_sources);
+pub(super) fn own_context_sources(
+    mcp: &McpServers,
+    skills: &Skills,
+    toolbox: &Toolbox,
+    policy: &Policy,
+) -> [Arc<dyn ContextSource>; 2] {
+    [Arc::new(mcp.clone()), skills.context_source(has_skill_tool(toolbox, policy))]
 }

@@ -13,7 +13,7 @@ use crate::workspace::read_plain_file;
 
 pub const FOLDER: &str = ".clyde/code-map/";
 /// Raise the number when the stored types, or the facts read from a file, change.
-const FORMAT: &str = concat!("clyde code map 2 ", env!("CARGO_PKG_VERSION"));
+const FORMAT: &str = concat!("clyde code map 3 ", env!("CARGO_PKG_VERSION"));
 
 pub struct MapCache {
     folder: PathBuf,
@@ -63,12 +63,12 @@ impl MapCache {
         let bytes = read_plain_file(&self.folder.join(name), max_bytes).ok()?;
         let (content, seal) = bytes.split_last_chunk::<{ blake3::OUT_LEN }>()?;
         (blake3::keyed_hash(&self.key, content) == *seal)
-            .then(|| bincode::deserialize(content).ok())?
+            .then(|| postcard::from_bytes(content).ok())?
     }
 
     /// Needs the lock. Nothing is synced: a torn file fails its seal, and is built again.
     pub fn save(&self, name: &str, value: &impl Serialize) -> io::Result<()> {
-        let content = bincode::serialize(value).map_err(io::Error::other)?;
+        let content = postcard::to_stdvec(value).map_err(io::Error::other)?;
         let (draft, path) = (self.folder.join(format!("{name}.new")), self.folder.join(name));
         let _ = fs::remove_file(&draft);
         let mut file = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;

@@ -253,13 +253,6 @@ impl Policy {
         narrowed
     }
 
-    /// Undoes the last narrowing, and keeps each yes that was given since.
-    pub fn widened(&self) -> Policy {
-        let mut widened = self.clone();
-        widened.limits.pop();
-        widened
-    }
-
     /// Takes in a yes: its paths always, and its rules if they are to last for the session.
     pub fn grant(&mut self, grant: &Grant, with_rules: bool) {
         self.zones.open(&grant.readable, &grant.writable);
@@ -278,12 +271,6 @@ impl Policy {
         for (limit, _) in &mut self.limits {
             limit.grant(grant, with_rules);
         }
-    }
-
-    /// Lets a resolved folder be read without a yes, as a skill's bundled files are. Secrets and
-    /// rules still hold in it.
-    pub fn open_for_reading(&mut self, folder: &Path) {
-        self.grant(&Grant { readable: vec![folder.to_owned()], ..Grant::default() }, false);
     }
 
     /// Whether a search must leave this resolved path out: it is a secret, or a rule guards it.

@@ -1,5 +1,6 @@
 //! The HTTP clients, which load no certificates until `https` is used.
 
+use std::cell::RefCell;
 use std::sync::{Arc, Once, OnceLock};
 use std::time::Duration;
 
@@ -17,8 +18,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 /// A shared client for this URL. It honours the proxy variables, except for this machine itself,
 /// and loads the system's certificates when `https` is first used.
 pub fn http_client(url: &Url, follow_redirects: bool) -> Result<reqwest::Client> {
-    static CLIENTS: [[OnceLock<reqwest::Client>; 2]; 2] =
-        [const { [const { OnceLock::new() }; 2] }; 2];
+    // A connection is driven by the runtime that made it, and each session has its own.
+    thread_local!(static CLIENTS: RefCell<[[Option<reqwest::Client>; 2]; 2]> = RefCell::default());
     static LOADING: Once = Once::new();
     if url.scheme() == "https" {
         // The certificates load while the name is looked up and the connection made.
@@ -28,9 +29,9 @@ pub fn http_client(url: &Url, follow_redirects: bool) -> Result<reqwest::Client>
         });
     }
     let direct = is_loopback(url);
-    let slot = &CLIENTS[usize::from(direct)][usize::from(follow_redirects)];
-    if let Some(client) = slot.get() {
-        return Ok(client.clone());
+    let (route, redirects) = (usize::from(direct), usize::from(follow_redirects));
+    if let Some(client) = CLIENTS.with_borrow(|clients| clients[route][redirects].clone()) {
+        return Ok(client);
     }
     let builder = reqwest::Client::builder()
         .tls_backend_preconfigured(tls()?)
@@ -39,7 +40,7 @@ pub fn http_client(url: &Url, follow_redirects: bool) -> Result<reqwest::Client>
         .redirect(if follow_redirects { Policy::default() } else { Policy::none() });
     let builder = if direct { builder.no_proxy() } else { builder };
     let client = builder.build().context("cannot set up HTTP")?;
-    Ok(slot.get_or_init(|| client).clone())
+    Ok(CLIENTS.with_borrow_mut(|clients| clients[route][redirects].insert(client).clone()))
 }
 
 pub fn is_loopback(url: &Url) -> bool {

@@ -1,15 +1,17 @@
 //! A resolved spec in words, for `clyde explain` and `/explain`.
 
 use std::fmt::Write;
+use std::sync::Arc;
 
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::config::{Paths, ResolvedSpec};
+use crate::agent::AgentConfig;
+use crate::config::{Paths, ResolvedSpec, TrustItem};
 use crate::extensions::plugins;
 use crate::policy::Policy;
 use crate::provider::Providers;
-use crate::spec::{ExplainedRow, LayerName, SessionSpec};
+use crate::spec::{ExplainedRow, LayerName, Origin, SessionSpec};
 use crate::text;
 use crate::tools::shell::{sandbox_status, sandbox_warning};
 
@@ -17,21 +19,54 @@ use crate::tools::shell::{sandbox_status, sandbox_warning};
 const ESSENTIALS: [&str; 4] = ["profile", "model", "permissionMode", "sandbox.enabled"];
 const VALUE_CHARS: usize = 60;
 
-pub fn json(resolved: &ResolvedSpec, paths: &Paths) -> Result<Value> {
-    let spec = &plugins::with_installed_servers(&resolved.spec, paths);
+/// A spec that is not running, with what its plugins would add.
+pub fn if_launched(spec: &SessionSpec, paths: &Paths) -> Result<SessionSpec> {
     Policy::new(spec, paths)?;
-    let mut explained = json!(plugins::with_installed_hooks(spec, paths).explained());
+    let plugins = plugins::to_show(spec, paths);
+    Ok(plugins::with_servers(&plugins::with_hooks(&Arc::new(spec.clone()), &plugins), &plugins))
+}
+
+/// What a running session enforces now, with its mode and each rule that a yes has added.
+pub fn in_force(config: &AgentConfig) -> SessionSpec {
+    let mut spec = plugins::with_servers(&config.context.spec, &config.skills.installed.plugins);
+    let origin = |detail| Origin::of(LayerName::Flag).with_detail(detail);
+    if spec.settings.permission_mode != config.mode() {
+        spec.settings.permission_mode = config.mode();
+        spec.origins.insert("permissionMode".into(), origin("changed in this run"));
+    }
+    for (grant, _) in config.policy.grants.lock().iter().filter(|(_, lasts)| *lasts) {
+        for (key, list, rules) in [
+            ("permissions.allow", &mut spec.settings.permissions.allow, &grant.rules),
+            ("sandbox.unconfined", &mut spec.settings.sandbox.unconfined, &grant.unconfined_rules),
+        ] {
+            for rule in rules {
+                list.push(rule.clone());
+                spec.item_origins
+                    .entry(key.into())
+                    .or_default()
+                    .push(origin("allowed at a prompt"));
+            }
+        }
+    }
+    spec
+}
+
+pub fn json(
+    spec: &SessionSpec,
+    untrusted: &[TrustItem],
+    warnings: &[String],
+    paths: &Paths,
+) -> Value {
+    let mut explained = json!(spec.explained());
     explained["resolvedModel"] =
         json!(Providers::new(&spec.settings, paths).full_name(&spec.model));
     explained["sandbox"] = json!(sandbox_status(&spec.settings.sandbox));
-    explained["untrusted"] = json!(resolved.untrusted);
-    explained["warnings"] = json!(resolved.warnings);
-    Ok(explained)
+    explained["untrusted"] = json!(untrusted);
+    explained["warnings"] = json!(warnings);
+    explained
 }
 
 pub fn text(spec: &SessionSpec, paths: &Paths, with_defaults: bool) -> Result<String> {
-    Policy::new(spec, paths)?;
-    let spec = &plugins::with_installed_servers(spec, paths);
     let providers = Providers::new(&spec.settings, paths);
     let model = providers.full_name(&spec.model);
     let is_shown = |row: &ExplainedRow| {

@@ -12,7 +12,7 @@ mod opening;
 mod reconfiguring;
 mod resolution;
 mod runner;
+pub mod thread;
 
-pub use main_loop::SessionHandle;
 pub use open_request::{OpenRequest, OpenTarget};
 pub use resolution::{SessionResolution, resolve};

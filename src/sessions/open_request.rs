@@ -1,9 +1,10 @@
 //! Which session to open, and how.
+
 use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::spec::Declaration;
+use crate::spec::{Declaration, SettingsPatch};
 
 /// A missing name is generated.
 #[derive(Clone, Debug)]
@@ -30,11 +31,11 @@ pub enum OpenTarget {
 #[derive(Clone, Debug)]
 pub struct OpenRequest {
     pub target: OpenTarget,
-    /// The flags, as a layer. A new session keeps them; a resumed one has them for this run.
-    pub saved: Value,
+    /// The flags. A new session keeps them; a resumed one has them for this run.
+    pub saved: SettingsPatch,
     pub save_on_resume: bool,
     /// Flags that are never saved.
-    pub this_run: Value,
+    pub this_run: SettingsPatch,
     pub incognito: bool,
     pub worktree: bool,
     /// Compacts the conversation first, and lets the user edit the summary.
@@ -68,9 +69,9 @@ impl OpenRequest {
     pub fn of(target: OpenTarget) -> Self {
         Self {
             target,
-            saved: Value::Null,
+            saved: SettingsPatch::default(),
             save_on_resume: false,
-            this_run: Value::Null,
+            this_run: SettingsPatch::default(),
             incognito: false,
             worktree: false,
             summarise: false,
@@ -82,26 +83,10 @@ impl OpenRequest {
         }
     }
 
-    pub(super) fn flag_layer(&self) -> Value {
-        let mut layer = Value::Null;
-        if self.target.is_resume() && !self.save_on_resume {
-            layer = self.saved.clone();
-        }
-        overlay(&mut layer, &self.this_run);
-        layer
-    }
-}
-
-/// Puts later flags over earlier ones.
-pub(super) fn overlay(earlier: &mut Value, later: &Value) {
-    match (earlier, later) {
-        (_, Value::Null) => {}
-        (Value::Object(earlier), Value::Object(later)) => {
-            for (key, value) in later {
-                overlay(earlier.entry(key).or_insert(Value::Null), value);
-            }
-        }
-        (Value::Array(earlier), Value::Array(later)) => earlier.extend_from_slice(later),
-        (earlier, later) => *earlier = later.clone(),
+    /// The flags that hold for this run alone.
+    pub(super) fn unsaved_flags(&self) -> SettingsPatch {
+        let is_saved = !self.target.is_resume() || self.save_on_resume;
+        let earlier = if is_saved { SettingsPatch::default() } else { self.saved.clone() };
+        earlier.then(self.this_run.clone())
     }
 }

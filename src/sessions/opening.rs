@@ -8,10 +8,13 @@ use anyhow::Result;
 use super::SessionResolution;
 use super::branches::{self, NewWorktree};
 use super::open_request::{OpenRequest, OpenTarget};
+use super::runner::SessionRunner;
 use crate::agent::plan::Plan;
-use crate::agent::{Agent, Control, NoticeLevel};
+use crate::control::Control;
+use crate::engines::{self, Engine};
 use crate::error::usage;
-use crate::launch::{Launch, RunOptions};
+use crate::launch::{CheckedSpec, RunOptions};
+use crate::protocol::NoticeLevel;
 use crate::store::{
     EntryId, Journal, NameTaken, NewSession, Session, SessionSetup, Store, checked_name,
 };
@@ -24,15 +27,15 @@ pub fn generated_name() -> String {
 
 impl SessionResolution {
     /// Checks all that can fail before anything is stored, so that a failed launch leaves nothing.
-    pub(super) async fn launch(mut self, control: &Arc<Control>) -> Result<(Agent, OpenRequest)> {
+    pub(super) async fn launch(mut self, control: &Arc<Control>) -> Result<SessionRunner> {
         self.report(control)?;
-        let mut launch = self.check().await?;
+        let (mut checked, mut engine) = self.check().await?;
         let store = match (self.opening.incognito, &self.source) {
             (true, None) => Store::in_memory()?,
             _ => self.store()?,
         };
         if let Some(notice) = store.notice() {
-            control.notify(NoticeLevel::Warning, notice);
+            control.warn(notice);
         }
         let (journal, spent) = match self.source.clone().filter(|_| self.opening.target.is_resume())
         {
@@ -41,7 +44,7 @@ impl SessionResolution {
                 if let Some(changes) = self.changes() {
                     control.notify(NoticeLevel::Info, changes);
                 }
-                journal.change_setup(|setup| self.record(setup, launch.model().name()))?;
+                journal.change_setup(|setup| self.record(setup, engine.model_name()))?;
                 (journal, store.usage_of(&session.uuid)?)
             }
             None => {
@@ -49,14 +52,14 @@ impl SessionResolution {
                 if self.opening.worktree {
                     let made = worktree.insert(self.make_worktree(&store).await?);
                     self = self.moved_to(&made.cwd)?;
-                    launch = self.check().await?;
+                    (checked, engine) = self.check().await?;
                 }
                 let Project { root, main, .. } = &self.paths.project;
                 let mut setup = SessionSetup {
                     worktree: (root != main).then(|| root.clone()),
                     ..SessionSetup::default()
                 };
-                self.record(&mut setup, launch.model().name());
+                self.record(&mut setup, engine.model_name());
                 let journal = self.create(&store, setup)?;
                 worktree.into_iter().for_each(NewWorktree::keep);
                 (journal, BTreeMap::new())
@@ -64,23 +67,25 @@ impl SessionResolution {
         };
         let OpenRequest { incognito, trust_project, debug, .. } = self.opening.clone();
         let run = RunOptions { control: control.clone(), incognito, trust_project, debug, spent };
-        let mut agent = launch.start(journal, run);
+        let mut conversation = checked.start(journal, run);
         let source = match self.opening.target {
             OpenTarget::Fork { .. } => "fork",
             OpenTarget::Resume { .. } => "resume",
             _ => "startup",
         };
         if source == "fork"
-            && let Err(error) = Plan::write_file(&agent.config.context)
+            && let Err(error) = Plan::write_file(&conversation.config.context)
         {
-            control.notify(NoticeLevel::Warning, format!("{error:#}"));
+            control.warn(format!("{error:#}"));
         }
-        agent.start_session(source).await;
-        Ok((agent, self.opening))
+        conversation.start_session(source).await;
+        Ok(SessionRunner::new(conversation, engine, self.opening, self.resolved))
     }
 
-    pub(super) async fn check(&self) -> Result<Launch> {
-        Launch::check(self.paths.clone(), self.resolved.spec.clone()).await
+    pub(super) async fn check(&self) -> Result<(CheckedSpec, Box<dyn Engine>)> {
+        let checked = CheckedSpec::new(self.paths.clone(), self.resolved.spec.clone())?;
+        let engine = engines::prepare(&checked).await?;
+        Ok((checked, engine))
     }
 
     async fn make_worktree(&self, store: &Store) -> Result<NewWorktree> {
@@ -112,14 +117,14 @@ impl SessionResolution {
         self.check_trust(self.opening.attended)?;
         let resolved = &self.resolved;
         for warning in &resolved.warnings {
-            control.notify(NoticeLevel::Warning, warning);
+            control.warn(warning);
         }
         if !resolved.untrusted.is_empty() {
             let skipped = count(resolved.untrusted.len(), "setting");
             let notice = format!(
                 "skipped {skipped} of this project's that you have not trusted; see `clyde trust`"
             );
-            control.notify(NoticeLevel::Warning, notice);
+            control.warn(notice);
         }
         Ok(())
     }

@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 
 use super::branches::folder_of;
 use super::{OpenRequest, OpenTarget};
-use crate::agent::UserInput;
 use crate::config::{CheckoutPowers, Config, CurrentModel, LaunchLayers, Paths, ResolvedSpec};
 use crate::error::usage;
+use crate::protocol::UserInput;
 use crate::provider::{Providers, Tier};
-use crate::spec::SessionSpec;
+use crate::spec::{SessionSpec, SettingsPatch};
 use crate::store::{Session, SessionSetup, Store};
 
 /// The mark that remembers the settings of a session's last run.
@@ -124,15 +124,14 @@ impl SessionResolution {
             ..source.as_ref().map(choice_of).unwrap_or_default()
         };
         if choice.is_new || opening.save_on_resume {
-            choice.saved = opening.saved.clone();
+            choice.saved = opening.saved.layer();
         }
         let unflagged = config.resolve(&choice);
-        choice.this_run = opening.flag_layer();
+        let flags = opening.unsaved_flags();
+        choice.this_run = flags.layer();
         let (resolved, lasting) = match unflagged {
-            Err(_) if choice.this_run["profile"].is_string() => {
-                (config.resolve(&choice)?, StoredSpec::Unknown)
-            }
-            Ok(unflagged) if choice.this_run.as_object().is_some_and(|flags| !flags.is_empty()) => {
+            Err(_) if flags.profile.is_some() => (config.resolve(&choice)?, StoredSpec::Unknown),
+            Ok(unflagged) if flags != SettingsPatch::default() => {
                 let resolved = ResolvedSpec { layer: unflagged.layer, ..config.resolve(&choice)? };
                 (resolved, StoredSpec::Other(Box::new(unflagged.spec)))
             }

@@ -1,43 +1,83 @@
-//! A running session: it takes ops from a front end, and works on one input at a time.
+//! A running session: its conversation, the engine that runs its turns, and how it was opened.
 
 use std::sync::Arc;
 
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
-use super::{OpenRequest, OpenTarget};
-use crate::agent::{Agent, Control, NoticeLevel};
-use crate::config::Paths;
+use super::{OpenRequest, OpenTarget, explanation};
+use crate::agent::{Agent, AgentConfig, Conversation};
+use crate::config::{Paths, ResolvedSpec};
+use crate::control::Control;
+use crate::engines::Engine;
+use crate::extensions::hooks::HookEvent;
+use crate::protocol::{FailureKind, Reply};
 use crate::spec::Mode;
 
 pub(super) struct SessionRunner {
-    pub agent: Agent,
+    pub conversation: Conversation,
+    pub engine: Box<dyn Engine>,
     pub control: Arc<Control>,
     pub opening: OpenRequest,
-    /// Interrupts the work on the current input.
+    /// Interrupts the current turn.
     pub cancel: CancellationToken,
 }
 
 impl SessionRunner {
-    pub(super) fn save(&mut self) -> Result<()> {
-        self.agent.journal_side_requests()?;
-        self.agent.commit(Vec::new())?;
-        // A session that was started to plan has done so once its plan is approved.
-        let layer = &self.agent.journal.session().setup.layer;
-        if layer["permissionMode"] == Mode::Plan.name()
-            && self.agent.config.context.spec.settings.permission_mode == Mode::Plan
-            && self.control.mode() != Mode::Plan
-        {
-            let journal = &mut self.agent.journal;
-            journal.change_setup(|setup| {
-                setup.layer["permissionMode"] = Mode::Default.name().into()
-            })?;
-        }
-        self.agent.journal.sync()
+    pub fn new(
+        conversation: Conversation,
+        engine: Box<dyn Engine>,
+        opening: OpenRequest,
+        resolved: ResolvedSpec,
+    ) -> Self {
+        let control = conversation.config.session.control.clone();
+        let runner = Self { conversation, engine, control, opening, cancel: <_>::default() };
+        runner.announce_config(resolved);
+        runner
+    }
+
+    pub fn config(&self) -> &Arc<AgentConfig> {
+        &self.conversation.config
     }
 
     pub fn paths(&self) -> &Paths {
-        &self.agent.config.context.paths
+        &self.config().context.paths
+    }
+
+    pub fn agent(&mut self) -> Result<Agent<'_>> {
+        self.engine.agent(&mut self.conversation)
+    }
+
+    /// Makes the status, and what clients are told of the settings, follow a new configuration.
+    pub fn announce_config(&self, ResolvedSpec { untrusted, warnings, .. }: ResolvedSpec) {
+        self.engine.announce(self.config());
+        self.conversation.publish_status();
+        let config = Arc::downgrade(self.config());
+        self.control.set_explainer(Arc::new(move || {
+            let config =
+                config.upgrade().ok_or(FailureKind::TooLate.because("the session has closed"))?;
+            let spec = explanation::in_force(&config);
+            Ok(Reply::Explained(explanation::json(
+                &spec,
+                &untrusted,
+                &warnings,
+                &config.context.paths,
+            )))
+        }));
+    }
+
+    /// Makes all that has happened survive a power cut.
+    pub fn save(&mut self) -> Result<()> {
+        self.conversation.commit_side_charges()?;
+        self.conversation.commit(Vec::new())?;
+        // A session that was started to plan has done so once its plan is approved.
+        let has_planned = self.config().settings().permission_mode == Mode::Plan
+            && self.control.mode() != Mode::Plan;
+        let journal = &mut self.conversation.journal;
+        if has_planned && journal.session().setup.layer["permissionMode"] == Mode::Plan.name() {
+            journal.change_setup(|it| it.layer["permissionMode"] = Mode::Default.name().into())?;
+        }
+        journal.sync()
     }
 
     /// An opening of another session, for the same person and run.
@@ -47,21 +87,21 @@ impl SessionRunner {
     }
 
     /// Returns whether the session is left in the store.
-    pub(super) async fn close(self, reason: &str, failed_at_once: bool) -> bool {
-        let Self { agent, control, opening, .. } = self;
-        agent.end_session(reason).await;
+    pub async fn close(self, reason: &str, failed_at_once: bool) -> bool {
+        let Self { conversation, control, opening, .. } = self;
+        conversation.hook(HookEvent::SessionEnd { reason }).await;
+        let Conversation { journal, config, .. } = conversation;
         // A name that the user chose and opened is theirs, even if they said nothing.
         let is_wanted = opening.attended && opening.target.name().is_some();
         let is_unused = match opening.target {
-            OpenTarget::New { .. } => !agent.journal.has_written(),
+            OpenTarget::New { .. } => !journal.has_written(),
             OpenTarget::Fork { .. } => failed_at_once && !opening.attended,
             _ => false,
         };
         if is_unused && !is_wanted && !opening.worktree {
-            let uuid = &agent.journal.session().uuid;
-            let _ = std::fs::remove_file(agent.config.context.paths.input_history(uuid));
-            if let Err(error) = agent.journal.discard() {
-                control.notify(NoticeLevel::Warning, format!("{error:#}"));
+            let _ = std::fs::remove_file(config.context.paths.input_history(&config.session.uuid));
+            if let Err(error) = journal.discard() {
+                control.warn(format!("{error:#}"));
             }
             return false;
         }

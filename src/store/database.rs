@@ -12,6 +12,7 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 use super::index;
 use super::location::Location;
 use super::lock::Lock;
+use super::waiting::{LONGEST_SLEEP, sleep, wait};
 
 /// A database's version is the number of these that it has had. A released one never changes.
 pub const MIGRATIONS: [&str; 2] =
@@ -21,11 +22,6 @@ pub const VERSION: u32 = MIGRATIONS.len() as u32;
 /// Emptying the log costs three syncs, and each launch reads what is left in it. A log up to this
 /// size is read in a fraction of the time of one sync, so it is left for a later exit.
 const LOG_BYTES_LEFT_AT_EXIT: u64 = 512 << 10;
-
-/// The longest that a writer who is kept waiting sleeps between tries.
-pub const LONGEST_SLEEP: Duration = Duration::from_millis(10);
-/// How long it waits in all.
-pub const PATIENCE: Duration = Duration::from_secs(5 * 60);
 
 pub struct Database {
     connection: Mutex<Connection>,
@@ -60,11 +56,7 @@ impl Database {
     /// Commits `step` for as long as it says that there is more, and lets others write in between.
     pub fn write_in_steps(&self, step: impl Fn(&Connection) -> Result<bool>) -> Result<()> {
         while self.write(&step)? {
-            #[expect(
-                clippy::disallowed_methods,
-                reason = "SQLite waits for a lock only by blocking"
-            )]
-            std::thread::sleep(2 * LONGEST_SLEEP);
+            sleep(2 * LONGEST_SLEEP);
         }
         Ok(())
     }
@@ -123,13 +115,6 @@ impl Drop for Database {
 /// Moves the log into the database and truncates it. False if another process was in the way.
 pub fn empty_log(db: &Connection) -> Result<bool> {
     Ok(!db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0))?)
-}
-
-/// Sleeps before another try at a lock, and returns whether to make one.
-fn wait(tries: i32) -> bool {
-    #[expect(clippy::disallowed_methods, reason = "SQLite waits for a lock only by blocking")]
-    std::thread::sleep(LONGEST_SLEEP.min(Duration::from_micros(100 << tries.clamp(0, 7))));
-    LONGEST_SLEEP * tries.unsigned_abs() < PATIENCE
 }
 
 fn connect(location: &Location) -> Result<Connection> {
@@ -207,7 +192,7 @@ fn explain(error: anyhow::Error, location: Option<&Location>) -> anyhow::Error {
         ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase => {
             "It is damaged; `clyde doctor --repair` saves what can be read"
         }
-        ErrorCode::DatabaseBusy => "Another program has held it for minutes; close that one",
+        ErrorCode::DatabaseBusy => "Another program holds it; close that one, and try again",
         _ => "Run `clyde doctor`",
     };
     anyhow!("cannot use the session store {}: {error}. {next}", location.file.display())

@@ -1,8 +1,5 @@
 //! Which files hold the store.
 
-use std::ffi::{CStr, CString};
-use std::mem::MaybeUninit;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 pub struct Location {
@@ -14,7 +11,7 @@ impl Location {
     /// A write-ahead log needs shared memory, which two hosts do not have, so on a network file
     /// system each host gets a database of its own.
     pub fn in_folder(folder: &Path) -> Self {
-        let per_host = file_system_of(folder).is_some_and(|system| is_remote(&system));
+        let per_host = rustix::fs::statfs(folder).ok().is_some_and(|system| is_remote(&system));
         let name = if per_host { format!("sessions-{}.db", host()) } else { "sessions.db".into() };
         Self { file: folder.join(name), per_host }
     }
@@ -38,17 +35,8 @@ impl Location {
     }
 }
 
-fn file_system_of(folder: &Path) -> Option<libc::statfs> {
-    let folder = CString::new(folder.as_os_str().as_bytes()).ok()?;
-    let mut system = MaybeUninit::uninit();
-    // SAFETY: the path is a C string, and `system` is read only once statfs has filled it.
-    unsafe {
-        (libc::statfs(folder.as_ptr(), system.as_mut_ptr()) == 0).then(|| system.assume_init())
-    }
-}
-
 #[cfg(target_os = "linux")]
-fn is_remote(system: &libc::statfs) -> bool {
+fn is_remote(system: &rustix::fs::StatFs) -> bool {
     const REMOTE: [u32; 11] = [
         0x0000_6969, // NFS
         0x0000_517b, // SMB
@@ -66,14 +54,13 @@ fn is_remote(system: &libc::statfs) -> bool {
 }
 
 #[cfg(not(target_os = "linux"))]
-fn is_remote(system: &libc::statfs) -> bool {
+fn is_remote(system: &rustix::fs::StatFs) -> bool {
     system.f_flags & libc::MNT_LOCAL as u32 == 0
 }
 
 fn host() -> String {
-    let mut name = [0u8; 256];
-    // SAFETY: the buffer is longer than the length given.
-    unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len() - 1) };
-    let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy();
-    name.replace(|c: char| !c.is_ascii_alphanumeric(), "-")
+    rustix::system::uname()
+        .nodename()
+        .to_string_lossy()
+        .replace(|c: char| !c.is_ascii_alphanumeric(), "-")
 }

@@ -19,6 +19,7 @@ mod repair;
 mod runs;
 mod search;
 mod sessions;
+mod waiting;
 mod window;
 mod words;
 
@@ -39,6 +40,7 @@ pub use repair::Salvage;
 pub use runs::EntryId;
 pub use search::SessionMatch;
 pub use sessions::{Extent, NewSession, Session, SessionSetup};
+pub use waiting::{WAITING, announce_waits_with, observe_waits};
 pub use window::Window;
 
 /// Clones share one connection.

@@ -7,9 +7,9 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use rusqlite::Connection;
 
-use super::database::{LONGEST_SLEEP, PATIENCE};
 use super::lock::Lock;
 use super::runs::RunSpan;
+use super::waiting::{LONGEST_SLEEP, PATIENCE, sleep};
 use super::{EntryId, Session, Store, charges, database, entries, index, sessions};
 
 /// Removed in one transaction, which other writers wait for.
@@ -58,11 +58,7 @@ impl Store {
             let began = Instant::now();
             while !database::empty_log(db)? {
                 ensure!(began.elapsed() < PATIENCE, "another program keeps the store's log in use");
-                #[expect(
-                    clippy::disallowed_methods,
-                    reason = "SQLite waits for a lock only by blocking"
-                )]
-                std::thread::sleep(LONGEST_SLEEP);
+                sleep(LONGEST_SLEEP);
             }
             Ok(())
         })

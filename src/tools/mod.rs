@@ -1,6 +1,7 @@
 //! The tool trait, and the built-in tools.
 
 pub mod builtin;
+mod call_info;
 pub mod data;
 mod disk;
 pub mod map;
@@ -13,8 +14,8 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use async_trait::async_trait;
+pub use call_info::{call_subject, describe_call};
 pub use disk::RealFilesystem;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 pub use state::ToolState;
@@ -24,6 +25,7 @@ use crate::config::Paths;
 use crate::conversation::{Image, ToolDefinition};
 use crate::policy::{Decision, Policy, Touch};
 use crate::process::ChildEnv;
+pub use crate::protocol::{FileChange, Preview, Question};
 use crate::spec::{Mode, SessionSpec};
 
 #[async_trait]
@@ -117,38 +119,6 @@ pub trait ToolHost: Send + Sync {
     async fn ask(&self, question: Question) -> Option<Vec<String>>;
 }
 
-/// The answer is the chosen labels, or the user's own text.
-#[derive(Clone, Debug, Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Question {
-    pub title: String,
-    /// Markdown shown above the choices.
-    pub detail: String,
-    /// Labels with their descriptions.
-    pub choices: Vec<(String, String)>,
-    pub multiple: bool,
-    pub accepts_text: bool,
-    /// Text to edit, in place of an empty line.
-    pub draft: String,
-    pub secret: bool,
-}
-
-#[derive(Clone, Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Preview {
-    Command(String),
-    Change(FileChange),
-    Text(String),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct FileChange {
-    pub path: PathBuf,
-    /// `None` for a new file.
-    pub before: Option<String>,
-    pub after: String,
-}
-
 #[derive(Clone, Debug, Default)]
 pub struct ToolOutput {
     pub text: String,
@@ -173,15 +143,4 @@ impl ToolOutput {
 /// Reads a call's input into the tool's own type.
 pub fn parse_input<T: DeserializeOwned>(input: &Value) -> Result<T> {
     T::deserialize(input).map_err(|error| anyhow!("the input is not valid: {error}"))
-}
-
-impl FileChange {
-    /// The hunks of a unified diff.
-    pub fn diff(&self) -> String {
-        similar::TextDiff::configure()
-            .timeout(std::time::Duration::from_millis(500))
-            .diff_lines(self.before.as_deref().unwrap_or_default(), &self.after)
-            .unified_diff()
-            .to_string()
-    }
 }

@@ -122,3 +122,19 @@ fn only_so_many_run_in_the_background() {
     let run = world.run("-p go").ok().prints("at most 64 sub-agents");
     assert_eq!(run.stdout.matches("Started as task").count(), 64);
 }
+
+#[test]
+fn a_refusal_in_words_reaches_the_sub_agent_that_asked() {
+    let world = World::plain();
+    world.model.script_side([say("NO")]);
+    let replies = [
+        call("Agent", json!({"prompt": "Make a file."})),
+        call("Bash", json!({"command": "touch made"})),
+        say("I will name it otherwise."),
+        say("Over."),
+    ];
+    world.converse("start demo", &["go", "no, call it other"], replies).ok();
+    let requests = world.model.requests();
+    assert!(requests[2].body.to_string().contains("no, call it other"));
+    assert_eq!(requests.len(), 4);
+}

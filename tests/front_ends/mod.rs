@@ -90,6 +90,11 @@ fn editor() {
     let varying = ["session_info_update", "available_commands_update", "usage_update"];
     let mut heard = editor.heard.split_off(1);
     heard.retain(|line| !varying.iter().any(|kind| line["update"]["sessionUpdate"] == *kind));
+    // How output is split into progress updates depends on timing.
+    heard.retain(|line| {
+        line["update"]["sessionUpdate"] != "tool_call_update"
+            || line["update"]["status"].is_string()
+    });
     heard.iter_mut().for_each(serde_json::Value::sort_all_objects);
     let lines: Vec<_> = heard.iter().map(ToString::to_string).collect();
     assert_shows("editor", &world, &lines.join("\n"));

@@ -1,5 +1,5 @@
 use clyde::internals::policy::Verdict::{Allow, Ask, Deny};
-use clyde::internals::policy::{Policy, Verdict};
+use clyde::internals::policy::{Grant, Policy, Verdict};
 use clyde::internals::process::SandboxSupport;
 use clyde::internals::spec::Mode;
 
@@ -85,7 +85,10 @@ fn an_unconfined_run_is_saved_apart_from_the_allow_rules() {
 fn a_folder_opened_for_reading_is_not_writable() {
     let desk = Desk::new();
     let mut policy = desk.policy("");
-    policy.open_for_reading(&desk.paths.clyde_home.join("skills/a"));
+    policy.grant(
+        &Grant { readable: vec![desk.paths.clyde_home.join("skills/a")], ..Grant::default() },
+        false,
+    );
     assert_eq!(desk.verdict(&policy, "Read ~/.clyde/skills/a/notes.md"), Allow);
     assert_eq!(desk.verdict(&policy, "$ cat ~/.clyde/skills/a/notes.md"), Allow);
     let write = desk.decide(&policy, Mode::BypassPermissions, "Write ~/.clyde/skills/a/x");

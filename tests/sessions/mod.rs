@@ -5,3 +5,4 @@ mod explain;
 mod incognito;
 mod launching;
 mod print;
+mod reconfiguring;

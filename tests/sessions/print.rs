@@ -134,3 +134,19 @@ fn a_script_carries_on_by_the_session_id_that_it_was_given() {
     world.run(&format!("-C ../tmp delete {id} --force")).exits(1).says("run clyde there");
     world.run(&format!("delete {id} --force")).ok().says("Deleted demo.");
 }
+
+#[test]
+fn partial_messages_start_again_when_a_reply_is_retried() {
+    let world = World::plain();
+    let line = "start -p go --output-format stream-json --include-partial-messages";
+    let run = world.chat(line, [say("Half").broken_off(), say("Half and whole")]).ok();
+    let mut text = String::new();
+    for line in run.stdout.lines() {
+        let event = &serde_json::from_str::<serde_json::Value>(line).unwrap()["event"];
+        if event["type"] == "message_start" {
+            text.clear();
+        }
+        text.push_str(event["delta"]["text"].as_str().unwrap_or_default());
+    }
+    assert_eq!(text, "Half and whole");
+}

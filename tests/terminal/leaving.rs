@@ -144,3 +144,15 @@ fn a_panic_gives_the_terminal_back() {
     assert!(!terminal.is_raw() && !screen.bracketed_paste() && !screen.hide_cursor());
     assert!(terminal.text().contains("on purpose"), "{}", terminal.text());
 }
+
+#[test]
+fn a_wait_for_a_locked_store_is_shown_and_can_be_interrupted() {
+    let world = World::plain();
+    let mut terminal = session(&world, "", [say("Heard.")]);
+    let other = rusqlite::Connection::open(world.path("~/.clyde/sessions.db")).unwrap();
+    other.execute_batch("BEGIN IMMEDIATE").unwrap();
+    terminal.send("remember this").wait_for("Waiting for the session store");
+    terminal.press("\x1b").wait_for("Interrupted.").wait_for("❯ remember this");
+    other.execute_batch("ROLLBACK").unwrap();
+    terminal.press("\r").wait_for("Heard.");
+}

@@ -145,3 +145,25 @@ fn an_interrupt_closes_the_sessions_in_good_order() {
     assert!(world.path("ended").exists() && !world.path("made").exists());
     world.run("log demo").ok().prints("The user interrupted this call.");
 }
+
+#[test]
+fn hidden_characters_are_spelled_out_in_the_rule_that_always_saves() {
+    let world = World::plain();
+    let (bonnie, session) = started(&world, [call("Bash", json!({"command": "ma\u{200b}ke"}))]);
+    let always = bonnie.page(&session).card()["question"]["choices"][2][1].take();
+    assert!(always.as_str().unwrap().contains(r"ma\u{200b}ke"), "{always}");
+}
+
+#[test]
+fn stop_gives_back_a_queued_message_with_its_image() {
+    const DOT: &str = "R0lGODlhAQABAIAAAP8AAAAAACH5BAAAAAAALAAAAAABAAEAAAICRAEAOw==";
+    let world = World::plain();
+    let (bonnie, session) = started(&world, [say("Half").held()]);
+    let mut page = bonnie.page(&session);
+    page.shows("Half");
+    bonnie.post(&session, json!({"do": "queue", "text": "see this", "images": [DOT]})).json();
+    bonnie.post(&session, json!({"do": "stop"})).json();
+    let returned = page.rests().parts["returned"][0].take();
+    assert_eq!(returned[1], "see this");
+    assert!(returned[2][0].as_str().is_some_and(|it| it.starts_with("data:image/")), "{returned}");
+}

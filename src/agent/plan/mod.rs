@@ -8,10 +8,11 @@ use anyhow::{Result, bail, ensure};
 use serde::Deserialize;
 pub use tools::tools;
 
-use super::{Control, NoticeLevel};
+use crate::control::Control;
 use crate::conversation::Context;
 use crate::extensions::ContextSource;
 use crate::files::{self, Readers};
+use crate::protocol::NoticeLevel;
 use crate::text;
 use crate::tools::ToolContext;
 

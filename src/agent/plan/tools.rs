@@ -8,10 +8,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{EXIT_TOOL, MAX_PLAN_BYTES, PhaseStatus, Plan};
-use crate::agent::{Control, Op};
+use crate::control::Control;
 use crate::conversation::ToolDefinition;
 use crate::files::{self, Readers};
 use crate::policy::Touch;
+use crate::protocol::Op;
 use crate::spec::Mode;
 use crate::tools::{Question, Tool, ToolContext, ToolInvocation, ToolOutput, parse_input};
 

@@ -115,9 +115,9 @@ pub fn with_installed_hooks(spec: &SessionSpec, paths: &Paths) -> Arc<SessionSpe
 }
 
 /// `spec` as it is shown: with the servers of the plugins that load, where their names are free.
-pub fn with_installed_servers(spec: &SessionSpec, paths: &Paths) -> SessionSpec {
+pub fn with_servers(spec: &SessionSpec, plugins: &[Plugin]) -> SessionSpec {
     let mut whole = spec.clone();
-    for plugin in to_show(spec, paths).iter().filter(|it| it.listing.status.loads()) {
+    for plugin in plugins.iter().filter(|it| it.listing.status.loads()) {
         let detail = format!("plugin {}", plugin.listing.name);
         let origin = Origin::of(LayerName::User).with_detail(detail);
         for (name, mut server) in plugin.programs.servers.clone() {
@@ -130,7 +130,8 @@ pub fn with_installed_servers(spec: &SessionSpec, paths: &Paths) -> SessionSpec 
     whole
 }
 
-fn to_show(spec: &SessionSpec, paths: &Paths) -> Vec<Plugin> {
+/// The installed plugins, found without writing anything.
+pub fn to_show(spec: &SessionSpec, paths: &Paths) -> Vec<Plugin> {
     installed(
         paths,
         &spec.settings.plugins,

@@ -1,105 +1,76 @@
 //! Permission prompts and questions, both of which reach an editor as permission requests.
 
-use serde_json::{Value, json};
+use agent_client_protocol_schema::v1::{self as acp, PermissionOptionKind as Kind, ToolCallStatus};
 
-use super::calls::{self, AcpCalls};
+use super::calls;
 use super::updates::literal;
-use crate::agent::{Answer, PermissionAsk};
-use crate::sessions::display::{escape_command, escape_invisible};
+use crate::protocol::{Answer, Ask, PermissionAsk, Preview, Question};
 use crate::text::{self, fenced};
-use crate::tools::{Preview, Question};
 
 pub struct PermissionRequest {
-    pub call: Value,
-    options: Vec<PermissionChoice>,
-}
-
-struct PermissionChoice {
-    id: String,
-    name: String,
-    kind: &'static str,
-    answer: Answer,
+    pub call: acp::ToolCall,
+    pub options: Vec<(acp::PermissionOption, Answer)>,
 }
 
 impl PermissionRequest {
-    pub fn of_permission(permission: &PermissionAsk, calls: &AcpCalls) -> Self {
-        let preview = match &permission.preview {
-            Preview::Command(command) => calls::markdown(&fenced("sh", &escape_command(command))),
-            Preview::Change(change) => calls::diff(change),
-            Preview::Text(text) => {
-                calls::markdown(&fenced("", &text::printable(&escape_invisible(text))))
-            }
-        };
-        let mut call = calls.describe(&permission.call, "pending");
-        call["content"] =
-            json!([preview, calls::markdown(&literal(&escape_invisible(&permission.reason)))]);
-        let mut options =
-            vec![PermissionChoice::new("once", "Allow once", "allow_once", Answer::Once)];
-        if !permission.rules.is_empty() {
-            let rules = escape_command(&permission.rules.join(", "));
-            let (for_now, for_good) =
-                (format!("Allow {rules} for this session"), format!("Always allow {rules}"));
-            options.push(PermissionChoice::new(
-                "session",
-                &for_now,
-                "allow_always",
-                Answer::ForSession,
-            ));
-            options.push(PermissionChoice::new(
-                "always",
-                &for_good,
-                "allow_always",
-                Answer::Always,
-            ));
-        }
-        options.push(PermissionChoice::new("reject", "Reject", "reject_once", Answer::No));
-        Self { call, options }
-    }
-
     /// `None` for a question that only text can answer.
-    pub fn of_question(question: &Question) -> Option<Self> {
-        if question.choices.is_empty() {
-            return None;
+    pub fn of(ask: &Ask) -> Option<Self> {
+        match &ask.permission {
+            Some(permission) => Some(Self::of_permission(permission, &ask.question)),
+            None => (!ask.question.choices.is_empty()).then(|| Self::of_question(&ask.question)),
         }
-        let mut options = Vec::new();
-        for (number, (label, description)) in question.choices.iter().enumerate() {
-            let name = if description.is_empty() {
-                label.clone()
-            } else {
-                format!("{label}: {description}")
-            };
-            let (name, answer) = (text::one_line(&name, 200), Answer::Chosen(vec![label.clone()]));
-            options.push(PermissionChoice::new(&number.to_string(), &name, "allow_once", answer));
-        }
-        options.push(PermissionChoice::new("reject", "None of these", "reject_once", Answer::No));
-        let detail = (!question.detail.is_empty()).then(|| calls::markdown(&question.detail));
-        let call = json!({
-            "toolCallId": format!("question_{}", uuid::Uuid::new_v4().simple()),
-            "title": question.title,
-            "kind": "other",
-            "status": "pending",
-            "content": Vec::from_iter(detail),
-        });
-        Some(Self { call, options })
     }
 
-    pub fn params(&self, session_id: &str) -> Value {
-        let option = |choice: &PermissionChoice| json!({"optionId": choice.id, "name": choice.name, "kind": choice.kind});
-        let options: Vec<_> = self.options.iter().map(option).collect();
-        json!({"sessionId": session_id, "toolCall": self.call, "options": options})
+    fn of_permission(permission: &PermissionAsk, question: &Question) -> Self {
+        let PermissionAsk { call, preview, reason, rules, answers } = permission;
+        let preview = match preview {
+            Preview::Command(command) => fenced("sh", command).into(),
+            Preview::Change(change) => calls::diff(change),
+            Preview::Text(text) => fenced("", text).into(),
+        };
+        let offer = |(answer, (label, _)): (&Answer, &(String, String))| {
+            let (id, name, kind) = match answer {
+                Answer::Once => ("once", "Allow once".into(), Kind::AllowOnce),
+                Answer::ForSession => {
+                    ("session", format!("Allow {rules} for this session"), Kind::AllowAlways)
+                }
+                Answer::Always => ("always", format!("Always allow {rules}"), Kind::AllowAlways),
+                Answer::No => ("reject", "Reject".into(), Kind::RejectOnce),
+                _ => (label.as_str(), label.clone(), Kind::AllowAlways),
+            };
+            (acp::PermissionOption::new(id.to_owned(), name, kind), answer.clone())
+        };
+        let call = calls::describe(call, ToolCallStatus::Pending);
+        let options = answers.iter().zip(&question.choices).map(offer).collect();
+        Self { call: call.content(vec![preview, literal(reason).into()]), options }
+    }
+
+    fn of_question(question: &Question) -> Self {
+        let offer = |(number, (label, about)): (usize, &(String, String))| {
+            let name = if about.is_empty() { label.clone() } else { format!("{label}: {about}") };
+            let name = text::one_line(&name, 200);
+            let option = acp::PermissionOption::new(number.to_string(), name, Kind::AllowOnce);
+            (option, Answer::Chosen(vec![label.clone()]))
+        };
+        let none = acp::PermissionOption::new("reject", "None of these", Kind::RejectOnce);
+        let options = question.choices.iter().enumerate().map(offer).chain([(none, Answer::No)]);
+        let detail = (!question.detail.is_empty()).then(|| question.detail.as_str().into());
+        let id = format!("question_{}", uuid::Uuid::new_v4().simple());
+        let call = acp::ToolCall::new(id, &question.title).content(Vec::from_iter(detail));
+        Self { call, options: options.collect() }
+    }
+
+    pub fn params(&self, session: &acp::SessionId) -> acp::RequestPermissionRequest {
+        let options = self.options.iter().map(|(option, _)| option.clone()).collect();
+        acp::RequestPermissionRequest::new(session.clone(), self.call.clone().into(), options)
     }
 
     /// Anything but an option that was offered is a no.
-    pub fn answer(&self, outcome: &Value) -> Answer {
-        let is_picked = |choice: &&PermissionChoice| {
-            outcome["outcome"] == "selected" && outcome["optionId"] == choice.id
+    pub fn answer(&self, outcome: Option<&acp::RequestPermissionOutcome>) -> Answer {
+        let Some(acp::RequestPermissionOutcome::Selected(picked)) = outcome else {
+            return Answer::No;
         };
-        self.options.iter().find(is_picked).map_or(Answer::No, |choice| choice.answer.clone())
-    }
-}
-
-impl PermissionChoice {
-    fn new(id: &str, name: &str, kind: &'static str, answer: Answer) -> Self {
-        Self { id: id.into(), name: name.into(), kind, answer }
+        let found = self.options.iter().find(|(option, _)| option.option_id == picked.option_id);
+        found.map_or(Answer::No, |(_, answer)| answer.clone())
     }
 }

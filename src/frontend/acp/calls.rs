@@ -1,102 +1,68 @@
 //! Tool calls, as an editor shows them.
 
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use agent_client_protocol_schema::v1::{self as acp, ToolCallContent, ToolCallStatus, ToolKind};
 
-use serde_json::{Value, json};
-
-use super::content::{image_block, text_block};
-use crate::config::Paths;
-use crate::conversation::{ToolCall, ToolResult};
-use crate::sessions::display::{short_subject, strip_ansi};
+use crate::conversation::{Image, ToolResult};
+use crate::escape::strip_ansi;
+use crate::protocol::{CallInfo, CallKind, FileChange, RunningCall};
 use crate::text;
-use crate::tools::FileChange;
 
 const TAIL_BYTES: usize = 4 << 10;
 
-pub struct AcpCalls {
-    pub paths: Paths,
-    /// The latest output of each call that is running.
-    tails: HashMap<String, String>,
+pub fn describe(info: &CallInfo, status: ToolCallStatus) -> acp::ToolCall {
+    let kind = match info.kind {
+        CallKind::Read => ToolKind::Read,
+        CallKind::Edit => ToolKind::Edit,
+        CallKind::Search => ToolKind::Search,
+        CallKind::Execute => ToolKind::Execute,
+        CallKind::Fetch => ToolKind::Fetch,
+        CallKind::Plan => ToolKind::Think,
+        CallKind::SwitchMode => ToolKind::SwitchMode,
+        CallKind::Other => ToolKind::Other,
+    };
+    let locations = info.path.iter().map(|path| acp::ToolCallLocation::new(path).line(info.line));
+    let call = acp::ToolCall::new(info.call.id.clone(), text::printable(&info.title()));
+    call.kind(kind).status(status).locations(locations.collect()).raw_input(info.call.input.clone())
 }
 
-impl AcpCalls {
-    pub fn new(paths: Paths) -> Self {
-        Self { paths, tails: HashMap::new() }
-    }
-
-    pub fn describe(&self, call: &ToolCall, status: &str) -> Value {
-        let title = format!("{} {}", call.name, short_subject(call, &self.paths));
-        let location = self.path_of(call).map(|path| {
-            let line = call.input["offset"].as_u64().and_then(|line| u32::try_from(line).ok());
-            json!({"path": path.to_string_lossy(), "line": line.filter(|_| call.name == "Read")})
-        });
-        json!({
-            "toolCallId": call.id,
-            "title": text::printable(title.trim_end()),
-            "kind": kind(&call.name),
-            "status": status,
-            "locations": Vec::from_iter(location),
-            "rawInput": call.input,
-        })
-    }
-
-    pub fn progress(&mut self, id: &str, text: &str) -> Value {
-        let tail = self.tails.entry(id.into()).or_default();
-        tail.push_str(text);
-        tail.drain(..tail.ceil_char_boundary(tail.len().saturating_sub(TAIL_BYTES)));
-        json!({"toolCallId": id, "content": [output(tail)]})
-    }
-
-    pub fn end(&mut self, result: &ToolResult, change: Option<&FileChange>) -> Value {
-        self.tails.remove(&result.call_id);
-        let mut content = Vec::from_iter(change.map(diff));
-        content.extend((!result.text.trim().is_empty()).then(|| output(&result.text)));
-        let images = result.images.iter().map(image_block);
-        content.extend(images.map(|image| json!({"type": "content", "content": image})));
-        let status = if result.is_error { "failed" } else { "completed" };
-        json!({"toolCallId": result.call_id, "status": status, "content": content})
-    }
-
-    /// The journal does not hold the file, so an old edit is shown from the call alone.
-    pub fn change_asked_for(&self, call: &ToolCall) -> Option<FileChange> {
-        let text = |key: &str| call.input[key].as_str().map(String::from);
-        let after = text("new_string").or_else(|| text("content"))?;
-        let path = self.path_of(call).filter(|_| kind(&call.name) == "edit")?;
-        Some(FileChange { path, before: text("old_string"), after })
-    }
-
-    fn path_of(&self, call: &ToolCall) -> Option<PathBuf> {
-        let keys = ["file_path", "notebook_path", "path"];
-        let written = keys.iter().find_map(|key| call.input[key].as_str());
-        let written = written.filter(|_| kind(&call.name) != "other")?;
-        Some(self.paths.absolute(Path::new(written), &self.paths.cwd))
-    }
+pub fn progress(RunningCall { info, tail, .. }: &RunningCall) -> acp::ToolCallUpdate {
+    let tail = &tail[tail.ceil_char_boundary(tail.len().saturating_sub(TAIL_BYTES))..];
+    let fields = acp::ToolCallUpdateFields::new().content(vec![output(tail)]);
+    acp::ToolCallUpdate::new(info.call.id.clone(), fields)
 }
 
-fn kind(tool: &str) -> &'static str {
-    match tool {
-        "Read" | "Data" => "read",
-        "Edit" | "MultiEdit" | "Write" | "NotebookEdit" => "edit",
-        "Grep" | "Glob" | "Map" | "ToolSearch" => "search",
-        "Bash" => "execute",
-        "WebFetch" => "fetch",
-        "TodoWrite" | "Plan" => "think",
-        "ExitPlanMode" => "switch_mode",
-        _ => "other",
-    }
+pub fn end(result: &ToolResult, change: Option<&FileChange>) -> acp::ToolCallUpdate {
+    let mut content = Vec::from_iter(change.map(diff));
+    content.extend((!result.text.trim().is_empty()).then(|| output(&result.text)));
+    content.extend(result.images.iter().map(|it| image(it).into()));
+    let status = if result.is_error { ToolCallStatus::Failed } else { ToolCallStatus::Completed };
+    let fields = acp::ToolCallUpdateFields::new().status(status).content(content);
+    acp::ToolCallUpdate::new(result.call_id.clone(), fields)
 }
 
-pub fn diff(change: &FileChange) -> Value {
-    let path = change.path.to_string_lossy();
-    json!({"type": "diff", "path": path, "oldText": change.before, "newText": change.after})
+pub fn status(id: impl Into<acp::ToolCallId>, status: ToolCallStatus) -> acp::ToolCallUpdate {
+    acp::ToolCallUpdate::new(id, acp::ToolCallUpdateFields::new().status(status))
 }
 
-pub fn markdown(text: &str) -> Value {
-    json!({"type": "content", "content": text_block(text)})
+/// The journal does not hold the file, so an old edit is shown from the call alone.
+pub fn change_asked_for(info: &CallInfo) -> Option<FileChange> {
+    let text = |key: &str| info.call.input[key].as_str().map(String::from);
+    let after = text("new_string").or_else(|| text("content"))?;
+    let path = info.path.as_ref().filter(|_| info.kind == CallKind::Edit)?;
+    Some(FileChange { path: path.into(), before: text("old_string"), after })
+}
+
+pub fn diff(change: &FileChange) -> ToolCallContent {
+    acp::Diff::new(&*change.path.to_string_lossy(), &change.after)
+        .old_text(change.before.clone())
+        .into()
+}
+
+pub fn image(image: &Image) -> acp::ContentBlock {
+    acp::ContentBlock::Image(acp::ImageContent::new(&image.base64, &image.media_type))
 }
 
 /// Editors render text as Markdown, which a tool's output is not.
-fn output(text: &str) -> Value {
-    markdown(&text::fenced("", &text.lines().map(strip_ansi).collect::<Vec<_>>().join("\n")))
+fn output(text: &str) -> ToolCallContent {
+    text::fenced("", &text.lines().map(strip_ansi).collect::<Vec<_>>().join("\n")).into()
 }

@@ -2,7 +2,6 @@
 
 mod asks;
 mod calls;
-mod content;
 mod opening;
 mod prompt;
 mod rpc;
@@ -11,13 +10,15 @@ mod updates;
 
 use std::collections::HashMap;
 
+use agent_client_protocol_schema::ProtocolVersion;
+use agent_client_protocol_schema::v1::{self as acp, ErrorCode};
 use anyhow::Result;
 use futures::StreamExt;
 use futures::future::LocalBoxFuture;
 use futures::stream::FuturesUnordered;
-use opening::{OpenKind, OpenedSession, SessionOpener};
-use rpc::{Incoming, RpcError, RpcErrorCode};
-use serde_json::{Value, json};
+use opening::{OpenKind, OpenParams, OpenedSession, SessionOpener};
+use rpc::{Incoming, RpcError};
+use serde_json::Value;
 use session::{AcpSession, EditorRequest};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
@@ -25,13 +26,12 @@ use super::signals::Signals;
 use crate::config::Paths;
 use crate::sessions::OpenRequest;
 
-const PROTOCOL_VERSION: u32 = 1;
 /// Each holds a few descriptors, of which a process often has only 1,024.
 const MAX_OPEN: usize = 100;
 
 struct AcpServer<'a> {
     opener: &'a SessionOpener,
-    threads: HashMap<String, UnboundedSender<EditorRequest>>,
+    sessions: HashMap<String, UnboundedSender<EditorRequest>>,
     /// Sessions being opened and sessions that run, so that none holds up another.
     work: FuturesUnordered<LocalBoxFuture<'a, Option<(Value, OpenedSession)>>>,
 }
@@ -39,9 +39,10 @@ struct AcpServer<'a> {
 /// Serves until stdin ends. Every session is opened with the flags in `template`.
 pub async fn serve(paths: Paths, template: OpenRequest) -> Result<()> {
     let (mut signals, mut incoming) = (Signals::listen()?, rpc::listen()?);
+    let writing = rpc::start_writing();
     let opener = SessionOpener { paths, template };
     let mut server =
-        AcpServer { opener: &opener, threads: HashMap::new(), work: FuturesUnordered::new() };
+        AcpServer { opener: &opener, sessions: HashMap::new(), work: FuturesUnordered::new() };
     loop {
         tokio::select! {
             biased;
@@ -58,16 +59,21 @@ pub async fn serve(paths: Paths, template: OpenRequest) -> Result<()> {
         }
     }
     loop {
-        // A thread closes its session once it can get no more orders.
-        server.threads.clear();
+        // A session closes once it can get no more requests.
+        server.sessions.clear();
         tokio::select! {
             _ = signals.next() => return Ok(()),
             done = server.work.next() => match done {
                 Some(Some((request, opened))) => server.run(request, opened),
                 Some(None) => {}
-                None => return Ok(()),
+                None => break,
             },
         }
+    }
+    rpc::stop_writing();
+    tokio::select! {
+        _ = signals.next() => Ok(()),
+        written = writing => Ok(written?),
     }
 }
 
@@ -75,96 +81,88 @@ impl AcpServer<'_> {
     fn take(&mut self, message: Incoming) {
         match message {
             Incoming::Call { id: Some(id), method, params } => {
-                if let Some(response) = self.handle(&id, &method, &params).transpose() {
-                    rpc::respond(&id, response);
-                }
+                self.handle(&id, &method, &params).unwrap_or_else(|error| rpc::fail(&id, error));
             }
             Incoming::Call { id: None, method, params } => {
                 if method == "session/cancel" {
-                    let _ = self.editor_request(&params, EditorRequest::Cancel);
+                    let _ = self.forward(&params, EditorRequest::Cancel);
                 }
             }
             Incoming::Response { id, result } => {
-                for thread in self.threads.values() {
-                    let _ = thread
+                for session in self.sessions.values() {
+                    let _ = session
                         .send(EditorRequest::Response { id: id.clone(), result: result.clone() });
                 }
             }
-            Incoming::Unreadable(fault) => rpc::respond(&Value::Null, Err(fault)),
+            Incoming::Unreadable(error) => rpc::fail(&Value::Null, error),
         }
     }
 
-    /// `None` where the response comes later.
-    fn handle(
-        &mut self,
-        id: &Value,
-        method: &str,
-        params: &Value,
-    ) -> Result<Option<Value>, RpcError> {
+    fn handle(&mut self, id: &Value, method: &str, params: &Value) -> Result<(), RpcError> {
         let request = id.clone();
         match method {
-            "initialize" => return Ok(Some(capabilities())),
-            "session/list" => return self.opener.list(params).map(Some),
-            "session/new" => self.open(request, params, OpenKind::New),
-            "session/load" => self.open(request, params, OpenKind::Load),
-            "session/resume" => self.open(request, params, OpenKind::Resume),
+            "initialize" => rpc::respond(id, capabilities()),
+            "session/list" => rpc::respond(id, self.opener.list(rpc::parse(params)?)?),
+            "session/new" => self.open(request, rpc::parse(params)?, OpenKind::New),
+            "session/load" => self.open(request, rpc::parse(params)?, OpenKind::Load),
+            "session/resume" => self.open(request, rpc::parse(params)?, OpenKind::Resume),
             "session/prompt" => {
-                let input = prompt::read(&params["prompt"])?;
-                self.editor_request(params, EditorRequest::Prompt { request, input })?;
+                let input = prompt::read(rpc::parse(params)?)?;
+                self.forward(params, EditorRequest::Prompt { request, input })?;
             }
             "session/set_mode" => {
-                let mode = rpc::parse::<&str>(&params["modeId"])?.parse();
-                let mode = mode.map_err(|why: String| RpcErrorCode::InvalidParams.because(why))?;
-                self.editor_request(params, EditorRequest::SetMode { request, mode })?;
+                let acp::SetSessionModeRequest { mode_id, .. } = rpc::parse(params)?;
+                let mode = mode_id
+                    .0
+                    .parse()
+                    .map_err(|why: String| rpc::error(ErrorCode::InvalidParams, why))?;
+                self.forward(params, EditorRequest::SetMode { request, mode })?;
             }
             "session/close" => {
-                self.editor_request(params, EditorRequest::Close { request: Some(request) })?
+                self.forward(params, EditorRequest::Close { request: Some(request) })?
             }
             _ => {
-                return Err(
-                    RpcErrorCode::NoSuchMethod.because(format!("clyde has no method {method}"))
-                );
+                return Err(rpc::error(
+                    ErrorCode::MethodNotFound,
+                    format!("clyde has no method {method}"),
+                ));
             }
         }
-        Ok(None)
+        Ok(())
     }
 
-    fn editor_request(
-        &self,
-        params: &Value,
-        editor_request: EditorRequest,
-    ) -> Result<(), RpcError> {
+    fn forward(&self, params: &Value, request: EditorRequest) -> Result<(), RpcError> {
         let id: &str = rpc::parse(&params["sessionId"])?;
-        let sent = self.threads.get(id).and_then(|thread| thread.send(editor_request).ok());
+        let sent = self.sessions.get(id).and_then(|session| session.send(request).ok());
         sent.ok_or_else(|| {
-            RpcErrorCode::NotFound.because(format!("session {id} is not open; load it"))
+            rpc::error(ErrorCode::ResourceNotFound, format!("session {id} is not open; load it"))
         })
     }
 
-    fn open(&mut self, request: Value, params: &Value, start: OpenKind) {
-        let (opener, params) = (self.opener, params.clone());
-        let id = params["sessionId"].as_str().filter(|_| start != OpenKind::New);
-        let earlier = id.and_then(|id| self.threads.remove(id));
+    fn open(&mut self, request: Value, params: OpenParams, start: OpenKind) {
+        let opener = self.opener;
+        let id = params.session_id.as_ref().filter(|_| start != OpenKind::New);
+        let earlier = id.and_then(|id| self.sessions.remove(id));
         if earlier.is_none() && self.work.len() >= MAX_OPEN {
             let error = anyhow::anyhow!("{MAX_OPEN} sessions are open here; close one first");
-            return rpc::respond(&request, Err(error.into()));
+            return rpc::fail(&request, error);
         }
         self.work.push(Box::pin(async move {
             // A session has one writer, so one that is loaded again is closed first.
-            if let Some(thread) = earlier {
-                let _ = thread.send(EditorRequest::Close { request: None });
-                thread.closed().await;
+            if let Some(session) = earlier {
+                let _ = session.send(EditorRequest::Close { request: None });
+                session.closed().await;
             }
-            let opened = opener.open(&params, start).await;
-            let opened = opened.map_err(|fault| rpc::respond(&request, Err(fault))).ok()?;
+            let opened = opener.open(params, start).await;
+            let opened = opened.map_err(|error| rpc::fail(&request, error)).ok()?;
             Some((request, opened))
         }));
     }
 
     fn run(&mut self, request: Value, opened: OpenedSession) {
-        let (orders, receiver) = unbounded_channel();
-        self.threads.retain(|_, thread| !thread.is_closed());
-        self.threads.insert(opened.status.uuid.clone(), orders);
+        let (requests, receiver) = unbounded_channel();
+        self.sessions.retain(|_, session| !session.is_closed());
+        self.sessions.insert(opened.client.view.status.uuid.clone(), requests);
         self.work.push(Box::pin(async move {
             AcpSession::run(&request, opened, receiver).await;
             None
@@ -172,16 +170,17 @@ impl AcpServer<'_> {
     }
 }
 
-fn capabilities() -> Value {
-    json!({
-        "protocolVersion": PROTOCOL_VERSION,
-        "agentInfo": {"name": "clyde", "version": env!("CARGO_PKG_VERSION")},
-        "authMethods": [],
-        "agentCapabilities": {
-            "loadSession": true,
-            "promptCapabilities": {"image": true, "audio": false, "embeddedContext": true},
-            "mcpCapabilities": {"http": true, "sse": true},
-            "sessionCapabilities": {"list": {}, "resume": {}, "close": {}},
-        },
-    })
+fn capabilities() -> acp::InitializeResponse {
+    let sessions = acp::SessionCapabilities::new()
+        .list(acp::SessionListCapabilities::new())
+        .resume(acp::SessionResumeCapabilities::new())
+        .close(acp::SessionCloseCapabilities::new());
+    let capabilities = acp::AgentCapabilities::new()
+        .load_session(true)
+        .prompt_capabilities(acp::PromptCapabilities::new().image(true).embedded_context(true))
+        .mcp_capabilities(acp::McpCapabilities::new().http(true).sse(true))
+        .session_capabilities(sessions);
+    acp::InitializeResponse::new(ProtocolVersion::V1)
+        .agent_info(acp::Implementation::new("clyde", env!("CARGO_PKG_VERSION")))
+        .agent_capabilities(capabilities)
 }

@@ -3,16 +3,18 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use agent_client_protocol_schema::v1::{self as acp, ErrorCode};
 use anyhow::Result;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::rpc::{self, RpcError, RpcErrorCode};
-use crate::agent::{Event, SessionStatus};
+use super::rpc::{self, RpcError};
 use crate::config::{Config, Paths};
 use crate::conversation::Message;
 use crate::error::usage;
-use crate::sessions::{self, OpenRequest, OpenTarget, SessionHandle};
+use crate::protocol::SessionClient;
+use crate::sessions;
+use crate::sessions::{OpenRequest, OpenTarget};
 use crate::store::{Entry, Session, Store};
 
 pub struct SessionOpener {
@@ -30,73 +32,52 @@ pub enum OpenKind {
 
 pub struct OpenedSession {
     pub start: OpenKind,
-    pub link: SessionHandle,
+    pub client: SessionClient,
     pub paths: Paths,
-    pub status: Box<SessionStatus>,
     pub replay: Vec<Arc<Message>>,
-    /// What the session said as it opened, which an editor can take only after the response.
-    pub early: Vec<Event>,
 }
 
+/// What the three requests that open a session have in common.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct OpenParams {
+pub struct OpenParams {
+    pub session_id: Option<String>,
     cwd: PathBuf,
     #[serde(default)]
-    mcp_servers: Vec<AcpMcpServer>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct AcpMcpServer {
-    name: String,
-    #[serde(rename = "type")]
-    transport: Option<String>,
-    command: Option<String>,
-    args: Vec<String>,
-    env: Vec<NameValue>,
-    url: Option<String>,
-    headers: Vec<NameValue>,
-}
-
-#[derive(Deserialize)]
-struct NameValue {
-    name: String,
-    value: String,
+    mcp_servers: Vec<acp::McpServer>,
 }
 
 impl SessionOpener {
-    pub fn list(&self, params: &Value) -> Result<Value, RpcError> {
-        let cwd: Option<PathBuf> = rpc::parse(&params["cwd"])?;
-        let paths = cwd.as_deref().map(paths_at).transpose()?;
+    pub fn list(&self, request: acp::ListSessionsRequest) -> Result<acp::ListSessionsResponse> {
+        let paths = request.cwd.as_deref().map(paths_at).transpose()?;
         let store = self.store(paths.as_ref().unwrap_or(&self.paths))?;
         let sessions = store.list(paths.as_ref().map(|paths| paths.project.main.as_path()))?;
-        let describe = |session: &Session| {
-            let folder = cwd.as_ref().or(session.setup.worktree.as_ref());
-            json!({
-                "sessionId": session.uuid,
-                "cwd": folder.unwrap_or(&session.project).to_string_lossy(),
-                "title": session.name,
-                "updatedAt": session.last_used,
-            })
+        let describe = |session: Session| {
+            let folder = request.cwd.clone().or(session.setup.worktree).unwrap_or(session.project);
+            let info = acp::SessionInfo::new(session.uuid, &*folder.to_string_lossy());
+            info.title(session.name).updated_at(session.last_used.to_string())
         };
-        Ok(json!({"sessions": sessions.iter().map(describe).collect::<Vec<_>>()}))
+        Ok(acp::ListSessionsResponse::new(sessions.into_iter().map(describe).collect()))
     }
 
-    pub async fn open(&self, params: &Value, start: OpenKind) -> Result<OpenedSession, RpcError> {
-        let OpenParams { cwd, mcp_servers } = rpc::parse(params)?;
-        let paths = paths_at(&cwd)?;
+    pub async fn open(
+        &self,
+        params: OpenParams,
+        start: OpenKind,
+    ) -> Result<OpenedSession, RpcError> {
+        let paths = paths_at(&params.cwd)?;
         let mut opening = self.template.clone();
-        for server in mcp_servers {
-            opening.this_run["mcpServers"][&server.name] = server.setting()?;
+        for server in params.mcp_servers {
+            opening.this_run.mcp_servers.extend([setting(server)?]);
         }
         let mut replay = Vec::new();
         if start != OpenKind::New {
-            let (id, store) = (rpc::parse::<&str>(&params["sessionId"])?, self.store(&paths)?);
-            let session = store.find_by_uuid(id)?.filter(|it| it.project == paths.project.main);
+            let id = params.session_id.ok_or_else(|| usage("invalid params: no sessionId"))?;
+            let store = self.store(&paths)?;
+            let session = store.find_by_uuid(&id)?.filter(|it| it.project == paths.project.main);
             let session = session.ok_or_else(|| {
-                RpcErrorCode::NotFound
-                    .because(format!("this project has no session {id}; see `clyde list`"))
+                let why = format!("this project has no session {id}; see `clyde list`");
+                rpc::error(ErrorCode::ResourceNotFound, why)
             })?;
             if start == OpenKind::Load {
                 replay = conversation(&store, &session)?;
@@ -106,15 +87,7 @@ impl SessionOpener {
         let resolution = sessions::resolve(&paths, opening)?;
         resolution.check_trust(false)?;
         let paths = resolution.paths.clone();
-        let (mut link, mut early) = (resolution.open().await?, Vec::new());
-        while let Some(event) = link.events.recv().await {
-            if let Event::Opened { status, commands, .. } = event {
-                early.push(Event::Commands(commands));
-                return Ok(OpenedSession { start, link, paths, status, replay, early });
-            }
-            early.push(event);
-        }
-        Err(RpcErrorCode::Failed.because("the session closed before it had opened"))
+        Ok(OpenedSession { start, client: resolution.open().await?, paths, replay })
     }
 
     fn store(&self, paths: &Paths) -> Result<Store> {
@@ -122,24 +95,25 @@ impl SessionOpener {
     }
 }
 
-impl AcpMcpServer {
-    fn setting(&self) -> Result<Value> {
-        let table = |pairs: &[NameValue]| -> Value {
-            pairs.iter().map(|pair| (pair.name.as_str(), pair.value.as_str())).collect()
-        };
-        match (&self.command, &self.url) {
-            _ if self.name.is_empty() => Err(usage("one of the editor's MCP servers has no name")),
-            (Some(command), _) => {
-                Ok(json!({"command": command, "args": self.args, "env": table(&self.env)}))
-            }
-            (None, Some(url)) => {
-                let transport = self.transport.as_deref().unwrap_or("http");
-                Ok(json!({"type": transport, "url": url, "headers": table(&self.headers)}))
-            }
-            (None, None) => {
-                Err(usage(format!("the editor's MCP server {} has no command or url", self.name)))
-            }
+/// The name of an editor's MCP server, and its entry in `mcpServers`.
+fn setting(server: acp::McpServer) -> Result<(String, Value)> {
+    let remote = |transport, url: String, headers: Vec<acp::HttpHeader>| {
+        let headers: Value = headers.into_iter().map(|it| (it.name, it.value)).collect();
+        json!({"type": transport, "url": url, "headers": headers})
+    };
+    let (name, entry) = match server {
+        acp::McpServer::Http(server) => (server.name, remote("http", server.url, server.headers)),
+        acp::McpServer::Sse(server) => (server.name, remote("sse", server.url, server.headers)),
+        acp::McpServer::Stdio(acp::McpServerStdio { name, command, args, env, .. }) => {
+            let env: Value = env.into_iter().map(|it| (it.name, it.value)).collect();
+            (name, json!({"command": command, "args": args, "env": env}))
         }
+        _ => return Err(usage("one of the editor's MCP servers has an unknown transport")),
+    };
+    if name.is_empty() {
+        Err(usage("one of the editor's MCP servers has no name"))
+    } else {
+        Ok((name, entry))
     }
 }
 

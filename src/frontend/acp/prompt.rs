@@ -1,57 +1,43 @@
 //! From the content blocks of a prompt to one input.
 
+use agent_client_protocol_schema::v1::{
+    self as acp, ContentBlock, EmbeddedResourceResource, ErrorCode,
+};
 use anyhow::{Context as _, Result, bail, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use serde::Deserialize;
-use serde_json::Value;
 use url::Url;
 
-use super::rpc::{self, RpcError, RpcErrorCode};
-use crate::agent::UserInput;
+use super::rpc::{self, RpcError};
 use crate::conversation::{Context, Image};
+use crate::protocol::UserInput;
 
-#[derive(Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-enum PromptBlock {
-    Text { text: String },
-    Image { data: String },
-    ResourceLink { uri: String },
-    Resource { resource: Resource },
+pub fn read(request: acp::PromptRequest) -> Result<UserInput, RpcError> {
+    assemble(request.prompt).map_err(|why| rpc::error(ErrorCode::InvalidParams, format!("{why:#}")))
 }
 
-#[derive(Deserialize)]
-struct Resource {
-    uri: String,
-    text: Option<String>,
-    blob: Option<String>,
-}
-
-pub fn read(blocks: &Value) -> Result<UserInput, RpcError> {
-    assemble(rpc::parse(blocks)?)
-        .map_err(|error| RpcErrorCode::InvalidParams.because(format!("{error:#}")))
-}
-
-fn assemble(blocks: Vec<PromptBlock>) -> Result<UserInput> {
+fn assemble(blocks: Vec<ContentBlock>) -> Result<UserInput> {
     let (mut input, mut attached) = (UserInput::default(), String::new());
     for block in blocks {
         match block {
-            PromptBlock::Text { text } => append(&mut input.text, &text),
-            PromptBlock::Image { data } => input.images.push(image(&data)?),
-            PromptBlock::ResourceLink { uri } => append(&mut input.text, &mention(&uri)),
-            PromptBlock::Resource { resource: Resource { uri, text, blob } } => {
-                append(&mut input.text, &format!("<{uri}>"));
-                match (text, blob) {
-                    (Some(text), _) => {
-                        attached.push_str("\n\n");
-                        attached.push_str(&Context::new(format!("attached {uri}"), text).fenced());
-                    }
-                    (None, Some(blob)) => input.images.push(image(&blob).with_context(|| {
-                        format!("cannot attach {uri}: only text and images can be embedded")
-                    })?),
-                    (None, None) => bail!("cannot attach {uri}: it has no text or blob"),
+            ContentBlock::Text(block) => append(&mut input.text, &block.text),
+            ContentBlock::Image(block) => input.images.push(image(&block.data)?),
+            ContentBlock::ResourceLink(link) => append(&mut input.text, &mention(&link.uri)),
+            ContentBlock::Resource(embedded) => match embedded.resource {
+                EmbeddedResourceResource::TextResourceContents(file) => {
+                    append(&mut input.text, &format!("<{}>", file.uri));
+                    let context = Context::new(format!("attached {}", file.uri), file.text);
+                    attached.extend(["\n\n", &context.fenced()]);
                 }
-            }
+                EmbeddedResourceResource::BlobResourceContents(file) => {
+                    append(&mut input.text, &format!("<{}>", file.uri));
+                    input.images.push(image(&file.blob).with_context(|| {
+                        format!("cannot attach {}: only text and images can be embedded", file.uri)
+                    })?);
+                }
+                _ => bail!("only text and images can be embedded"),
+            },
+            _ => bail!("a prompt can hold only text, images and files"),
         }
     }
     // What is embedded was not typed, so no command or mention in it counts.

@@ -1,17 +1,24 @@
 //! JSON-RPC 2.0 on stdin and stdout, one message to a line.
 
 use std::io::{self, BufRead, Read};
+use std::sync::OnceLock;
+use std::sync::mpsc::{Sender, channel};
 
-use serde::Deserialize;
+use agent_client_protocol_schema::v1::{self as acp, ErrorCode};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+use tokio::task::JoinHandle;
 
-use crate::error::UsageError;
+use crate::agent::failure_of;
 use crate::frontend::output;
-use crate::provider::NoModel;
+use crate::protocol::{Failure, FailureKind};
 use crate::text;
 
 const MAX_MESSAGE_BYTES: u64 = 64 << 20;
+
+/// The lines for stdout, and `None` after the last.
+static OUTGOING: OnceLock<Sender<Option<String>>> = OnceLock::new();
 
 pub enum Incoming {
     /// A notification has no id.
@@ -28,39 +35,41 @@ pub enum Incoming {
     Unreadable(RpcError),
 }
 
-pub struct RpcError {
-    code: RpcErrorCode,
-    message: String,
+pub struct RpcError(acp::Error);
+
+pub fn error(code: ErrorCode, message: impl Into<String>) -> RpcError {
+    RpcError(acp::Error::new(code.into(), message))
 }
 
-#[derive(Clone, Copy)]
-pub enum RpcErrorCode {
-    NotJson = -32700,
-    InvalidRequest = -32600,
-    NoSuchMethod = -32601,
-    InvalidParams = -32602,
-    Failed = -32603,
-    NeedsLogin = -32000,
-    NotFound = -32002,
-}
-
-impl RpcErrorCode {
-    pub fn because(self, message: impl Into<String>) -> RpcError {
-        RpcError { code: self, message: message.into() }
+impl From<Failure> for RpcError {
+    fn from(failure: Failure) -> Self {
+        let code = match failure.kind {
+            FailureKind::NoModel => ErrorCode::AuthRequired,
+            FailureKind::Usage => ErrorCode::InvalidParams,
+            _ => ErrorCode::InternalError,
+        };
+        error(code, failure.to_string())
     }
 }
 
 impl From<anyhow::Error> for RpcError {
     fn from(error: anyhow::Error) -> Self {
-        let code = if error.is::<NoModel>() {
-            RpcErrorCode::NeedsLogin
-        } else if error.is::<UsageError>() {
-            RpcErrorCode::InvalidParams
-        } else {
-            RpcErrorCode::Failed
-        };
-        code.because(format!("{error:#}"))
+        failure_of(&error).into()
     }
+}
+
+/// Writes on a thread, so that an editor that is slow to read holds up no request or signal.
+pub fn start_writing() -> JoinHandle<()> {
+    let (sender, lines) = channel();
+    let _ = OUTGOING.set(sender);
+    tokio::task::spawn_blocking(move || {
+        // An editor that has gone has closed stdin too, and that ends every session.
+        lines.iter().map_while(|line| line).for_each(|line| drop(output::write(line.as_bytes())));
+    })
+}
+
+pub fn stop_writing() {
+    OUTGOING.get().map(|lines| lines.send(None));
 }
 
 /// Reads on a thread, so that an editor can always write, even while it is slow to read.
@@ -85,13 +94,11 @@ fn read(input: &mut impl BufRead) -> Option<Incoming> {
     if line.len() as u64 == MAX_MESSAGE_BYTES && !line.ends_with(b"\n") {
         input.skip_until(b'\n').ok()?;
         let why = format!("a message is over {}; attach less", text::size(MAX_MESSAGE_BYTES));
-        return Some(Incoming::Unreadable(RpcErrorCode::InvalidRequest.because(why)));
+        return Some(Incoming::Unreadable(error(ErrorCode::InvalidRequest, why)));
     }
     Some(match serde_json::from_str::<Value>(&text::decode(&line)) {
         Ok(message) => classify(message),
-        Err(error) => {
-            Incoming::Unreadable(RpcErrorCode::NotJson.because(format!("not JSON: {error}")))
-        }
+        Err(why) => Incoming::Unreadable(error(ErrorCode::ParseError, format!("not JSON: {why}"))),
     })
 }
 
@@ -102,30 +109,29 @@ fn classify(mut message: Value) -> Incoming {
             Incoming::Call { id, method, params: take("params").unwrap_or_else(|| json!({})) }
         }
         (Some(id), None) => Incoming::Response { id, result: take("result").unwrap_or_default() },
-        _ => Incoming::Unreadable(RpcErrorCode::InvalidRequest.because("not a JSON-RPC message")),
+        _ => Incoming::Unreadable(error(ErrorCode::InvalidRequest, "not a JSON-RPC message")),
     }
 }
 
 pub fn parse<'a, T: Deserialize<'a>>(params: &'a Value) -> Result<T, RpcError> {
     T::deserialize(params)
-        .map_err(|error| RpcErrorCode::InvalidParams.because(format!("invalid params: {error}")))
+        .map_err(|why| error(ErrorCode::InvalidParams, format!("invalid params: {why}")))
 }
 
-pub fn respond(id: &Value, response: Result<Value, RpcError>) {
-    send(match response {
-        Ok(result) => json!({"id": id, "result": result}),
-        Err(RpcError { code, message }) => {
-            json!({"id": id, "error": {"code": code as i32, "message": message}})
-        }
-    });
+pub fn respond(id: &Value, result: impl Serialize) {
+    send(json!({"id": id, "result": result}));
 }
 
-pub fn notify(method: &str, params: Value) {
+pub fn fail(id: &Value, error: impl Into<RpcError>) {
+    send(json!({"id": id, "error": error.into().0}));
+}
+
+pub fn notify(method: &str, params: impl Serialize) {
     send(json!({"method": method, "params": params}));
 }
 
 /// Returns the id that the response will carry.
-pub fn request(method: &str, params: Value) -> Value {
+pub fn request(method: &str, params: impl Serialize) -> Value {
     let id = json!(uuid::Uuid::new_v4());
     send(json!({"id": id, "method": method, "params": params}));
     id
@@ -133,6 +139,5 @@ pub fn request(method: &str, params: Value) -> Value {
 
 fn send(mut message: Value) {
     message["jsonrpc"] = "2.0".into();
-    // An editor that has gone has closed stdin too, and that ends every session.
-    let _ = output::write(format!("{message}\n").as_bytes());
+    OUTGOING.get().map(|lines| lines.send(Some(format!("{message}\n"))));
 }

@@ -1,19 +1,20 @@
-//! One open session: the editor's orders go in as ops, and its events come out.
+//! One open session: the editor's requests go in as ops, and its events come out as updates.
 
-use std::collections::VecDeque;
+use std::collections::HashMap;
 
+use agent_client_protocol_schema::v1::{self as acp, SessionUpdate, StopReason, ToolCallStatus};
 use serde_json::{Value, json};
-use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
+use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::asks::PermissionRequest;
-use super::calls::AcpCalls;
 use super::opening::{OpenKind, OpenedSession};
-use super::rpc::{self, RpcErrorCode};
 use super::updates::{self, Updates};
-use crate::agent::{Answer, Ask, Event, Op, SessionStatus, TurnEnd, TurnLimit, UserInput};
-use crate::config::Paths;
+use super::{calls, rpc};
 use crate::frontend::check_waiting_limit;
-use crate::sessions::SessionHandle;
+use crate::protocol::{
+    Answer, Ask, Envelope, Event, Op, RequestId, ServerMessage, SessionClient, TurnEnd, TurnLimit,
+    UserInput,
+};
 use crate::spec::Mode;
 
 /// `request` is the id to respond to.
@@ -27,7 +28,7 @@ pub enum EditorRequest {
         request: Value,
         mode: Mode,
     },
-    /// The editor's response to a request of any thread's.
+    /// The editor's response to a request of any session's.
     Response {
         id: Value,
         result: Value,
@@ -38,16 +39,14 @@ pub enum EditorRequest {
 }
 
 pub struct AcpSession {
-    ops: UnboundedSender<Op>,
+    client: SessionClient,
     updates: Updates,
-    status: Box<SessionStatus>,
-    /// The request of the prompt that is being worked on.
-    working: Option<Value>,
-    is_cancelled: bool,
-    /// Kept here and not in the engine's queue, because each is owed a response of its own.
-    waiting: VecDeque<(Value, UserInput)>,
+    /// `/resume` and `/fork` put another session behind the editor's id.
+    uuid: String,
+    /// The editor's prompts that are owed a response, and whether it has cancelled each.
+    prompts: HashMap<RequestId, (Value, bool)>,
+    mode_changes: HashMap<RequestId, Value>,
     asking: Option<PendingPermission>,
-    has_streamed: bool,
     closers: Vec<Value>,
 }
 
@@ -64,219 +63,187 @@ impl AcpSession {
     pub async fn run(
         request: &Value,
         opened: OpenedSession,
-        mut orders: UnboundedReceiver<EditorRequest>,
+        mut requests: UnboundedReceiver<EditorRequest>,
     ) {
-        let OpenedSession {
-            start,
-            link: SessionHandle { ops, mut events },
-            paths,
-            status,
-            replay,
-            early,
-        } = opened;
-        let mut updates = Updates::new(&status, AcpCalls::new(paths));
-        updates.replay(&replay);
-        drop(replay);
-        let mut response = json!({"modes": updates::modes(&status)});
-        if start == OpenKind::New {
-            response["sessionId"] = status.uuid.as_str().into();
+        let OpenedSession { start, client, paths, replay } = opened;
+        let (status, updates) = (&client.view.status, Updates::new(&client.view.status));
+        updates.replay(replay, &paths);
+        let (uuid, modes) = (status.uuid.clone(), updates::modes(status));
+        match start {
+            OpenKind::New => {
+                rpc::respond(request, acp::NewSessionResponse::new(uuid.clone()).modes(modes))
+            }
+            _ => rpc::respond(request, acp::LoadSessionResponse::new().modes(modes)),
         }
-        rpc::respond(request, Ok(response));
-        updates.status(&status);
-        let mut thread = Self {
-            ops,
-            updates,
-            status,
-            working: None,
-            is_cancelled: false,
-            waiting: VecDeque::new(),
-            asking: None,
-            has_streamed: false,
-            closers: Vec::new(),
-        };
-        early.into_iter().for_each(|event| thread.show(event));
+        let (prompts, mode_changes, asking, closers) = Default::default();
+        let mut session = Self { client, updates, uuid, prompts, mode_changes, asking, closers };
+        session.show_view();
         let mut has_editor = true;
         loop {
             tokio::select! {
                 biased;
-                editor_request = orders.recv(), if has_editor => {
-                    has_editor = editor_request.is_some();
-                    thread.handle_request(editor_request.unwrap_or(EditorRequest::Close { request: None }));
+                request = requests.recv(), if has_editor => {
+                    has_editor = request.is_some();
+                    session.handle(request.unwrap_or(EditorRequest::Close { request: None }));
                 }
-                event = events.recv() => match event {
-                    Some(Event::Closed { .. }) | None => break,
-                    Some(event) => thread.show(event),
+                message = session.client.next() => match message {
+                    Some(message) => session.on_message(message),
+                    None => break,
                 },
             }
         }
-        thread.cancel();
-        thread.finish(TurnEnd::Interrupted);
-        thread.closers.iter().for_each(|request| rpc::respond(request, Ok(json!({}))));
+        let cancelled = acp::PromptResponse::new(StopReason::Cancelled);
+        session.prompts.values().for_each(|(request, _)| rpc::respond(request, &cancelled));
+        session.closers.iter().for_each(|request| rpc::respond(request, json!({})));
     }
 
-    fn apply(&self, op: Op) {
-        // A session that has gone ends this thread through its events.
-        let _ = self.ops.send(op);
-    }
-
-    fn handle_request(&mut self, editor_request: EditorRequest) {
-        match editor_request {
+    fn handle(&mut self, request: EditorRequest) {
+        match request {
             EditorRequest::Prompt { request, input } => {
-                if let Err(error) = check_waiting_limit(self.waiting.len()) {
-                    return rpc::respond(&request, Err(error.into()));
+                match check_waiting_limit(self.prompts.len().saturating_sub(1)) {
+                    Ok(()) => drop(
+                        self.prompts.insert(self.client.send(Op::Queue(input)), (request, false)),
+                    ),
+                    Err(error) => rpc::fail(&request, error),
                 }
-                self.waiting.push_back((request, input));
-                self.start_next();
             }
             EditorRequest::Cancel => self.cancel(),
-            EditorRequest::SetMode { request, mode } if updates::is_offered(mode, &self.status) => {
-                self.apply(Op::SetMode(mode));
-                rpc::respond(&request, Ok(json!({})));
+            EditorRequest::SetMode { request, mode } => {
+                self.mode_changes.insert(self.client.send(Op::SetMode(mode)), request);
             }
-            EditorRequest::SetMode { request, .. } => {
-                let why = "only a launch can grant this mode: start clyde with --acp --yolo";
-                rpc::respond(&request, Err(RpcErrorCode::InvalidParams.because(why)));
-            }
-            EditorRequest::Response { id, result } => self.take_response(&id, &result["outcome"]),
+            EditorRequest::Response { id, result } => self.take_response(&id, &result),
             EditorRequest::Close { request } => {
                 self.closers.extend(request);
                 self.cancel();
-                self.apply(Op::Close);
+                self.client.send(Op::Close);
             }
-        }
-    }
-
-    fn start_next(&mut self) {
-        if self.working.is_none()
-            && let Some((request, input)) = self.waiting.pop_front()
-        {
-            (self.working, self.is_cancelled) = (Some(request), false);
-            self.apply(Op::Queue(input));
         }
     }
 
     fn cancel(&mut self) {
-        self.is_cancelled = true;
-        self.apply(Op::Interrupt);
-        for (request, _) in self.waiting.drain(..) {
-            rpc::respond(&request, Ok(json!({"stopReason": "cancelled"})));
+        self.prompts.values_mut().for_each(|(_, is_cancelled)| *is_cancelled = true);
+        self.client.send(Op::Interrupt);
+    }
+
+    fn on_message(&mut self, message: ServerMessage) {
+        match message {
+            ServerMessage::Event(envelope) => self.show(&envelope),
+            ServerMessage::Reply(id, reply) => match (self.mode_changes.remove(&id), reply) {
+                (Some(request), Ok(_)) => {
+                    rpc::respond(&request, acp::SetSessionModeResponse::new())
+                }
+                (Some(request), Err(refusal)) => rpc::fail(&request, refusal),
+                (None, Err(refusal)) => self.finish(id, &TurnEnd::Failed(refusal)),
+                (None, Ok(_)) => {}
+            },
         }
     }
 
-    fn show(&mut self, event: Event) {
+    fn show_view(&mut self) {
+        let view = &self.client.view;
+        if std::mem::replace(&mut self.uuid, view.status.uuid.clone()) != view.status.uuid {
+            self.updates.notice(&format!("This thread now runs {}.", view.status.name));
+        }
+        self.updates.status(&view.status);
+        view.notices.iter().for_each(|(_, text)| self.updates.notice(text));
+        self.updates.commands(&view.commands);
+        view.ask.clone().inspect(|ask| self.ask(ask));
+    }
+
+    fn show(&mut self, Envelope { event, turn, .. }: &Envelope) {
         match event {
-            Event::Opened { status, commands, .. } => {
-                if status.uuid != self.status.uuid {
-                    self.updates.notice(&format!("This thread now runs {}.", status.name));
-                    if let Ok(paths) = Paths::find(&status.cwd) {
-                        self.updates.calls.paths = paths;
-                    }
-                }
-                self.updates.commands(&commands);
-                self.show(Event::Status(status));
-            }
-            Event::Status(status) => {
-                self.updates.status(&status);
-                self.status = status;
-            }
-            Event::Commands(commands) => self.updates.commands(&commands),
-            Event::Text(text) => {
-                self.has_streamed = true;
-                self.updates.say(&text);
-            }
-            Event::Reasoning(text) => self.updates.think(&text),
-            Event::Message(_) => self.has_streamed = false,
+            Event::Replaced(_) => self.show_view(),
+            Event::Status(status) => self.updates.status(status),
+            Event::Commands(commands) => self.updates.commands(commands),
+            Event::Text(text) => self.updates.say(text),
+            Event::Reasoning(text) => self.updates.think(text),
             // The protocol cannot take text back.
-            Event::Retracted if self.has_streamed => {
-                self.has_streamed = false;
+            Event::Retracted { had_text: true } => {
                 self.updates.notice("The reply above broke off, and does not count.");
             }
-            Event::ToolStarted { call, .. } => {
-                self.updates.send("tool_call", self.updates.calls.describe(&call, "in_progress"));
+            Event::ToolStarted(info) => {
+                self.updates.send(SessionUpdate::ToolCall(calls::describe(
+                    info,
+                    ToolCallStatus::InProgress,
+                )));
             }
-            Event::ToolProgress { id, text } => {
-                let update = self.updates.calls.progress(&id, &text);
-                self.updates.send("tool_call_update", update);
+            Event::ToolProgress { id, .. } if let Some(running) = self.client.view.running(id) => {
+                self.updates.update_call(calls::progress(running));
             }
             Event::ToolFinished { result, change, .. } => {
-                let update = self.updates.calls.end(&result, change.as_deref());
-                self.updates.send("tool_call_update", update);
+                self.updates.update_call(calls::end(result, change.as_deref()));
             }
-            Event::Ask { id, ask } => self.ask(id, &ask),
-            Event::AskClosed { id } => self.close_ask(id),
-            Event::Notice { text, .. } => self.updates.notice(&text),
-            Event::Report(report) => self.updates.report(&report),
-            Event::Finished(outcome) => self.finish(outcome.end),
+            Event::Ask(ask) => self.ask(ask),
+            Event::AskClosed(_) => self.close_ask(),
+            Event::Notice(_, text) => self.updates.notice(text),
+            Event::Report(report) => self.updates.report(report),
+            Event::Returned { inputs, .. } => {
+                inputs.iter().for_each(|id| self.finish(*id, &TurnEnd::Interrupted));
+            }
+            Event::Finished(outcome) => turn.iter().for_each(|id| self.finish(*id, &outcome.end)),
             _ => {}
         }
     }
 
-    fn ask(&mut self, id: u64, ask: &Ask) {
-        let offer = match ask {
-            Ask::Permission(permission) => {
-                PermissionRequest::of_permission(permission, &self.updates.calls)
-            }
-            Ask::Question(question) => {
-                let Some(offer) = PermissionRequest::of_question(question) else {
-                    let title = &question.title;
-                    self.updates.notice(&format!("Skipped, since it needs typed text: {title}"));
-                    return self.apply(Op::Answer { id, answer: Answer::No });
-                };
-                self.updates.send("tool_call", offer.call.clone());
-                offer
-            }
+    fn ask(&mut self, ask: &Ask) {
+        let Some(offer) = PermissionRequest::of(ask) else {
+            let title = &ask.question.title;
+            self.updates.notice(&format!("Skipped, since it needs typed text: {title}"));
+            self.client.send(Op::Answer { id: ask.id, answer: Answer::No });
+            return;
         };
-        let params = offer.params(&self.updates.session_id);
-        let request = rpc::request("session/request_permission", params);
-        let is_question = matches!(ask, Ask::Question(_));
+        let is_question = ask.permission.is_none();
+        if is_question {
+            self.updates.send(SessionUpdate::ToolCall(offer.call.clone()));
+        }
+        let request =
+            rpc::request("session/request_permission", offer.params(&self.updates.session_id));
         self.asking =
-            Some(PendingPermission { ask: id, request, offer, is_question, answer: None });
+            Some(PendingPermission { ask: ask.id, request, offer, is_question, answer: None });
     }
 
-    fn take_response(&mut self, id: &Value, outcome: &Value) {
+    fn take_response(&mut self, id: &Value, result: &Value) {
         let Some(asking) = self.asking.as_mut().filter(|asking| asking.request == *id) else {
             return;
         };
-        let answer = asking.answer.insert(asking.offer.answer(outcome)).clone();
-        let id = asking.ask;
+        let outcome = rpc::parse(result).ok().map(|it: acp::RequestPermissionResponse| it.outcome);
+        let (id, answer) =
+            (asking.ask, asking.answer.insert(asking.offer.answer(outcome.as_ref())).clone());
         // This outcome may arrive before the `session/cancel` that it stands for.
-        if outcome["outcome"] == "cancelled" {
+        if outcome == Some(acp::RequestPermissionOutcome::Cancelled) {
             self.cancel();
         }
-        self.apply(Op::Answer { id, answer });
+        self.client.send(Op::Answer { id, answer });
     }
 
-    fn close_ask(&mut self, id: u64) {
-        let Some(asking) = self.asking.take_if(|asking| asking.ask == id) else { return };
+    fn close_ask(&mut self) {
+        let Some(asking) = self.asking.take() else { return };
         if asking.answer.is_none() {
             rpc::notify("$/cancel_request", json!({"requestId": asking.request}));
         }
         let is_yes = asking.answer.is_some_and(|answer| answer != Answer::No);
         let status = match (is_yes, asking.is_question) {
-            (true, true) => "completed",
-            (true, false) => "in_progress",
-            (false, _) => "failed",
+            (true, true) => ToolCallStatus::Completed,
+            (true, false) => ToolCallStatus::InProgress,
+            (false, _) => ToolCallStatus::Failed,
         };
-        let update = json!({"toolCallId": asking.offer.call["toolCallId"], "status": status});
-        self.updates.send("tool_call_update", update);
+        self.updates.update_call(calls::status(asking.offer.call.tool_call_id, status));
     }
 
-    fn finish(&mut self, end: TurnEnd) {
-        let reason = match &end {
-            _ if self.is_cancelled => Ok("cancelled"),
-            TurnEnd::Interrupted => Ok("cancelled"),
-            TurnEnd::Done | TurnEnd::Limit(TurnLimit::Cost | TurnLimit::Time, _) => Ok("end_turn"),
-            TurnEnd::Limit(TurnLimit::Turns | TurnLimit::Stuck, _) => Ok("max_turn_requests"),
-            TurnEnd::Limit(TurnLimit::OutputTokens, _) => Ok("max_tokens"),
-            TurnEnd::Refused(_) => Ok("refusal"),
-            TurnEnd::Failed(why) => Err(RpcErrorCode::Failed.because(why)),
+    fn finish(&mut self, prompt: RequestId, end: &TurnEnd) {
+        let Some((request, is_cancelled)) = self.prompts.remove(&prompt) else { return };
+        let reason = match end {
+            _ if is_cancelled => StopReason::Cancelled,
+            TurnEnd::Interrupted => StopReason::Cancelled,
+            TurnEnd::Done | TurnEnd::Limit(TurnLimit::Cost | TurnLimit::Time, _) => {
+                StopReason::EndTurn
+            }
+            TurnEnd::Limit(TurnLimit::Turns | TurnLimit::Stuck, _) => StopReason::MaxTurnRequests,
+            TurnEnd::Limit(TurnLimit::OutputTokens, _) => StopReason::MaxTokens,
+            TurnEnd::Refused(_) => StopReason::Refusal,
+            TurnEnd::Failed(failure) => return rpc::fail(&request, failure.clone()),
         };
-        if let Some(problem) = end.problem().filter(|_| reason.is_ok()) {
-            self.updates.notice(problem);
-        }
-        if let Some(request) = self.working.take() {
-            rpc::respond(&request, reason.map(|reason| json!({"stopReason": reason})));
-        }
-        self.start_next();
+        end.problem().inspect(|problem| self.updates.notice(problem));
+        rpc::respond(&request, acp::PromptResponse::new(reason));
     }
 }

@@ -1,48 +1,52 @@
 //! What a session says, as `session/update` notifications.
 
 use std::collections::HashMap;
+use std::mem::{Discriminant, discriminant};
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use agent_client_protocol_schema::v1::{self as acp, ContentChunk, SessionUpdate, ToolCallStatus};
 
-use super::calls::AcpCalls;
-use super::content::{image_block, text_block};
-use super::rpc;
-use crate::agent::{CommandInfo, Report, SessionStatus, unwrapped};
+use super::{calls, rpc};
+use crate::agent::unwrapped;
+use crate::config::Paths;
 use crate::conversation::{Block, Message, Role};
+use crate::protocol::{CallOrigin, CommandInfo, Report, SessionStatus, Todo, TodoStatus};
 use crate::spec::Mode;
 use crate::text::{self, fenced};
+use crate::tools::describe_call;
 
 /// An editor has its own prompt, and its own ways of copying and of closing a thread.
 const TERMINAL_COMMANDS: [&str; 3] = ["multiline", "copy", "exit"];
 
 pub struct Updates {
-    pub session_id: String,
-    pub calls: AcpCalls,
+    pub session_id: acp::SessionId,
     /// The last update of each kind that describes a state.
-    told: HashMap<&'static str, Value>,
+    sent: HashMap<Discriminant<SessionUpdate>, SessionUpdate>,
 }
 
 impl Updates {
-    pub fn new(status: &SessionStatus, calls: AcpCalls) -> Self {
-        let told = HashMap::from([
-            ("plan", json!({"entries": []})),
-            ("current_mode_update", json!({"currentModeId": status.mode.name()})),
-        ]);
-        Self { session_id: status.uuid.clone(), calls, told }
+    pub fn new(status: &SessionStatus) -> Self {
+        let known = [plan(&[]), current_mode(status)].map(|update| (discriminant(&update), update));
+        Self { session_id: status.uuid.clone().into(), sent: known.into() }
     }
 
-    pub fn send(&self, kind: &str, mut update: Value) {
-        update["sessionUpdate"] = kind.into();
-        rpc::notify("session/update", json!({"sessionId": self.session_id, "update": update}));
+    pub fn send(&self, update: SessionUpdate) {
+        rpc::notify(
+            "session/update",
+            acp::SessionNotification::new(self.session_id.clone(), update),
+        );
+    }
+
+    pub fn update_call(&self, update: acp::ToolCallUpdate) {
+        self.send(SessionUpdate::ToolCallUpdate(update));
     }
 
     pub fn say(&self, markdown: &str) {
-        self.send("agent_message_chunk", json!({"content": text_block(markdown)}));
+        self.send(SessionUpdate::AgentMessageChunk(ContentChunk::new(markdown.into())));
     }
 
     pub fn think(&self, text: &str) {
-        self.send("agent_thought_chunk", json!({"content": text_block(text)}));
+        self.send(SessionUpdate::AgentThoughtChunk(ContentChunk::new(text.into())));
     }
 
     /// clyde's own words, set apart from the model's.
@@ -60,43 +64,40 @@ impl Updates {
     }
 
     pub fn commands(&mut self, commands: &[CommandInfo]) {
-        let describe = |command: &CommandInfo| {
-            let input = (!command.arguments.is_empty()).then(|| json!({"hint": command.arguments}));
-            json!({"name": command.name, "description": command.description, "input": input})
+        let describe = |CommandInfo { name, arguments, description }: &CommandInfo| {
+            let hint =
+                (!arguments.is_empty()).then(|| acp::UnstructuredCommandInput::new(arguments));
+            acp::AvailableCommand::new(name, description)
+                .input(hint.map(acp::AvailableCommandInput::Unstructured))
         };
         let offered = commands.iter().filter(|it| !TERMINAL_COMMANDS.contains(&it.name.as_str()));
-        let offered: Vec<_> = offered.map(describe).collect();
-        self.send_if_changed("available_commands_update", json!({"availableCommands": offered}));
+        let update = acp::AvailableCommandsUpdate::new(offered.map(describe).collect());
+        self.send_if_changed(SessionUpdate::AvailableCommandsUpdate(update));
     }
 
     pub fn status(&mut self, status: &SessionStatus) {
-        let entries: Vec<_> = (status.todos.iter())
-            .map(|todo| json!({"content": todo.content, "status": todo.status, "priority": "medium"}))
-            .collect();
-        self.send_if_changed("plan", json!({"entries": entries}));
-        self.send_if_changed("current_mode_update", json!({"currentModeId": status.mode.name()}));
-        self.send_if_changed("session_info_update", json!({"title": status.name}));
-        let cost = json!({"amount": status.usage.cost, "currency": "USD"});
-        let usage =
-            json!({"used": status.context_tokens, "size": status.context_window, "cost": cost});
-        self.send_if_changed("usage_update", usage);
+        self.send_if_changed(plan(&status.todos));
+        self.send_if_changed(current_mode(status));
+        let info = acp::SessionInfoUpdate::new().title(status.name.clone());
+        self.send_if_changed(SessionUpdate::SessionInfoUpdate(info));
+        let usage = acp::UsageUpdate::new(status.context_tokens, status.context_window);
+        let cost = acp::Cost::new(status.usage.cost, "USD");
+        self.send_if_changed(SessionUpdate::UsageUpdate(usage.cost(cost)));
     }
 
-    fn send_if_changed(&mut self, kind: &'static str, update: Value) {
-        if self.told.get(kind) != Some(&update) {
-            self.told.insert(kind, update.clone());
-            self.send(kind, update);
+    fn send_if_changed(&mut self, update: SessionUpdate) {
+        if self.sent.insert(discriminant(&update), update.clone()).as_ref() != Some(&update) {
+            self.send(update);
         }
     }
 
-    pub fn replay(&mut self, messages: &[Arc<Message>]) {
+    pub fn replay(&self, messages: Vec<Arc<Message>>, paths: &Paths) {
+        let from_user =
+            |block| self.send(SessionUpdate::UserMessageChunk(ContentChunk::new(block)));
         let mut open_calls = HashMap::new();
         for message in messages {
             if message.is_request() {
-                self.send(
-                    "user_message_chunk",
-                    json!({"content": text_block(&message.shown_text())}),
-                );
+                from_user(message.shown_text().into());
             }
             for block in &message.blocks {
                 match block {
@@ -105,31 +106,52 @@ impl Updates {
                         self.think(&thought.text)
                     }
                     Block::Image(image) if message.role == Role::User => {
-                        self.send("user_message_chunk", json!({"content": image_block(image)}));
+                        from_user(calls::image(image))
                     }
                     Block::ToolCall(call) => {
-                        let call = unwrapped(call);
-                        self.send("tool_call", self.calls.describe(&call, "pending"));
-                        open_calls.insert(call.id.clone(), self.calls.change_asked_for(&call));
+                        let info =
+                            describe_call(unwrapped(call).into_owned(), CallOrigin::Model, paths);
+                        self.send(SessionUpdate::ToolCall(calls::describe(
+                            &info,
+                            ToolCallStatus::Pending,
+                        )));
+                        open_calls.insert(call.id.clone(), calls::change_asked_for(&info));
                     }
                     Block::ToolResult(result) => {
                         let Some(change) = open_calls.remove(&result.call_id) else { continue };
-                        let update =
-                            self.calls.end(result, change.filter(|_| !result.is_error).as_ref());
-                        self.send("tool_call_update", update);
+                        self.update_call(calls::end(
+                            result,
+                            change.filter(|_| !result.is_error).as_ref(),
+                        ));
                     }
                     _ => {}
                 }
             }
         }
         // What a crash left without a result will never get one.
-        for id in open_calls.keys() {
-            self.send("tool_call_update", json!({"toolCallId": id, "status": "failed"}));
-        }
+        open_calls
+            .into_keys()
+            .for_each(|id| self.update_call(calls::status(id, ToolCallStatus::Failed)));
     }
 }
 
-pub fn modes(status: &SessionStatus) -> Value {
+fn plan(todos: &[Todo]) -> SessionUpdate {
+    let entry = |todo: &Todo| {
+        let status = match todo.status {
+            TodoStatus::Pending => acp::PlanEntryStatus::Pending,
+            TodoStatus::InProgress => acp::PlanEntryStatus::InProgress,
+            TodoStatus::Completed => acp::PlanEntryStatus::Completed,
+        };
+        acp::PlanEntry::new(&todo.content, acp::PlanEntryPriority::Medium, status)
+    };
+    SessionUpdate::Plan(acp::Plan::new(todos.iter().map(entry).collect()))
+}
+
+fn current_mode(status: &SessionStatus) -> SessionUpdate {
+    SessionUpdate::CurrentModeUpdate(acp::CurrentModeUpdate::new(status.mode.name()))
+}
+
+pub fn modes(status: &SessionStatus) -> acp::SessionModeState {
     let describe = |mode: Mode| {
         let (name, description) = match mode {
             Mode::Plan => ("Plan", "Only reads, and then presents a plan"),
@@ -139,15 +161,11 @@ pub fn modes(status: &SessionStatus) -> Value {
             Mode::AllIn => ("All in", "Asks only for major moves, secrets and outside paths"),
             Mode::BypassPermissions => ("Bypass permissions", "Never asks"),
         };
-        json!({"id": mode.name(), "name": name, "description": description})
+        acp::SessionMode::new(mode.name(), name).description(description)
     };
-    let offered = Mode::ALL.into_iter().filter(|mode| is_offered(*mode, status));
-    let offered: Vec<_> = offered.map(describe).collect();
-    json!({"currentModeId": status.mode.name(), "availableModes": offered})
-}
-
-pub fn is_offered(mode: Mode, status: &SessionStatus) -> bool {
-    mode != Mode::BypassPermissions || status.may_bypass
+    let offered =
+        Mode::ALL.into_iter().filter(|it| *it != Mode::BypassPermissions || status.may_bypass);
+    acp::SessionModeState::new(status.mode.name(), offered.map(describe).collect())
 }
 
 /// Markdown that shows as exactly this text.

@@ -2,12 +2,12 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::agent::{CommandInfo, SessionStatus, TurnEnd, TurnLimit, TurnOutcome};
 use crate::conversation::{Message, Role, Usage};
+use crate::protocol::{SessionStatus, SessionView, TurnEnd, TurnLimit, TurnOutcome};
 
-pub fn init(status: &SessionStatus, commands: &[CommandInfo]) -> Value {
-    let servers = (status.mcp_servers.iter())
-        .map(|(name, state)| json!({"name": name, "status": state.claude_name()}));
+pub fn init(SessionView { status, commands, .. }: &SessionView) -> Value {
+    let servers =
+        (status.mcp_servers.iter()).map(|(name, state)| json!({"name": name, "status": state}));
     json!({
         "type": "system",
         "subtype": "init",
@@ -22,17 +22,27 @@ pub fn init(status: &SessionStatus, commands: &[CommandInfo]) -> Value {
 }
 
 /// Replies and tool results. The caller knows its own prompt.
-pub fn message(message: &Message) -> Option<Value> {
-    let is_output = message.role == Role::Assistant || message.tool_results().next().is_some();
-    is_output.then(|| {
-        json!({"type": message.role, "message": message.to_claude_json(), "parent_tool_use_id": null})
-    })
+pub fn is_output(message: &Message) -> bool {
+    message.role == Role::Assistant || message.tool_results().next().is_some()
+}
+
+pub fn message(message: &Message) -> Value {
+    json!({"type": message.role, "message": message.to_claude_json(), "parent_tool_use_id": null})
+}
+
+/// A new message begins, so a reader drops the deltas of the one that broke off.
+pub fn restart() -> Value {
+    let message = json!({"type": "message", "role": "assistant", "content": []});
+    stream_event(json!({"type": "message_start", "message": message}))
+}
+
+fn stream_event(event: Value) -> Value {
+    json!({"type": "stream_event", "event": event, "parent_tool_use_id": null})
 }
 
 pub fn delta(kind: &str, text: &str) -> Value {
     let delta = json!({"type": format!("{kind}_delta"), kind: text});
-    let event = json!({"type": "content_block_delta", "index": 0, "delta": delta});
-    json!({"type": "stream_event", "event": event, "parent_tool_use_id": null})
+    stream_event(json!({"type": "content_block_delta", "index": 0, "delta": delta}))
 }
 
 pub fn result(outcome: &TurnOutcome, status: &SessionStatus, has_failed: bool) -> Value {
@@ -84,7 +94,7 @@ pub fn result(outcome: &TurnOutcome, status: &SessionStatus, has_failed: bool) -
     });
     match outcome.end {
         TurnEnd::Done => result["result"] = outcome.answer.as_str().into(),
-        _ => result["errors"] = json!([outcome.end.problem().unwrap_or("interrupted")]),
+        _ => result["errors"] = json!([outcome.end.problem().unwrap_or("interrupted".into())]),
     }
     result
 }

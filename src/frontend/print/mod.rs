@@ -6,10 +6,12 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::output;
-use super::signals::Signals;
-use crate::agent::{Event, NoticeLevel, Op, SessionStatus, TurnEnd, TurnOutcome, UserInput};
+use super::signals::{Signals, StopSignal};
+use crate::agent::failure_of;
 use crate::error::Exit;
-use crate::sessions::SessionHandle;
+use crate::protocol::{
+    Event, NoticeLevel, Op, SessionClient, SessionStatus, TurnEnd, TurnOutcome, UserInput,
+};
 use crate::text::one_line;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -28,129 +30,149 @@ pub struct PrintOptions {
     /// Shows tool calls on stderr.
     pub verbose: bool,
     pub fail_on_denied: bool,
-    /// The session has work of its own to finish before the input, as `fork --summary` has.
-    pub after_other_work: bool,
 }
 
-pub async fn run(mut link: SessionHandle, input: UserInput, options: PrintOptions) -> Result<()> {
-    let mut signals = Signals::listen()?;
-    let mut input = Some(input);
-    if !options.after_other_work {
-        link.ops.send(Op::Send(input.take().unwrap_or_default()))?;
-    }
-    let mut printer = Printer { options, status: Box::default() };
-    let (mut outcome, mut printed) = (None, Ok(()));
+pub async fn run(client: SessionClient, input: UserInput, options: PrintOptions) -> Result<()> {
+    let (mut signals, requests) = (Signals::listen()?, client.requests.clone());
+    let mut printer = Printer { client, options, input: Some(input) };
+    printer.send_once_idle();
+    // A reader that is slow blocks the printing, and signals must be heard meanwhile.
+    let mut printing = tokio::task::spawn_blocking(|| futures::executor::block_on(printer.run()));
+    let mut was_signalled = false;
     loop {
-        let event = tokio::select! {
-            biased;
-            event = link.events.recv() => Some(event),
-            _ = signals.next() => None,
-        };
-        let op = match event {
-            Some(None | Some(Event::Closed { .. })) => break,
-            None => Op::Close,
-            Some(Some(Event::Finished(finished))) => match input.take() {
-                Some(input) if finished.end == TurnEnd::Done => Op::Send(input),
-                _ => {
-                    printed = printed.and_then(|()| printer.finish(&finished));
-                    outcome = Some(finished);
-                    Op::Close
+        tokio::select! {
+            printed = &mut printing => return printed?,
+            signal = signals.next() => {
+                // One hang-up may be heard twice.
+                if std::mem::replace(&mut was_signalled, true) && signal != StopSignal::HangUp {
+                    return Err(Exit::INTERRUPTED.into());
                 }
-            },
-            Some(Some(event)) => {
-                printed = printed.and_then(|()| printer.show(event));
-                if printed.is_ok() {
-                    continue;
-                }
-                Op::Close
+                requests.send(Op::Close);
             }
-        };
-        let _ = link.ops.send(op);
-    }
-    printed?;
-    let outcome = outcome.context("the session ended before its turn did")?;
-    match outcome.end {
-        TurnEnd::Interrupted => Err(Exit::INTERRUPTED.into()),
-        _ if printer.has_failed(&outcome) => Err(Exit::FAILED.into()),
-        _ => Ok(()),
+        }
     }
 }
 
 /// A script that asked for JSON gets its result also when no session came to run.
 pub fn failed_launch(error: &anyhow::Error, format: OutputFormat) {
     if format != OutputFormat::Text {
-        let printer = Printer { options: PrintOptions::default(), status: Box::default() };
-        let outcome =
-            TurnOutcome { end: TurnEnd::Failed(format!("{error:#}")), ..TurnOutcome::default() };
-        let _ = printer.line(claude_json::result(&outcome, &printer.status, true));
+        let (outcome, status) =
+            (TurnEnd::Failed(failure_of(error)).into(), SessionStatus::default());
+        let _ = write_line(claude_json::result(&outcome, &status, true), &status);
     }
 }
 
 struct Printer {
+    client: SessionClient,
     options: PrintOptions,
-    status: Box<SessionStatus>,
+    input: Option<UserInput>,
 }
 
 impl Printer {
-    fn show(&mut self, event: Event) -> Result<()> {
-        let streams = self.options.format == OutputFormat::StreamJson;
+    /// The session may have work of its own to finish first, as `fork --summary` has.
+    fn send_once_idle(&mut self) {
+        if let Some(input) = self.input.take_if(|_| !self.client.is_busy()) {
+            self.client.send(Op::Send(input));
+        }
+    }
+
+    async fn run(mut self) -> Result<()> {
+        let printed = self.follow().await;
+        self.client.send(Op::Close);
+        while let Some(message) = self.client.next().await {
+            match message.event() {
+                Some(Event::Notice(level, text)) => notice(*level, text),
+                Some(Event::Closed { crash: Some(crash), .. }) => return Err(crash.clone().into()),
+                _ => {}
+            }
+        }
+        printed
+    }
+
+    async fn follow(&mut self) -> Result<()> {
+        let view = &self.client.view;
+        view.notices.iter().for_each(|(level, text)| notice(*level, text));
+        self.stream(|| claude_json::init(view))?;
+        loop {
+            let message =
+                self.client.next().await.context("the session ended before its turn did")?;
+            match message.event() {
+                Some(Event::Finished(outcome))
+                    if self.input.is_some() && outcome.end == TurnEnd::Done => {}
+                Some(Event::Finished(outcome)) => return self.finish(outcome),
+                Some(event) => self.show(event)?,
+                None => {}
+            }
+            self.send_once_idle();
+        }
+    }
+
+    fn show(&self, event: &Event) -> Result<()> {
+        let PrintOptions { format, partial_messages, verbose, .. } = self.options;
+        let is_verbose = verbose && format != OutputFormat::StreamJson;
         match event {
-            Event::Opened { status, commands, .. } => {
-                self.status = status;
-                if streams {
-                    self.line(claude_json::init(&self.status, &commands))?;
-                }
+            Event::Replaced(view) => self.stream(|| claude_json::init(view))?,
+            Event::Message { message, .. } if claude_json::is_output(message) => {
+                self.stream(|| claude_json::message(message))?;
             }
-            Event::Status(status) => self.status = status,
-            Event::Message(message) if streams => {
-                if let Some(line) = claude_json::message(&message) {
-                    self.line(line)?;
-                }
+            Event::Text(text) if partial_messages => {
+                self.stream(|| claude_json::delta("text", text))?
             }
-            Event::Text(text) if streams && self.options.partial_messages => {
-                self.line(claude_json::delta("text", &text))?;
+            Event::Reasoning(text) if partial_messages => {
+                self.stream(|| claude_json::delta("thinking", text))?;
             }
-            Event::Reasoning(text) if streams && self.options.partial_messages => {
-                self.line(claude_json::delta("thinking", &text))?;
+            Event::Retracted { .. } if partial_messages => self.stream(claude_json::restart)?,
+            Event::ToolStarted(info) if is_verbose => {
+                output::say(format_args!(
+                    "{} {}",
+                    info.call.name,
+                    one_line(&info.call.subject(), 200)
+                ));
             }
-            Event::ToolStarted { call, .. } if self.options.verbose && !streams => {
-                output::say(format_args!("{} {}", call.name, one_line(&call.subject(), 200)));
-            }
-            Event::ToolFinished { result, took, .. } if self.options.verbose && !streams => {
+            Event::ToolFinished { result, took, .. } if is_verbose => {
                 let state = if result.is_error { "failed" } else { "done" };
                 output::say(format_args!(
                     "  {state} in {took:.0?}: {}",
                     one_line(&result.text, 200)
                 ));
             }
-            Event::Notice { level: NoticeLevel::Info, text } => output::say(text),
-            Event::Notice { text, .. } => output::say(format_args!("clyde: {text}")),
+            Event::Notice(level, text) => notice(*level, text),
             _ => {}
         }
         Ok(())
     }
 
+    fn stream(&self, line: impl FnOnce() -> Value) -> Result<()> {
+        let streams = self.options.format == OutputFormat::StreamJson;
+        if streams { write_line(line(), &self.client.view.status) } else { Ok(()) }
+    }
+
     fn finish(&self, outcome: &TurnOutcome) -> Result<()> {
-        for denial in &outcome.denied {
-            let (tool, subject) = (&denial.call.name, one_line(&denial.call.subject(), 200));
-            output::say(format_args!("clyde: denied {tool}({subject}): {}", denial.reason));
-        }
+        outcome.denied.iter().for_each(|denial| output::say(format_args!("clyde: {denial}")));
         if let Some(problem) = outcome.end.problem() {
             output::say(format_args!("clyde: {problem}"));
         }
+        let was_denied = self.options.fail_on_denied && !outcome.denied.is_empty();
+        let (status, has_failed) =
+            (&self.client.view.status, outcome.end != TurnEnd::Done || was_denied);
         match self.options.format {
-            OutputFormat::Text => output::show(&outcome.answer),
-            _ => self.line(claude_json::result(outcome, &self.status, self.has_failed(outcome))),
+            OutputFormat::Text => output::show(&outcome.answer)?,
+            _ => write_line(claude_json::result(outcome, status, has_failed), status)?,
+        }
+        match outcome.end {
+            TurnEnd::Interrupted => Err(Exit::INTERRUPTED.into()),
+            _ if has_failed => Err(Exit::FAILED.into()),
+            _ => Ok(()),
         }
     }
+}
 
-    fn has_failed(&self, outcome: &TurnOutcome) -> bool {
-        outcome.end != TurnEnd::Done || (self.options.fail_on_denied && !outcome.denied.is_empty())
-    }
+fn notice(level: NoticeLevel, text: &str) {
+    output::say(format_args!("{}{text}", if level == NoticeLevel::Info { "" } else { "clyde: " }));
+}
 
-    fn line(&self, mut line: Value) -> Result<()> {
-        line["session_id"] = self.status.uuid.as_str().into();
-        line["uuid"] = uuid::Uuid::new_v4().to_string().into();
-        output::write(format!("{line}\n").as_bytes())
-    }
+fn write_line(mut line: Value, status: &SessionStatus) -> Result<()> {
+    line["session_id"] = status.uuid.as_str().into();
+    line["uuid"] = uuid::Uuid::new_v4().to_string().into();
+    output::write(format!("{line}\n").as_bytes())
 }

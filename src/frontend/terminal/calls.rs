@@ -1,7 +1,6 @@
 //! Tool calls: a live row while one runs, and a short record once it has ended.
 
-use std::collections::HashMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde::Deserialize;
 
@@ -10,13 +9,13 @@ use super::draw::line::{BOLD, CYAN, DIM, GREEN, Line, PLAIN, RED};
 use super::{messages, status};
 use crate::config::Paths;
 use crate::conversation::{ToolCall, ToolResult};
-use crate::sessions::display::{self, escape_command, short_subject, strip_ansi};
+use crate::escape::{escape_command, strip_ansi};
+use crate::protocol::{CallInfo, CallOrigin, RunningCall, Todo, TodoStatus};
+use crate::sessions::display;
 use crate::text;
 use crate::tools::FileChange;
-use crate::tools::builtin::{Todo, TodoStatus};
 
 const TAIL_ROWS: usize = 4;
-const TAIL_BYTES: usize = 8 << 10;
 /// A result this short stands beside its call.
 const MAX_GIST_BYTES: usize = 24;
 const DIFF_ROWS: usize = 60;
@@ -28,19 +27,7 @@ pub struct CallRows {
     pub asked: Option<String>,
     /// Whether the preview of that call is in the scrollback.
     pub preview_stays: bool,
-    /// A call that is refused ends without having started.
-    announced: HashMap<String, ToolCall>,
-    running: Vec<RunningRow>,
-    has_tall_tails: bool,
-}
-
-struct RunningRow {
-    call: ToolCall,
-    parent: Option<String>,
-    since: Instant,
-    tail: String,
-    /// How many calls a sub-agent has made.
-    subagent_calls: usize,
+    pub has_tall_tails: bool,
 }
 
 pub struct CallRecord {
@@ -62,65 +49,28 @@ enum CallBody {
 }
 
 pub struct EndedCall<'a> {
+    /// `None` where the call is from before the history that is shown.
+    pub info: Option<&'a CallInfo>,
     pub result: &'a ToolResult,
     pub change: Option<&'a FileChange>,
     pub took: Option<Duration>,
+    pub subagent_calls: usize,
 }
 
 impl CallRows {
     pub fn new(paths: Paths) -> Self {
-        Self {
-            paths,
-            asked: None,
-            preview_stays: false,
-            announced: HashMap::new(),
-            running: Vec::new(),
-            has_tall_tails: false,
-        }
-    }
-
-    pub fn announce(&mut self, call: &ToolCall) {
-        self.announced.insert(call.id.clone(), call.clone());
-    }
-
-    pub fn start(&mut self, call: ToolCall, parent: Option<String>) {
-        if let Some(parent) = &parent {
-            let subagent = format!("{} {}\n", call.name, short_subject(&call, &self.paths));
-            self.progress(parent, &subagent);
-            self.find(parent).into_iter().for_each(|agent| agent.subagent_calls += 1);
-        }
-        let (since, tail) = (Instant::now(), String::new());
-        self.running.push(RunningRow { call, parent, since, tail, subagent_calls: 0 });
-    }
-
-    /// The time spent waiting for a yes is not the call's own.
-    pub fn restart_asked(&mut self) {
-        if let Some(running) = self.asked.clone().and_then(|id| self.find(&id)) {
-            running.since = Instant::now();
-        }
-    }
-
-    pub fn progress(&mut self, id: &str, text: &str) {
-        if let Some(RunningRow { tail, .. }) = self.find(id) {
-            tail.push_str(text);
-            if tail.len() > 2 * TAIL_BYTES {
-                tail.drain(..tail.ceil_char_boundary(tail.len() - TAIL_BYTES));
-            }
-        }
+        Self { paths, asked: None, preview_stays: false, has_tall_tails: false }
     }
 
     /// Of a sub-agent's calls only the edits leave a record, and a to-do list only once it is done.
-    pub fn end(&mut self, ended: &EndedCall) -> Option<CallRecord> {
-        let EndedCall { result, change, took } = *ended;
-        let running = self.running.extract_if(.., |r| r.call.id == result.call_id).next();
-        let announced = self.announced.remove(&result.call_id);
-        if running.as_ref().is_some_and(|running| running.parent.is_some()) && change.is_none() {
+    pub fn end(&self, ended: &EndedCall) -> Option<CallRecord> {
+        let EndedCall { info, result, change, took, subagent_calls } = *ended;
+        if info.is_some_and(CallInfo::is_subagents) && change.is_none() {
             return None;
         }
-        let is_users = announced.is_none() && running.as_ref().is_some_and(|r| r.parent.is_none());
-        let subagent_calls = running.as_ref().map_or(0, |running| running.subagent_calls);
-        let call = running.map(|running| running.call).or(announced);
-        let call_of = |tool| call.as_ref().filter(|call| call.name == tool);
+        let is_users = info.is_some_and(|info| info.origin == CallOrigin::User);
+        let call = info.map(|info| &info.call);
+        let call_of = |tool| call.filter(|call| call.name == tool);
         let output = || CallBody::Output(result.text.trim_end().into());
         let (body, mut facts, limit) = if let Some(diff) = change.map(DiffRenderer::of) {
             let was_shown = self.preview_stays && self.asked.as_ref() == Some(&result.call_id);
@@ -151,32 +101,24 @@ impl CallRows {
         }
         let mark = if result.is_error { Line::of("✗ ", RED) } else { Line::of("✓ ", GREEN) };
         let command = call_of("Bash").map(ToolCall::subject);
-        let title = self.title(mark, call.as_ref());
+        let title = title(mark, info);
         Some(CallRecord { title, facts, command, body, limit, is_users })
     }
 
-    /// Forgets the calls of a turn. Those of sub-agents in the background go on.
-    pub fn end_turn(&mut self) {
-        self.announced.clear();
-        self.running.retain(|running| running.parent.is_some());
-        self.has_tall_tails = false;
-    }
-
-    /// Shows more or less of what is running. False if nothing has any output.
-    pub fn toggle_tails(&mut self) -> bool {
-        let has_output = self.running.iter().any(|r| r.parent.is_none() && !r.tail.is_empty());
-        self.has_tall_tails ^= has_output;
-        has_output
-    }
-
-    pub fn live(&self, spinner: &str, width: usize, height: usize) -> Vec<Line> {
-        let own: Vec<_> = self.running.iter().filter(|running| running.parent.is_none()).collect();
+    pub fn live(
+        &self,
+        calls: &[RunningCall],
+        spinner: &str,
+        width: usize,
+        height: usize,
+    ) -> Vec<Line> {
+        let own: Vec<_> = calls.iter().filter(|running| !running.info.is_subagents()).collect();
         let tail_rows = if self.has_tall_tails { height / 2 } else { TAIL_ROWS };
         let mut rows = Vec::new();
         for running in own.iter().take(MAX_RUNNING_ROWS) {
             let time = Line::of(format!("  {}", messages::elapsed(running.since)), DIM);
             let mark = Line::of(spinner, CYAN).with(" ", PLAIN);
-            rows.push(headline(self.title(mark, Some(&running.call)), &time, width));
+            rows.push(headline(title(mark, Some(&running.info)), &time, width));
             let tail = running.tail.trim_end().lines().rev().take((tail_rows / own.len()).max(1));
             rows.extend(tail.map(output_row).collect::<Vec<_>>().into_iter().rev());
         }
@@ -185,16 +127,11 @@ impl CallRows {
         }
         rows
     }
+}
 
-    fn find(&mut self, id: &str) -> Option<&mut RunningRow> {
-        self.running.iter_mut().find(|running| running.call.id == id)
-    }
-
-    fn title(&self, mark: Line, call: Option<&ToolCall>) -> Line {
-        let Some(call) = call else { return mark.with("Tool", BOLD) };
-        let subject = format!(" {}", short_subject(call, &self.paths));
-        mark.with(&call.name, BOLD).with(subject.trim_end(), PLAIN)
-    }
+fn title(mark: Line, info: Option<&CallInfo>) -> Line {
+    let Some(info) = info else { return mark.with("Tool", BOLD) };
+    mark.with(&info.call.name, BOLD).with(format!(" {}", info.subject).trim_end(), PLAIN)
 }
 
 impl CallRecord {

@@ -1,9 +1,9 @@
 //! The loop of the full terminal. It sleeps until there is a key, an event or a signal.
 
+use std::io;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
-use std::{io, iter};
 
 use anyhow::{Context, Result};
 
@@ -13,12 +13,11 @@ use super::input::dialog::{Dialog, DialogReply};
 use super::input::external;
 use super::input::keys::{self, KeyPress, KeyReader};
 use super::tty::{self, Tty};
-use crate::agent::{Event, NoticeLevel, Op, UserInput};
 use crate::config::Paths;
 use crate::error::Exit;
 use crate::frontend::menu::Menu;
 use crate::frontend::signals::{SignalOverride, Signals, StopSignal};
-use crate::sessions::SessionHandle;
+use crate::protocol::{Event, NoticeLevel, Op, SessionClient, UserInput};
 
 /// How long events are gathered for one frame.
 const FRAME: Duration = Duration::from_millis(16);
@@ -34,24 +33,21 @@ struct Terminal {
 }
 
 pub async fn run(
-    link: SessionHandle,
+    client: SessionClient,
     paths: &Paths,
     signals: Signals,
-    opening: Vec<Event>,
     first: Option<UserInput>,
 ) -> Result<()> {
-    let SessionHandle { ops, mut events } = link;
     let tty = Tty::new().context("cannot set up the terminal; try TERM=dumb")?;
-    let (app, screen, keys) = (App::new(ops, paths), Screen::of_stdout(), KeyReader::listen()?);
+    let (app, screen, keys) = (App::new(client, paths), Screen::of_stdout(), KeyReader::listen()?);
     let mut terminal =
         Terminal { app, screen, signals, keys, tty, title: None, was_signalled: false };
-    opening.into_iter().for_each(|event| terminal.app.on_event(event));
     if let Some(first) = first {
-        terminal.app.submit(first, Op::Send);
+        terminal.app.client.send(Op::Send(first));
     }
     let mut drawn = Instant::now();
     let mut due = Some(drawn);
-    'session: loop {
+    loop {
         if terminal.app.transcript.is_behind() || due.is_some_and(|due| due <= Instant::now()) {
             if terminal.draw().is_err() {
                 terminal.stop();
@@ -75,30 +71,30 @@ pub async fn run(
                 terminal.press(at, key).await;
                 if terminal.keys.has_more() { drawn + FRAME } else { drawn }
             }
-            event = events.recv() => {
-                let Some(event) = event else { break };
+            message = terminal.app.client.next() => {
+                let (mut message, mut soon) = (message, drawn + FRAME);
                 // Hearing is quick, since what an event has to show is rendered frame by frame.
-                let mut soon = drawn + FRAME;
-                for event in iter::once(event).chain(iter::from_fn(|| events.try_recv().ok())) {
-                    let is_last = matches!(event, Event::Closed { .. });
-                    if matches!(event, Event::Finished(_)) {
+                while let Some(heard) = message {
+                    if matches!(heard.event(), Some(Event::Finished(_))) {
                         soon = drawn;
                     }
-                    terminal.app.on_event(event);
-                    if is_last {
-                        break 'session;
-                    }
+                    terminal.app.on_message(&heard);
+                    message = terminal.app.client.try_next();
+                }
+                if terminal.app.client.has_ended() {
+                    break;
                 }
                 soon
             }
             () = terminal.app.composer.changed() => drawn,
-            // The session shares this thread, and runs between the frames of a flood.
+            // Keys and signals are heard between the frames of a flood.
             () = tokio::task::yield_now(), if is_behind => drawn,
             () = sleep_until(due) => drawn,
         };
         due = Some(due.map_or(soon, |due| due.min(soon)));
     }
     terminal.leave_screen();
+    terminal.app.crash.map_or(Ok(()), Err)?;
     if terminal.was_signalled { Err(Exit::INTERRUPTED.into()) } else { Ok(()) }
 }
 
@@ -185,7 +181,7 @@ impl Terminal {
         let edited = tokio::select! {
             biased;
             () = stopped => return self.stop(),
-            edited = external::edit(draft, self.app.status.incognito) => edited,
+            edited = external::edit(draft, self.app.status().incognito) => edited,
         };
         match edited {
             Ok(text) => self.app.set_draft(&text),

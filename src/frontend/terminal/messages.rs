@@ -1,10 +1,12 @@
 //! What the full and the plain terminal both say.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::Duration;
 
-use crate::agent::{NoticeLevel, SessionStatus, TurnEnd};
+use jiff::Timestamp;
+
 use crate::conversation::Message;
+use crate::protocol::{NoticeLevel, RecentMessages, SessionStatus, TurnEnd};
 use crate::sessions::display;
 use crate::spec::Mode;
 
@@ -12,13 +14,15 @@ pub const PROMPT: &str = "❯ ";
 pub const MULTILINE: &str = "/multiline";
 
 /// The end of a conversation, and how many of the user's turns come before it.
-pub fn last_turns(history: &[Arc<Message>]) -> (usize, &[Arc<Message>]) {
+pub fn last_turns(history: &RecentMessages) -> (usize, impl Iterator<Item = &Arc<Message>>) {
     const TURNS: usize = 3;
     const MESSAGES: usize = 60;
-    let requests = history.iter().enumerate().rev().filter(|(_, message)| message.is_request());
+    let RecentMessages { messages, earlier_requests, .. } = history;
+    let requests = messages.iter().enumerate().rev().filter(|(_, message)| message.is_request());
     let start = requests.map(|(index, _)| index).nth(TURNS - 1).unwrap_or(0);
-    let (earlier, last) = history.split_at(start.max(history.len().saturating_sub(MESSAGES)));
-    (earlier.iter().filter(|message| message.is_request()).count(), last)
+    let start = start.max(messages.len().saturating_sub(MESSAGES));
+    let earlier = messages.range(..start).filter(|message| message.is_request()).count();
+    (earlier_requests + earlier, messages.range(start..))
 }
 
 /// What the user must not overlook about a session.
@@ -30,8 +34,9 @@ pub fn cautions(status: &SessionStatus) -> impl Iterator<Item = (&'static str, &
 }
 
 /// What there is to say of how a turn ended.
-pub fn ending(end: &TurnEnd) -> Option<(NoticeLevel, &str)> {
-    let interrupted = (*end == TurnEnd::Interrupted).then_some((NoticeLevel::Info, "Interrupted."));
+pub fn ending(end: &TurnEnd) -> Option<(NoticeLevel, String)> {
+    let interrupted =
+        (*end == TurnEnd::Interrupted).then(|| (NoticeLevel::Info, "Interrupted.".into()));
     end.problem().map(|problem| (NoticeLevel::Error, problem)).or(interrupted)
 }
 
@@ -43,9 +48,13 @@ pub fn farewell(status: &SessionStatus, resumable: bool) -> Option<String> {
     status.incognito.then(|| "The incognito session is gone.".into())
 }
 
+pub fn since(start: Timestamp) -> Duration {
+    Timestamp::now().duration_since(start).try_into().unwrap_or_default()
+}
+
 /// A running time in whole seconds, which does not flicker.
-pub fn elapsed(since: Instant) -> String {
-    match since.elapsed() {
+pub fn elapsed(start: Timestamp) -> String {
+    match since(start) {
         short if short.as_secs() < 60 => format!("{}s", short.as_secs()),
         long => display::duration(long),
     }

@@ -18,31 +18,19 @@ use std::io::{self, IsTerminal};
 
 use anyhow::Result;
 
-use crate::agent::{Event, UserInput};
 use crate::config::Paths;
 use crate::env;
 use crate::frontend::signals::Signals;
-use crate::sessions::SessionHandle;
+use crate::protocol::{SessionClient, UserInput};
 use crate::store::Session;
 
 /// Runs until the session closes. `first` is sent as if the user had typed it.
-pub async fn run(mut link: SessionHandle, paths: &Paths, first: Option<UserInput>) -> Result<()> {
+pub async fn run(client: SessionClient, paths: &Paths, first: Option<UserInput>) -> Result<()> {
     let signals = Signals::listen()?;
-    // The notices of the launch come first, and are shown below the turns that are recalled.
-    let mut opening = Vec::new();
-    let wants_plain = loop {
-        let Some(event) = link.events.recv().await else { return Ok(()) };
-        if let Event::Opened { status, .. } = &event {
-            let wants_plain = status.terminal.plain;
-            opening.insert(0, event);
-            break wants_plain;
-        }
-        opening.push(event);
-    };
-    if can_redraw() && !wants_plain {
-        full::run(link, paths, signals, opening, first).await
+    if can_redraw() && !client.view.status.terminal.plain {
+        full::run(client, paths, signals, first).await
     } else {
-        plain::run(link, signals, opening, first).await
+        plain::run(client, signals, first).await
     }
 }
 

@@ -2,38 +2,35 @@
 //!
 //! Replies and reports go to stdout; prompts, tool calls and notices go to stderr.
 
-use std::collections::HashMap;
 use std::io::{self, BufRead, IsTerminal, Read, Write};
+use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::Result;
-use tokio::sync::mpsc::{Receiver, UnboundedSender, channel};
+use rustix::termios;
+use tokio::sync::mpsc::{Receiver, channel};
 
 use super::messages::{self, MULTILINE, PROMPT};
-use super::{preview, tty};
-use crate::agent::{Answer, Ask, Event, NoticeLevel, Op, SessionStatus, UserInput};
+use super::tty;
 use crate::conversation::{Message, Role, ToolCall};
 use crate::error::{Exit, usage};
 use crate::frontend::MAX_MESSAGE_BYTES;
 use crate::frontend::menu::Menu;
 use crate::frontend::output::{self, say};
 use crate::frontend::signals::{Signals, StopSignal};
-use crate::sessions::SessionHandle;
-use crate::sessions::display::{self, escape_invisible};
+use crate::protocol::{Answer, Ask, Event, NoticeLevel, Op, SessionClient, SessionView, UserInput};
+use crate::sessions::display;
 use crate::text;
-use crate::tools::Preview;
+use crate::tools::{Preview, call_subject};
 
 const MAX_LISTED: usize = 30;
 
 struct PlainTerminal {
-    ops: UnboundedSender<Op>,
-    status: Box<SessionStatus>,
+    client: SessionClient,
     /// Someone is typing. Lines from a pipe instead wait until they are asked for.
     attended: bool,
-    busy: bool,
-    ask: Option<(u64, Menu)>,
-    calls: HashMap<String, ToolCall>,
-    streamed: bool,
+    /// The ask that the next line answers.
+    menu: Option<Menu>,
     mid_line: bool,
     /// In multiline mode, the lines so far.
     gathered: Option<String>,
@@ -45,21 +42,15 @@ struct PlainTerminal {
 }
 
 pub async fn run(
-    link: SessionHandle,
+    client: SessionClient,
     mut signals: Signals,
-    opening: Vec<Event>,
     first: Option<UserInput>,
 ) -> Result<()> {
-    let SessionHandle { ops, mut events } = link;
     let mut lines = read_lines()?;
     let mut plain = PlainTerminal {
-        ops,
-        status: Box::default(),
+        client,
         attended: io::stdin().is_terminal(),
-        busy: false,
-        ask: None,
-        calls: HashMap::new(),
-        streamed: false,
+        menu: None,
         mid_line: false,
         gathered: None,
         has_overflowed: false,
@@ -67,17 +58,17 @@ pub async fn run(
         closing: false,
         last_line: Instant::now(),
     };
-    opening.into_iter().for_each(|event| plain.show(event));
+    plain.show_view();
     if let Some(first) = first {
         plain.start(first);
     }
     let mut signalled = false;
     let mut prompted = false;
     loop {
-        let waits = (!plain.busy || plain.ask.is_some()) && !plain.closing;
+        let waits = (!plain.client.is_busy() || plain.menu.is_some()) && !plain.closing;
         if waits && plain.input_ended {
             plain.continue_unattended();
-        } else if waits && !prompted && plain.attended && events.is_empty() {
+        } else if waits && !prompted && plain.attended && !plain.client.has_unread() {
             plain.prompt();
             prompted = true;
         }
@@ -85,8 +76,8 @@ pub async fn run(
         tokio::select! {
             biased;
             stop = signals.next() => match stop {
-                StopSignal::Interrupt if plain.busy && plain.attended && !plain.closing => {
-                    plain.send(Op::Interrupt);
+                StopSignal::Interrupt if plain.client.is_busy() && plain.attended && !plain.closing => {
+                    plain.client.send(Op::Interrupt);
                 }
                 StopSignal::Terminate | StopSignal::Interrupt if plain.closing => break,
                 _ => {
@@ -94,19 +85,19 @@ pub async fn run(
                     plain.close();
                 }
             },
-            event = events.recv() => {
-                let Some(event) = event else { break };
-                let is_last = matches!(event, Event::Closed { .. });
+            message = plain.client.next() => {
+                let Some(message) = message else { break };
+                let Some(event) = message.event() else { continue };
                 if !matches!(event, Event::Status(_) | Event::Commands(_)) && prompted {
                     say("");
                     prompted = false;
                 }
-                if matches!(event, Event::Ask { .. }) && plain.attended {
+                if matches!(event, Event::Ask(_)) && plain.attended {
                     plain.set_aside_typeahead(&mut lines);
                 }
                 plain.show(event);
-                if is_last {
-                    break;
+                if let Event::Closed { crash: Some(crash), .. } = event {
+                    return Err(crash.clone().into());
                 }
             }
             line = lines.recv(), if reads => {
@@ -153,18 +144,18 @@ fn read_lines() -> io::Result<Receiver<Vec<u8>>> {
 }
 
 fn list(menu: &Menu, filter: &str) {
-    say(&menu.question.title);
+    say(&menu.ask.question.title);
     let matching = menu.matching(filter);
     for index in matching.iter().take(MAX_LISTED) {
-        let (label, about) = &menu.question.choices[*index];
+        let (label, about) = &menu.ask.question.choices[*index];
         let about = if about.is_empty() { String::new() } else { format!(" ({})", about.trim()) };
         say(format_args!("  {}. {label}{about}", index + 1));
     }
     if matching.len() > MAX_LISTED {
         say(format_args!("  and {} more; type words to narrow them", matching.len() - MAX_LISTED));
     }
-    let numbers = if menu.question.multiple { "numbers" } else { "a number" };
-    match (menu.question.choices.is_empty(), menu.takes_text()) {
+    let numbers = if menu.ask.question.multiple { "numbers" } else { "a number" };
+    match (menu.ask.question.choices.is_empty(), menu.ask.takes_text()) {
         (true, _) => {}
         (false, true) => say(format_args!("Type {numbers}, or answer in your own words.")),
         (false, false) => say(format_args!("Type {numbers}, or nothing to cancel.")),
@@ -173,48 +164,38 @@ fn list(menu: &Menu, filter: &str) {
 
 /// Hides or shows what is typed. Without a terminal it does nothing.
 fn set_echo(on: bool) {
-    // SAFETY: termios is plain data, which tcgetattr fills before it is used.
-    unsafe {
-        let mut modes: libc::termios = std::mem::zeroed();
-        if libc::tcgetattr(libc::STDIN_FILENO, &mut modes) == 0 {
-            modes.c_lflag =
-                if on { modes.c_lflag | libc::ECHO } else { modes.c_lflag & !libc::ECHO };
-            libc::tcsetattr(libc::STDIN_FILENO, libc::TCSANOW, &modes);
-        }
+    if let Ok(mut modes) = termios::tcgetattr(io::stdin()) {
+        modes.local_modes.set(termios::LocalModes::ECHO, on);
+        let _ = termios::tcsetattr(io::stdin(), termios::OptionalActions::Now, &modes);
     }
 }
 
 impl PlainTerminal {
-    fn send(&self, op: Op) {
-        // An engine that has gone also ends the events, and with them the loop.
-        let _ = self.ops.send(op);
-    }
-
     /// With the bell, if the user has waited long for it.
     fn prompt(&self) {
-        let rings = self.last_line.elapsed() >= tty::AWAY && !self.status.terminal.quiet;
+        let rings =
+            self.last_line.elapsed() >= tty::AWAY && !self.client.view.status.terminal.quiet;
         let _ = write!(io::stderr(), "{}{PROMPT}", if rings { "\x07" } else { "" });
     }
 
     fn start(&mut self, input: UserInput) {
-        self.busy = true;
-        self.send(Op::Send(input));
+        self.client.send(Op::Send(input));
     }
 
     fn close(&mut self) {
         self.closing = true;
-        self.send(Op::Close);
+        self.client.send(Op::Close);
     }
 
     /// With no more input, what was gathered is sent, asks are declined, and the session ends.
     fn continue_unattended(&mut self) {
-        if self.ask.is_some() {
+        if self.menu.is_some() {
             return self.answer(Answer::No);
         }
         match self.gathered.take().filter(|lines| !lines.is_empty()) {
             Some(lines) => self.start(without_last_break(lines).into()),
             None => {
-                let running = self.status.jobs.iter().filter(|job| job.ends_at_exit()).count();
+                let running = self.client.view.status.jobs_that_end_at_exit();
                 if running > 0 {
                     say(format_args!("Exiting stops {}.", text::count(running, "running job")));
                 }
@@ -228,8 +209,7 @@ impl PlainTerminal {
         while let Ok(line) = lines.try_recv() {
             self.take(&line);
         }
-        // SAFETY: takes no pointers.
-        unsafe { libc::tcflush(libc::STDIN_FILENO, libc::TCIFLUSH) };
+        output::drop_typeahead();
     }
 
     fn take(&mut self, line: &[u8]) {
@@ -239,12 +219,12 @@ impl PlainTerminal {
         }
         let line = text::decode(line).trim_end_matches('\r').to_owned();
         self.last_line = Instant::now();
-        if let Some((_, menu)) = &self.ask {
+        if let Some(menu) = &self.menu {
             return match (menu.named(&line), line.trim()) {
-                (_, "") if menu.question.draft.is_empty() => self.answer(Answer::No),
-                (_, "") => self.answer(Answer::Words(menu.question.draft.clone())),
-                (Some(named), _) => self.answer(menu.answer(&named)),
-                (None, words) if menu.takes_text() => self.answer(Answer::Words(words.into())),
+                (_, "") if menu.ask.question.draft.is_empty() => self.answer(Answer::No),
+                (_, "") => self.answer(Answer::Words(menu.ask.question.draft.clone())),
+                (Some(named), _) => self.answer(menu.ask.answer(&named)),
+                (None, words) if menu.ask.takes_text() => self.answer(Answer::Words(words.into())),
                 (None, filter) => list(menu, filter),
             };
         }
@@ -270,16 +250,16 @@ impl PlainTerminal {
 
     fn answer(&mut self, answer: Answer) {
         if let Some(id) = self.close_ask() {
-            self.send(Op::Answer { id, answer });
+            self.client.send(Op::Answer { id, answer });
         }
     }
 
     fn close_ask(&mut self) -> Option<u64> {
-        let (id, menu) = self.ask.take()?;
-        if menu.question.secret {
+        let ask = self.menu.take()?.ask;
+        if ask.question.secret {
             set_echo(true);
         }
-        Some(id)
+        Some(ask.id)
     }
 
     fn print(&mut self, text: &str) {
@@ -297,95 +277,78 @@ impl PlainTerminal {
         }
     }
 
-    fn show(&mut self, event: Event) {
+    /// Prints the session as it stands.
+    fn show_view(&mut self) {
+        let SessionView { status, history, notices, turn, ask, .. } = self.client.view.clone();
+        say(format_args!("{} · {} · {}", status.name, status.model, status.mode.name()));
+        messages::cautions(&status).for_each(|(name, why)| say(format_args!("{name}: {why}")));
+        messages::last_turns(&history).1.for_each(|message| recall(message));
+        notices.iter().for_each(|(level, text)| notice(*level, text));
+        turn.iter().for_each(|turn| self.print(&turn.text));
+        ask.into_iter().for_each(|ask| self.open_ask(ask));
+    }
+
+    fn show(&mut self, event: &Event) {
         if !matches!(event, Event::Text(_) | Event::Status(_) | Event::Commands(_)) {
             self.end_line();
         }
         match event {
-            Event::Opened { status, history, .. } => {
-                say(format_args!("{} · {} · {}", status.name, status.model, status.mode.name()));
-                messages::cautions(&status)
-                    .for_each(|(name, why)| say(format_args!("{name}: {why}")));
-                messages::last_turns(&history).1.iter().for_each(|message| recall(message));
-                self.status = status;
-            }
-            Event::Status(status) => self.status = status,
-            Event::Started => self.busy = true,
-            Event::Text(text) => {
-                self.streamed = true;
-                self.print(&text);
-            }
-            Event::Message(message) if message.role == Role::Assistant => {
-                if !std::mem::take(&mut self.streamed) {
-                    self.print(&message.text());
-                }
-                self.calls.extend(message.tool_calls().map(|call| (call.id.clone(), call.clone())));
-            }
-            Event::Retracted if std::mem::take(&mut self.streamed) => say("(That reply is void.)"),
+            Event::Replaced(_) => self.show_view(),
+            Event::Text(text) => self.print(text),
+            Event::Retracted { had_text: true } => say("(That reply is void.)"),
             Event::Activity(activity) => say(format_args!("{activity}…")),
-            Event::ToolStarted { call, .. } => {
-                say(title(&call));
-                self.calls.insert(call.id.clone(), call);
+            Event::ToolStarted(info) => say(title(&info.call)),
+            Event::ToolFinished { info, result, change, took, .. } => {
+                let name = &info.call.name;
+                say(match (result.is_error, change) {
+                    (true, _) => format!("{name} failed: {}", text::clip(&result.text, 600)),
+                    (false, Some(change)) => text::clip(change.diff().trim_end(), 4000).into(),
+                    (false, None) => format!("{name} done in {}", display::duration(*took)),
+                });
             }
-            Event::ToolFinished { result, change, took } => {
-                let name = self.calls.remove(&result.call_id).map_or("Tool".into(), |c| c.name);
-                match (result.is_error, change) {
-                    (true, _) => {
-                        say(format_args!("{name} failed: {}", text::clip(&result.text, 600)))
-                    }
-                    (false, Some(change)) => say(text::clip(change.diff().trim_end(), 4000)),
-                    (false, None) => {
-                        say(format_args!("{name} done in {}", display::duration(took)))
-                    }
-                }
-            }
-            Event::Ask { id, ask } => self.open_ask(id, ask),
-            Event::AskClosed { .. } => drop(self.close_ask()),
-            Event::Notice { level, text } => notice(level, &text),
+            Event::Ask(ask) => self.open_ask(ask.clone()),
+            Event::AskClosed(_) => drop(self.close_ask()),
+            Event::Notice(level, text) => notice(*level, text),
             Event::Report(report) => {
                 self.print(report.text());
                 self.end_line();
             }
-            Event::Draft(text) => say(format_args!("Not sent: {text}")),
-            Event::Finished(outcome) => {
-                (self.busy, self.streamed) = (false, false);
-                if let Some((level, text)) = messages::ending(&outcome.end) {
-                    notice(level, text);
-                }
+            Event::Returned { drafts, to, .. } if *to == self.client.requests.client => {
+                drafts.iter().for_each(|draft| say(format_args!("Not sent: {}", draft.shown())));
             }
-            Event::Closed { resumable } => {
-                self.close_ask();
-                messages::farewell(&self.status, resumable).into_iter().for_each(say);
+            Event::Finished(outcome) => {
+                messages::ending(&outcome.end)
+                    .iter()
+                    .for_each(|(level, text)| notice(*level, text));
+            }
+            Event::Closed { resumable, .. } => {
+                messages::farewell(&self.client.view.status, *resumable).into_iter().for_each(say);
             }
             _ => {}
         }
     }
 
-    fn open_ask(&mut self, id: u64, ask: Ask) {
-        match &ask {
-            Ask::Permission(permission) => {
-                let reason = escape_invisible(&permission.reason);
-                say(format_args!("{} needs a yes: {reason}", permission.call.name));
-                say(match &permission.preview {
-                    Preview::Command(command) => format!("$ {}", display::escape_command(command)),
-                    Preview::Change(change) => {
-                        escape_invisible(&format!("{}\n{}", change.path.display(), change.diff()))
-                    }
-                    Preview::Text(text) => escape_invisible(text),
-                });
-            }
-            Ask::Question(question) if question.detail.is_empty() => {}
-            Ask::Question(question) => say(&question.detail),
+    fn open_ask(&mut self, ask: Arc<Ask>) {
+        if let Some(permission) = &ask.permission {
+            say(format_args!("{} needs a yes: {}", permission.call.call.name, permission.reason));
+            say(match &permission.preview {
+                Preview::Command(command) => format!("$ {command}"),
+                Preview::Change(change) => format!("{}\n{}", change.path.display(), change.diff()),
+                Preview::Text(text) => text.clone(),
+            });
         }
-        let menu = preview::menu(ask);
-        if menu.question.secret {
+        let (question, menu) = (&ask.question, Menu::of(ask.clone()));
+        if !question.detail.is_empty() {
+            say(&question.detail);
+        }
+        if question.secret {
             set_echo(false);
         }
         list(&menu, "");
-        if !menu.question.draft.is_empty() && !menu.question.secret {
-            say(format_args!("An empty line keeps: {}", menu.question.draft));
+        if !question.draft.is_empty() && !question.secret {
+            say(format_args!("An empty line keeps: {}", question.draft));
         }
-        self.ask = Some((id, menu));
+        self.menu = Some(menu);
     }
 }
 
@@ -403,7 +366,7 @@ fn notice(level: NoticeLevel, text: &str) {
 }
 
 fn title(call: &ToolCall) -> String {
-    format!("{}: {}", call.name, text::one_line(&display::subject(call), 200))
+    format!("{}: {}", call.name, text::one_line(&call_subject(call), 200))
 }
 
 fn recall(message: &Message) {

@@ -2,41 +2,25 @@
 
 use super::draw::diff::DiffRenderer;
 use super::draw::line::{BOLD, DIM, Line, PLAIN, YELLOW};
-use crate::agent::{Ask, PermissionAsk};
 use crate::config::Paths;
-use crate::frontend::menu::Menu;
-use crate::sessions::display::{escape_command, escape_invisible};
+use crate::protocol::PermissionAsk;
 use crate::tools::Preview;
 
 pub fn rows(permission: &PermissionAsk, paths: &Paths, width: usize) -> Vec<Line> {
-    let mut title = Line::of("? ", YELLOW | BOLD).with(&permission.call.name, BOLD);
+    let mut title = Line::of("? ", YELLOW | BOLD).with(&permission.call.call.name, BOLD);
     let whole = |text: &str, gutter: Line, style| -> Vec<Line> {
         let rows = |line| gutter.leading(width, |room| Line::of(line, style).verbatim(room));
         text.lines().flat_map(rows).collect()
     };
     let body = match &permission.preview {
-        Preview::Command(command) => whole(&escape_command(command), Line::of("  │ ", DIM), BOLD),
-        Preview::Text(text) => whole(&escape_invisible(text), Line::spaces(2), PLAIN),
+        Preview::Command(command) => whole(command, Line::of("  │ ", DIM), BOLD),
+        Preview::Text(text) => whole(text, Line::spaces(2), PLAIN),
         Preview::Change(change) => {
-            let (diff, path) =
-                (DiffRenderer::of(change), escape_invisible(&paths.shown(&change.path)));
+            let (diff, path) = (DiffRenderer::of(change), paths.shown(&change.path));
             title = title.with(format!(" {path}  "), PLAIN).then(&diff.tally());
             diff.rows(width).collect()
         }
     };
     let reason = |line: &str| Line::of(line, DIM).hanging(&Line::spaces(2), width);
-    [
-        title.verbatim(width),
-        body,
-        escape_invisible(&permission.reason).lines().flat_map(reason).collect(),
-    ]
-    .concat()
-}
-
-/// The choices of an ask, with nothing hidden in the rules that a yes would add.
-pub fn menu(mut ask: Ask) -> Menu {
-    if let Ask::Permission(permission) = &mut ask {
-        permission.rules.iter_mut().for_each(|rule| *rule = escape_invisible(rule));
-    }
-    Menu::of(ask)
+    [title.verbatim(width), body, permission.reason.lines().flat_map(reason).collect()].concat()
 }

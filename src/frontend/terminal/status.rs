@@ -4,11 +4,10 @@ use super::draw::line::{
     BOLD, CYAN, DIM, GREEN, Line, MAGENTA, PLAIN, RED, REVERSE, STRUCK, YELLOW,
 };
 use super::messages;
-use crate::agent::SessionStatus;
 use crate::config::Paths;
+use crate::protocol::{SessionStatus, Todo, TodoStatus};
 use crate::spec::Mode;
 use crate::text;
-use crate::tools::builtin::{Todo, TodoStatus};
 
 const MAX_TODOS: usize = 5;
 const MAX_LISTED: usize = 3;

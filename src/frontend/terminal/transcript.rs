@@ -1,7 +1,6 @@
 //! The conversation, as lines for the scrollback.
 
-use std::collections::VecDeque;
-use std::sync::Arc;
+use std::collections::{HashMap, VecDeque};
 
 use super::backlog::{Backlog, Steps, steps};
 use super::calls::{CallRecord, CallRows, EndedCall};
@@ -10,11 +9,13 @@ use super::draw::line::{BOLD, CYAN, DIM, Line, PLAIN, RED, YELLOW};
 use super::draw::report;
 use super::stream::{ReplyStream, StreamKind};
 use super::{messages, status};
-use crate::agent::{NoticeLevel, Report, SessionStatus};
+use crate::agent::unwrapped;
 use crate::config::Paths;
 use crate::conversation::{Block, Message, Role};
-use crate::sessions::display::strip_ansi;
+use crate::escape::strip_ansi;
+use crate::protocol::{CallOrigin, NoticeLevel, Report, RunningCall, SessionView};
 use crate::text;
+use crate::tools::describe_call;
 
 /// How much of each earlier message a resumed session shows.
 const RECALLED_BYTES: usize = 6_000;
@@ -45,10 +46,6 @@ pub struct Transcript {
     folded: VecDeque<FoldedOutput>,
     last: BlockKind,
     stream: Option<ReplyStream>,
-    /// Whether the current reply has come as deltas.
-    has_streamed: bool,
-    /// A command that was shown when it started.
-    echoed: Option<String>,
     /// Attachments are read before their message is sent, and are shown below it.
     attachments: Vec<CallRecord>,
 }
@@ -64,8 +61,6 @@ impl Transcript {
             folded: VecDeque::new(),
             last: BlockKind::Block,
             stream: None,
-            has_streamed: false,
-            echoed: None,
             attachments: Vec::new(),
         }
     }
@@ -110,10 +105,12 @@ impl Transcript {
         rows.split_off(rows.len().saturating_sub(height))
     }
 
-    pub fn open(&mut self, status: &SessionStatus, history: &[Arc<Message>]) {
-        self.block(status::banner(status, &self.calls.paths, self.width));
+    pub fn open(&mut self, view: &SessionView) {
+        self.end_turn();
+        self.calls.paths.cwd.clone_from(&view.status.cwd);
+        self.block(status::banner(&view.status, &self.calls.paths, self.width));
         self.last_reply.clear();
-        let (earlier, last) = messages::last_turns(history);
+        let ((earlier, last), mut calls) = (messages::last_turns(&view.history), HashMap::new());
         if earlier > 0 {
             self.notice(NoticeLevel::Info, &format!("… {}", text::count(earlier, "earlier turn")));
         }
@@ -124,8 +121,12 @@ impl Transcript {
                 self.notice(NoticeLevel::Info, "… what came before was summarised");
             }
             for result in message.tool_results() {
-                self.call_ended(EndedCall { result, change: None, took: None });
+                let describe = |call| describe_call(call, CallOrigin::Model, &self.calls.paths);
+                let info = calls.remove(&result.call_id).map(describe);
+                let (info, change, took) = (info.as_ref(), None, None);
+                self.call_ended(EndedCall { info, result, change, took, subagent_calls: 0 });
             }
+            calls.extend(message.tool_calls().map(|call| (&call.id, unwrapped(call).into_owned())));
             match message.role {
                 Role::User => self.request(&shown),
                 Role::Assistant => {
@@ -134,6 +135,8 @@ impl Transcript {
                 }
             }
         }
+        view.notices.iter().for_each(|(level, text)| self.notice(*level, text));
+        view.turn.iter().for_each(|turn| self.stream(StreamKind::Reply, &turn.text));
     }
 
     pub fn stream(&mut self, voice: StreamKind, text: &str) {
@@ -143,7 +146,6 @@ impl Transcript {
         if self.stream.as_ref().is_some_and(|stream| stream.voice != voice) {
             self.end_stream();
         }
-        self.has_streamed |= voice == StreamKind::Reply;
         self.stream.get_or_insert_with(|| ReplyStream::new(voice)).push(text);
         self.fill();
     }
@@ -156,31 +158,20 @@ impl Transcript {
                 "The reply above broke off, and is being asked for again.",
             );
         }
-        self.has_streamed = false;
     }
 
-    pub fn message(&mut self, message: &Message) {
+    pub fn message(&mut self, message: &Message, is_echo: bool) {
         if message.role == Role::Assistant {
-            if !self.has_streamed {
-                self.stream(StreamKind::Reply, &message.text());
-            }
             self.end_stream();
-            self.has_streamed = false;
             self.remember(message);
         } else if message.is_request() {
             let shown = message.shown_text();
             let has_image = message.blocks.iter().any(|block| matches!(block, Block::Image(_)));
-            if self.echoed.take_if(|echoed| *echoed == shown).is_none() {
+            if !is_echo {
                 self.request(if shown.is_empty() && has_image { "[Image]" } else { &shown });
             }
             self.show_attachments();
         }
-    }
-
-    /// Shows a command as it starts, since most never become a message.
-    pub fn echo(&mut self, command: String) {
-        self.request(&command);
-        self.echoed = Some(command);
     }
 
     pub fn call_ended(&mut self, ended: EndedCall) {
@@ -209,8 +200,9 @@ impl Transcript {
 
     /// Shows more of what is running, or else all of the latest thing that was cut short. False if
     /// there is neither.
-    pub fn expand(&mut self) -> bool {
-        if self.calls.toggle_tails() {
+    pub fn expand(&mut self, calls: &[RunningCall]) -> bool {
+        if calls.iter().any(|running| !running.info.is_subagents() && !running.tail.is_empty()) {
+            self.calls.has_tall_tails ^= true;
             return true;
         }
         match self.folded.pop_front() {
@@ -227,8 +219,7 @@ impl Transcript {
     pub fn end_turn(&mut self) {
         self.end_stream();
         self.show_attachments();
-        self.calls.end_turn();
-        (self.has_streamed, self.echoed) = (false, None);
+        self.calls.has_tall_tails = false;
     }
 
     pub fn notice(&mut self, level: NoticeLevel, text: &str) {
@@ -245,14 +236,14 @@ impl Transcript {
         self.add(BlockKind::Notice, rows);
     }
 
-    pub fn report(&mut self, report: Report) {
+    pub fn report(&mut self, report: &Report) {
         self.show_attachments();
         match report {
             Report::Plain(text) => {
                 self.block(report::render(text.trim_end().lines().map(strip_ansi), self.width));
             }
-            Report::Markdown(text) => self.markdown(&text),
-            Report::Diff(text) => self.block(DiffRenderer::new(&text).rows(self.width).collect()),
+            Report::Markdown(text) => self.markdown(text),
+            Report::Diff(text) => self.block(DiffRenderer::new(text).rows(self.width).collect()),
         }
     }
 
@@ -268,14 +259,13 @@ impl Transcript {
         self.add(BlockKind::Block, lines);
     }
 
-    fn request(&mut self, text: &str) {
+    pub fn request(&mut self, text: &str) {
         let bar = Line::of("▌ ", CYAN);
         let rows = text.lines().flat_map(|line| Line::of(line, BOLD).flowed(self.width.max(4) - 2));
         self.block(rows.map(|row| bar.clone().then(&row)).collect());
     }
 
     fn remember(&mut self, reply: &Message) {
-        reply.tool_calls().for_each(|call| self.calls.announce(call));
         let text = reply.text();
         if !text.trim().is_empty() {
             self.last_reply = text;
@@ -322,8 +312,8 @@ impl Transcript {
     }
 
     /// The rows of the calls that are running, spaced as their records will be.
-    pub fn running(&self, spinner: &str, height: usize) -> Vec<Line> {
-        let rows = self.calls.live(spinner, self.width, height);
+    pub fn running(&self, calls: &[RunningCall], spinner: &str, height: usize) -> Vec<Line> {
+        let rows = self.calls.live(calls, spinner, self.width, height);
         let gap = (self.last != BlockKind::CallTitle && !rows.is_empty()).then(Line::default);
         gap.into_iter().chain(rows).collect()
     }

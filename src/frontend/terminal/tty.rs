@@ -52,8 +52,7 @@ impl Tty {
     /// Returns when the shell brings the job to the foreground again.
     pub fn suspend(&self) {
         restore();
-        // SAFETY: takes no pointers.
-        unsafe { libc::kill(0, libc::SIGTSTP) };
+        let _ = rustix::process::kill_current_process_group(rustix::process::Signal::TSTP);
     }
 }
 

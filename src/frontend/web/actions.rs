@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use axum::Json;
 use axum::extract::{Path, State};
 use base64::Engine;
@@ -12,12 +12,11 @@ use serde_json::{Value, json};
 
 use super::error::HttpResult;
 use super::registry::{OpenSession, SessionRegistry};
-use crate::agent::{Answer, Op, UserInput};
 use crate::conversation::Image;
 use crate::frontend::check_waiting_limit;
-use crate::frontend::menu::Menu;
+use crate::protocol::{Answer, Op, UserInput};
 use crate::sessions::{OpenRequest, OpenTarget};
-use crate::spec::Mode;
+use crate::spec::{Mode, SettingsPatch};
 
 /// A new session or, with `parent`, a fork.
 #[derive(Deserialize)]
@@ -60,9 +59,8 @@ pub async fn open(
         Some(parent) => OpenTarget::Fork { parent: registry.name_of(&parent).await?, name, at },
         None => OpenTarget::New { name },
     };
-    let open_session =
-        registry.enter(OpenRequest { worktree, ..with_profile(target, profile) }).await?;
-    Ok(Json(json!({"id": open_session.id()})))
+    let session = registry.enter(OpenRequest { worktree, ..with_profile(target, profile) }).await?;
+    Ok(Json(json!({"id": session.id()})))
 }
 
 pub async fn act(
@@ -79,17 +77,19 @@ pub async fn act(
         }
         PageAction::Send(typed) => submit(&registry, &id, typed, Op::Send).await?,
         PageAction::Queue(typed) => submit(&registry, &id, typed, Op::Queue).await?,
-        PageAction::Stop => running()?.send(Op::Interrupt)?,
-        PageAction::Mode { mode } => running()?.send(Op::SetMode(mode))?,
-        PageAction::Answer { card, choices, words } => answer(&running()?, &card, choices, words)?,
+        PageAction::Stop => running()?.request(Op::Interrupt).await?,
+        PageAction::Mode { mode } => running()?.request(Op::SetMode(mode)).await?,
+        PageAction::Answer { card, choices, words } => {
+            let session = running()?;
+            session.request(answer(&session, &card, choices, words)?).await?;
+        }
         PageAction::LetGo => running()?.close().await,
     }
     Ok(Json(json!({})))
 }
 
 fn with_profile(target: OpenTarget, profile: Option<String>) -> OpenRequest {
-    let saved = profile.map(|profile| json!({"profile": profile})).unwrap_or_default();
-    OpenRequest { saved, ..OpenRequest::of(target) }
+    OpenRequest { saved: SettingsPatch::of_profile(profile), ..OpenRequest::of(target) }
 }
 
 async fn submit(
@@ -103,35 +103,25 @@ async fn submit(
     let decoding = move || images.iter().map(decode).collect::<Result<Vec<_>>>();
     let images = tokio::task::spawn_blocking(decoding).await??;
     let input = UserInput { text, images, typed: None };
-    let open_session = registry.find_or_resume(id).await?;
-    check_waiting_limit(open_session.view.borrow().status.waiting.len())?;
-    open_session
-        .view
-        .send_modify(|view| view.note_sent(input.slash_command().map(|_| input.shown())));
-    open_session.send(op(input))
-}
-
-fn answer(
-    open_session: &OpenSession,
-    key: &str,
-    choices: Option<Vec<usize>>,
-    words: Option<String>,
-) -> Result<()> {
-    let view = open_session.view.borrow();
-    let card = view.card.as_ref().filter(|card| card.key == key);
-    let card = card.context("that question is no longer waiting")?;
-    open_session.send(Op::Answer { id: card.ask, answer: meaning(&card.menu, choices, words)? })
+    let session = registry.find_or_resume(id).await?;
+    check_waiting_limit(session.view.borrow().session.status.waiting.len())?;
+    session.view.send_modify(|view| view.returned.clear());
+    session.request(op(input)).await
 }
 
 /// With neither choices nor words, the ask is declined.
-fn meaning(menu: &Menu, choices: Option<Vec<usize>>, words: Option<String>) -> Result<Answer> {
-    let named = || menu.named(words.as_deref()?);
-    Ok(match (choices.or_else(named), words) {
-        (Some(choices), _) => menu.answer(&choices),
-        (None, Some(words)) => {
-            ensure!(menu.takes_text(), "pick one of the choices");
-            Answer::Words(words)
-        }
-        (None, None) => Answer::No,
-    })
+fn answer(
+    session: &OpenSession,
+    key: &str,
+    choices: Option<Vec<usize>>,
+    words: Option<String>,
+) -> Result<Op> {
+    let view = session.view.borrow();
+    let card = view.card.as_ref().filter(|card| card.key == key);
+    let menu = &card.context("that question is no longer waiting")?.menu;
+    let answer = match choices.or_else(|| menu.named(words.as_deref()?)) {
+        Some(choices) => menu.ask.answer(&choices),
+        None => words.map_or(Answer::No, Answer::Words),
+    };
+    Ok(Op::Answer { id: menu.ask.id, answer })
 }

@@ -59,11 +59,11 @@ impl Feed {
                     .find(&self.id)
                     .map(|it| (it.view.subscribe(), SentState::default()));
             }
-            if let Some(news) = self.live_update().await {
-                return news;
+            if let Some(changes) = self.live_update().await {
+                return changes;
             }
-            if let Some(news) = self.stored_update().await {
-                return news;
+            if let Some(changes) = self.stored_update().await {
+                return changes;
             }
             let _ = timeout(POLL, open.changed()).await;
         }
@@ -75,12 +75,12 @@ impl Feed {
         loop {
             {
                 let view = view.borrow_and_update();
-                self.id.clone_from(&view.status.uuid);
+                self.id.clone_from(&view.session.status.uuid);
                 if !view.is_open {
                     break;
                 }
-                if let Some(news) = view.news(seen) {
-                    return Some(news);
+                if let Some(changes) = view.changes(seen) {
+                    return Some(changes);
                 }
             }
             if view.changed().await.is_err() {
@@ -98,12 +98,12 @@ impl Feed {
             if known.as_ref() == Some(&version) {
                 return Ok((version, None));
             }
-            Ok((version, PageView::stored(store, &session)?.news(&mut SentState::default())))
+            Ok((version, PageView::stored(store, &session)?.changes(&mut SentState::default())))
         });
         match reading.await {
-            Ok((version, news)) => {
+            Ok((version, changes)) => {
                 (self.stored, self.problem) = (Some(version), None);
-                news
+                changes
             }
             Err(error) => {
                 let problem = format!("{error:#}");

@@ -13,9 +13,10 @@ use super::error::HttpResult;
 use super::registry::{OpenSession, SessionRegistry};
 use crate::config::Config;
 use crate::conversation::Usage;
+use crate::protocol::{Op, Reply};
 use crate::sessions::archive::{self, html, listing, transcript};
 use crate::sessions::branches::diff::{FilePatch, SessionDiff};
-use crate::sessions::{self, OpenRequest, OpenTarget, explanation};
+use crate::sessions::{self, OpenRequest, OpenTarget, SessionResolution, explanation};
 use crate::text;
 
 const MAX_LISTED: usize = 500;
@@ -46,10 +47,10 @@ pub async fn sessions(
         Ok(json!({"project": project, "tree": tree, "hasMore": sessions.len() > MAX_LISTED}))
     });
     let mut listing = listing.await?;
-    let state = |open_session: &OpenSession| {
-        let view = open_session.view.borrow();
-        let working = if view.is_busy { "working" } else { "open" };
-        (view.status.uuid.clone(), if view.card.is_some() { "asking" } else { working })
+    let state = |session: &OpenSession| {
+        let view = session.view.borrow();
+        let working = if view.session.is_busy() { "working" } else { "open" };
+        (view.session.status.uuid.clone(), if view.card.is_some() { "asking" } else { working })
     };
     listing["states"] = registry.open.borrow().iter().map(state).collect();
     Ok(Json(listing))
@@ -80,10 +81,16 @@ pub async fn requests(State(registry): RegistryState, Path(id): Path<String>) ->
 }
 
 pub async fn spec(State(registry): RegistryState, Path(id): Path<String>) -> JsonResult {
+    if let Some(session) = registry.find(&id)
+        && let Ok(Reply::Explained(in_force)) = session.requests.request(Op::Explain).await
+    {
+        return Ok(Json(in_force));
+    }
     let explaining = registry.read_session(&id, |paths, _, session| {
         let opening = OpenRequest::of(OpenTarget::Resume { name: session.name });
-        let resolution = sessions::resolve(paths, opening)?;
-        explanation::json(&resolution.resolved, &resolution.paths)
+        let SessionResolution { resolved, paths, .. } = sessions::resolve(paths, opening)?;
+        let spec = explanation::if_launched(&resolved.spec, &paths)?;
+        Ok(explanation::json(&spec, &resolved.untrusted, &resolved.warnings, &paths))
     });
     Ok(Json(explaining.await?))
 }

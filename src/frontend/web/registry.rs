@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::{Mutex, watch};
 
 use super::view::PageView;
-use crate::agent::{Event, Op};
 use crate::config::Paths;
-use crate::sessions::{self, OpenRequest, OpenTarget, SessionHandle, archive};
+use crate::protocol::{Op, RequestSender, ServerMessage};
+use crate::sessions;
+use crate::sessions::{OpenRequest, OpenTarget, archive};
 use crate::store::{Session, Store};
 
 const MAX_OPEN: usize = 16;
@@ -17,7 +17,7 @@ const MAX_OPEN: usize = 16;
 /// A running session. `/fork` and `/resume` put another session in its place.
 #[derive(Clone)]
 pub struct OpenSession {
-    ops: UnboundedSender<Op>,
+    pub requests: Arc<RequestSender>,
     pub view: watch::Sender<PageView>,
 }
 
@@ -30,16 +30,16 @@ pub struct SessionRegistry {
 
 impl OpenSession {
     pub fn id(&self) -> String {
-        self.view.borrow().status.uuid.clone()
+        self.view.borrow().session.status.uuid.clone()
     }
 
-    pub fn send(&self, op: Op) -> Result<()> {
-        self.ops.send(op).ok().context("the session has just closed; try again")
+    pub async fn request(&self, op: Op) -> Result<()> {
+        Ok(self.requests.request(op).await.map(drop)?)
     }
 
     /// Returns once the session's lock is free.
     pub async fn close(&self) {
-        let _ = self.ops.send(Op::Close);
+        self.requests.send(Op::Close);
         let mut view = self.view.subscribe();
         let _ = view.wait_for(|view| !view.is_open).await;
     }
@@ -51,7 +51,7 @@ impl SessionRegistry {
     }
 
     pub fn find(&self, id: &str) -> Option<OpenSession> {
-        self.open.borrow().iter().find(|open_session| open_session.id() == id).cloned()
+        self.open.borrow().iter().find(|session| session.id() == id).cloned()
     }
 
     /// Reads the store on another thread, so that running sessions do not wait. It takes no lock.
@@ -82,7 +82,7 @@ impl SessionRegistry {
 
     pub async fn find_or_resume(self: &Arc<Self>, id: &str) -> Result<OpenSession> {
         match self.find(id) {
-            Some(open_session) => Ok(open_session),
+            Some(session) => Ok(session),
             None => {
                 self.enter(OpenRequest::of(OpenTarget::Resume { name: self.name_of(id).await? }))
                     .await
@@ -99,35 +99,29 @@ impl SessionRegistry {
         let _alone = self.opening.lock().await;
         let resolution = sessions::resolve(&self.paths, opening)?;
         let resumed = resolution.source.as_ref().filter(|_| resolution.opening.target.is_resume());
-        if let Some(open_session) = resumed.and_then(|session| self.find(&session.uuid)) {
-            return Ok(open_session);
+        if let Some(session) = resumed.and_then(|stored| self.find(&stored.uuid)) {
+            return Ok(session);
         }
         let count = self.open.borrow().len();
         ensure!(count < MAX_OPEN, "{MAX_OPEN} sessions are open here; let go of one first");
         resolution.check_trust(false)?;
         let first = resolution.declared_prompt();
-        let SessionHandle { ops, mut events } = resolution.open().await?;
-        let mut view = PageView::default();
-        while !view.is_open {
-            view.apply(events.recv().await.context("the session ended as it opened")?);
-        }
-        let open_session = OpenSession { ops, view: watch::Sender::new(view) };
-        self.open.send_modify(|open| open.push(open_session.clone()));
-        let (registry, view) = (self.clone(), open_session.view.clone());
+        let mut client = resolution.open().await?;
+        first.map(|first| client.send(Op::Send(first)));
+        let view = watch::Sender::new(PageView::open(&client));
+        let session = OpenSession { requests: client.requests.clone(), view: view.clone() };
+        self.open.send_modify(|open| open.push(session.clone()));
+        let registry = self.clone();
         tokio::spawn(async move {
-            while let Some(event) = events.recv().await {
-                if matches!(event, Event::Closed { .. }) {
-                    break;
+            while let Some(message) = client.next().await {
+                if let ServerMessage::Event(envelope) = message {
+                    view.send_modify(|view| view.apply(&envelope));
                 }
-                view.send_modify(|view| view.apply(event));
             }
-            registry.open.send_modify(|open| {
-                open.retain(|open_session| !open_session.view.same_channel(&view))
-            });
+            registry.open.send_modify(|open| open.retain(|it| !it.view.same_channel(&view)));
             view.send_modify(|view| view.is_open = false);
         });
-        first.map(|first| open_session.send(Op::Send(first))).transpose()?;
-        Ok(open_session)
+        Ok(session)
     }
 
     pub async fn close_all(&self) {

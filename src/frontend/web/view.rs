@@ -1,15 +1,20 @@
 //! All that the page shows of one session. The server keeps it, so a page can come and go.
 
+use std::path::Path;
+use std::sync::Arc;
+
 use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::auth::secret;
-use crate::agent::{Ask, CommandInfo, Event, NoticeLevel, Report, SessionStatus, TurnEnd};
 use crate::conversation::Usage;
 use crate::frontend::menu::Menu;
+use crate::protocol::{
+    Ask, ClientId, Envelope, Event, NoticeLevel, PermissionAsk, Report, RunningCall, SessionClient,
+    SessionStatus, SessionView, TurnEnd,
+};
 use crate::sessions::archive::html::{self, HtmlRows, RowKind};
 use crate::sessions::archive::transcript;
-use crate::sessions::display;
 use crate::store::{Session, Store};
 use crate::tools::Preview;
 use crate::tools::builtin::TODOS;
@@ -19,31 +24,24 @@ const MAX_BYTES: usize = 8 << 20;
 
 #[derive(Default)]
 pub struct PageView {
-    pub status: Box<SessionStatus>,
+    pub session: SessionView,
     /// Whether the session runs in this server.
     pub is_open: bool,
-    pub is_busy: bool,
     pub card: Option<AskCard>,
     rows: HtmlRows,
     /// Changes when the rows are replaced.
     edition: u64,
     /// The process that has a stored session open.
     holder: Option<u32>,
-    activity: Option<String>,
-    commands: Vec<CommandInfo>,
-    /// What was said before the session opened, such as warnings about its settings.
-    early_notices: Vec<(NoticeLevel, String)>,
-    /// A command that was shown when it was sent.
-    echoed: Option<String>,
-    /// Texts for the prompt, each under a key by which a page takes it only once.
-    returned: Vec<(String, String)>,
+    /// Texts and images for the prompt, each under a key by which a page takes it only once.
+    pub returned: Vec<(String, String, Vec<String>)>,
+    client: ClientId,
 }
 
 /// An ask that waits for its answer.
 pub struct AskCard {
     /// Unlike the ask's id, this is never used again, so a stale page cannot answer a later ask.
     pub key: String,
-    pub ask: u64,
     pub menu: Menu,
     html: String,
 }
@@ -67,7 +65,7 @@ impl PageView {
         let mut usage = Usage::default();
         store.usage_of(&session.uuid)?.into_values().for_each(|spent| usage += spent);
         let todos = store.window(session.head)?.state.remove(TODOS);
-        let status = Box::new(SessionStatus {
+        let status = SessionStatus {
             name: session.name.clone(),
             uuid: session.uuid.clone(),
             profile: session.setup.profile.clone(),
@@ -75,90 +73,82 @@ impl PageView {
             todos: todos.and_then(|todos| serde_json::from_value(todos).ok()).unwrap_or_default(),
             usage,
             ..SessionStatus::default()
-        });
-        Ok(Self { status, rows, holder: session.running, ..Self::default() })
+        };
+        let (holder, session) = (session.running, SessionView { status, ..<_>::default() });
+        Ok(Self { session, rows, holder, ..Self::default() })
     }
 
-    pub fn apply(&mut self, event: Event) {
-        if !matches!(event, Event::Status(_)) {
-            self.activity = None;
+    pub fn open(client: &SessionClient) -> Self {
+        let (session, client) = (client.view.clone(), client.requests.client);
+        let mut page = Self { session, client, is_open: true, ..Self::default() };
+        page.draw_again();
+        page
+    }
+
+    fn draw_again(&mut self) {
+        let SessionView { status, history, notices, turn, calls, ask, .. } = &self.session;
+        let mut rows = HtmlRows::in_folder(&status.cwd);
+        history.messages.iter().for_each(|message| rows.add_message(message));
+        notices.iter().for_each(|(level, text)| rows.add(notice(*level, text)));
+        for RunningCall { info, tail, .. } in calls {
+            rows.start_call(&info.call, info.is_subagents());
+            rows.progress(&info.call.id, tail);
         }
-        match event {
-            Event::Opened { status, history, commands } => {
-                self.rows = HtmlRows::in_folder(&status.cwd);
-                (self.status, self.commands, self.is_open) = (status, commands, true);
-                self.edition += 1;
-                history.iter().for_each(|message| self.rows.add_message(message));
-                for (level, text) in std::mem::take(&mut self.early_notices) {
-                    self.notice(level, &text);
-                }
+        if let Some(turn) = turn.as_ref().filter(|turn| !turn.text.is_empty()) {
+            rows.stream(RowKind::Reply, &turn.text);
+        }
+        rows.keep_last(MAX_ROWS, MAX_BYTES);
+        self.card = ask.clone().map(|ask| AskCard::new(ask, &status.cwd));
+        (self.rows, self.edition) = (rows, self.edition + 1);
+    }
+
+    pub fn apply(&mut self, envelope: &Envelope) {
+        self.session.apply(envelope);
+        match &envelope.event {
+            Event::Replaced(_) => self.draw_again(),
+            Event::Command(typed) => self.rows.add_request(typed),
+            Event::Message { message, is_echo: false } => self.rows.add_message(message),
+            Event::Text(text) => return self.rows.stream(RowKind::Reply, text),
+            Event::Reasoning(text) => return self.rows.stream(RowKind::Reasoning, text),
+            Event::Retracted { .. } => self.rows.retract(),
+            Event::ToolStarted(info) => self.rows.start_call(&info.call, info.is_subagents()),
+            Event::ToolProgress { id, text } => return self.rows.progress(id, text),
+            Event::ToolFinished { result, change, took, .. } => {
+                self.rows.end_call(result, change.as_deref(), Some(*took));
             }
-            Event::Status(status) => self.status = status,
-            Event::Commands(commands) => self.commands = commands,
-            Event::Started => self.is_busy = true,
-            // It was shown when it was sent.
-            Event::Command(_) => {}
-            Event::Message(message) => {
-                let is_echo = |echoed: &mut String| *echoed == message.shown_text();
-                if self.echoed.take_if(is_echo).is_none() {
-                    self.rows.add_message(&message);
-                }
+            Event::Ask(ask) => {
+                self.card = Some(AskCard::new(ask.clone(), &self.session.status.cwd))
             }
-            Event::Text(text) => return self.rows.stream(RowKind::Reply, &text),
-            Event::Reasoning(text) => {
-                self.activity = Some("Thinking".into());
-                return self.rows.stream(RowKind::Reasoning, &text);
-            }
-            Event::Retracted => self.rows.retract(),
-            Event::Activity(activity) => self.activity = Some(activity),
-            Event::ToolStarted { call, parent } => self.rows.start_call(&call, parent.is_some()),
-            Event::ToolProgress { id, text } => return self.rows.progress(&id, &text),
-            Event::ToolFinished { result, change, took } => {
-                self.rows.end_call(&result, change.as_deref(), Some(took));
-            }
-            Event::Ask { id, ask } => {
-                let html = self.preview(&ask);
-                self.card = Some(AskCard { key: secret(), ask: id, menu: Menu::of(ask), html });
-            }
-            Event::AskClosed { id } => drop(self.card.take_if(|card| card.ask == id)),
-            Event::Notice { level, text } if !self.is_open => {
-                self.early_notices.push((level, text))
-            }
-            Event::Notice { level, text } => self.notice(level, &text),
+            Event::AskClosed(_) => self.card = None,
+            Event::Notice(level, text) => self.rows.add(notice(*level, text)),
             Event::Report(report) => self.rows.add(match report {
-                Report::Plain(text) => html::output(&text),
-                Report::Markdown(text) => html::markdown(&text),
-                Report::Diff(text) => html::diff(&text, true),
+                Report::Plain(text) => html::output(text),
+                Report::Markdown(text) => html::markdown(text),
+                Report::Diff(text) => html::diff(text, true),
             }),
-            Event::Draft(text) => self.returned.push((secret(), text)),
+            Event::Returned { drafts, to, .. } if *to == self.client => {
+                let texts: Vec<_> = drafts.iter().map(|draft| draft.text.as_str()).collect();
+                let images = drafts.iter().flat_map(|draft| &draft.images);
+                let images =
+                    images.map(|it| format!("data:{};base64,{}", it.media_type, it.base64));
+                self.returned.push((secret(), texts.join("\n"), images.collect()));
+            }
             Event::Finished(outcome) => {
-                (self.is_busy, self.echoed) = (false, None);
                 self.rows.retract();
-                match outcome.end.problem() {
-                    Some(problem) => self.notice(NoticeLevel::Error, problem),
-                    None if outcome.end == TurnEnd::Interrupted => {
-                        self.notice(NoticeLevel::Info, "Stopped.")
-                    }
-                    None => {}
+                if let Some(problem) = outcome.end.problem() {
+                    self.rows.add(notice(NoticeLevel::Error, &problem));
+                } else if outcome.end == TurnEnd::Interrupted {
+                    self.rows.add(notice(NoticeLevel::Info, "Stopped."));
                 }
             }
-            Event::Closed { .. } => self.is_open = false,
+            _ => return,
         }
         self.rows.keep_last(MAX_ROWS, MAX_BYTES);
     }
 
-    /// Shows a command at once, since most never become a message.
-    pub fn note_sent(&mut self, command: Option<&str>) {
-        self.returned.clear();
-        if let Some(command) = command {
-            self.rows.add_request(command);
-            self.echoed = Some(command.into());
-        }
-    }
-
     /// What has changed since `seen`, which for a new connection is everything.
-    pub fn news(&self, seen: &mut SentState) -> Option<Value> {
-        let mut news = serde_json::Map::new();
+    pub fn changes(&self, seen: &mut SentState) -> Option<Value> {
+        let mut changes = serde_json::Map::new();
         let now = (self.edition, self.rows.revision());
         let before = seen.rows.replace(now);
         if before != Some(now) {
@@ -166,28 +156,28 @@ impl PageView {
             let changed: Vec<_> = self.rows.changed_since(since.unwrap_or(0)).collect();
             let rows =
                 json!({"replace": since.is_none(), "first": self.rows.first(), "changed": changed});
-            news.insert("rows".into(), rows);
+            changes.insert("rows".into(), rows);
         }
         let parts = [
             ("session", self.facts()),
-            ("commands", json!(self.commands)),
+            ("commands", json!(self.session.commands)),
             ("returned", json!(self.returned)),
         ];
         for (name, part) in parts {
             if seen.parts.get(name) != Some(&part) {
                 seen.parts.insert(name.into(), part.clone());
-                news.insert(name.into(), part);
+                changes.insert(name.into(), part);
             }
         }
         let key = self.card.as_ref().map(|card| card.key.clone());
         if seen.card.replace(key.clone()) != Some(key) {
-            news.insert("card".into(), json!(self.card.as_ref().map(AskCard::json)));
+            changes.insert("card".into(), json!(self.card.as_ref().map(AskCard::json)));
         }
-        (!news.is_empty()).then_some(Value::Object(news))
+        (!changes.is_empty()).then_some(Value::Object(changes))
     }
 
     fn facts(&self) -> Value {
-        let status = &self.status;
+        let SessionView { status, turn, .. } = &self.session;
         json!({
             "id": status.uuid,
             "name": status.name,
@@ -203,53 +193,47 @@ impl PageView {
             "waiting": status.waiting,
             "open": self.is_open,
             "holder": self.holder,
-            "busy": self.is_busy,
-            "activity": self.activity,
+            "busy": self.session.is_busy(),
+            "activity": turn.as_ref().and_then(|turn| turn.activity.as_ref()),
         })
-    }
-
-    fn notice(&mut self, level: NoticeLevel, text: &str) {
-        let class = match level {
-            NoticeLevel::Info => "notice",
-            NoticeLevel::Warning => "notice warning",
-            NoticeLevel::Error => "notice error",
-        };
-        self.rows.add(format!("<p class=\"{class}\">{}</p>", html::escape(text)));
-    }
-
-    fn preview(&self, ask: &Ask) -> String {
-        let permission = match ask {
-            Ask::Question(question) => return html::markdown(&question.detail),
-            Ask::Permission(permission) => permission,
-        };
-        let action = match &permission.preview {
-            Preview::Command(text) | Preview::Text(text) => {
-                html::preformatted(&display::escape_command(text))
-            }
-            Preview::Change(change) => {
-                let path = change.path.strip_prefix(&self.status.cwd).unwrap_or(&change.path);
-                let path = html::escape(&display::escape_command(&path.to_string_lossy()));
-                format!(
-                    "<p><code>{path}</code></p>{}",
-                    html::diff(&display::escape_invisible(&change.diff()), true)
-                )
-            }
-        };
-        format!(
-            "{action}<p class=\"notice\">{}</p>",
-            html::escape(&display::escape_invisible(&permission.reason))
-        )
     }
 }
 
+fn notice(level: NoticeLevel, text: &str) -> String {
+    let class = match level {
+        NoticeLevel::Info => "notice",
+        NoticeLevel::Warning => "notice warning",
+        NoticeLevel::Error => "notice error",
+    };
+    format!("<p class=\"{class}\">{}</p>", html::escape(text))
+}
+
 impl AskCard {
+    fn new(ask: Arc<Ask>, cwd: &Path) -> Self {
+        let preview = |permission: &PermissionAsk| match &permission.preview {
+            Preview::Command(text) | Preview::Text(text) => html::preformatted(text),
+            Preview::Change(change) => {
+                let path = change.path.strip_prefix(cwd).unwrap_or(&change.path);
+                let path = html::escape(&path.to_string_lossy());
+                format!("<p><code>{path}</code></p>{}", html::diff(&change.diff(), true))
+            }
+        };
+        let html = match &ask.permission {
+            Some(permission) => {
+                preview(permission) + &notice(NoticeLevel::Info, &permission.reason)
+            }
+            None => html::markdown(&ask.question.detail),
+        };
+        Self { key: secret(), menu: Menu::of(ask), html }
+    }
+
     fn json(&self) -> Value {
         json!({
             "key": self.key,
             "html": self.html,
-            "question": self.menu.question,
+            "question": self.menu.ask.question,
             "isPermission": self.menu.is_permission(),
-            "takesText": self.menu.takes_text(),
+            "takesText": self.menu.ask.takes_text(),
         })
     }
 }

@@ -3,8 +3,9 @@
 use anyhow::{Result, bail, ensure};
 
 use super::{CommandOutcome, SessionRunner, plain};
+use crate::agent::CompactionTrigger;
 use crate::agent::plan::Plan;
-use crate::agent::{CompactionTrigger, Event, NoticeLevel};
+use crate::protocol::NoticeLevel;
 use crate::sessions::branches::rewind::{self, RewindPoint, RewindScope, RewindTarget};
 use crate::text::one_line;
 use crate::tools::Question;
@@ -20,7 +21,7 @@ const SCOPES: [(&str, &str, RewindScope); 3] = [
 ];
 
 pub async fn clear(runner: &mut SessionRunner, _: &str) -> Result<CommandOutcome> {
-    runner.agent.clear().await?;
+    runner.conversation.clear().await?;
     runner.announce();
     plain("Cleared. The name, settings, context, goal and plan stay.")
 }
@@ -29,7 +30,7 @@ pub async fn compact(runner: &mut SessionRunner, arguments: &str) -> Result<Comm
     let edited = arguments.strip_prefix(EDIT_SUMMARY);
     let focus = edited.unwrap_or(arguments).trim();
     let Some(mut draft) =
-        runner.agent.draft_compaction(CompactionTrigger::Manual { focus }).await?
+        runner.agent()?.draft_compaction(CompactionTrigger::Manual { focus }).await?
     else {
         return plain("There is nothing to compact yet.");
     };
@@ -45,7 +46,7 @@ pub async fn compact(runner: &mut SessionRunner, arguments: &str) -> Result<Comm
             draft.summary = answer;
         }
     }
-    runner.agent.apply_compaction(draft).await?;
+    runner.agent()?.apply_compaction(draft).await?;
     Ok(CommandOutcome::Nothing)
 }
 
@@ -66,8 +67,8 @@ pub async fn rewind(runner: &mut SessionRunner, arguments: &str) -> Result<Comma
         (number, scope) = (Some(picked.0), picked.1);
     }
     let target = if undo { RewindTarget::Undo } else { RewindTarget::Message { number, scope } };
-    let checkpoints = runner.agent.config.checkpoints.clone();
-    let plan = rewind::plan(&runner.agent.journal, &checkpoints, target, overwrite)?;
+    let checkpoints = runner.config().session.checkpoints.clone();
+    let plan = rewind::plan(&runner.conversation.journal, &checkpoints, target, overwrite)?;
     let mut detail = format!("```\n{}\n```", plan.to_string().trim_end().replace("```", "'''"));
     if plan.leaves_files_alone() {
         detail.push_str("\n\n`/rewind N overwrite` also restores the files that are left alone.");
@@ -77,20 +78,21 @@ pub async fn rewind(runner: &mut SessionRunner, arguments: &str) -> Result<Comma
     } else if !runner.confirm("Rewind?", &detail, "Rewind").await {
         return Ok(CommandOutcome::Nothing);
     }
-    let rewound = rewind::apply(plan, &mut runner.agent.journal, &checkpoints)?;
-    runner.agent.reload();
-    Plan::write_file(&runner.agent.config.context)?;
+    let rewound = rewind::apply(plan, &mut runner.conversation.journal, &checkpoints)?;
+    runner.conversation.reload();
+    Plan::write_file(&runner.config().context)?;
     if scope != RewindScope::Files {
         runner.announce();
     }
-    rewound.draft.into_iter().for_each(|text| runner.control.emit(Event::Draft(text)));
+    rewound.draft.into_iter().for_each(|text| runner.control.give_back(text.into()));
     let summary = format!("{}\n`/rewind undo` takes this back.", rewound.summary);
     ensure!(rewound.complete, "not every file could be restored. {summary}");
     plain(summary)
 }
 
 async fn pick_point(runner: &SessionRunner) -> Result<Option<(usize, RewindScope)>> {
-    let points = rewind::points(&runner.agent.journal, &runner.agent.config.checkpoints)?;
+    let points =
+        rewind::points(&runner.conversation.journal, &runner.config().session.checkpoints)?;
     if points.is_empty() {
         bail!("there is no message to rewind to yet");
     }

@@ -1,26 +1,29 @@
 //! The commands that do not wait for a turn to end.
 
+use std::sync::Arc;
+
 use super::{CommandHandler, SessionRunner, built_in};
-use crate::agent::{AgentConfig, Event, NoticeLevel, Op, Report, TurnEnd, UserInput};
+use crate::agent::AgentConfig;
+use crate::protocol::{Event, NoticeLevel, Op, Report, TurnOutcome, UserInput};
 use crate::store::{Session, Store};
 
-/// What can be seen of a session while its agent is at work.
+/// What can be seen of a session while its engine is at work.
 pub(super) struct SessionFacts {
-    pub config: AgentConfig,
+    pub config: Arc<AgentConfig>,
     pub store: Store,
     pub session: Session,
 }
 
 impl SessionRunner {
     /// Runs a turn, and answers the commands that are sent meanwhile.
-    pub(in crate::sessions) async fn turn(&mut self, input: UserInput) -> (TurnEnd, String) {
-        let (view, mut commands) = (SessionFacts::of(self), self.control.intercept_commands());
-        let mut turn = Box::pin(self.agent.turn(input, &self.cancel));
+    pub(in crate::sessions) async fn turn(&mut self, input: UserInput) -> TurnOutcome {
+        let facts = SessionFacts::of(self);
+        let mut turn = self.engine.turn(&mut self.conversation, input, &self.cancel);
         loop {
             tokio::select! {
                 biased;
-                Some(command) = commands.recv() => view.answer_or_queue(command),
-                ended = &mut turn => return ended,
+                input = self.control.next_command(|it| facts.runs_at_once(it)) => facts.run(input),
+                outcome = &mut turn => return outcome,
             }
         }
     }
@@ -28,24 +31,32 @@ impl SessionRunner {
 
 impl SessionFacts {
     pub fn of(runner: &SessionRunner) -> Self {
-        let (config, journal) = (runner.agent.config.clone(), &runner.agent.journal);
+        let (config, journal) = (runner.config().clone(), &runner.conversation.journal);
         Self { config, store: journal.store().clone(), session: journal.session().clone() }
     }
 
-    fn answer_or_queue(&self, input: UserInput) {
-        let control = &self.config.control;
+    fn runs_at_once(&self, input: &UserInput) -> bool {
+        input.slash_command().is_some_and(|(name, arguments)| {
+            built_in(name, &self.config).is_some_and(|command| match command.run {
+                CommandHandler::AtOnce(_) => true,
+                _ => command.name == "exit" && arguments.is_empty(),
+            })
+        })
+    }
+
+    fn run(&self, input: UserInput) {
+        let control = &self.config.session.control;
         let (name, arguments) = input.slash_command().unwrap_or_default();
-        match built_in(name, &self.config).map(|command| (command.name, &command.run)) {
-            Some((_, CommandHandler::AtOnce(report))) => {
-                control.emit(Event::Command(input.shown().into()));
-                return match report(self, arguments) {
-                    Ok(text) => control.emit(Event::Report(Report::Plain(text))),
-                    Err(error) => control.notify(NoticeLevel::Error, format!("{error:#}")),
-                };
-            }
-            Some(("exit", _)) if arguments.is_empty() => control.apply(Op::Interrupt),
-            _ => {}
+        let Some(CommandHandler::AtOnce(report)) = built_in(name, &self.config).map(|it| &it.run)
+        else {
+            // `/exit` may have a question to ask, so it takes the next turn.
+            control.apply(Op::Interrupt);
+            return control.apply(Op::Queue(input));
+        };
+        control.emit(Event::Command(input.shown().into()));
+        match report(self, arguments) {
+            Ok(text) => control.emit(Event::Report(Report::Plain(text))),
+            Err(error) => control.notify(NoticeLevel::Error, format!("{error:#}")),
         }
-        control.apply(Op::Queue(input));
     }
 }

@@ -5,11 +5,12 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 
 use super::{CommandOutcome, SessionRunner, plain};
-use crate::agent::{AgentConfig, CommandInfo, NoticeLevel, TurnEnd, UserInput};
+use crate::agent::AgentConfig;
 use crate::extensions::mcp::{PromptCommand, ServerReport};
+use crate::protocol::{CommandInfo, NoticeLevel, TurnEnd, UserInput};
 
 pub(super) async fn mcp(runner: &mut SessionRunner, arguments: &str) -> Result<CommandOutcome> {
-    let servers = runner.agent.config.mcp.clone();
+    let servers = runner.config().mcp.clone();
     let (action, name) = arguments.split_once(' ').unwrap_or((arguments, ""));
     match (action, name.trim()) {
         ("", _) => servers.connected(Duration::from_secs(2)).await,
@@ -53,10 +54,10 @@ pub(super) async fn prompt(
     name: &str,
     arguments: &str,
 ) -> Result<Option<CommandOutcome>> {
-    let servers = runner.agent.config.mcp.clone();
+    let servers = runner.config().mcp.clone();
     let Some(fetched) = runner.cancel.run_until_cancelled(servers.prompt(name, arguments)).await
     else {
-        return Ok(Some(CommandOutcome::Ended(TurnEnd::Interrupted, String::new())));
+        return Ok(Some(CommandOutcome::Ended(TurnEnd::Interrupted.into())));
     };
     let typed = Some(format!("/{name} {arguments}").trim_end().into());
     Ok(fetched?.map(|prompt| {

@@ -12,13 +12,18 @@ mod settings;
 mod skills;
 mod work;
 
+use std::sync::Arc;
+
 use anyhow::{Result, anyhow, ensure};
 pub(super) use conversation::EDIT_SUMMARY;
 use futures::future::BoxFuture;
 
 use self::during_turn::SessionFacts;
 use super::runner::SessionRunner;
-use crate::agent::{AgentConfig, CommandInfo, Event, Report, TurnEnd, UserInput};
+use crate::agent::AgentConfig;
+use crate::protocol::{
+    CommandInfo, Event, RecentMessages, Report, TurnEnd, TurnOutcome, UserInput,
+};
 use crate::text;
 use crate::tools::Question;
 
@@ -28,7 +33,7 @@ pub(super) enum CommandOutcome {
     Show(Report),
     /// Send this to the model.
     Prompt(UserInput),
-    Ended(TurnEnd, String),
+    Ended(TurnOutcome),
 }
 
 struct SlashCommand {
@@ -81,7 +86,7 @@ const COMMANDS: &[SlashCommand] = commands! {
     "rename" "NAME" => session::rename, "Rename this session";
     "save" "[name]" => session::save, "Name this session, or keep an incognito one";
     "profile" "[name]" => session::profile, "Carry on under another profile";
-    "explain" "" => reports::explain, "Show the settings in force, and where each comes from";
+    "explain" "" => reports::explain, "Show the settings in force, and where each comes from", at_once;
     "settings" "" => settings::settings, "Change your settings";
     "model" "[name]" => models::model, "Change this session's model";
     "models" "[all|refresh|local]" => models::models, "List models, or download a local one";
@@ -121,7 +126,7 @@ const ALIASES: &[(&str, &str)] = &[
     ("usage", "cost"),
 ];
 
-pub(super) fn list(config: &AgentConfig) -> Vec<CommandInfo> {
+pub(super) fn list(config: &AgentConfig) -> Arc<[CommandInfo]> {
     let info = |command: &SlashCommand| CommandInfo {
         name: command.name.into(),
         arguments: command.arguments.into(),
@@ -138,14 +143,14 @@ pub(super) async fn run(runner: &mut SessionRunner, input: UserInput) -> Result<
         return Ok(CommandOutcome::Prompt(input));
     };
     runner.control.emit(Event::Command(input.shown().into()));
-    let Some(command) = built_in(name, &runner.agent.config) else {
+    let Some(command) = built_in(name, runner.config()) else {
         if let Some(done) = skills::invoke(runner, name, arguments, &input) {
             return done;
         }
         if let Some(done) = mcp::prompt(runner, name, arguments).await? {
             return Ok(done);
         }
-        let known = list(&runner.agent.config);
+        let known = list(runner.config());
         return Err(match text::nearest(name, known.iter().map(|command| command.name.as_str())) {
             Some(near) => anyhow!("there is no command /{name}; did you mean /{near}?"),
             None => anyhow!("there is no command /{name}; /help lists them"),
@@ -162,7 +167,7 @@ pub(super) async fn run(runner: &mut SessionRunner, input: UserInput) -> Result<
     // A review is a turn, which ends itself in good order when it is interrupted.
     let cancel = if command.name == "review" { Default::default() } else { runner.cancel.clone() };
     let done = cancel.run_until_cancelled(run(runner, arguments)).await;
-    done.unwrap_or(Ok(CommandOutcome::Ended(TurnEnd::Interrupted, String::new())))
+    done.unwrap_or(Ok(CommandOutcome::Ended(TurnEnd::Interrupted.into())))
 }
 
 fn built_in(typed: &str, config: &AgentConfig) -> Option<&'static SlashCommand> {
@@ -172,13 +177,13 @@ fn built_in(typed: &str, config: &AgentConfig) -> Option<&'static SlashCommand> 
 }
 
 fn help(view: &SessionFacts, _: &str) -> Result<String> {
-    let row = |command: CommandInfo| {
+    let row = |command: &CommandInfo| {
         vec![
             format!("/{} {}", command.name, command.arguments),
             text::one_line(&command.description, 80),
         ]
     };
-    let table = text::table(&[], list(&view.config).into_iter().map(row));
+    let table = text::table(&[], list(&view.config).iter().map(row));
     Ok(format!("{table}\n@path attaches a file. !command runs a command of your own."))
 }
 
@@ -226,18 +231,15 @@ impl SessionRunner {
             Question { title: title.into(), detail: detail.into(), choices, ..Question::default() };
         self.control.question(question).await.is_some_and(|labels| labels == [action])
     }
-}
 
-impl SessionRunner {
-    /// Tells the front end that the conversation is now this one.
+    /// Tells the clients that the conversation is now this one.
     pub fn announce(&self) {
-        self.agent.publish_status();
-        let history = self.agent.journal.window().messages.clone();
-        let commands = list(&self.agent.config);
-        self.control.emit(Event::Opened { status: self.control.open(), history, commands });
+        self.conversation.publish_status();
+        let history = RecentMessages::of(&self.conversation.window().messages);
+        self.control.replace_view(history, list(self.config()));
     }
 
     pub fn announce_commands(&self) {
-        self.control.emit(Event::Commands(list(&self.agent.config)));
+        self.control.emit(Event::Commands(list(self.config())));
     }
 }

@@ -4,11 +4,11 @@ use anyhow::{Result, anyhow, bail, ensure};
 use serde_json::json;
 
 use super::{CommandOutcome, SessionRunner, plain};
-use crate::agent::Event;
+use crate::protocol::Event;
 use crate::provider::eval::EvalStep;
 use crate::provider::local::{self, PullProgress};
 use crate::provider::{ListingScope, Tier};
-use crate::spec::Effort;
+use crate::spec::{Effort, SettingsPatch};
 use crate::tools::Question;
 
 pub const EFFORTS: &[&str] = &["off", "low", "medium", "high", "xhigh", "max"];
@@ -16,7 +16,7 @@ pub const EFFORTS: &[&str] = &["off", "low", "medium", "high", "xhigh", "max"];
 pub async fn model(runner: &mut SessionRunner, name: &str) -> Result<CommandOutcome> {
     let mut name = name.to_owned();
     if name.is_empty() && runner.control.attended {
-        let providers = &runner.agent.config.providers;
+        let providers = &runner.config().providers;
         let models = providers.list(ListingScope::Usable).await.models;
         let mut names: Vec<_> = models.into_iter().map(|model| model.name).collect();
         if providers.scores().is_ok_and(|scores| scores.values().any(|score| score.passed)) {
@@ -27,18 +27,18 @@ pub async fn model(runner: &mut SessionRunner, name: &str) -> Result<CommandOutc
         name = picked.filter(|picked| *picked != current).unwrap_or_default();
     }
     if !name.is_empty() {
-        runner.reconfigure(json!({"model": name})).await?.change_model(&mut runner.agent);
+        runner.reconfigure(SettingsPatch { model: Some(name), ..<_>::default() }).await?;
     }
     plain(format!("This session is on {}.", in_use(runner)?))
 }
 
 fn in_use(runner: &SessionRunner) -> Result<String> {
-    let tier = Tier::of(&runner.agent.config.context.spec.model)?;
-    Ok(tier.map_or_else(|| runner.agent.models.current().name().into(), Tier::name))
+    let tier = Tier::of(&runner.config().context.spec.model)?;
+    Ok(tier.map_or_else(|| runner.engine.model_name().into(), Tier::name))
 }
 
 pub async fn eval(runner: &mut SessionRunner, filter: &str) -> Result<CommandOutcome> {
-    let evaluation = runner.agent.config.providers.evaluation(filter).await?;
+    let evaluation = runner.config().providers.evaluation(filter).await?;
     if let Some(question) = evaluation.question() {
         ensure!(
             runner.control.attended,
@@ -53,7 +53,9 @@ pub async fn eval(runner: &mut SessionRunner, filter: &str) -> Result<CommandOut
             runner.control.emit(Event::Activity(format!("Evaluating {model}: {part}")));
             Ok(())
         }
-        EvalStep::Spent { model, usage } => runner.agent.charge(model, usage),
+        EvalStep::Spent { model, usage } => {
+            runner.conversation.commit_charged(Vec::new(), Some((model, usage)))
+        }
     };
     let results = evaluation.run(&mut follow).await?;
     let problems: String = results.problems.iter().flat_map(|line| [line.as_str(), "\n"]).collect();
@@ -68,12 +70,12 @@ pub async fn models(runner: &mut SessionRunner, arguments: &str) -> Result<Comma
         ("local", name) => return local(runner, name.trim()).await,
         _ => bail!("use /models [all|refresh|local [NAME]]"),
     };
-    let listing = runner.agent.config.providers.list(scope).await;
+    let listing = runner.config().providers.list(scope).await;
     plain(format!("{}\n{}", listing.table(), listing.problems.join("\n")).trim_end())
 }
 
 async fn local(runner: &SessionRunner, name: &str) -> Result<CommandOutcome> {
-    let providers = &runner.agent.config.providers;
+    let providers = &runner.config().providers;
     let mut name = name.trim_start_matches("ollama:").to_owned();
     if name.is_empty() {
         let mut models = local::fitting(local::memory_bytes(), &providers.installed().await?);
@@ -103,7 +105,7 @@ pub async fn login(runner: &mut SessionRunner, name: &str) -> Result<CommandOutc
         !name.contains(' '),
         "name only the provider; the key is asked for next, and not shown"
     );
-    let providers = runner.agent.config.providers.clone();
+    let providers = runner.config().providers.clone();
     let provider = if name.is_empty() {
         let mut hosted: Vec<_> = providers.all().filter(|provider| !provider.is_local).collect();
         let choices =
@@ -122,7 +124,7 @@ pub async fn login(runner: &mut SessionRunner, name: &str) -> Result<CommandOutc
     };
     providers.log_in(&provider, &key.concat(), true).await?;
     // The model in use may hold the old key.
-    runner.reconfigure(json!({})).await?.change_model(&mut runner.agent);
+    runner.reconfigure(SettingsPatch::default()).await?;
     plain(format!("Stored the key of {}.", provider.name))
 }
 
@@ -130,21 +132,21 @@ pub async fn think(runner: &mut SessionRunner, level: &str) -> Result<CommandOut
     let mut level = level.to_owned();
     if level.is_empty() && runner.control.attended {
         let levels = EFFORTS.iter().chain(&["default"]).map(|&level| level.into()).collect();
-        let current = json!(runner.agent.effort);
+        let current = json!(runner.config().settings().effort);
         let picked =
             runner.choose_value("Think how hard?", levels, current.as_str().unwrap_or("default"));
         level = picked.await?.unwrap_or_default();
     }
     let usage = |_| anyhow!("use /think {}|on|default", EFFORTS.join("|"));
     let effort = match level.as_str() {
-        "" => runner.agent.effort,
+        "" => runner.config().settings().effort,
         "default" => None,
         "on" => Some(Effort::Medium),
         level => Some(level.parse().map_err(usage)?),
     };
     if !level.is_empty() {
-        runner.reconfigure(json!({"effort": effort})).await?.change_model(&mut runner.agent);
+        runner.reconfigure(SettingsPatch { effort: Some(effort), ..<_>::default() }).await?;
     }
-    let effort = json!(runner.agent.effort);
+    let effort = json!(runner.config().settings().effort);
     plain(format!("Thinking: {}.", effort.as_str().unwrap_or("the model's default")))
 }

@@ -19,7 +19,7 @@ fn scoped(arguments: &str) -> (NoteScope, &str) {
 pub async fn remember(runner: &mut SessionRunner, arguments: &str) -> Result<CommandOutcome> {
     ensure!(!matches!(arguments, "" | "project"), "use /remember TEXT, or /remember project TEXT");
     let (scope, text) = scoped(arguments);
-    let notebook = NotesFile::to_write(&runner.agent.config.context, scope)?;
+    let notebook = NotesFile::to_write(&runner.config().context, scope)?;
     let saved_in = runner.paths().shown(notebook.path());
     NoteEdit { notebook, old: None, new: Some(notes::worded(text, None)?) }
         .apply(runner.paths())?;
@@ -32,7 +32,7 @@ pub async fn forget(runner: &mut SessionRunner, arguments: &str) -> Result<Comma
         .parse()
         .ok()
         .context("use /forget N, or /forget project N, with a number from /memory")?;
-    let notebook = NotesFile::to_write(&runner.agent.config.context, scope)?;
+    let notebook = NotesFile::to_write(&runner.config().context, scope)?;
     let note = notebook.numbered(number)?;
     notebook.change(Some(&note), None)?;
     plain(format!("Forgot: {note}"))
@@ -45,7 +45,7 @@ pub async fn memory(runner: &mut SessionRunner, arguments: &str) -> Result<Comma
         "stale" => Some(notes::stale(paths)?),
         _ => bail!("use /memory, or /memory stale"),
     };
-    let shown = notes::shown(&runner.agent.config.context)?;
+    let shown = notes::shown(&runner.config().context)?;
     let mut report = String::new();
     for (scope, title) in [(NoteScope::User, "Your notes"), (NoteScope::Project, "Project notes")] {
         let notebook = NotesFile::of(paths, scope);
@@ -73,12 +73,12 @@ pub async fn memory(runner: &mut SessionRunner, arguments: &str) -> Result<Comma
 
 pub async fn refine(runner: &mut SessionRunner, focus: &str) -> Result<CommandOutcome> {
     if focus == "undo" {
-        NotesFile::to_write(&runner.agent.config.context, NoteScope::User)?;
+        NotesFile::to_write(&runner.config().context, NoteScope::User)?;
         return plain(format!("Undone: {}.", notes::undo_latest(runner.paths())?));
     }
-    let count = runner.agent.journal.window().messages.len();
+    let count = runner.conversation.journal.window().messages.len();
     let mut lines = Vec::new();
-    for proposal in runner.agent.propose_notes(count, focus).await? {
+    for proposal in runner.agent()?.propose_notes(count, focus).await? {
         lines.push(match proposal {
             Err(why) => format!("Threw out an edit: {why:#}."),
             Ok(NoteProposal { edit, quote }) => {

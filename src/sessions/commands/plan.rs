@@ -3,13 +3,13 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{CommandOutcome, SessionRunner, plain};
-use crate::agent::Report;
 use crate::agent::plan::{GOAL, GOAL_OF_PLAN, MAX_GOAL_CHARS, PhaseStatus, Plan};
+use crate::protocol::Report;
 
 const NO_PLAN: &str = "there is no plan yet; in plan mode (Shift+Tab), ask for one and approve it";
 
 pub async fn plan(runner: &mut SessionRunner, arguments: &str) -> Result<CommandOutcome> {
-    let context = &runner.agent.config.context;
+    let context = &runner.config().context;
     let mut plan = Plan::load(context).context(NO_PLAN)?;
     let (verb, number) = arguments.split_once(' ').unwrap_or((arguments, ""));
     let (status, number) = match (verb, number.trim().parse()) {
@@ -29,7 +29,7 @@ pub async fn plan(runner: &mut SessionRunner, arguments: &str) -> Result<Command
 }
 
 pub async fn goal(runner: &mut SessionRunner, arguments: &str) -> Result<CommandOutcome> {
-    let context = &runner.agent.config.context;
+    let context = &runner.config().context;
     match arguments {
         "" => {}
         "clear" => context.state.set(GOAL, None::<()>),

@@ -10,9 +10,10 @@ use serde_json::Value;
 
 use super::{CommandOutcome, SessionFacts, SessionRunner, plain};
 use crate::agent::plan::{GOAL, Plan};
-use crate::agent::{Report, block_tokens, prefix_tokens, text_tokens};
+use crate::conversation::tokens::{block_tokens, prefix_tokens, text_tokens};
 use crate::conversation::{Block, Role, Usage};
 use crate::maintenance::doctor;
+use crate::protocol::Report;
 use crate::sessions::branches::diff::{SessionDiff, net_patches};
 use crate::sessions::explanation;
 use crate::text::table;
@@ -20,7 +21,7 @@ use crate::text::table;
 const BAR_CELLS: u64 = 20;
 
 pub fn status(view: &SessionFacts, _: &str) -> Result<String> {
-    let (status, context) = (view.config.control.status(), &view.config.context);
+    let (status, context) = (view.config.session.control.status(), &view.config.context);
     let incognito = if status.incognito { " (incognito)" } else { "" };
     let rows = [
         ("Session", Some(format!("{}{incognito}", status.name))),
@@ -44,7 +45,7 @@ pub fn status(view: &SessionFacts, _: &str) -> Result<String> {
 pub fn cost(view: &SessionFacts, _: &str) -> Result<String> {
     let mut by_model: Vec<_> = view.store.usage_of(&view.session.uuid)?.into_iter().collect();
     if by_model.len() != 1 {
-        by_model.push(("total".into(), view.config.costs.session_total()));
+        by_model.push(("total".into(), view.config.session.costs.session_total()));
     }
     // A model's name and six figures would not fit side by side in a narrow terminal.
     let account = |(model, usage): (String, Usage)| {
@@ -62,9 +63,9 @@ pub fn cost(view: &SessionFacts, _: &str) -> Result<String> {
 }
 
 pub async fn context(runner: &mut SessionRunner, _: &str) -> Result<CommandOutcome> {
-    let window = runner.agent.journal.window();
+    let window = runner.conversation.journal.window();
     let prefix = match window.basis.is_empty() {
-        true => &crate::agent::prompt::prefix(&runner.agent.config),
+        true => &crate::agent::prompt::prefix(runner.config()),
         false => &*window.prefix,
     };
     let system = text_tokens(&prefix.system);
@@ -87,8 +88,9 @@ pub async fn context(runner: &mut SessionRunner, _: &str) -> Result<CommandOutco
     let mut parts: Vec<_> = parts.into_iter().collect();
     parts.sort_by_key(|(_, tokens)| std::cmp::Reverse(*tokens));
     let estimated: u64 = parts.iter().map(|(_, tokens)| tokens).sum();
-    let used = if window.basis.is_empty() { estimated } else { runner.agent.context_tokens() };
-    let size = runner.agent.models.current().context_window();
+    let used =
+        if window.basis.is_empty() { estimated } else { runner.conversation.context_tokens() };
+    let size = runner.control.status().context_window;
     let row = |(part, tokens): (&str, u64)| {
         let share = tokens * used / estimated.max(1);
         vec![part.into(), bar(tokens, estimated), format!("{:>7}", HumanCount(share).to_string())]
@@ -106,21 +108,15 @@ fn bar(part: u64, whole: u64) -> String {
     "█".repeat(filled as usize) + &"░".repeat((BAR_CELLS - filled) as usize)
 }
 
-pub async fn explain(runner: &mut SessionRunner, _: &str) -> Result<CommandOutcome> {
-    let mut spec = (*runner.agent.config.context.spec).clone();
-    if spec.settings.permission_mode != runner.control.mode() {
-        spec.settings.permission_mode = runner.control.mode();
-        let origin = crate::spec::Origin::of(crate::spec::LayerName::Flag);
-        spec.origins.insert("permissionMode".into(), origin.with_detail("changed in this run"));
-    }
-    plain(explanation::text(&spec, runner.paths(), false)?)
+pub fn explain(view: &SessionFacts, _: &str) -> Result<String> {
+    explanation::text(&explanation::in_force(&view.config), &view.config.context.paths, false)
 }
 
 pub async fn diff(runner: &mut SessionRunner, _: &str) -> Result<CommandOutcome> {
-    let (context, journal) = (&runner.agent.config.context, &runner.agent.journal);
+    let (context, journal) = (&runner.config().context, &runner.conversation.journal);
     let patch: String = if runner.opening.incognito {
         // Its checkpoints are not on disk, so only the running session can reach them.
-        net_patches(runner.agent.config.checkpoints.history())?.map(|file| file.patch).collect()
+        net_patches(runner.config().session.checkpoints.history())?.map(|file| file.patch).collect()
     } else {
         let diff =
             SessionDiff::of(&context.paths, &context.spec, journal.store(), journal.session())?;
@@ -138,7 +134,7 @@ pub async fn doctor(runner: &mut SessionRunner, _: &str) -> Result<CommandOutcom
 }
 
 pub async fn debug(runner: &mut SessionRunner, arguments: &str) -> Result<CommandOutcome> {
-    let trace = &runner.agent.config.trace;
+    let trace = &runner.config().session.trace;
     if arguments == "path" {
         let path = trace
             .path()

@@ -1,14 +1,13 @@
 //! Commands that name, leave or change the session itself.
 
 use anyhow::{Result, bail, ensure};
-use serde_json::json;
 
 use super::{CommandOutcome, SessionRunner, plain};
-use crate::agent::Op;
 use crate::config::Config;
+use crate::protocol::Op;
 use crate::sessions::branches::rewind::UNDO_MARK;
 use crate::sessions::{OpenRequest, OpenTarget, display, resolve};
-use crate::spec::Mode;
+use crate::spec::{Mode, SettingsPatch};
 use crate::store::{NewSession, Store};
 use crate::text::count;
 
@@ -20,7 +19,7 @@ pub async fn exit(runner: &mut SessionRunner, _: &str) -> Result<CommandOutcome>
 }
 
 async fn may_leave(runner: &SessionRunner) -> bool {
-    let running = runner.agent.config.jobs.list().iter().filter(|job| job.ends_at_exit()).count();
+    let running = runner.control.status().jobs_that_end_at_exit();
     let title = format!("Leave this session and end {}?", count(running, "running job"));
     let detail = "`/jobs keep ID` lets one run on.";
     running == 0 || !runner.control.attended || runner.confirm(&title, detail, "Leave").await
@@ -28,8 +27,8 @@ async fn may_leave(runner: &SessionRunner) -> bool {
 
 pub async fn rename(runner: &mut SessionRunner, name: &str) -> Result<CommandOutcome> {
     ensure!(!name.is_empty(), "give the new name: /rename NAME");
-    runner.agent.journal.rename(name)?;
-    let name = runner.agent.journal.session().name.clone();
+    runner.conversation.journal.rename(name)?;
+    let name = runner.conversation.journal.session().name.clone();
     if let OpenTarget::New { name: given } = &mut runner.opening.target {
         *given = Some(name.clone());
     }
@@ -38,7 +37,7 @@ pub async fn rename(runner: &mut SessionRunner, name: &str) -> Result<CommandOut
 }
 
 pub async fn save(runner: &mut SessionRunner, name: &str) -> Result<CommandOutcome> {
-    let session = runner.agent.journal.session().clone();
+    let session = runner.conversation.journal.session().clone();
     let name = if name.is_empty() { session.name.as_str() } else { name };
     if !runner.opening.incognito {
         return match name == session.name {
@@ -54,7 +53,7 @@ pub async fn save(runner: &mut SessionRunner, name: &str) -> Result<CommandOutco
     let store = user_store(runner)?;
     let mut new = NewSession { project: &session.project, name, setup: session.setup, from: None };
     new.setup.marks.remove(UNDO_MARK);
-    drop(store.copy_from(runner.agent.journal.store(), session.head, new)?);
+    drop(store.copy_from(runner.conversation.journal.store(), session.head, new)?);
     runner.switch_to(as_it_runs_now(runner, OpenTarget::Resume { name: name.into() })).await?;
     plain(format!("Kept as {name}."))
 }
@@ -63,7 +62,7 @@ pub async fn resume(runner: &mut SessionRunner, name: &str) -> Result<CommandOut
     let mut name = name.to_owned();
     if name.is_empty() {
         let mut sessions = user_store(runner)?.list(Some(&runner.paths().project.main))?;
-        sessions.retain(|session| session.uuid != runner.agent.journal.session().uuid);
+        sessions.retain(|session| session.uuid != runner.conversation.journal.session().uuid);
         ensure!(!sessions.is_empty(), "this project has no other session");
         let choices = sessions.iter().map(display::session_choice).collect();
         let Some(picked) = runner.choose("Resume which?", choices, "/resume NAME").await? else {
@@ -83,7 +82,7 @@ pub async fn fork(runner: &mut SessionRunner, arguments: &str) -> Result<Command
     }
     let (flags, words): (Vec<_>, Vec<_>) =
         arguments.split_whitespace().partition(|word| *word == "--worktree");
-    let parent = runner.agent.journal.session().name.clone();
+    let parent = runner.conversation.journal.session().name.clone();
     let target = OpenTarget::Fork {
         parent: parent.clone(),
         name: Some(words.join(" ")).filter(|name| !name.is_empty()),
@@ -94,7 +93,7 @@ pub async fn fork(runner: &mut SessionRunner, arguments: &str) -> Result<Command
     }
     let worktree = !flags.is_empty();
     runner.switch_to(OpenRequest { worktree, ..as_it_runs_now(runner, target) }).await?;
-    let name = &runner.agent.journal.session().name;
+    let name = &runner.conversation.journal.session().name;
     plain(format!("You are now in {name}. `/resume {parent}` goes back."))
 }
 
@@ -112,18 +111,17 @@ pub async fn profile(runner: &mut SessionRunner, name: &str) -> Result<CommandOu
         };
         name = profiles.swap_remove(picked).name;
     }
-    runner.reconfigure(json!({"profile": name})).await?.apply_to(&mut runner.agent);
-    runner.announce_commands();
+    runner.reconfigure(SettingsPatch::of_profile(Some(name.clone()))).await?;
     let status = runner.control.status();
     plain(format!("Profile {name}: {}, in {} mode.", status.model, status.mode.name()))
 }
 
 /// An opening that keeps this run's flags and the mode that the user has moved to.
 fn as_it_runs_now(runner: &SessionRunner, target: OpenTarget) -> OpenRequest {
-    let mut this_run = runner.opening.flag_layer();
+    let mut this_run = runner.opening.unsaved_flags();
     let mode: Mode = runner.control.mode();
-    if mode != runner.agent.config.context.spec.settings.permission_mode {
-        this_run["permissionMode"] = mode.name().into();
+    if mode != runner.config().settings().permission_mode {
+        this_run.mode = Some(mode);
     }
     OpenRequest { this_run, ..runner.opening_of(target) }
 }
@@ -139,9 +137,8 @@ impl SessionRunner {
         let resolution = resolve(self.paths(), opening)?;
         // A fork of this session carries on with what the user has already chosen to skip.
         resolution.check_trust(!resolution.opening.target.is_resume())?;
-        let (agent, opening) = resolution.launch(&self.control).await?;
-        let next =
-            Self { agent, control: self.control.clone(), opening, cancel: self.cancel.clone() };
+        let mut next = Box::pin(resolution.launch(&self.control)).await?;
+        next.cancel = self.cancel.clone();
         let left = std::mem::replace(self, next);
         self.announce();
         left.close("other", false).await;

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::models::EFFORTS;
 use super::{CommandOutcome, SessionRunner, plain};
 use crate::config::{self, Config, SettingsScope};
+use crate::spec::SettingsPatch;
 use crate::text::table;
 
 const SWITCH: &[&str] = &["true", "false"];
@@ -61,19 +62,21 @@ pub async fn settings(runner: &mut SessionRunner, _: &str) -> Result<CommandOutc
         value,
     )?;
     if !matches!(key, "profile" | "permissionMode") {
-        runner.reconfigure(json!({})).await?.refresh(&mut runner.agent);
+        runner.reconfigure(SettingsPatch::default()).await?;
     }
     plain(format!("{label}: {chosen}, saved in {}.", runner.paths().shown(&file)))
 }
 
 pub async fn terse(runner: &mut SessionRunner, arguments: &str) -> Result<CommandOutcome> {
     let is_terse =
-        runner.agent.config.context.spec.style.as_ref().is_some_and(|style| style.name == "Terse");
+        runner.config().context.spec.style.as_ref().is_some_and(|style| style.name == "Terse");
     let wanted = match arguments {
         "" => !is_terse,
         word => crate::spec::switch(word).map_err(anyhow::Error::msg)?,
     };
     let style = if wanted { "Terse" } else { "default" };
-    runner.reconfigure(json!({"outputStyle": style})).await?.refresh(&mut runner.agent);
+    runner
+        .reconfigure(SettingsPatch { output_style: Some(style.into()), ..<_>::default() })
+        .await?;
     plain(if wanted { "Terse replies are on." } else { "Terse replies are off." })
 }

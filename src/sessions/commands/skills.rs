@@ -1,14 +1,16 @@
 //! `/skills`, `/plugins`, and each skill as a command.
 
 use anyhow::{Result, bail, ensure};
-use serde_json::json;
 
 use super::{COMMANDS, CommandOutcome, SessionRunner, plain};
-use crate::agent::{AgentConfig, CommandInfo, UserInput};
+use crate::agent::AgentConfig;
+use crate::agent::skills::has_skill_tool;
 use crate::extensions::DiscoveryOptions;
 use crate::extensions::installed::InstalledExtensions;
 use crate::extensions::listing::{self, ExtensionInfo};
 use crate::extensions::skills::Skill;
+use crate::protocol::{CommandInfo, UserInput};
+use crate::spec::SettingsPatch;
 
 /// A built-in command keeps its name.
 pub fn commands(config: &AgentConfig) -> Vec<CommandInfo> {
@@ -29,7 +31,7 @@ pub fn invoke(
     arguments: &str,
     input: &UserInput,
 ) -> Option<Result<CommandOutcome>> {
-    let config = &runner.agent.config;
+    let config = runner.config();
     let skill = config.skills.named(name)?;
     let prompt = || {
         let is_hidden = skill.listing.status.loads() && !skill.header.for_user;
@@ -37,7 +39,7 @@ pub fn invoke(
             !is_hidden,
             "the skill {name} is for the model alone: it sets `user-invocable: false`"
         );
-        if skill.header.agent.is_some() && config.has_skill_tool() {
+        if skill.header.agent.is_some() && has_skill_tool(&config.toolbox, &config.policy()) {
             config.skills.delegate(skill, arguments)?;
             return Ok(CommandOutcome::Prompt(input.clone()));
         }
@@ -52,7 +54,7 @@ pub fn invoke(
 }
 
 pub async fn skills(runner: &mut SessionRunner, arguments: &str) -> Result<CommandOutcome> {
-    let config = &runner.agent.config;
+    let config = runner.config();
     if let Some(server) =
         arguments.strip_prefix("allow ").and_then(|name| name.trim().strip_prefix("mcp:"))
     {
@@ -61,32 +63,33 @@ pub async fn skills(runner: &mut SessionRunner, arguments: &str) -> Result<Comma
     }
     let (paths, spec, incognito) =
         (&config.context.paths, &config.context.spec, config.context.incognito);
-    let said = match arguments
-        .split_once(' ')
-        .map_or((arguments, ""), |(verb, name)| (verb, name.trim()))
-    {
-        ("", _) => {
-            let all = config.skills.installed.skills.iter().map(|skill| &skill.listing);
-            return show(all.collect(), "No skills. Write one in .clyde/skills/NAME/SKILL.md.");
-        }
-        ("scan", "") => {
-            let discovery =
-                DiscoveryOptions { thorough: true, incognito, trust_project: config.trust_project };
-            let found = InstalledExtensions::find(paths, spec, &config.policy(), discovery);
-            listing::table(found.listings().map(|(_, listing)| listing))
-        }
-        ("allow", name) if !name.is_empty() => {
-            InstalledExtensions::allow(paths, spec, &config.policy(), name, incognito)?
-        }
-        _ => bail!("use /skills, /skills scan, or /skills allow NAME or mcp:SERVER"),
-    };
-    runner.reconfigure(json!({})).await?.refresh(&mut runner.agent);
-    runner.announce_commands();
+    let said =
+        match arguments.split_once(' ').map_or((arguments, ""), |(verb, name)| (verb, name.trim()))
+        {
+            ("", _) => {
+                let all = config.skills.installed.skills.iter().map(|skill| &skill.listing);
+                return show(all.collect(), "No skills. Write one in .clyde/skills/NAME/SKILL.md.");
+            }
+            ("scan", "") => {
+                let discovery = DiscoveryOptions {
+                    thorough: true,
+                    incognito,
+                    trust_project: config.session.trust_project,
+                };
+                let found = InstalledExtensions::find(paths, spec, &config.policy(), discovery);
+                listing::table(found.listings().map(|(_, listing)| listing))
+            }
+            ("allow", name) if !name.is_empty() => {
+                InstalledExtensions::allow(paths, spec, &config.policy(), name, incognito)?
+            }
+            _ => bail!("use /skills, /skills scan, or /skills allow NAME or mcp:SERVER"),
+        };
+    runner.reconfigure(SettingsPatch::default()).await?;
     plain(said)
 }
 
 pub async fn plugins(runner: &mut SessionRunner, _: &str) -> Result<CommandOutcome> {
-    let all = runner.agent.config.skills.installed.plugins.iter().map(|plugin| &plugin.listing);
+    let all = runner.config().skills.installed.plugins.iter().map(|plugin| &plugin.listing);
     show(all.collect(), "No plugins. `clyde plugin install` and `clyde plugin import` add them.")
 }
 

@@ -6,12 +6,13 @@ use anyhow::{Result, anyhow, bail, ensure};
 use serde_json::json;
 
 use super::{CommandOutcome, SessionFacts, SessionRunner, plain};
-use crate::agent::{Event, Op, TurnEnd, UserInput};
 use crate::config::{Config, LaunchLayers};
 use crate::conversation::{Block, Context, Message, ToolCall, ToolResult};
+use crate::protocol::{CallOrigin, Event, Op, TurnEnd, UserInput};
 use crate::spec::Mode;
 use crate::store::Entry;
 use crate::text::table;
+use crate::tools::describe_call;
 use crate::tools::shell::run_for_user;
 
 const DRAFT_MEMORY_FILE: &str = "\
@@ -63,22 +64,21 @@ pub async fn review(runner: &mut SessionRunner, arguments: &str) -> Result<Comma
         typed: Some(format!("/review {arguments}").trim_end().into()),
         ..format!("Review {subject}. It is shown by `{command}`.\n\n{instructions}").into()
     };
+    // Any failure must come before the mode is changed.
+    runner.agent()?;
     let (mode, cancel) = (runner.control.mode(), runner.cancel.clone());
     runner.control.apply(Op::SetMode(Mode::Plan));
     // The mode can be changed at any time, so the review is also bound as a read-only sub-agent is.
-    let usual = runner.agent.config.policy();
-    *runner.agent.config.policy.lock() = Arc::new(usual.narrowed(&usual, Some(Mode::Plan)));
-    let changes = runner.agent.call("Bash", json!({"command": command}), &cancel).await;
+    runner.config().policy.set_limit(Some(Mode::Plan));
+    let changes = runner.agent()?.call("Bash", json!({"command": command}), &cancel).await;
     // Before the first commit `git diff HEAD` fails, and there are still files to review.
     let done = if changes.is_error && !arguments.trim().is_empty() {
         Err(anyhow!("cannot review {subject}: {}", changes.text.trim()))
     } else {
-        runner.agent.attach("changes", changes);
-        let (end, answer) = runner.turn(input).await;
-        Ok(CommandOutcome::Ended(end, answer))
+        runner.conversation.attach("changes", changes);
+        Ok(CommandOutcome::Ended(runner.turn(input).await))
     };
-    let widened = runner.agent.config.policy().widened();
-    *runner.agent.config.policy.lock() = Arc::new(widened);
+    runner.config().policy.set_limit(None);
     if runner.control.mode() == Mode::Plan {
         runner.control.apply(Op::SetMode(mode));
     }
@@ -86,43 +86,44 @@ pub async fn review(runner: &mut SessionRunner, arguments: &str) -> Result<Comma
 }
 
 pub async fn check(runner: &mut SessionRunner, _: &str) -> Result<CommandOutcome> {
-    let config = &runner.agent.config;
-    let starting = |name: &str| config.control.emit(Event::Activity(format!("Running {name}")));
+    let config = runner.config();
+    let starting = |name: &str| config.emit(Event::Activity(format!("Running {name}")));
     let report =
         config.checks.whole_project(&config.context, &config.policy(), &starting).await.to_string();
-    runner.agent.queue_context([Context::new("the user ran /check", &report)]);
+    runner.conversation.queue_context([Context::new("the user ran /check", &report)]);
     plain(report)
 }
 
 /// `!command`: the user's own, so it is not judged or confined. The model is given its output.
 pub async fn shell(runner: &mut SessionRunner, command: &str) -> Result<CommandOutcome> {
     ensure!(!command.is_empty(), "type a command after the `!`");
-    let config = runner.agent.config.clone();
+    let config = runner.config().clone();
     let id = format!("user_{}", uuid::Uuid::new_v4().simple());
     let call = ToolCall { id: id.clone(), name: "Bash".into(), input: json!({"command": command}) };
     let said = Message {
         typed: Some(format!("!{command}")),
         ..Message::user(vec![Block::Text(format!("I ran this myself: {command}"))])
     };
-    runner.agent.commit_request(Entry::Message(said.into()))?;
-    config.checkpoints.before_change(&[]).await?;
-    config.control.emit(Event::ToolStarted { call, parent: None });
+    runner.conversation.commit_request(vec![Entry::Message(said.into())])?;
+    config.session.checkpoints.before_change(&[]).await?;
+    let info = Arc::new(describe_call(call, CallOrigin::User, &config.context.paths));
+    config.emit(Event::ToolStarted(info.clone()));
     let started = std::time::Instant::now();
     let progress =
-        |text: &str| config.control.emit(Event::ToolProgress { id: id.clone(), text: text.into() });
+        |text: &str| config.emit(Event::ToolProgress { id: id.clone(), text: text.into() });
     let output =
         run_for_user(command, &config.context, &config.jobs, &progress, &runner.cancel).await;
-    config.checkpoints.after_change(&[]).await;
+    config.session.checkpoints.after_change(&[]).await;
     let result = ToolResult {
         call_id: id,
         text: String::new(),
         images: Vec::new(),
         is_error: output.is_error,
     };
-    config.control.emit(Event::ToolFinished { result, change: None, took: started.elapsed() });
-    runner.agent.add_context(Context::new("output of the user's command", &output.text))?;
+    config.emit(Event::tool_finished(info, result, None, started.elapsed()));
+    runner.conversation.add_context(Context::new("output of the user's command", &output.text))?;
     if runner.cancel.is_cancelled() {
-        return Ok(CommandOutcome::Ended(TurnEnd::Interrupted, String::new()));
+        return Ok(CommandOutcome::Ended(TurnEnd::Interrupted.into()));
     }
     plain(output.text)
 }

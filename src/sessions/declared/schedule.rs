@@ -101,11 +101,11 @@ impl JobRunner<'_> {
         let began = Instant::now();
         report(JobEvent::Began);
         if job.action == JobAction::Restart {
-            report(JobEvent::Notice(self.set_aside(&job.name)?));
+            report(JobEvent::Notice(self.set_aside(job.name.clone()).await?));
         }
-        let opened = resolve(self.paths, opening)?.open();
-        let Some(link) = self.stop.run_until_cancelled(opened).await.transpose()? else {
-            return Ok(());
+        let client = match resolve(self.paths, opening)?.open_until(self.stop.clone()).await {
+            Err(_) if self.stop.is_cancelled() => return Ok(()),
+            opened => opened?,
         };
         let target = OpenTarget::Resume { name: job.name.clone() };
         let session =
@@ -116,18 +116,21 @@ impl JobRunner<'_> {
         } else {
             folder_guard
         };
-        let answered =
-            JobSession { job, session: &session, link, stop: &self.stop, row, report }.run().await;
+        let answered = JobSession { job, session: &session, client, stop: &self.stop, row, report }
+            .run()
+            .await;
         row.seconds += began.elapsed().as_secs_f64();
         self.record(job, session, row, answered).await
     }
 
     /// Starting over deletes nothing.
-    fn set_aside(&self, name: &str) -> Result<String> {
-        let project = &self.paths.project.main;
-        let aside = self.store.free_name(project, &format!("{name}-old"))?;
-        self.store.rename(&self.store.require(project, name)?, &aside)?;
-        Ok(format!("the earlier session is now named {aside}"))
+    async fn set_aside(&self, name: String) -> Result<String> {
+        let (store, project) = (self.store.clone(), self.paths.project.main.clone());
+        let rename = move || {
+            let aside = store.free_name(&project, &format!("{name}-old"))?;
+            store.rename(&store.require(&project, &name)?, &aside)
+        };
+        Ok(format!("the earlier session is now named {}", spawn_blocking(rename).await??))
     }
 
     async fn record(
@@ -137,23 +140,24 @@ impl JobRunner<'_> {
         row: &mut JobRow,
         answered: bool,
     ) -> Result<()> {
-        // One that was closed before its first message has left nothing.
-        let Some(session) = self.store.find(&self.paths.project.main, &job.name)? else {
-            return Ok(());
-        };
-        row.worktree.clone_from(&session.setup.worktree);
-        row.usage = Default::default();
-        self.store.usage_of(&session.uuid)?.into_values().for_each(|usage| row.usage += usage);
-        let (store, counted) = (self.store.clone(), session.clone());
-        let count = move || {
+        let (store, project) = (self.store.clone(), self.paths.project.main.clone());
+        let mut history = JobHistory { answered, last: row.clone(), ..job.history.clone() };
+        // The store may keep this waiting, and signals must be heard meanwhile.
+        let recording = spawn_blocking(move || {
+            let row = &mut history.last;
+            // One that was closed before its first message has left nothing.
+            let Some(session) = store.find(&project, &row.name)? else { return Ok(history.last) };
+            row.worktree.clone_from(&session.setup.worktree);
+            row.usage = Default::default();
+            store.usage_of(&session.uuid)?.into_values().for_each(|usage| row.usage += usage);
             let diff =
-                SessionDiff::of(&resolution.paths, &resolution.resolved.spec, &store, &counted);
-            diff.ok().map(|diff| diff.changes.len())
-        };
-        row.files_changed = spawn_blocking(count).await?;
-        let history = json!(JobHistory { answered, last: row.clone(), ..job.history.clone() });
-        let mut journal = self.store.resume(&session)?;
-        journal.change_setup(|setup| drop(setup.marks.insert(MARK.into(), history)))?;
-        journal.sync()
+                SessionDiff::of(&resolution.paths, &resolution.resolved.spec, &store, &session);
+            row.files_changed = diff.ok().map(|diff| diff.changes.len());
+            let mut journal = store.resume(&session)?;
+            journal.change_setup(|setup| drop(setup.marks.insert(MARK.into(), json!(history))))?;
+            journal.sync().map(|()| history.last)
+        });
+        *row = recording.await??;
+        Ok(())
     }
 }

@@ -1,12 +1,10 @@
 //! One prompt tried in a worktree fork for each of several profiles or models.
 
 use anyhow::Result;
-use serde_json::json;
 
 use super::job::{DEFAULT_ATTEMPTS, Job, JobAction, JobHistory};
 use crate::config::{Config, Paths};
 use crate::error::usage;
-use crate::launch::Launch;
 use crate::sessions::{OpenRequest, OpenTarget, resolve};
 use crate::store::Store;
 
@@ -53,13 +51,15 @@ pub async fn trials(
         let target = OpenTarget::Fork { parent: parent.clone(), name: Some(name.clone()), at: *at };
         let mut opening =
             OpenRequest { target, worktree: true, attended: false, ..trial.opening.clone() };
-        let key = if profiles.iter().any(|name| name == candidate) { "profile" } else { "model" };
-        if opening.saved.get(key).is_some() {
+        let (key, chosen) = match profiles.iter().any(|name| name == candidate) {
+            true => ("profile", &mut opening.saved.profile),
+            false => ("model", &mut opening.saved.model),
+        };
+        if chosen.replace(candidate.into()).is_some() {
             return Err(usage(format!("--try {candidate} chooses the {key}; leave out --{key}")));
         }
-        opening.saved[key] = json!(candidate);
-        let resolution = resolve(paths, opening.clone())?;
-        Launch::check(resolution.paths, resolution.resolved.spec)
+        resolve(paths, opening.clone())?
+            .check()
             .await
             .map_err(|error| usage(format!("cannot try {candidate} as a {key}: {error:#}")))?;
         jobs.push(Job {

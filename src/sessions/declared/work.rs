@@ -5,8 +5,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::job::{Job, JobEvent, JobOutcome, JobRow, Verified};
 use super::verify::{VerifyFailure, verify};
-use crate::agent::{self, Event, NoticeLevel, Op, TurnEnd, UserInput};
-use crate::sessions::{SessionHandle, SessionResolution};
+use crate::protocol::{
+    Event, NoticeLevel, Op, ServerMessage, SessionClient, TurnEnd, TurnOutcome, UserInput,
+};
+use crate::sessions::SessionResolution;
 use crate::text::{clip, count, one_line};
 
 const MAX_ANSWER_CHARACTERS: usize = 2_000;
@@ -14,7 +16,7 @@ const MAX_ANSWER_CHARACTERS: usize = 2_000;
 pub(super) struct JobSession<'a> {
     pub job: &'a Job,
     pub session: &'a SessionResolution,
-    pub link: SessionHandle,
+    pub client: SessionClient,
     pub stop: &'a CancellationToken,
     pub row: &'a mut JobRow,
     pub report: &'a dyn Fn(JobEvent<'_>),
@@ -23,12 +25,14 @@ pub(super) struct JobSession<'a> {
 impl JobSession<'_> {
     /// Fills in the row and closes the session. Returns whether the model finished its last turn.
     pub async fn run(mut self) -> bool {
+        let warnings = self.client.view.notices.iter().filter(|it| it.0 != NoticeLevel::Info);
+        warnings.for_each(|(_, text)| (self.report)(JobEvent::Notice(text.clone())));
         let mut answered = self.job.message.is_none();
         if let Some(Err(error)) = self.stop.run_until_cancelled(self.pursue(&mut answered)).await {
             self.row.end(JobOutcome::Failed, format!("{error:#}"));
         }
-        let _ = self.link.ops.send(Op::Close);
-        while self.link.events.recv().await.is_some_and(|e| !matches!(e, Event::Closed { .. })) {}
+        self.client.send(Op::Close);
+        while self.client.next().await.is_some() {}
         answered
     }
 
@@ -68,11 +72,8 @@ impl JobSession<'_> {
         Ok(())
     }
 
-    fn check_denials(&self, turn: &agent::TurnOutcome) -> Result<()> {
-        for denial in &turn.denied {
-            let (tool, subject) = (&denial.call.name, one_line(&denial.call.subject(), 200));
-            (self.report)(JobEvent::Notice(format!("denied {tool}({subject}): {}", denial.reason)));
-        }
+    fn check_denials(&self, turn: &TurnOutcome) -> Result<()> {
+        turn.denied.iter().for_each(|denial| (self.report)(JobEvent::Notice(denial.to_string())));
         let fails = self.session.resolved.spec.settings.fail_on_denied && !turn.denied.is_empty();
         anyhow::ensure!(
             !fails,
@@ -82,23 +83,24 @@ impl JobSession<'_> {
         Ok(())
     }
 
-    async fn turn(&mut self, text: String) -> Result<Box<agent::TurnOutcome>> {
+    async fn turn(&mut self, text: String) -> Result<Box<TurnOutcome>> {
         (self.report)(JobEvent::Doing("thinking".into()));
-        let _ = self.link.ops.send(Op::Send(UserInput::plain(text)));
+        let turn = self.client.send(Op::Queue(UserInput::plain(text)));
         loop {
-            let event = match self.link.events.recv().await.context("the session ended early")? {
-                Event::Finished(outcome) => return Ok(outcome),
-                Event::ToolStarted { call, .. } => {
-                    JobEvent::Doing(format!("{} {}", call.name, one_line(&call.subject(), 80)))
+            let message = self.client.next().await.context("the session ended early")?;
+            let ServerMessage::Event(envelope) = message else { continue };
+            (self.report)(match &envelope.event {
+                Event::Finished(outcome) if envelope.turn == Some(turn) => {
+                    return Ok(outcome.clone());
                 }
+                Event::ToolStarted(info) => JobEvent::Doing(one_line(&info.title(), 80)),
                 Event::ToolFinished { .. } => JobEvent::Doing("thinking".into()),
-                Event::Activity(activity) => JobEvent::Doing(activity),
-                Event::Notice { level: NoticeLevel::Warning | NoticeLevel::Error, text } => {
-                    JobEvent::Notice(text)
+                Event::Activity(activity) => JobEvent::Doing(activity.clone()),
+                Event::Notice(level, text) if *level != NoticeLevel::Info => {
+                    JobEvent::Notice(text.clone())
                 }
                 _ => continue,
-            };
-            (self.report)(event);
+            });
         }
     }
 }

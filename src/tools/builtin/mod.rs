@@ -21,7 +21,7 @@ mod write;
 
 use std::sync::Arc;
 
-pub use todo::{TODOS, Todo, TodoStatus};
+pub use todo::TODOS;
 
 use super::Tool;
 

@@ -2,32 +2,19 @@
 
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::input::{define, object};
 use crate::conversation::ToolDefinition;
 use crate::policy::Touch;
+use crate::protocol::{Todo, TodoStatus};
 use crate::tools::{Tool, ToolContext, ToolInvocation, ToolOutput, parse_input};
 
 /// The state key of the to-do list.
 pub const TODOS: &str = "todos";
 
 const MAX_TODOS: usize = 100;
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Todo {
-    pub content: String,
-    pub status: TodoStatus,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum TodoStatus {
-    Pending,
-    InProgress,
-    Completed,
-}
 
 pub struct TodoWrite;
 

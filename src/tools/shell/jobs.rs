@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use crate::process::{Child, DetachHandle, Spool};
+use crate::protocol::JobSummary;
 use crate::text;
 use crate::tools::{ToolContext, ToolOutput, ToolState};
 
@@ -43,21 +44,6 @@ struct JobsInner {
     /// Outputs that were cut, oldest first.
     cut: Mutex<VecDeque<(String, OutputLog)>>,
     dropped: CancellationToken,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct JobSummary {
-    pub id: String,
-    pub title: String,
-    pub running: bool,
-    /// The user has let it outlive clyde.
-    pub kept: bool,
-}
-
-impl JobSummary {
-    pub fn ends_at_exit(&self) -> bool {
-        self.running && !self.kept
-    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -17,7 +17,7 @@ use std::sync::Arc;
 pub use bash::run_for_user;
 pub use confinement::{confinement, read_only_confinement, sandbox_status, sandbox_warning};
 pub use folder::current as shell_folder;
-pub use jobs::{JobSummary, Jobs};
+pub use jobs::Jobs;
 pub use launcher::prestart;
 
 use super::Tool;

@@ -1,9 +1,9 @@
 //! When a dialog appears, what stands above it, and what its answer does.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::App;
-use crate::agent::{Answer, Ask, NoticeLevel, Op};
 use crate::frontend::menu::Menu;
 use crate::frontend::terminal::draw::line::Line;
 use crate::frontend::terminal::draw::screen::{Frame, Size};
@@ -11,9 +11,10 @@ use crate::frontend::terminal::input::dialog::{Dialog, DialogReply};
 use crate::frontend::terminal::input::keys::KeyPress;
 use crate::frontend::terminal::input::pastes;
 use crate::frontend::terminal::preview;
+use crate::protocol::{Answer, Ask, NoticeLevel, Op};
 use crate::spec::Mode;
 use crate::text;
-use crate::tools::{Preview, Question};
+use crate::tools::Preview;
 
 /// An ask waits for this pause in typing, so that the rest of a sentence does not land in it.
 const TYPING_PAUSE: Duration = Duration::from_millis(800);
@@ -32,8 +33,8 @@ pub(super) struct OpenDialog {
 
 impl App {
     pub(super) fn ask_is_due(&self) -> Option<Instant> {
-        let (.., came) = self.coming.as_ref()?;
-        self.last_typed.map(|typed| typed + TYPING_PAUSE).max(Some(*came + KEYS_IN_FLIGHT))
+        let came = self.ask_came?;
+        self.last_typed.map(|typed| typed + TYPING_PAUSE).max(Some(came + KEYS_IN_FLIGHT))
     }
 
     /// Opens an ask whose time has come, and moves a preview that does not fit to the scrollback,
@@ -41,8 +42,8 @@ impl App {
     pub fn advance(&mut self, size: Size) {
         self.transcript.width = size.width;
         let is_due = self.open.is_none() && self.ask_is_due().is_some_and(|t| t <= Instant::now());
-        if let Some((id, ask, _)) = self.coming.take_if(|_| is_due) {
-            self.open_ask(id, ask);
+        if let Some(ask) = self.ask_came.take_if(|_| is_due).and(self.client.view.ask.clone()) {
+            self.open_ask(ask);
         }
         let Some(open) = self.open.as_mut().filter(|open| !open.preview.is_empty()) else { return };
         let height = open.preview.len() + open.dialog.view(size).rows.len();
@@ -53,40 +54,34 @@ impl App {
         }
     }
 
-    fn open_ask(&mut self, id: u64, ask: Ask) {
-        let preview = match &ask {
-            Ask::Permission(permission) => {
-                let calls = &mut self.transcript.calls;
-                (calls.asked, calls.preview_stays) = (Some(permission.call.id.clone()), false);
-                preview::rows(permission, &calls.paths, self.transcript.width)
+    fn open_ask(&mut self, ask: Arc<Ask>) {
+        self.transcript.markdown(&ask.question.detail);
+        let mut preview = Vec::new();
+        if let Some(permission) = &ask.permission {
+            let calls = &mut self.transcript.calls;
+            (calls.asked, calls.preview_stays) = (Some(permission.call.call.id.clone()), false);
+            preview = preview::rows(permission, &calls.paths, self.transcript.width);
+            if self.status().mode == Mode::Default
+                && matches!(permission.preview, Preview::Change(_))
+            {
+                self.hint = Some("shift+tab stops the asking about edits".into());
             }
-            Ask::Question(question) => {
-                self.transcript.markdown(&question.detail);
-                Vec::new()
-            }
-        };
-        if self.status.mode == Mode::Default
-            && matches!(&ask, Ask::Permission(it) if matches!(it.preview, Preview::Change(_)))
-        {
-            self.hint = Some("shift+tab stops the asking about edits".into());
         }
-        let dialog = Dialog::new(preview::menu(ask));
-        self.open = Some(OpenDialog { dialog, ask: Some(id), preview, shown: None });
+        let (ask, dialog) = (Some(ask.id), Dialog::new(Menu::of(ask)));
+        self.open = Some(OpenDialog { dialog, ask, preview, shown: None });
         self.alert_user("needs an answer");
     }
 
-    pub(super) fn close_ask(&mut self, id: u64) {
-        self.coming.take_if(|(coming, ..)| *coming == id);
-        if self.open.take_if(|open| open.ask == Some(id)).is_some() {
+    pub(super) fn close_ask(&mut self) {
+        self.ask_came = None;
+        if self.open.take_if(|open| open.is_ask()).is_some() {
             self.hint = None;
         }
-        self.transcript.calls.restart_asked();
     }
 
     pub(super) fn search_history(&mut self) {
         let choices = self.composer.history().iter().map(|e| (e.clone(), String::new())).collect();
-        let question = Question { title: "History".into(), choices, ..Question::default() };
-        let dialog = Dialog::picker(Menu::of(Ask::Question(question)));
+        let dialog = Dialog::picker(Menu::picker("History", choices));
         self.open = Some(OpenDialog { dialog, ask: None, preview: Vec::new(), shown: None });
     }
 
@@ -105,26 +100,27 @@ impl App {
         };
         let Some(id) = ask else {
             if let DialogReply::Chosen(chosen) = reply {
-                self.composer.set(&menu.labels(&chosen).concat());
+                self.composer.set(&menu.ask.labels(&chosen).concat());
             }
             return;
         };
         let (answer, shown) = match reply {
             DialogReply::Cancelled if menu.is_permission() => return self.interrupt(),
-            DialogReply::Cancelled => return self.send(Op::Answer { id, answer: Answer::No }),
-            DialogReply::Chosen(chosen) => (menu.answer(&chosen), menu.record(&chosen)),
-            DialogReply::Words(words) if menu.question.secret => {
+            DialogReply::Cancelled => (Answer::No, String::new()),
+            DialogReply::Chosen(chosen) => (menu.ask.answer(&chosen), menu.record(&chosen)),
+            DialogReply::Words(words) if menu.ask.question.secret => {
                 (Answer::Words(words), "••••".into())
             }
             DialogReply::Words(words) => (Answer::Words(words.clone()), words),
         };
         // The record of the call says as much of a plain yes or no.
         if !matches!(answer, Answer::Once | Answer::No) {
-            let asked = if menu.is_permission() { "You answered" } else { &menu.question.title };
+            let asked =
+                if menu.is_permission() { "You answered" } else { &menu.ask.question.title };
             let record = format!("{asked} › {}", text::one_line(&shown, 200));
             self.transcript.notice(NoticeLevel::Info, &record);
         }
-        self.send(Op::Answer { id, answer });
+        self.client.send(Op::Answer { id, answer });
     }
 }
 

@@ -5,11 +5,11 @@ use std::time::Instant;
 use crossterm::event::KeyCode::{BackTab, Esc, Up};
 
 use super::{App, FOLDED};
-use crate::agent::{NoticeLevel, Op, UserInput};
 use crate::frontend::terminal::input::clipboard;
 use crate::frontend::terminal::input::composer::ComposerAction;
 use crate::frontend::terminal::input::keys::KeyPress::{self, Bare, Char, Ctrl};
 use crate::frontend::terminal::messages::MULTILINE;
+use crate::protocol::{NoticeLevel, Op, UserInput};
 use crate::text;
 
 impl App {
@@ -19,18 +19,20 @@ impl App {
         let is_second = self.pressed_once.take().is_some_and(|first| first == key);
         let is_blank = self.composer.is_empty();
         match key {
-            Ctrl('o') if !self.transcript.expand() => self.hint = Some("Nothing is folded.".into()),
+            Ctrl('o') if !self.transcript.expand(&self.client.view.calls) => {
+                self.hint = Some("Nothing is folded.".into())
+            }
             Ctrl('o') => {}
             Ctrl('t') => {
-                self.hides_reasoning = !self.hides_reasoning;
-                let state = if self.hides_reasoning { "hidden" } else { "shown" };
+                self.flips_reasoning = !self.flips_reasoning;
+                let state = if self.hides_reasoning() { "hidden" } else { "shown" };
                 self.hint = Some(format!("Reasoning is {state}."));
             }
             Bare(BackTab) => {
-                self.status.mode = self.status.mode.next();
-                self.send(Op::SetMode(self.status.mode));
-                let told =
-                    format!("From the next call on, the mode is {}.", self.status.mode.name());
+                let asked = self.asked_mode.filter(|_| self.client.awaits_reply());
+                let mode = *self.asked_mode.insert(asked.unwrap_or(self.status().mode).next());
+                self.client.send(Op::SetMode(mode));
+                let told = format!("From the next call on, the mode is {}.", mode.name());
                 self.hint = self.open.is_some().then_some(told);
             }
             key if self.open.as_ref().is_some_and(|open| open.takes_key_from(at)) => {
@@ -38,13 +40,15 @@ impl App {
             }
             Bare(Esc) if showed_keys => {}
             Bare(Esc) if is_second && is_blank => {
-                self.submit("/rewind".to_owned().into(), Op::Send)
+                self.client.send(Op::Send("/rewind".to_owned().into()));
             }
             Bare(Esc) if is_second => self.composer.clear(),
-            Bare(Up) if is_blank && !self.status.waiting.is_empty() => self.send(Op::Withdraw),
+            Bare(Up) if is_blank && !self.status().waiting.is_empty() => {
+                self.client.send(Op::Withdraw);
+            }
             Char('?') if is_blank && !showed_keys => self.shows_keys = true,
             Ctrl('c') if !is_blank => self.composer.clear(),
-            Ctrl('c') if self.work.as_ref().is_some_and(|work| !work.is_stopping) => {
+            Ctrl('c') if self.client.is_busy() && !self.is_stopping => {
                 self.interrupt();
             }
             Ctrl('c' | 'd') if is_blank => self.exit(key, is_second),
@@ -63,7 +67,7 @@ impl App {
     /// The text for `$EDITOR`, unless it is a secret.
     pub fn draft(&self) -> Option<String> {
         match &self.open {
-            Some(open) if open.dialog.menu.question.secret => None,
+            Some(open) if open.dialog.menu.ask.question.secret => None,
             Some(open) => Some(open.dialog.editor.text().into()),
             None => Some(self.composer.unfolded()),
         }
@@ -80,15 +84,15 @@ impl App {
     }
 
     pub(super) fn interrupt(&mut self) {
-        if let Some(work) = &mut self.work {
-            work.is_stopping = true;
+        if self.client.is_busy() {
+            self.is_stopping = true;
             self.transcript.hold_backlog();
-            self.send(Op::Interrupt);
+            self.client.send(Op::Interrupt);
         }
     }
 
     fn escape(&mut self) {
-        if self.work.is_some() || self.open.is_some() {
+        if self.client.is_busy() || self.open.is_some() {
             self.interrupt();
         } else if self.transcript.is_behind() {
             self.transcript.fold_backlog(FOLDED);
@@ -99,7 +103,7 @@ impl App {
     }
 
     fn exit(&mut self, key: KeyPress, was_warned: bool) {
-        match self.status.jobs.iter().filter(|job| job.ends_at_exit()).count() {
+        match self.status().jobs_that_end_at_exit() {
             running if running > 0 && !was_warned => {
                 let jobs = text::count(running, "running job");
                 let hint = format!("Exiting stops {jobs}. Press again to exit, or see /jobs.");
@@ -116,10 +120,10 @@ impl App {
     async fn press_in_prompt(&mut self, key: &KeyPress) {
         match self.composer.press(key, self.transcript.width).await {
             Ok(ComposerAction::Send) => self.send_draft(Op::Send).await,
-            Ok(ComposerAction::Queue) if self.work.is_some() => self.send_draft(Op::Queue).await,
+            Ok(ComposerAction::Queue) if self.client.is_busy() => self.send_draft(Op::Queue).await,
             Ok(ComposerAction::Escape) => self.escape(),
-            Ok(ComposerAction::ImageAttached) if !self.status.reads_images => {
-                let warning = format!("{} cannot read images; see /model.", self.status.model);
+            Ok(ComposerAction::ImageAttached) if !self.status().reads_images => {
+                let warning = format!("{} cannot read images; see /model.", self.status().model);
                 self.transcript.notice(NoticeLevel::Warning, &warning);
             }
             Ok(_) => {}
@@ -144,7 +148,9 @@ impl App {
                 let copied = clipboard::write(&self.transcript.last_reply).await;
                 self.hint = Some(copied.map_or_else(|error| format!("{error:#}"), String::from));
             }
-            _ => self.submit(input, op),
+            _ => {
+                self.client.send(op(input));
+            }
         }
     }
 }

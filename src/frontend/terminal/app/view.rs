@@ -4,10 +4,11 @@ use std::time::{Duration, Instant};
 
 use indicatif::HumanCount;
 
-use super::{App, RunningTurn};
+use super::App;
 use crate::frontend::terminal::draw::line::{CYAN, DIM, Line, PLAIN};
 use crate::frontend::terminal::draw::screen::{Frame, Size};
 use crate::frontend::terminal::{messages, status};
+use crate::protocol::TurnView;
 use crate::text;
 
 const SPINNER: [&str; 10] = ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧", "⠇", "⠏"];
@@ -17,18 +18,18 @@ const BYTES_IN_A_TOKEN: usize = 4;
 impl App {
     /// When the screen next changes by itself. An idle session has no such time.
     pub fn next_change(&self) -> Option<Instant> {
-        let spin = self.work.as_ref().map(|_| Instant::now() + SPIN);
+        let spin = self.client.is_busy().then(|| Instant::now() + SPIN);
         spin.into_iter().chain(self.ask_is_due()).min().filter(|_| self.open.is_none())
     }
 
     /// Tells one tab of the terminal from another, and which of them waits for the user.
     pub fn title(&self) -> Option<String> {
-        let mark = match (&self.open, &self.work) {
+        let mark = match (&self.open, &self.client.view.turn) {
             (Some(open), _) if open.is_ask() => "? ",
             (_, Some(_)) => "● ",
             _ => "",
         };
-        (!self.status.terminal.quiet).then(|| format!("{mark}{}", self.public_name()))
+        (!self.status().terminal.quiet).then(|| format!("{mark}{}", self.public_name()))
     }
 
     /// Must be called for each frame, just before it is drawn.
@@ -41,52 +42,51 @@ impl App {
             frame.rows.extend(self.hint.iter().map(|hint| Line::spaces(2).with(hint, DIM)));
             return frame;
         }
-        let mut above = status::pending(&self.status, self.work.is_some());
-        if let Some(work) = &self.work {
-            frame.rows.extend(self.transcript.running(work.spinner(), size.height));
-            above.insert(0, work.row());
+        let view = &self.client.view;
+        let mut above = status::pending(&view.status, view.is_busy());
+        if let Some(turn) = &view.turn {
+            frame.rows.extend(self.transcript.running(&view.calls, spinner(turn), size.height));
+            above.insert(0, self.progress_row(turn));
         }
         if !above.is_empty() {
             frame.rows.extend([Line::default()].into_iter().chain(above));
         }
         frame.rows.push(Line::default());
         frame.append(self.composer.view(self.placeholder(), size));
-        frame.cursor.take_if(|_| self.work.is_some() && self.composer.is_empty());
-        frame.rows.push(status::rule(&self.status, size.width));
+        frame.cursor.take_if(|_| self.client.is_busy() && self.composer.is_empty());
+        frame.rows.push(status::rule(self.status(), size.width));
         let suggestions = self.composer.suggestion_rows(size);
         frame.rows.extend(match &self.hint {
             Some(hint) => Line::of(hint, PLAIN).hanging(&Line::spaces(2), size.width),
             None if self.shows_keys => status::keys(size.width),
-            None if suggestions.is_empty() => status::facts(&self.status, size.width),
+            None if suggestions.is_empty() => status::facts(self.status(), size.width),
             None => suggestions,
         });
         frame
     }
 
     fn placeholder(&self) -> &'static str {
-        match &self.work {
+        match self.client.is_busy() {
             _ if self.composer.is_multiline => "multiline: alt+enter or ctrl+j sends",
-            Some(_) if self.status.waiting.is_empty() => "enter steers · tab queues",
-            Some(_) => "enter steers · tab queues · ↑ edits what waits",
-            None if self.transcript.is_behind() => "esc skips the rest",
-            None => "/ commands · @ files · ? keys",
+            true if self.status().waiting.is_empty() => "enter steers · tab queues",
+            true => "enter steers · tab queues · ↑ edits what waits",
+            false if self.transcript.is_behind() => "esc skips the rest",
+            false => "/ commands · @ files · ? keys",
         }
     }
-}
 
-impl RunningTurn {
-    fn spinner(&self) -> &'static str {
-        SPINNER[(self.since.elapsed().as_millis() / SPIN.as_millis()) as usize % SPINNER.len()]
-    }
-
-    fn row(&self) -> Line {
-        let doing = if self.is_stopping { Some("Stopping") } else { self.activity.as_deref() };
-        let tokens = match self.bytes / BYTES_IN_A_TOKEN {
+    fn progress_row(&self, turn: &TurnView) -> Line {
+        let doing = if self.is_stopping { Some("Stopping") } else { turn.activity.as_deref() };
+        let tokens = match turn.streamed_bytes / BYTES_IN_A_TOKEN {
             0..100 => String::new(),
             tokens => format!(" · ~{} tokens", HumanCount((tokens - tokens % 10) as u64)),
         };
-        Line::of(self.spinner(), CYAN)
+        Line::of(spinner(turn), CYAN)
             .with(format!(" {}", text::one_line(doing.unwrap_or("Working"), 200)), PLAIN)
-            .with(format!("  {}{tokens} · esc interrupts", messages::elapsed(self.since)), DIM)
+            .with(format!("  {}{tokens} · esc interrupts", messages::elapsed(turn.since)), DIM)
     }
+}
+
+fn spinner(turn: &TurnView) -> &'static str {
+    SPINNER[(messages::since(turn.since).as_millis() / SPIN.as_millis()) as usize % SPINNER.len()]
 }

@@ -5,8 +5,8 @@ use unicode_segmentation::UnicodeSegmentation;
 
 use super::highlight::{Highlighter, diff_style};
 use super::line::{BOLD, DIM, GREEN, Line, PLAIN, RED, REVERSE};
+use crate::escape::escape_invisible;
 use crate::sessions::branches::hunks::{self, DiffLine};
-use crate::sessions::display::escape_invisible;
 use crate::tools::FileChange;
 
 /// Longer lines are not compared word by word.

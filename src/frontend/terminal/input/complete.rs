@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use tokio::task::JoinHandle;
 
-use crate::agent::CommandInfo;
 use crate::config::Paths;
+use crate::protocol::CommandInfo;
 
 const MAX_FILES: usize = 200_000;
 const MAX_SUGGESTIONS: usize = 200;

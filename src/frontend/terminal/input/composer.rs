@@ -10,11 +10,11 @@ use super::history::InputHistory;
 use super::keys::KeyPress::{self, Bare, Ctrl, NewLine, Paste};
 use super::list::{self, List};
 use super::pastes::{self, Pastes};
-use crate::agent::{CommandInfo, SessionStatus, UserInput};
 use crate::config::Paths;
 use crate::frontend::terminal::draw::line::{BOLD, CYAN, DIM, Line, MAGENTA};
 use crate::frontend::terminal::draw::screen::{Frame, Size};
 use crate::frontend::terminal::messages::PROMPT;
+use crate::protocol::{CommandInfo, SessionStatus, UserInput};
 
 const MAX_SUGGESTION_ROWS: usize = 8;
 /// A longer text comes back to the draft as a marker.
@@ -85,8 +85,9 @@ impl Composer {
     }
 
     /// Puts text back, before whatever has been typed since.
-    pub fn restore(&mut self, text: &str) {
-        self.set(format!("{text}\n{}", self.editor.text()).trim_matches('\n'));
+    pub fn restore(&mut self, drafts: &[UserInput]) {
+        let texts: Vec<_> = drafts.iter().map(|draft| self.pastes.take_back(draft)).collect();
+        self.set(format!("{}\n{}", texts.join("\n"), self.editor.text()).trim_matches('\n'));
     }
 
     /// The draft with its pastes written out.

@@ -44,7 +44,7 @@ impl Dialog {
     }
 
     fn open(menu: Menu, filters: bool) -> Self {
-        let (editor, shown) = (LineEditor::of(&menu.question.draft), menu.matching(""));
+        let (editor, shown) = (LineEditor::of(&menu.ask.question.draft), menu.matching(""));
         let mut dialog = Self { menu, editor, filters, shown, selected: None, ticked: [].into() };
         dialog.follow_text();
         dialog
@@ -64,7 +64,7 @@ impl Dialog {
             Bare(Up) => drop(self.editor.move_rows(-1, width.saturating_sub(2))),
             Bare(Down) => drop(self.editor.move_rows(1, width.saturating_sub(2))),
             Bare(Tab) | Char(' ')
-                if self.menu.question.multiple && (is_blank || *key == Bare(Tab)) =>
+                if self.menu.ask.question.multiple && (is_blank || *key == Bare(Tab)) =>
             {
                 let choice = self.highlighted()?;
                 if !self.ticked.remove(&choice) {
@@ -103,9 +103,9 @@ impl Dialog {
     fn reply(&self) -> Option<DialogReply> {
         let typed = self.editor.text().trim();
         let Some(highlighted) = self.highlighted() else {
-            return self.menu.takes_text().then(|| DialogReply::Words(typed.into()));
+            return self.menu.ask.takes_text().then(|| DialogReply::Words(typed.into()));
         };
-        let several = self.menu.question.multiple && !self.filters;
+        let several = self.menu.ask.question.multiple && !self.filters;
         let mut chosen = self.ticked.clone();
         chosen.extend(self.menu.named(typed).filter(|_| several).into_iter().flatten());
         if chosen.is_empty() {
@@ -115,7 +115,7 @@ impl Dialog {
     }
 
     pub fn view(&self, size: Size) -> Frame {
-        let question = &self.menu.question;
+        let question = &self.menu.ask.question;
         let mut frame = Frame::default();
         for line in question.title.lines() {
             frame.rows.extend(Line::of(line, BOLD).hanging(&Line::spaces(2), size.width));
@@ -147,14 +147,14 @@ impl Dialog {
 
     fn field(&self, size: Size) -> Frame {
         let (prompt, typed) = (Line::of(PROMPT, CYAN), self.editor.text());
-        if self.menu.question.secret {
+        if self.menu.ask.question.secret {
             let dots = "•".repeat(typed.chars().count().min(size.width.saturating_sub(3)));
             return LineEditor::of(&dots).view(&prompt, size.width, 1);
         }
-        if !typed.is_empty() || self.menu.question.choices.is_empty() {
+        if !typed.is_empty() || self.menu.ask.question.choices.is_empty() {
             return self.editor.view(&prompt, size.width, (size.height / 3).max(1));
         }
-        let invitation = match (self.filters, self.menu.takes_text()) {
+        let invitation = match (self.filters, self.menu.ask.takes_text()) {
             (true, _) => "type to filter",
             (false, true) => "or answer in your own words",
             (false, false) => return Frame::default(),
@@ -163,10 +163,10 @@ impl Dialog {
     }
 
     fn hint(&self) -> String {
-        if self.selected.is_none() && !self.menu.takes_text() {
+        if self.selected.is_none() && !self.menu.ask.takes_text() {
             return "no such choice · ctrl+c clears · esc cancels".into();
         }
-        let question = &self.menu.question;
+        let question = &self.menu.ask.question;
         let hints = [
             self.filters.then(|| format!("{} of {}", self.shown.len(), question.choices.len())),
             (!self.filters && !self.shown.is_empty())

@@ -76,8 +76,8 @@ impl Drop for KeyReader {
 
 /// Makes [`read_burst`] return, as if the window had been resized.
 pub fn wake_reader() {
-    // SAFETY: takes no pointers.
-    unsafe { libc::raise(libc::SIGWINCH) };
+    let _ =
+        rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::WINCH);
 }
 
 /// Waits for a key, and returns it with all that came at the same moment.

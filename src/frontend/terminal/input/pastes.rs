@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::agent::UserInput;
 use crate::config::Paths;
 use crate::conversation::Image;
+use crate::protocol::UserInput;
 use crate::text;
 
 const MAX_INLINE_LINES: usize = 2;
@@ -37,6 +37,15 @@ impl Pastes {
         let marker = format!("[Image #{}]", self.0.len() + 1);
         self.0.push((marker.clone(), UserInput { images: vec![image], ..marker.clone().into() }));
         marker
+    }
+
+    /// The draft that gives this input, which another client may have written.
+    pub fn take_back(&mut self, input: &UserInput) -> String {
+        if self.expand(input.shown()) == *input {
+            return input.shown().into();
+        }
+        let markers = input.images.iter().map(|image| self.add_image(image.clone()));
+        [input.text.clone()].into_iter().chain(markers).collect::<Vec<_>>().join(" ")
     }
 
     fn add(&mut self, pasted: UserInput) -> String {

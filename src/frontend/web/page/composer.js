@@ -31,11 +31,12 @@ export function setCommands(known) {
   suggest();
 }
 
-/** @param {[string, string]} returned Unsent text, under a key that keeps it from coming twice. */
-export function takeBack([key, text]) {
+/** @param {[string, string, string[]]} returned What was not sent, under a key that keeps it from coming twice. */
+export function takeBack([key, text, returnedImages]) {
   if (kept(`returned ${key}`)) return;
   keep(`returned ${key}`, "taken");
   setText([text, prompt.value].filter(Boolean).join("\n"));
+  setImages([...returnedImages, ...images]);
 }
 
 /** @param {import("./basics.js").Session} session */

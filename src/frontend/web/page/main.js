@@ -15,7 +15,7 @@ import { refreshSessions, showOpener } from "./sessions.js";
  * @property {Session} [session]
  * @property {import("./card.js").Card | null} [card]
  * @property {import("./composer.js").Command[]} [commands]
- * @property {[string, string][]} [returned]
+ * @property {[string, string, string[]][]} [returned]
  * @property {string} [problem]
  */
 

@@ -37,14 +37,14 @@ struct HtmlCallResult {
 
 impl HtmlCall {
     pub fn new(call: &ToolCall, root: &Path) -> Self {
-        let gist = display::subject(call);
+        let gist = crate::tools::call_subject(call);
         let command = call.input["command"].as_str();
         let within = Path::new(&gist).strip_prefix(root).ok().filter(|_| command.is_none());
         let subject = within.and_then(Path::to_str).unwrap_or(&gist);
-        let subject = display::escape_command(&text::one_line(subject, 300));
+        let subject = crate::escape::escape_command(&text::one_line(subject, 300));
         let input = match command {
             Some(command) if command == subject && command.len() <= 60 => String::new(),
-            Some(command) => preformatted(&display::escape_command(command)),
+            Some(command) => preformatted(&crate::escape::escape_command(command)),
             None => preformatted(&format!("{:#}", call.input)),
         };
         Self {

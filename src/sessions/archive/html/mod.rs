@@ -9,7 +9,6 @@ pub use rows::{HtmlRows, RowKind};
 use super::transcript::{self, TranscriptItem};
 use crate::conversation::Image;
 use crate::sessions::branches::hunks::{self, DiffLine};
-use crate::sessions::display;
 use crate::store::Session;
 use crate::text;
 
@@ -139,7 +138,7 @@ pub fn preformatted(text: &str) -> String {
 /// What a program printed, without its colours and progress bars.
 pub fn output(printed: &str) -> String {
     preformatted(
-        &printed.trim_end().lines().map(display::strip_ansi).collect::<Vec<_>>().join("\n"),
+        &printed.trim_end().lines().map(crate::escape::strip_ansi).collect::<Vec<_>>().join("\n"),
     )
 }
 

@@ -1,0 +1,75 @@
+//! What an agent works with: the parts that one spec gives it.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::supervisor::Supervisor;
+use super::{SessionPolicy, SessionServices, Toolbox};
+use crate::conversation::Message;
+use crate::extensions::ContextSource;
+use crate::extensions::active_skills::Skills;
+use crate::extensions::checks::Checks;
+use crate::extensions::hooks::{HookEvent, HookOutcome, HookSession, Hooks};
+use crate::extensions::mcp::McpServers;
+use crate::policy::Policy;
+use crate::protocol::Event;
+use crate::provider::Providers;
+use crate::spec::{Mode, Settings};
+use crate::tools::ToolContext;
+use crate::tools::shell::Jobs;
+
+/// All that follows from one spec. It never changes: new settings give a new one.
+pub struct AgentConfig {
+    pub session: Arc<SessionServices>,
+    pub supervisor: Arc<dyn Supervisor>,
+    pub context: ToolContext,
+    pub toolbox: Arc<Toolbox>,
+    pub policy: SessionPolicy,
+    pub hooks: Hooks,
+    pub checks: Arc<Checks>,
+    pub skills: Skills,
+    pub context_sources: Vec<Arc<dyn ContextSource>>,
+    pub providers: Providers,
+    /// These two end with their last clone, so a sub-agent must not hold its parent's jobs.
+    pub jobs: Jobs,
+    pub mcp: McpServers,
+}
+
+impl AgentConfig {
+    pub fn settings(&self) -> &Settings {
+        &self.context.spec.settings
+    }
+
+    pub fn policy(&self) -> Arc<Policy> {
+        self.policy.current()
+    }
+
+    pub fn mode(&self) -> Mode {
+        self.session.control.mode()
+    }
+
+    pub fn emit(&self, event: Event) {
+        self.session.control.emit(event);
+    }
+
+    pub fn warn(&self, text: impl Into<String>) {
+        self.session.control.warn(text);
+    }
+
+    pub fn trace(&self, category: &str, event: &str, fields: Value) {
+        self.session.trace.record(category, event, fields);
+    }
+
+    pub(super) async fn hook(
+        &self,
+        event: HookEvent<'_>,
+        messages: &[Arc<Message>],
+    ) -> HookOutcome {
+        let Some(event) = self.supervisor.hook_event(event) else { return HookOutcome::default() };
+        let hooks = self.hooks.and(self.skills.hooks(&self.context.state));
+        let outcome = hooks.run(event, HookSession { mode: self.mode(), messages }).await;
+        outcome.notices.iter().for_each(|notice| self.warn(notice));
+        outcome
+    }
+}

@@ -1,0 +1,141 @@
+//! A journal that is being written, with all that must happen on each commit.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::context_usage::ContextUsage;
+use super::{AgentConfig, hook_contexts, user_entry};
+use crate::conversation::{Block, Context, ToolResult, Usage};
+use crate::extensions::active_skills::forget_loaded;
+use crate::extensions::hooks::{HookEvent, HookOutcome};
+use crate::protocol::Event;
+use crate::store::{Entry, Journal, Window};
+use crate::tools::builtin::TODOS;
+
+/// The state key of the user's last request, once it has been compacted away.
+pub(super) const LAST_REQUEST: &str = "lastRequest";
+
+/// A session's own conversation, or a sub-agent's.
+pub struct Conversation {
+    pub journal: Journal,
+    pub config: Arc<AgentConfig>,
+    pub(super) context_usage: ContextUsage,
+    /// What waits for the next message, such as a hook's context or an attached file.
+    pub(super) pending: Vec<Block>,
+}
+
+impl Conversation {
+    pub fn new(journal: Journal, config: Arc<AgentConfig>) -> Self {
+        config.context.state.restore(journal.window().state.clone());
+        Self { journal, config, context_usage: ContextUsage::default(), pending: Vec::new() }
+    }
+
+    pub fn window(&self) -> &Window {
+        self.journal.window()
+    }
+
+    /// Takes in a window that was replaced from outside the loop, as by a rewind.
+    pub fn reload(&mut self) {
+        self.config.context.state.restore(self.window().state.clone());
+        self.context_usage.forget();
+    }
+
+    /// Journals the entries, together with any state that tools have changed.
+    pub fn commit(&mut self, entries: Vec<Entry>) -> Result<()> {
+        self.commit_charged(entries, None)
+    }
+
+    pub fn commit_charged(
+        &mut self,
+        entries: Vec<Entry>,
+        charge: Option<(&str, Usage)>,
+    ) -> Result<()> {
+        let messages: Vec<_> = entries.iter().filter_map(Entry::message).cloned().collect();
+        let changes = self.config.context.state.take_changes().into_iter();
+        let all: Vec<_> =
+            changes.map(|(key, value)| Entry::State { key, value }).chain(entries).collect();
+        match charge {
+            Some((model, usage)) => {
+                self.config.session.costs.charge(model, usage);
+                self.journal.append_charged(all, model, usage)?;
+            }
+            None if all.is_empty() => {}
+            None => drop(self.journal.append(all)?),
+        }
+        for message in messages {
+            self.config.supervisor.narrate(Event::Message { message, is_echo: false });
+        }
+        self.publish_status();
+        Ok(())
+    }
+
+    /// Journals entries that end with a message of the user's, and opens its checkpoint.
+    pub fn commit_request(&mut self, entries: Vec<Entry>) -> Result<()> {
+        self.commit(entries)?;
+        self.window().ids.last().inspect(|id| self.config.supervisor.request_committed(**id));
+        Ok(())
+    }
+
+    /// Journals what side requests and unfinished replies have cost.
+    pub fn commit_side_charges(&mut self) -> Result<()> {
+        for (model, usage) in self.config.session.costs.take_unrecorded() {
+            self.commit_charged(Vec::new(), Some((&model, usage)))?;
+        }
+        Ok(())
+    }
+
+    /// Adds something for the model to know, without starting a turn.
+    pub fn add_context(&mut self, context: Context) -> Result<()> {
+        self.commit(vec![user_entry(vec![Block::Context(context)])])
+    }
+
+    /// Adds context to the next message.
+    pub fn queue_context(&mut self, contexts: impl IntoIterator<Item = Context>) {
+        self.pending.extend(contexts.into_iter().map(Block::Context));
+    }
+
+    /// Adds a tool's output to the next message.
+    pub fn attach(&mut self, topic: &str, result: ToolResult) {
+        self.queue_context([Context::new(topic, result.text)]);
+        self.pending.extend(result.images.into_iter().map(Block::Image));
+    }
+
+    /// Starts afresh. The name, spec, context, goal and plan stay.
+    pub async fn clear(&mut self) -> Result<()> {
+        for key in [TODOS, LAST_REQUEST] {
+            self.config.context.state.set(key, None::<()>);
+        }
+        forget_loaded(&self.config.context.state);
+        self.context_usage.forget();
+        self.commit(vec![Entry::Clear])?;
+        self.start_session("clear").await;
+        Ok(())
+    }
+
+    pub async fn start_session(&mut self, source: &str) {
+        let outcome = self.hook(HookEvent::SessionStart { source }).await;
+        self.config.context.state.export(outcome.exports);
+        self.queue_context(hook_contexts(outcome.context));
+    }
+
+    pub async fn hook(&self, event: HookEvent<'_>) -> HookOutcome {
+        self.config.hook(event, &self.window().messages).await
+    }
+
+    pub fn publish_status(&self) {
+        let AgentConfig { session, supervisor, context, jobs, .. } = &*self.config;
+        let (usage, tokens) = (session.costs.session_total(), self.context_tokens());
+        let (todos, jobs) = (context.state.get::<Vec<_>>(TODOS).unwrap_or_default(), jobs.list());
+        supervisor.update_status(&|status| {
+            (status.usage, status.context_tokens) = (usage, tokens);
+            (status.todos, status.jobs) = (todos.clone(), jobs.clone());
+        });
+        // What a sub-agent spends is the session's too.
+        session.control.update_status(|status| status.usage = usage);
+    }
+
+    pub fn context_tokens(&self) -> u64 {
+        self.context_usage.tokens(self.window())
+    }
+}

@@ -1,0 +1,65 @@
+//! What the user has allowed in this run. It is kept apart from the policy of the spec, so that it
+//! outlasts a change of settings.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::policy::{Grant, Policy};
+use crate::spec::Mode;
+
+/// Each yes, and whether its rules last for the session. Sub-agents share their parent's.
+pub type GrantLog = Arc<Mutex<Vec<(Grant, bool)>>>;
+
+/// A spec's policy, with every yes since.
+pub struct SessionPolicy {
+    pub grants: GrantLog,
+    state: Mutex<GrantedPolicy>,
+}
+
+#[derive(Clone)]
+struct GrantedPolicy {
+    policy: Arc<Policy>,
+    /// How much of the log it holds.
+    applied: usize,
+    /// A mode that binds too, whatever the session's own is.
+    limit: Option<Mode>,
+}
+
+impl SessionPolicy {
+    pub fn new(policy: Arc<Policy>, grants: GrantLog) -> Self {
+        Self { grants, state: Mutex::new(GrantedPolicy { policy, applied: 0, limit: None }) }
+    }
+
+    pub fn current(&self) -> Arc<Policy> {
+        let GrantedPolicy { policy, limit, .. } = self.updated();
+        if limit.is_some() { Arc::new(policy.narrowed(&policy, limit)) } else { policy }
+    }
+
+    fn updated(&self) -> GrantedPolicy {
+        let mut state = self.state.lock();
+        for (grant, with_rules) in &self.grants.lock()[state.applied..] {
+            Arc::make_mut(&mut state.policy).grant(grant, *with_rules);
+            state.applied += 1;
+        }
+        state.clone()
+    }
+
+    pub fn grant(&self, grant: Grant, with_rules: bool) {
+        let (mut grants, entry) = (self.grants.lock(), (grant, with_rules));
+        if !grants.contains(&entry) {
+            grants.push(entry);
+        }
+    }
+
+    pub fn set_limit(&self, mode: Option<Mode>) {
+        self.state.lock().limit = mode;
+    }
+
+    /// The policy of a sub-agent, which each later yes reaches too.
+    pub fn derive(&self, narrow: impl FnOnce(Arc<Policy>) -> Arc<Policy>) -> Self {
+        let applied = self.updated().applied;
+        let state = GrantedPolicy { policy: narrow(self.current()), applied, limit: None };
+        Self { grants: self.grants.clone(), state: Mutex::new(state) }
+    }
+}

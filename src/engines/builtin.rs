@@ -1,0 +1,56 @@
+//! clyde's own loop, as a session's engine.
+
+use anyhow::Result;
+use async_trait::async_trait;
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
+
+use super::Engine;
+use crate::agent::{Agent, AgentConfig, Conversation, ModelChain};
+use crate::protocol::{TurnOutcome, UserInput};
+use crate::provider::Model;
+
+pub struct BuiltinEngine(ModelChain);
+
+impl BuiltinEngine {
+    pub fn new(model: Model) -> Self {
+        Self(ModelChain::new(model))
+    }
+}
+
+#[async_trait]
+impl Engine for BuiltinEngine {
+    fn model_name(&self) -> &str {
+        self.0.current().name()
+    }
+
+    fn announce(&self, config: &AgentConfig) {
+        if config.settings().max_cost.is_some() && !self.0.current().has_price() {
+            let name = self.model_name();
+            config.session.warn_once(format!(
+                "maxCost cannot stop {name}, whose price is not known; set it in `models`"
+            ));
+        }
+        self.0.publish(config);
+    }
+
+    async fn turn(
+        &mut self,
+        conversation: &mut Conversation,
+        input: UserInput,
+        cancel: &CancellationToken,
+    ) -> TurnOutcome {
+        let config = conversation.config.clone();
+        config.trace("turn", "start", json!({"prompt": input.shown()}));
+        let time_left = config.session.costs.time_left(config.settings());
+        let outcome = Agent::new(conversation, &mut self.0).turn(input, time_left, cancel).await;
+        let TurnOutcome { end, rounds, .. } = &outcome;
+        let fields = json!({"rounds": rounds, "end": end.name(), "problem": end.problem()});
+        config.trace("turn", "end", fields);
+        outcome
+    }
+
+    fn agent<'a>(&'a mut self, conversation: &'a mut Conversation) -> Result<Agent<'a>> {
+        Ok(Agent::new(conversation, &mut self.0))
+    }
+}

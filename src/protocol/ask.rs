@@ -1,0 +1,135 @@
+//! What a session asks the user. An ask arrives ready to show.
+
+use serde::{Deserialize, Serialize};
+
+use super::{CallInfo, FileChange};
+use crate::escape::{escape_command, escape_invisible};
+use crate::text::printable;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Ask {
+    pub id: u64,
+    pub question: Question,
+    pub permission: Option<PermissionAsk>,
+}
+
+/// The answer is the chosen labels, or the user's own text.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Question {
+    pub title: String,
+    /// Markdown shown above the choices.
+    pub detail: String,
+    /// Labels with their descriptions.
+    pub choices: Vec<(String, String)>,
+    pub multiple: bool,
+    pub accepts_text: bool,
+    /// Text to edit, in place of an empty line.
+    pub draft: String,
+    pub secret: bool,
+}
+
+/// What a permission is for. Its invisible characters are spelled out.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PermissionAsk {
+    pub call: CallInfo,
+    pub preview: Preview,
+    pub reason: String,
+    /// The rules that "for this session" and "always" add.
+    pub rules: String,
+    /// What each of the question's choices answers.
+    pub answers: Vec<Answer>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Preview {
+    Command(String),
+    Change(FileChange),
+    Text(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Answer {
+    Once,
+    ForSession,
+    Always,
+    /// Refuses a permission, or declines a question.
+    No,
+    /// An answer in the user's own words.
+    Words(String),
+    /// The labels chosen in a question.
+    Chosen(Vec<String>),
+}
+
+impl Ask {
+    /// Without `rules`, only a yes for this once is offered.
+    pub fn permission(call: CallInfo, preview: Preview, reason: &str, rules: &[String]) -> Self {
+        let rules = escape_command(&rules.join(", "));
+        let mut options = vec![("Yes", String::new(), Answer::Once)];
+        if !rules.is_empty() {
+            options.push(("Yes, for this session", format!("allows {rules}"), Answer::ForSession));
+            options.push(("Yes, always", format!("saves {rules}"), Answer::Always));
+        }
+        options.push(("No", String::new(), Answer::No));
+        let title = match &preview {
+            Preview::Command(command) => match command.lines().count() {
+                0 | 1 => "Run this command?".into(),
+                lines => format!("Run this command of {lines} lines?"),
+            },
+            Preview::Change(change) if change.before.is_none() => "Create this file?".into(),
+            Preview::Change(_) => "Make this change?".into(),
+            Preview::Text(_) => format!("Allow {}?", escape_command(&call.call.name)),
+        };
+        let (choices, answers) = (options.into_iter())
+            .map(|(label, about, answer)| ((label.into(), about), answer))
+            .unzip();
+        let (preview, reason) = (preview.escaped(), escape_invisible(reason));
+        Self {
+            permission: Some(PermissionAsk { call, preview, reason, rules, answers }),
+            ..Question { title, choices, accepts_text: true, ..Question::default() }.into()
+        }
+    }
+
+    pub fn takes_text(&self) -> bool {
+        self.question.accepts_text || self.question.choices.is_empty()
+    }
+
+    pub fn labels(&self, chosen: &[usize]) -> Vec<String> {
+        let choices = chosen.iter().filter_map(|index| self.question.choices.get(*index));
+        choices.map(|(label, _)| label.clone()).collect()
+    }
+
+    /// What picking these choices answers.
+    pub fn answer(&self, chosen: &[usize]) -> Answer {
+        let verdict = || self.permission.as_ref()?.answers.get(*chosen.first()?).cloned();
+        verdict().unwrap_or_else(|| Answer::Chosen(self.labels(chosen)))
+    }
+
+    pub fn accepts(&self, answer: &Answer) -> bool {
+        match (answer, &self.permission) {
+            (Answer::No, _) | (Answer::Chosen(_), None) => true,
+            (Answer::Words(_), _) => self.takes_text(),
+            (_, permission) => permission.as_ref().is_some_and(|it| it.answers.contains(answer)),
+        }
+    }
+}
+
+impl From<Question> for Ask {
+    fn from(question: Question) -> Self {
+        Self { question, ..Self::default() }
+    }
+}
+
+impl Preview {
+    fn escaped(self) -> Self {
+        match self {
+            Self::Command(command) => Self::Command(escape_command(&command)),
+            Self::Text(text) => Self::Text(printable(&escape_invisible(&text)).into()),
+            Self::Change(FileChange { path, before, after }) => Self::Change(FileChange {
+                path: escape_command(&path.to_string_lossy()).into(),
+                before: before.as_deref().map(escape_invisible),
+                after: escape_invisible(&after),
+            }),
+        }
+    }
+}

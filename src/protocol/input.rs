@@ -1,0 +1,49 @@
+//! What the user says to a session.
+
+use serde::{Deserialize, Serialize};
+
+use crate::conversation::Image;
+
+/// What the user typed. The session reads `/command`, `!command` and `@file` in it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct UserInput {
+    pub text: String,
+    pub images: Vec<Image>,
+    /// The text with its paste markers unexpanded, for the transcript.
+    pub typed: Option<String>,
+}
+
+impl UserInput {
+    /// Text that the user did not type, and that therefore is never a command.
+    pub fn plain(text: String) -> Self {
+        let input = Self::from(text);
+        Self { typed: input.is_command().then(|| format!("\"{}\"", input.text)), ..input }
+    }
+
+    pub fn shown(&self) -> &str {
+        self.typed.as_deref().unwrap_or(&self.text)
+    }
+
+    /// The name and arguments of a slash command. A path such as `/etc/hosts` is not one.
+    pub fn slash_command(&self) -> Option<(&str, &str)> {
+        let line = self.text.trim().strip_prefix('/')?;
+        let (name, arguments) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+        let is_typed = self.shown().trim_start().starts_with('/');
+        (is_typed && !name.contains(['/', '*'])).then_some((name, arguments.trim()))
+    }
+
+    /// The command of `!command`. The mark must have been typed, not pasted or piped.
+    pub fn shell_command(&self) -> Option<&str> {
+        self.text.strip_prefix('!').filter(|_| self.shown().starts_with('!')).map(str::trim)
+    }
+
+    pub fn is_command(&self) -> bool {
+        self.slash_command().is_some() || self.shell_command().is_some()
+    }
+}
+
+impl From<String> for UserInput {
+    fn from(text: String) -> Self {
+        Self { text, ..Self::default() }
+    }
+}

@@ -1,0 +1,54 @@
+//! What a client asks of a session.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Answer, UserInput};
+use crate::spec::Mode;
+
+/// The session gives each client one. Its own requests come from client 0.
+pub type ClientId = u64;
+
+/// Names a request, and with it the input that it carries and the turn that this starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct RequestId {
+    pub client: ClientId,
+    pub number: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Request {
+    pub id: RequestId,
+    pub op: Op,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Op {
+    /// Starts a turn or, while one runs, steers it at its next step. A command then waits for
+    /// the turn to end, unless it only reports.
+    Send(UserInput),
+    /// Starts a turn once those before it have ended.
+    Queue(UserInput),
+    /// Gives back the input that is still waiting.
+    Withdraw,
+    /// Stops the turn, and withdraws what is waiting.
+    Interrupt,
+    /// The first answer to an ask wins, and later ones are refused.
+    Answer {
+        id: u64,
+        answer: Answer,
+    },
+    SetMode(Mode),
+    /// Asks for the settings that are in force.
+    Explain,
+    /// This client leaves. The session ends with its last client.
+    Detach,
+    /// Ends the session for every client.
+    Close,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Reply {
+    Done,
+    /// In the form of `clyde explain --json`.
+    Explained(serde_json::Value),
+}

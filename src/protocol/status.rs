@@ -1,0 +1,83 @@
+//! The facts about a session that stand around its conversation.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::conversation::Usage;
+use crate::spec::{Effort, Mode, TerminalSettings};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SessionStatus {
+    pub name: String,
+    pub uuid: String,
+    #[serde(serialize_with = "super::lossy")]
+    pub cwd: PathBuf,
+    pub incognito: bool,
+    pub profile: Option<String>,
+    pub model: String,
+    pub effort: Option<Effort>,
+    pub reads_images: bool,
+    pub mode: Mode,
+    /// Whether the session was launched in `bypassPermissions`, and so may return to it.
+    pub may_bypass: bool,
+    /// The names of the tools that the session opened with.
+    pub tools: Arc<[String]>,
+    /// Each MCP server's name, and its state when the session opened.
+    pub mcp_servers: Arc<[(String, String)]>,
+    pub sandbox: String,
+    pub context_tokens: u64,
+    pub context_window: u64,
+    /// The session's own, over all its runs.
+    pub usage: Usage,
+    pub todos: Vec<Todo>,
+    pub jobs: Vec<JobSummary>,
+    /// Input that waits to steer this turn, or for a later one.
+    pub waiting: Vec<String>,
+    pub terminal: TerminalSettings,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Todo {
+    pub content: String,
+    pub status: TodoStatus,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TodoStatus {
+    Pending,
+    InProgress,
+    Completed,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct JobSummary {
+    pub id: String,
+    pub title: String,
+    pub running: bool,
+    /// The user has let it outlive clyde.
+    pub kept: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CommandInfo {
+    /// Without its slash.
+    pub name: String,
+    pub arguments: String,
+    pub description: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum NoticeLevel {
+    Info,
+    Warning,
+    Error,
+}
+
+impl SessionStatus {
+    pub fn jobs_that_end_at_exit(&self) -> usize {
+        self.jobs.iter().filter(|job| job.running && !job.kept).count()
+    }
+}

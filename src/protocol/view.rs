@@ -1,0 +1,121 @@
+//! All that a front end may know of a session, as its events have left it.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Ask, CallInfo, CommandInfo, NoticeLevel, RequestId, SessionStatus, TurnEnd};
+use crate::conversation::Message;
+use crate::conversation::tokens::message_tokens;
+
+const MAX_MESSAGES: usize = 2_000;
+const MAX_TOKENS: u64 = 1_000_000;
+const MAX_NOTICES: usize = 200;
+const TAIL_BYTES: usize = 8 << 10;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SessionView {
+    /// The sequence number of the last event that this holds.
+    pub seq: u64,
+    pub status: SessionStatus,
+    pub commands: Arc<[CommandInfo]>,
+    pub history: RecentMessages,
+    pub turn: Option<TurnView>,
+    /// Those of sub-agents in the background go on between turns.
+    pub calls: Vec<RunningCall>,
+    pub ask: Option<Arc<Ask>>,
+    /// Those since the last turn ended, such as the warnings of a launch.
+    pub notices: Vec<(NoticeLevel, String)>,
+    pub last_end: Option<TurnEnd>,
+    pub is_closed: bool,
+}
+
+/// The end of the conversation. It is bounded, so that attaching costs the same at any length.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct RecentMessages {
+    pub messages: VecDeque<Arc<Message>>,
+    /// How many of the user's messages come before these.
+    pub earlier_requests: usize,
+    tokens: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TurnView {
+    pub id: RequestId,
+    pub since: Timestamp,
+    /// What it is waiting for, such as "Compacting".
+    pub activity: Option<String>,
+    /// What has streamed of the reply that is not yet a message.
+    pub text: String,
+    pub reasoning: String,
+    /// The length of all that has streamed in this turn.
+    pub streamed_bytes: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunningCall {
+    pub info: Arc<CallInfo>,
+    /// The time spent waiting for a yes is not counted.
+    pub since: Timestamp,
+    /// Its latest output. That of a sub-agent is a line for each of its calls.
+    pub tail: String,
+    pub subagent_calls: usize,
+}
+
+impl SessionView {
+    pub fn is_busy(&self) -> bool {
+        self.turn.is_some() || !self.status.waiting.is_empty()
+    }
+
+    pub fn running(&self, id: &str) -> Option<&RunningCall> {
+        self.calls.iter().find(|running| running.info.call.id == id)
+    }
+
+    pub(super) fn running_mut(&mut self, id: &str) -> Option<&mut RunningCall> {
+        self.calls.iter_mut().find(|running| running.info.call.id == id)
+    }
+
+    pub(super) fn add_notice(&mut self, level: NoticeLevel, text: &str) {
+        self.notices.drain(..(self.notices.len() + 1).saturating_sub(MAX_NOTICES));
+        self.notices.push((level, text.into()));
+    }
+}
+
+impl RecentMessages {
+    pub fn of(all: &[Arc<Message>]) -> Self {
+        let (earlier, last) = all.split_at(all.len().saturating_sub(MAX_MESSAGES));
+        let earlier_requests = earlier.iter().filter(|message| message.is_request()).count();
+        let mut recent = Self { earlier_requests, ..Self::default() };
+        last.iter().for_each(|message| recent.push(message.clone()));
+        recent
+    }
+
+    pub(super) fn push(&mut self, message: Arc<Message>) {
+        while (self.messages.len() >= MAX_MESSAGES || self.tokens > MAX_TOKENS)
+            && let Some(oldest) = self.messages.pop_front()
+        {
+            self.tokens -= message_tokens(&oldest);
+            self.earlier_requests += usize::from(oldest.is_request());
+        }
+        self.tokens += message_tokens(&message);
+        self.messages.push_back(message);
+    }
+}
+
+impl TurnView {
+    pub(super) fn new(id: RequestId, since: Timestamp) -> Self {
+        let (text, reasoning) = Default::default();
+        Self { id, since, activity: None, text, reasoning, streamed_bytes: 0 }
+    }
+}
+
+impl RunningCall {
+    pub(super) fn add_output(&mut self, text: &str) {
+        self.tail.push_str(text);
+        if self.tail.len() > 2 * TAIL_BYTES {
+            self.tail.drain(..self.tail.ceil_char_boundary(self.tail.len() - TAIL_BYTES));
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! The thread of a session. Whatever blocks or crashes there leaves the front end at work.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use anyhow::Result;
+use futures::FutureExt;
+
+use crate::control::Control;
+use crate::protocol::{Event, FailureKind};
+use crate::store;
+
+/// As much as a main thread has, for the parsers that recurse.
+const STACK_BYTES: usize = 8 << 20;
+
+/// Runs `work`, which says whether the session can be resumed, and then closes the session.
+pub fn spawn_session(
+    control: Arc<Control>,
+    work: impl Future<Output = bool> + Send + 'static,
+) -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let run = move || {
+        let ended = runtime.block_on(AssertUnwindSafe(work).catch_unwind());
+        // Its tasks hold children and the store, which must be let go before the clients exit.
+        runtime.shutdown_background();
+        let crash = ended.as_ref().err().map(|panic| {
+            let text = panic.downcast_ref::<String>().map(String::as_str);
+            let cause = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or_default();
+            let crash = FailureKind::Crash.because(format!("the session crashed: {cause}"));
+            crash.with_hint("this is a fault in clyde, and all that was said before it is saved")
+        });
+        control.close(ended.unwrap_or(!control.status().incognito), crash);
+    };
+    std::thread::Builder::new().name("session".into()).stack_size(STACK_BYTES).spawn(run)?;
+    Ok(())
+}
+
+/// From now on a long wait for the store is shown to the clients, and an interrupt ends it.
+pub(super) fn show_store_waits(control: Arc<Control>) {
+    store::observe_waits(move |has_just_begun| {
+        if has_just_begun {
+            control.emit(Event::Activity(store::WAITING.into()));
+        }
+        !control.is_stopping()
+    });
+}
