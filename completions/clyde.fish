@@ -28,7 +28,7 @@ function __clyde_complete
         config\t'Read and change settings' \
         profiles\t'List the profiles: the built-in presets, yours and the project\'s' \
         trust\t'Review and accept what this project\'s settings ask for' \
-        permissions\t'List the permission rules in force, or test a call against them' \
+        permissions\t'List, test, add or remove permission rules, or judge past calls again' \
         hooks\t'List the hooks in force, or copy those of other agents' \
         map\t'Ask the code map where things are defined and what depends on them' \
         mcp\t'Add, list and sign in to MCP servers' \

@@ -29,7 +29,7 @@ Register-ArgumentCompleter -Native -CommandName clyde -ScriptBlock {
         "config`tRead and change settings"
         "profiles`tList the profiles: the built-in presets, yours and the project's"
         "trust`tReview and accept what this project's settings ask for"
-        "permissions`tList the permission rules in force, or test a call against them"
+        "permissions`tList, test, add or remove permission rules, or judge past calls again"
         "hooks`tList the hooks in force, or copy those of other agents"
         "map`tAsk the code map where things are defined and what depends on them"
         "mcp`tAdd, list and sign in to MCP servers"

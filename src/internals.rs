@@ -45,8 +45,8 @@ pub mod frontend {
 
 pub mod policy {
     pub use crate::policy::{
-        Action, Decision, Filesystem, Grant, HOME_SECRETS, KernelLimits, Lookup, Obstacle, Policy,
-        Removal, Skips, Touch, Verdict, in_words, is_ordinary_fetch,
+        Action, Decision, Filesystem, Grant, KernelLimits, Lookup, Obstacle, Policy, Removal,
+        Skips, Touch, Verdict, in_words, is_ordinary_fetch,
     };
 }
 
@@ -63,6 +63,10 @@ pub mod provider {
         Delta, Model, ModelReply, ModelRequest, ProviderError, ProviderErrorKind, Providers,
         StopReason, Tier, http_client, local,
     };
+}
+
+pub mod redact {
+    pub use crate::redact::{Redactor, Suspicion, replace};
 }
 
 pub mod sessions {

@@ -48,6 +48,8 @@ mod conversation;
 
 mod trace;
 
+mod redact;
+
 mod escape;
 mod front_matter;
 

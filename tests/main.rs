@@ -18,6 +18,7 @@ mod mcp;
 mod policy;
 mod protocol;
 mod providers;
+mod secrets;
 mod sessions;
 mod shell;
 mod skills;

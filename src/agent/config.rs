@@ -17,6 +17,7 @@ use crate::protocol::Event;
 use crate::provider::Providers;
 use crate::spec::{Mode, Settings};
 use crate::tools::ToolContext;
+use crate::tools::redaction::{CallSecrets, RedactionScope};
 use crate::tools::shell::Jobs;
 
 /// All that follows from one spec. It never changes: new settings give a new one.
@@ -59,6 +60,19 @@ impl AgentConfig {
 
     pub fn trace(&self, category: &str, event: &str, fields: Value) {
         self.session.trace.record(category, event, fields);
+    }
+
+    /// The text as it may join a conversation of these `messages`.
+    pub async fn redact(
+        &self,
+        text: String,
+        messages: &[Arc<Message>],
+        call: &CallSecrets,
+    ) -> String {
+        let (context, policy, provider_keys) =
+            (&self.context, self.policy(), &|| self.providers.secrets());
+        let scope = RedactionScope { context, policy, provider_keys, messages, call };
+        self.session.redaction.apply(text, &scope).await
     }
 
     pub(super) async fn hook(

@@ -10,13 +10,14 @@ use super::{Agent, AgentConfig, plan};
 use crate::conversation::{Block, Context, Message, Prefix};
 use crate::spec::Mode;
 use crate::store::Entry;
+use crate::tools::redaction::CallSecrets;
 use crate::tools::shell::shell_folder;
 
 const WITHDRAWN: &str = "This no longer applies.";
 
 impl Agent<'_> {
     /// What to append before the next request. With the user's `request`, files are read again.
-    pub(super) fn context_updates(
+    pub(super) async fn context_updates(
         &mut self,
         request: Option<&str>,
         new_prefix: Option<&Entry>,
@@ -27,12 +28,10 @@ impl Agent<'_> {
             _ => &window.prefix,
         };
         let mut updates = unsent(current_context(&self.config, prefix, request), &window.messages);
-        updates.extend(
-            self.config
-                .jobs
-                .take_finished_notices(&self.config.context)
-                .map(|text| Context::new("jobs", text)),
-        );
+        if let Some(notices) = self.config.jobs.take_finished_notices(&self.config.context) {
+            let notices = self.config.redact(notices, &window.messages, &CallSecrets::UNSEEN).await;
+            updates.push(Context::new("jobs", notices));
+        }
         updates.into_iter().map(Block::Context).chain(self.conversation.pending.drain(..)).collect()
     }
 }

@@ -13,16 +13,22 @@ use super::{AgentConfig, hook_contexts, unwrapped};
 use crate::conversation::{Context, Message, ToolCall, ToolResult};
 use crate::extensions::hooks::HookEvent;
 use crate::files;
-use crate::policy::{Action, Decision, Touch, Verdict};
+use crate::policy::{Action, Decision, Obstacle, Touch, Verdict};
 use crate::protocol::{CallOrigin, Denial, Event};
 use crate::provider::Model;
+use crate::redact::placeholder;
 use crate::spec::Mode;
+use crate::tools::redaction::CallSecrets;
 use crate::tools::{
     Preview, Question, RealFilesystem, Tool, ToolHost, ToolInvocation, ToolOutput, describe_call,
 };
 
 /// How long an interrupted tool that winds down has to hand in what it has.
 const GRACE: Duration = Duration::from_secs(1);
+
+/// How the result of a denied call starts, and goes on if the user refused it.
+pub const DENIED: &str = "Denied: ";
+pub const SAID_NO: &str = "the user said no";
 
 pub(super) const INTERRUPTED: &str = "The user interrupted this call.";
 
@@ -55,6 +61,16 @@ struct AuthorizedCall {
     approved: bool,
 }
 
+impl AuthorizedCall {
+    fn secrets(&self, mode: Mode) -> CallSecrets {
+        CallSecrets {
+            files: self.decision.secrets.clone(),
+            are_permitted: self.approved || mode != Mode::BypassPermissions,
+            changed_files: !self.decision.read_only,
+        }
+    }
+}
+
 impl Gate<'_> {
     pub async fn pass(&self, call: &ToolCall, origin: CallOrigin) -> CallOutcome {
         let mut call = unwrapped(call).into_owned();
@@ -63,15 +79,23 @@ impl Gate<'_> {
         let mut effects = CallEffects::default();
         let admitted = self.cancel.run_until_cancelled(self.admit(&mut call, &mut effects)).await;
         let started = Instant::now();
+        let mut secrets = CallSecrets::default();
         let output = match admitted {
-            Some(Ok(admitted)) => self.run(&call, admitted, &mut effects).await,
+            Some(Ok(admitted)) => {
+                secrets = admitted.secrets(self.config.mode());
+                self.run(&call, admitted, &mut effects).await
+            }
             Some(Err(error)) => ToolOutput::error(format!("{error:#}")),
             None => ToolOutput::error(format!("{INTERRUPTED} It did not run.")),
         };
         let took = started.elapsed();
+        let redact = |text| self.config.redact(text, self.messages, &secrets);
+        for context in &mut effects.context {
+            context.text = redact(std::mem::take(&mut context.text)).await;
+        }
         let result = ToolResult {
             call_id: call.id,
-            text: self.config.jobs.shorten_for(&self.config.context, output.text),
+            text: self.config.jobs.shorten_for(&self.config.context, redact(output.text).await),
             images: output.images,
             is_error: output.is_error,
         };
@@ -111,7 +135,8 @@ impl Gate<'_> {
         let decision = self.config.policy().decide(self.config.mode(), action, &RealFilesystem);
         match self.config.skills.refusal(action) {
             Some(reason) => {
-                Decision { verdict: Verdict::Deny, would_ask: false, reason, ..decision }
+                let obstacle = Obstacle::Forbidden;
+                Decision { verdict: Verdict::Deny, would_ask: false, reason, obstacle, ..decision }
             }
             None => decision,
         }
@@ -138,6 +163,16 @@ impl Gate<'_> {
         if let Some((verdict, reason)) = hooked.permission {
             apply_hook_outcome(&mut decision, verdict, reason, self.config.mode());
         }
+        // The tools that write one file put its own secrets back.
+        if !decision.read_only
+            && !matches!(touches[..], [Touch::Write(_)])
+            && let Some(placeholder) = placeholder::first_in(&call.input)
+        {
+            bail!(
+                "{placeholder} only stands for a secret, so nothing ran. Refer to the variable or \
+                 file that holds it, or change a file that holds it with Edit."
+            );
+        }
         let preview = || tool.preview(&call.input, &self.config.context);
         let approved = self.settle(call, &decision, preview, effects).await?;
         Ok(AuthorizedCall { tool, touches, decision, approved })
@@ -152,12 +187,13 @@ impl Gate<'_> {
         effects: &mut CallEffects,
     ) -> Result<bool> {
         let reason = &decision.reason;
+        let advised = |denial| anyhow::anyhow!("{denial}\n{}", decision.obstacle.advice());
         match decision.verdict {
             Verdict::Allow => Ok(false),
-            Verdict::Deny => Err(self.deny(call, reason.clone())),
+            Verdict::Deny => Err(advised(self.deny(call, reason.clone()))),
             Verdict::Ask if !self.config.supervisor.can_ask() => {
-                Err(self
-                    .deny(call, format!("it needs a yes, and there is nobody to ask: {reason}")))
+                let reason = format!("it needs a yes, and there is nobody to ask: {reason}");
+                Err(advised(self.deny(call, reason)))
             }
             Verdict::Ask => {
                 let preview = preview()?;
@@ -166,7 +202,7 @@ impl Gate<'_> {
                 Err(self.deny(
                     call,
                     match refusal {
-                        UserRefusal::No => "the user said no".into(),
+                        UserRefusal::No => SAID_NO.into(),
                         UserRefusal::Words => "the user held it; their message follows".into(),
                     },
                 ))
@@ -176,7 +212,7 @@ impl Gate<'_> {
 
     fn deny(&self, call: &ToolCall, reason: String) -> anyhow::Error {
         self.config.trace("permissions", "denied", json!({"tool": call.name, "reason": reason}));
-        let error = anyhow::anyhow!("Denied: {reason}");
+        let error = anyhow::anyhow!("{DENIED}{reason}");
         self.config.session.costs.count_denial(Denial { call: call.clone(), reason });
         error
     }
@@ -279,6 +315,7 @@ fn apply_hook_outcome(decision: &mut Decision, verdict: Verdict, reason: String,
             decision.verdict = if never_asks { Verdict::Deny } else { verdict };
             decision.reason = format!("a hook asks for a yes: {reason}");
             decision.grant.rules.clear();
+            decision.grant.session_rules.clear();
         }
         Verdict::Ask if would_ask => decision.reason += &format!("; a hook asks too: {reason}"),
         _ => {}

@@ -52,6 +52,15 @@ impl SessionPolicy {
         }
     }
 
+    /// Takes back a rule of this run, for the next policy that is made from the log. Returns
+    /// whether there was one.
+    pub fn revoke(&self, rule: &str) -> bool {
+        let mut grants = self.grants.lock();
+        let lasting = grants.iter_mut().filter(|(_, with_rules)| *with_rules);
+        let lists = lasting.flat_map(|(grant, _)| [&mut grant.rules, &mut grant.unconfined_rules]);
+        lists.map(|rules| rules.extract_if(.., |known| known == rule).count()).sum::<usize>() > 0
+    }
+
     pub fn set_limit(&self, mode: Option<Mode>) {
         self.state.lock().limit = mode;
     }

@@ -30,6 +30,7 @@ pub use compaction::CompactionTrigger;
 pub use config::AgentConfig;
 pub use conversation::Conversation;
 pub use cost::CostTracker;
+pub use gate::{DENIED, SAID_NO};
 pub use grants::{GrantLog, SessionPolicy};
 pub use model_chain::ModelChain;
 pub use refine::NoteProposal;

@@ -9,7 +9,7 @@ use super::gate::{Gate, UserRefusal};
 use super::request::side_request;
 use crate::config;
 use crate::conversation::ToolCall;
-use crate::policy::{Decision, Grant};
+use crate::policy::{Decision, Grant, in_words};
 use crate::protocol::{Answer, Ask, Event, UserInput};
 use crate::tools::{Preview, describe_call};
 
@@ -30,17 +30,29 @@ impl Gate<'_> {
     ) -> Result<(), UserRefusal> {
         let grant = &decision.grant;
         let unconfined = grant.unconfined_rules.iter().map(|rule| format!("unconfined {rule}"));
-        let rules: Vec<_> = grant.rules.iter().cloned().chain(unconfined).collect();
+        let shown = |rules: &[String]| -> Vec<_> {
+            rules.iter().map(|rule| in_words(rule).to_owned()).chain(unconfined.clone()).collect()
+        };
         let AgentConfig { supervisor, context, session, .. } = self.config;
         let info = describe_call(call.clone(), supervisor.call_origin(), &context.paths);
-        let ask = Ask::permission(info, preview, &decision.reason, &rules);
+        let ask = Ask::permission(
+            info,
+            preview,
+            &decision.reason,
+            &shown(&grant.session_rules),
+            &shown(&grant.rules),
+        );
         let answer = session.control.ask(ask).await;
         let fields =
             json!({"tool": call.name, "reason": decision.reason, "answer": format!("{answer:?}")});
         self.config.trace("permissions", "prompt", fields);
+        let mut granted = grant.clone();
         let lasts = match answer {
             Answer::Once => false,
-            Answer::ForSession => true,
+            Answer::ForSession => {
+                granted.rules.clone_from(&grant.session_rules);
+                true
+            }
             Answer::Always => {
                 self.save(grant);
                 true
@@ -54,7 +66,7 @@ impl Gate<'_> {
             }
             Answer::No | Answer::Chosen(_) => return Err(UserRefusal::No),
         };
-        self.config.policy.grant(grant.clone(), lasts);
+        self.config.policy.grant(granted, lasts);
         Ok(())
     }
 

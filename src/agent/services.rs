@@ -13,6 +13,7 @@ use crate::extensions::hooks::HookEvent;
 use crate::protocol::{CallOrigin, Event, SessionStatus};
 use crate::store::checkpoints::Checkpoints;
 use crate::store::{EntryId, SubagentJournals};
+use crate::tools::redaction::Redaction;
 use crate::trace::Trace;
 
 pub struct SessionServices {
@@ -24,6 +25,7 @@ pub struct SessionServices {
     pub costs: CostTracker,
     pub checkpoints: Checkpoints,
     pub trace: Trace,
+    pub redaction: Redaction,
     /// `None` where nothing is launched.
     pub subagent_journals: Option<SubagentJournals>,
     pub warned: Mutex<HashSet<String>>,

@@ -234,7 +234,7 @@ impl Agent<'_> {
         turn.request.clone_from(&input.text);
         turn.laya = Laya::default();
         let mut entries: Vec<_> = self.prefix_break().await.into_iter().collect();
-        let mut blocks = self.context_updates(Some(&input.text), entries.first());
+        let mut blocks = self.context_updates(Some(&input.text), entries.first()).await;
         blocks.extend(input.images.iter().cloned().map(Block::Image));
         blocks.push(Block::Text(input.text.clone()));
         let request = Message { typed: input.typed.clone(), ..Message::user(blocks) };
@@ -257,7 +257,7 @@ impl Agent<'_> {
         };
         let mut entries: Vec<_> = self.prefix_break().await.into_iter().collect();
         let restate = (compacted || !entries.is_empty()).then_some(turn.request.as_str());
-        let context_updates = self.context_updates(restate, entries.first());
+        let context_updates = self.context_updates(restate, entries.first()).await;
         if !context_updates.is_empty() {
             entries.push(user_entry(context_updates));
         }

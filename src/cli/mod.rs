@@ -146,7 +146,7 @@ enum CliCommand {
     Profiles(profiles::ProfilesArgs),
     /// Review and accept what this project's settings ask for
     Trust(trust::TrustArgs),
-    /// List the permission rules in force, or test a call against them
+    /// List, test, add or remove permission rules, or judge past calls again
     Permissions(permissions::PermissionsArgs),
     /// List the hooks in force, or copy those of other agents
     Hooks(hooks::HooksArgs),

@@ -1,47 +1,54 @@
 //! `clyde permissions`
 
-use std::cmp::Reverse;
-
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::{Map, Value, json};
 
 use super::complete;
+use super::config::ConfigLayerFlags;
 use super::flags::Flags;
-use crate::config::{Paths, ResolvedSpec};
+use crate::config::{self, Paths};
 use crate::error::usage;
 use crate::frontend::output;
 use crate::policy::{Action, Policy, Touch, Verdict};
-use crate::spec::{Rule, SessionSpec};
+use crate::sessions::permissions::{self, Replay};
+use crate::spec::SessionSpec;
 use crate::text;
 use crate::tools::RealFilesystem;
 
-/// Tools that change nothing and name no file.
-const HARMLESS_TOOLS: &[&str] = &[
-    "TodoWrite",
-    "AskUserQuestion",
-    "ToolSearch",
-    "TaskOutput",
-    "TaskStop",
-    "ExitPlanMode",
-    "Map",
-    "Data",
-];
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum PermissionsAction {
+    /// Decide on a call without running it: test 'Bash(git push)'
+    Test,
+    /// Add rules, for you in this project unless a layer is named: add [ask|deny] 'Bash(make:*)'
+    Add,
+    /// Remove rules, from wherever they are unless a layer is named
+    Remove,
+    /// Judge this project's recorded calls again, and suggest rules
+    Replay,
+}
 
 #[derive(clap::Args)]
 pub struct PermissionsArgs {
-    /// Decide on a call without running it
-    #[arg(value_name = "test", value_parser = ["test"], hide_possible_values = true, requires = "call")]
-    test: Option<String>,
+    /// With none, list the mode and rules in force
+    action: Option<PermissionsAction>,
 
-    /// The call, written like a rule: 'Bash(git push)', 'Read(.env)', 'WebFetch(https://…)'
-    call: Option<String>,
+    /// The rules, or the call to test: 'Bash(git push)', 'Read(.env)', 'Network(example.com)'
+    #[arg(value_name = "RULE", required_if_eq_any = [("action", "test"), ("action", "add"), ("action", "remove")])]
+    rules: Vec<String>,
+
+    /// Save the rules that replay suggests, for you in this project
+    #[arg(long)]
+    save: bool,
+
+    #[command(flatten)]
+    layer: ConfigLayerFlags,
 
     /// Test a command as if the model asked to run it outside the sandbox
-    #[arg(long, requires = "call")]
+    #[arg(long, requires = "rules")]
     unconfined: bool,
 
     /// More of the call's input, as a JSON object, for rules such as Agent(model:opus)
-    #[arg(long, value_name = "JSON", requires = "call", value_parser = object)]
+    #[arg(long, value_name = "JSON", requires = "rules", value_parser = object)]
     input: Option<Map<String, Value>>,
 
     /// Use this session's settings
@@ -61,51 +68,68 @@ fn object(text: &str) -> serde_json::Result<Map<String, Value>> {
 }
 
 pub async fn run(args: PermissionsArgs, paths: Paths) -> Result<()> {
+    use PermissionsAction::{Add, Remove, Test};
+    let (action, scope) = (args.action, args.layer.named());
+    let replays = action == Some(PermissionsAction::Replay);
+    ensure!(replays || !args.save, usage("--save is for `clyde permissions replay`"));
+    ensure!(
+        !replays || args.rules.is_empty(),
+        usage("replay takes no rule; try one with --allowed-tools")
+    );
+    ensure!(action != Some(Test) || args.rules.len() == 1, usage("test takes one call, in quotes"));
+    ensure!(
+        scope.is_none() || matches!(action, Some(Add | Remove)),
+        usage("--user, --project and --local are for add and remove")
+    );
+    if action == Some(Add) {
+        let named = args.rules.first().and_then(|word| permissions::verdict_named(word));
+        let rules = &args.rules[usize::from(named.is_some())..];
+        output::say(permissions::add(&paths, named.unwrap_or(Verdict::Allow), rules, scope)?);
+        return Ok(());
+    }
     let resolution = args.flags.resolution(&paths, args.session.as_deref())?;
     let (paths, resolved) = (&resolution.paths, &resolution.resolved);
+    let spec = &resolved.spec;
+    // A rule that does not parse must be removable too.
+    if action == Some(Remove) {
+        return args.rules.iter().try_for_each(|rule| {
+            let said = permissions::remove(paths, spec, rule, scope)?;
+            said.map(output::say).ok_or_else(|| permissions::no_such_rule(spec, rule))
+        });
+    }
     resolved.warnings.iter().for_each(|warning| output::say(format_args!("clyde: {warning}")));
     if !resolved.untrusted.is_empty() {
         let waiting = text::count(resolved.untrusted.len(), "setting");
         output::say(format_args!("Not in force until `clyde trust`: {waiting} of this project."));
     }
-    let policy = Policy::new(&resolved.spec, paths)?;
+    let policy = Policy::new(spec, paths)?;
     policy.warnings().for_each(|warning| output::say(format_args!("clyde: {warning}")));
-    match &args.call {
-        Some(call) => test(call, &args, &policy, &resolved.spec, paths),
-        None => list(&policy, resolved, paths, args.json),
+    match args.rules.first() {
+        Some(call) => test(call, &args, &policy, spec, paths),
+        None if replays => {
+            let store = crate::sessions::archive::open(paths)?;
+            let replay = Replay::of(&store, paths, &policy, spec.settings.permission_mode)?;
+            report(&replay, &args, paths)
+        }
+        None if args.json => output::json(&permissions::as_json(spec, &policy)),
+        None => output::show(text::table(&[], permissions::rows(spec, &policy, paths))),
     }
 }
 
-fn list(policy: &Policy, resolved: &ResolvedSpec, paths: &Paths, as_json: bool) -> Result<()> {
-    let settings = &resolved.spec.settings;
-    let mut rules: Vec<_> = resolved.spec.rules.iter().collect();
-    rules.sort_by_key(|rule| Reverse(rule.verdict));
-    let idle =
-        |rule: &Rule| policy.idle_rules().find(|(idle, _)| *idle == rule).map(|(_, why)| why);
-    let folders = &settings.permissions.additional_directories;
-    if as_json {
-        let entry = |rule: &&Rule| json!({"decision": rule.verdict, "rule": rule.text, "origin": rule.origin, "ignored": idle(rule)});
-        return output::json(&json!({
-            "mode": settings.permission_mode,
-            "rules": rules.iter().map(entry).collect::<Vec<_>>(),
-            "additionalDirectories": folders,
-            "unconfined": settings.sandbox.unconfined,
-        }));
+fn report(replay: &Replay, args: &PermissionsArgs, paths: &Paths) -> Result<()> {
+    if args.json {
+        output::json(replay)?
+    } else {
+        output::show(replay.text())?
     }
-    let origin_of =
-        |key: &str| resolved.spec.origins.get(key).map(ToString::to_string).unwrap_or_default();
-    let row =
-        |kind: &str, what: &str, origin: String| vec![kind.to_owned(), what.to_owned(), origin];
-    let mut rows = vec![row("mode", settings.permission_mode.name(), origin_of("permissionMode"))];
-    rows.extend(rules.iter().map(|rule| {
-        let note = idle(rule).map(|why| format!("; ignored: {why}")).unwrap_or_default();
-        row(rule.verdict.name(), &rule.text, format!("{}{note}", rule.origin))
-    }));
-    let unconfined = settings.sandbox.unconfined.iter();
-    rows.extend(unconfined.map(|rule| row("unconfined", rule, origin_of("sandbox.unconfined"))));
-    let origin = || origin_of("permissions.additionalDirectories");
-    rows.extend(folders.iter().map(|folder| row("folder", &paths.shown(folder), origin())));
-    output::show(text::table(&[], rows))
+    let rules = replay.suggested_rules();
+    if args.save && !rules.is_empty() {
+        config::save_rules(paths, "permissions.allow", &rules)?;
+        output::say(format_args!("Saved {}.", text::count(rules.len(), "rule")));
+    } else if !args.json && !rules.is_empty() {
+        output::say("None of them covers a major move. Add --save to keep them.");
+    }
+    Ok(())
 }
 
 fn test(
@@ -129,6 +153,7 @@ fn test(
             "origin": decision.rule.as_ref().map(|rule| &rule.origin),
             "mode": mode,
             "readOnly": decision.read_only,
+            "forSession": decision.grant.session_rules,
             "always": always[0],
             "alwaysUnconfined": always[1],
         }));
@@ -159,27 +184,25 @@ fn parse_call<'a>(
     if tool.is_empty() || tool.contains(char::is_whitespace) {
         return Err(malformed());
     }
-    let path = paths.absolute(argument.as_ref(), &paths.cwd);
-    let (field, touch) = match tool.to_ascii_lowercase().as_str() {
-        "bash" | "webfetch" if argument.is_empty() => return Err(malformed()),
-        "bash" => {
-            let cwd = paths.cwd.clone();
-            ("command", Some(Touch::Shell { command: argument.into(), cwd, unconfined }))
+    let field = match tool.to_ascii_lowercase().as_str() {
+        "bash" | "webfetch" | "network" if argument.is_empty() => return Err(malformed()),
+        "network" => {
+            let (host, port) = argument.rsplit_once(':').unwrap_or_default();
+            let (host, port) = port.parse().map_or((argument, 443), |port| (host, port));
+            let touch = Touch::Connect { host: host.into(), port, expected: false };
+            return Ok(("Bash", Map::new(), Some(touch)));
         }
-        "read" => ("file_path", Some(Touch::Read(path))),
-        "grep" | "glob" => ("path", Some(Touch::Search(path))),
-        "edit" | "write" | "multiedit" | "notebookedit" => ("file_path", Some(Touch::Write(path))),
-        "webfetch" => {
-            let scheme = if argument.contains("://") { "" } else { "https://" };
-            let rest = argument.strip_prefix("domain:").unwrap_or(argument);
-            ("url", Some(Touch::Fetch(format!("{scheme}{rest}"))))
-        }
-        "agent" | "task" => ("subagent_type", None),
-        "skill" => ("skill", None),
-        _ => ("name", (!HARMLESS_TOOLS.contains(&tool)).then_some(Touch::Effect)),
+        "bash" => "command",
+        "read" | "edit" | "write" | "multiedit" | "notebookedit" => "file_path",
+        "grep" | "glob" => "path",
+        "webfetch" => "url",
+        "agent" | "task" => "subagent_type",
+        "skill" => "skill",
+        _ => "name",
     };
     let mut input = Map::new();
     input.extend((!argument.is_empty()).then(|| (field.to_owned(), argument.into())));
     input.extend(unconfined.then(|| ("dangerouslyDisableSandbox".to_owned(), true.into())));
+    let touch = Touch::of_call(tool, &input.clone().into(), paths, &paths.cwd);
     Ok((tool, input, touch))
 }

@@ -13,16 +13,6 @@ use crate::error::usage;
 use crate::files::{self, Readers};
 use crate::spec::{self, TableKind, tree};
 
-/// Saves what the user allowed at a prompt, for this project: `key` is `permissions.allow` or
-/// `sandbox.unconfined`.
-pub fn save_rules(paths: &Paths, key: &str, rules: &[String]) -> Result<()> {
-    update_record(&paths.project_record("rules.json"), |record| {
-        let new: Vec<_> = rules.iter().map(|rule| rule.as_str().into()).collect();
-        let all = with_items(tree::get(record, key), &new);
-        tree::put(record, key, all);
-    })
-}
-
 /// Sets a dotted key, or with `None` removes it, and returns the file that was changed.
 pub fn edit(
     paths: &Paths,
@@ -90,7 +80,7 @@ pub(super) fn update_record(path: &Path, change: impl FnOnce(&mut Value)) -> Res
     })
 }
 
-fn with_items(old: Option<&Value>, new: &[Value]) -> Value {
+pub(super) fn with_items(old: Option<&Value>, new: &[Value]) -> Value {
     let mut items = match old {
         Some(Value::Array(items)) => items.clone(),
         one => one.into_iter().cloned().collect(),
@@ -105,7 +95,12 @@ fn file_to_change(paths: &Paths, scope: SettingsScope, holders: &[PathBuf]) -> R
     let files = paths.settings_files(scope);
     let existing = || files.iter().rfind(|file| file.exists() && !file.ends_with("config.json"));
     let file = holders.last().or_else(existing).or(files.last()).cloned().unwrap_or_default();
-    let real = files::resolve(&file);
+    refuse_link_out(paths, scope, &file)?;
+    Ok(file)
+}
+
+pub(super) fn refuse_link_out(paths: &Paths, scope: SettingsScope, file: &Path) -> Result<()> {
+    let real = files::resolve(file);
     let project = &paths.project;
     if scope != SettingsScope::User
         && !real.starts_with(&project.root)
@@ -117,10 +112,10 @@ fn file_to_change(paths: &Paths, scope: SettingsScope, holders: &[PathBuf]) -> R
             real.display()
         )));
     }
-    Ok(file)
+    Ok(())
 }
 
-fn change(
+pub(super) fn change(
     path: &Path,
     scope: SettingsScope,
     key: &[&str],
@@ -175,6 +170,16 @@ fn change_toml(table: &mut dyn TableLike, key: &[&str], value: Option<&Value>) {
                 if starts(items, &list.iter().map(toml_value).collect()) =>
             {
                 items.iter().skip(list.len()).for_each(|item| push_in_style(list, to_toml(item)));
+            }
+            // So does one that only shrinks.
+            (Some(Item::Value(toml_edit::Value::Array(list))), Value::Array(items))
+                if list
+                    .iter()
+                    .map(toml_value)
+                    .filter(|it| items.contains(it))
+                    .eq(items.clone()) =>
+            {
+                list.retain(|item| items.contains(&toml_value(item)));
             }
             (Some(sections @ (Item::Table(_) | Item::ArrayOfTables(_))), Value::Array(items))
                 if items.iter().all(Value::is_object) && starts(items, &from_toml(sections)) =>

@@ -14,6 +14,10 @@ use crate::workspace::Project;
 /// Profiles and declarations are looked up by a scan, once for each that names another.
 const MAX_NAMED: usize = 5_000;
 
+/// The project's records of the rules that clyde worded, and of those that the user did.
+pub(super) const SAVED_RULES: &str = "rules.json";
+pub(super) const ADDED_RULES: &str = "added-rules.json";
+
 /// What a table of settings applies to.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum SourceTarget {
@@ -189,10 +193,12 @@ impl SourceReader<'_> {
     }
 
     fn saved_rules(&mut self) -> Result<()> {
-        let path = self.paths.project_record("rules.json");
-        if let Some(document) = SettingsDocument::read(&path)? {
+        for (record, detail) in [(SAVED_RULES, "saved at a prompt"), (ADDED_RULES, "added by you")]
+        {
+            let path = self.paths.project_record(record);
+            let Some(document) = SettingsDocument::read(&path)? else { continue };
             let values = document.normalised(TableKind::Plain, &mut self.warnings)?;
-            let origin = Origin::in_file(LayerName::User, path).with_detail("saved at a prompt");
+            let origin = Origin::in_file(LayerName::User, path).with_detail(detail);
             self.add(SourceTarget::Everything, values, origin);
         }
         Ok(())

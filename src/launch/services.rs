@@ -67,6 +67,7 @@ impl LastingParts {
             costs: CostTracker::new(&spent),
             checkpoints: file_history(paths, spec, uuid, &paths.project.root, incognito).into(),
             trace,
+            redaction: <_>::default(),
             subagent_journals: journal.map(Journal::subagent_journals),
             warned: <_>::default(),
         });

@@ -138,7 +138,8 @@ fn settings(resolved: &ResolvedSpec, paths: &Paths) -> CheckResult {
 
 fn keys(providers: &Providers, paths: &Paths, store_dir: &Path) -> CheckResult {
     let holds_secret = |file: &std::path::PathBuf| {
-        text::read(file).is_ok_and(|text| text.split(['"', '\'']).any(crate::trace::names_a_secret))
+        text::read(file)
+            .is_ok_and(|text| text.split(['"', '\'']).any(crate::redact::names_a_secret))
     };
     let private =
         [key_file(paths), paths.clyde_home.join("mcp_oauth.json"), store_dir.join("sessions.db")];

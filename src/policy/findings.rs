@@ -248,6 +248,7 @@ impl Findings {
         let rules = settling(|finding| finding.remedy.clone());
         let for_session = settling(|finding| finding.kind.clone().or(finding.remedy.clone()));
         Grant {
+            is_routine: list.iter().all(|finding| finding.concern >= Concern::Host),
             session_rules: for_session.unwrap_or_default(),
             unconfined_rules: if rules.is_some() { self.unconfined_rules } else { Vec::new() },
             rules: rules.unwrap_or_default(),

@@ -16,6 +16,7 @@ mod rule;
 mod secrets;
 mod shell;
 mod suggestion;
+mod touch;
 mod trees;
 mod wildcard;
 mod word;
@@ -30,10 +31,12 @@ use hook_scripts::HookScripts;
 pub use hook_scripts::PROJECT_VARIABLES;
 use judge::Judge;
 pub use programs::is_ordinary_fetch;
+pub use removals::is_cache;
 use rule::{ParsedRule, RuleUse};
 pub use secrets::HOME_SECRETS;
 use serde_json::Value;
 pub use suggestion::in_words;
+pub use touch::Touch;
 use zones::Zones;
 
 use crate::config::Paths;
@@ -43,30 +46,6 @@ use crate::spec::{Mode, Origin, Rule, SessionSpec};
 
 /// No system opens a longer path, and resolving one takes time by the square of its length.
 const MAX_PATH_BYTES: usize = 4096;
-
-/// Something that a call would do. Paths are absolute, with symlinks not yet resolved.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Touch {
-    Read(PathBuf),
-    /// Lists or searches below a folder, leaving out what [`Policy::hides`].
-    Search(PathBuf),
-    Write(PathBuf),
-    Shell {
-        command: String,
-        cwd: PathBuf,
-        unconfined: bool,
-    },
-    Fetch(String),
-    /// A connection that a running command is making.
-    Connect {
-        host: String,
-        port: u16,
-        /// It needs no yes, though rules hold: see [`ExpectedHosts`] and [`is_ordinary_fetch`].
-        expected: bool,
-    },
-    /// Changes something that clyde cannot see into, as an MCP tool or a saved note does.
-    Effect,
-}
 
 /// A call that touches nothing is allowed unless a rule names its tool.
 #[derive(Clone, Copy, Debug)]
@@ -105,6 +84,8 @@ pub struct Grant {
     pub rules: Vec<String>,
     /// What a yes for the session allows instead: the call's whole kind, where it has one.
     pub session_rules: Vec<String>,
+    /// Nothing but the mode stood in the way, and of nothing that is hard to undo.
+    pub is_routine: bool,
     /// The narrowest rules for `sandbox.unconfined`.
     pub unconfined_rules: Vec<String>,
     /// Paths outside the project. Any yes opens them for the rest of the session.
@@ -278,6 +259,15 @@ impl Policy {
         self.guard_on(path, RuleUse::Read).is_some()
             || self.keeps_secret(path, RuleUse::Read)
             || self.limits.iter().any(|(limit, _)| limit.hides(path))
+    }
+
+    /// Whether an allow rule such as `Secret(NAME)` lets the model see the secrets of this name.
+    pub fn shows_secret(&self, name: &str) -> bool {
+        let action =
+            Action { tool: "Secret", input: &serde_json::json!({"name": name}), touches: &[] };
+        self.rules_of(Verdict::Allow).any(|rule| rule.covers_call(action))
+            && !self.guards().any(|rule| rule.covers_call(action))
+            && self.limits.iter().all(|(limit, _)| limit.shows_secret(name))
     }
 
     /// Whether a rule denies the whole tool.

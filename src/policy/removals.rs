@@ -18,7 +18,7 @@ const CACHE_ENDINGS: &str =
     "pyc pyo o a so dylib class gcda gcno profraw tsbuildinfo egg-info log tmp pid";
 
 /// Whether a file or folder of this name is made again by a build, an install or a run.
-fn is_cache(path: &Path, is_folder: bool) -> bool {
+pub fn is_cache(path: &Path, is_folder: bool) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     listed(if is_folder { CACHE_FOLDERS } else { CACHE_FILES }, &name)
         || name.rsplit_once('.').is_some_and(|(_, ending)| listed(CACHE_ENDINGS, ending))

@@ -35,7 +35,8 @@ pub struct PermissionAsk {
     pub call: CallInfo,
     pub preview: Preview,
     pub reason: String,
-    /// The rules that "for this session" and "always" add.
+    /// What "for this session" allows, and the rules that "always" saves.
+    pub for_session: String,
     pub rules: String,
     /// What each of the question's choices answers.
     pub answers: Vec<Answer>,
@@ -62,12 +63,21 @@ pub enum Answer {
 }
 
 impl Ask {
-    /// Without `rules`, only a yes for this once is offered.
-    pub fn permission(call: CallInfo, preview: Preview, reason: &str, rules: &[String]) -> Self {
-        let rules = escape_command(&rules.join(", "));
+    /// With nothing `for_session` and no `rules`, only a yes for this once is offered.
+    pub fn permission(
+        call: CallInfo,
+        preview: Preview,
+        reason: &str,
+        for_session: &[String],
+        rules: &[String],
+    ) -> Self {
+        let [for_session, rules] = [for_session, rules].map(|it| escape_command(&it.join(", ")));
         let mut options = vec![("Yes", String::new(), Answer::Once)];
+        if !for_session.is_empty() {
+            let about = format!("allows {for_session}");
+            options.push(("Yes, for this session", about, Answer::ForSession));
+        }
         if !rules.is_empty() {
-            options.push(("Yes, for this session", format!("allows {rules}"), Answer::ForSession));
             options.push(("Yes, always", format!("saves {rules}"), Answer::Always));
         }
         options.push(("No", String::new(), Answer::No));
@@ -85,7 +95,7 @@ impl Ask {
             .unzip();
         let (preview, reason) = (preview.escaped(), escape_invisible(reason));
         Self {
-            permission: Some(PermissionAsk { call, preview, reason, rules, answers }),
+            permission: Some(PermissionAsk { call, preview, reason, for_session, rules, answers }),
             ..Question { title, choices, accepts_text: true, ..Question::default() }.into()
         }
     }

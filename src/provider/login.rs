@@ -17,13 +17,13 @@ impl Providers {
         Ok(self.key(provider)?.map(|key| key.source))
     }
 
-    /// Every key in the environment, the key file and the settings' headers, to keep out of traces.
+    /// Every key in the environment, the key file and the settings' headers, to keep out of traces and results.
     pub fn secrets(&self) -> Vec<String> {
         let in_variables = self.key_variables().into_iter().filter_map(|name| variable(&name));
         let stored = self.stored().unwrap_or_default().into_values().map(|stored| stored.key);
         let headers = self.settings.values().flat_map(|provider| &provider.headers);
         let in_headers = headers
-            .filter(|(name, _)| crate::trace::names_a_secret(name))
+            .filter(|(name, _)| crate::redact::names_a_secret(name))
             .map(|(_, value)| value.trim_start_matches("Bearer ").to_owned());
         in_variables.chain(stored).chain(in_headers).collect()
     }

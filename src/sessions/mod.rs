@@ -9,6 +9,7 @@ pub mod explanation;
 mod main_loop;
 mod open_request;
 mod opening;
+pub mod permissions;
 mod reconfiguring;
 mod resolution;
 mod runner;

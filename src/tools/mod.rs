@@ -5,6 +5,7 @@ mod call_info;
 pub mod data;
 mod disk;
 pub mod map;
+pub mod redaction;
 pub mod shell;
 mod state;
 mod unsaved;

@@ -10,10 +10,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-pub use redact::names_a_secret;
 use redact::redact;
 use serde_json::{Map, Value};
 
+use crate::redact::Redactor;
 use crate::{files, text};
 
 const CATEGORIES: [&str; 8] =
@@ -22,8 +22,6 @@ const KEPT_TRACES: usize = 50;
 /// Past this size a trace starts again, so that a session that runs for days cannot fill the disk.
 const MAX_FILE_BYTES: u64 = 32 << 20;
 const MAX_TURN_EVENTS: usize = 200;
-/// Shorter values, such as the `ollama` that some set as a key, would blank out ordinary words.
-const SHORTEST_SECRET: usize = 8;
 
 /// The default records nothing.
 #[derive(Clone, Default)]
@@ -42,7 +40,7 @@ pub struct TraceOptions {
 struct Recorder {
     path: Option<PathBuf>,
     debug: Option<String>,
-    secrets: Vec<String>,
+    redactor: Redactor,
     state: Mutex<TraceState>,
 }
 
@@ -61,17 +59,18 @@ struct TraceState {
 
 impl Trace {
     pub fn new(options: TraceOptions) -> Self {
-        let TraceOptions { folder, session_uuid, debug, mut secrets } = options;
-        secrets.retain(|secret| secret.len() >= SHORTEST_SECRET);
+        let TraceOptions { folder, session_uuid, debug, secrets } = options;
+        let mut redactor = Redactor::default();
+        secrets.iter().for_each(|secret| redactor.add("key", secret));
         let path = folder.map(|folder| file_of(&folder, &session_uuid));
-        Self(Some(Arc::new(Recorder { path, debug, secrets, state: Mutex::default() })))
+        Self(Some(Arc::new(Recorder { path, debug, redactor, state: Mutex::default() })))
     }
 
     /// `category` is one of `CATEGORIES`.
     /// A turn lies between `turn`/`start` and `turn`/`end`. Tracing never fails a session.
     pub fn record(&self, category: &str, event: &str, mut fields: Value) {
         let Some(recorder) = &self.0 else { return };
-        redact(&mut fields, &recorder.secrets);
+        redact(&mut fields, &recorder.redactor);
         let time = format!("{:.3}", jiff::Timestamp::now());
         let head = [("time", time.as_str()), ("category", category), ("event", event)];
         let mut entry: Map<_, _> =

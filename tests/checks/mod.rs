@@ -1,6 +1,6 @@
 //! Self-checks after an edit, and `clyde check`.
 
-mod python;
+pub mod python;
 mod suite;
 
 use clyde::internals::extensions::{Problem, introduced};

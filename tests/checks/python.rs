@@ -13,7 +13,7 @@ use crate::tools::{holds, lacks, results, results_of};
 const SOURCE: &str =
     "import os\n\n\ndef old() -> int:\n    return 'old'\n\n\ndef new() -> int:\n    return 111\n";
 
-fn checkers() -> String {
+pub fn checkers() -> String {
     let folder = Path::new(CLYDE).ancestors().nth(2).unwrap().join("checkers/bin");
     assert!(folder.exists(), "run `make test`, which installs the checkers");
     folder.display().to_string()

@@ -92,6 +92,38 @@ fn an_allowed_command_carries_no_other_with_it() {
 }
 
 #[test]
+fn a_denial_says_whether_it_is_forbidden_and_what_to_do() {
+    let world = World::new();
+    let calls = ["git push", "$TOOL build", "git reset --hard"].map(bash);
+    let results = results(&world, "--all-in --disallowed-tools 'Bash(git push:*)'", &calls);
+    assert!(results[0].contains("This is forbidden. Do not try"), "{results:?}");
+    assert!(results[1].contains("not forbidden, but it could not be judged"), "{results:?}");
+    assert!(results[2].contains("only the user can allow it"), "{results:?}");
+}
+
+#[test]
+fn a_rule_saved_at_a_prompt_does_not_cover_a_major_move_later() {
+    let world = World::new();
+    let checkout = call("Bash", json!({"command": "git checkout -b fix"}));
+    world.converse("start first", &["go", "always"], [checkout, say("done")]).ok();
+    world.write("README.md", "my work");
+    let results = results(&world, "", &["git checkout -- .", "git checkout -b next"].map(bash));
+    assert!(results[0].contains("discards work") && results[1].contains("Switched"), "{results:?}");
+    assert_eq!(world.read("README.md"), "my work");
+}
+
+#[test]
+fn what_all_in_removes_without_a_yes_can_be_rewound() {
+    let world = World::new();
+    world.write("drafts/untracked.md", "my work");
+    let remove = call("Bash", json!({"command": "rm -rf drafts"}));
+    world.chat("start s --all-in -p go", [remove, say("done")]).ok();
+    assert!(!world.path("drafts").exists());
+    world.run("rewind s --yes").ok();
+    assert_eq!(world.read("drafts/untracked.md"), "my work");
+}
+
+#[test]
 fn a_redirect_into_a_file_is_a_write() {
     let world = World::new();
     let calls =

@@ -5,9 +5,11 @@ mod compositions;
 mod decisions;
 mod grants;
 mod hosts;
+mod managing;
 mod read_only;
 mod removals;
 mod saved_rules;
+mod thirty_steps;
 
 use std::path::{Path, PathBuf};
 

@@ -169,9 +169,9 @@ fn provider_keys_are_withheld_unless_a_setting_passes_them() {
     let world = World::plain();
     let [listed] = run(&world, ["env"]);
     assert_has(&listed, "HOME=");
-    assert_lacks(&listed, KEY);
+    assert_lacks(&listed, "ANTHROPIC_API_KEY");
     world.write("~/.clyde/settings.json", r#"{"passEnv": ["ANTHROPIC_API_KEY"]}"#);
-    assert_has(&run(&world, ["env"])[0], KEY);
+    assert_eq!(run(&world, ["echo ${#ANTHROPIC_API_KEY}"])[0], KEY.len().to_string());
 }
 
 #[test]

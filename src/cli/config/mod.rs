@@ -65,7 +65,7 @@ enum ConfigAction {
 
 #[derive(clap::Args)]
 #[group(multiple = false)]
-struct ConfigLayerFlags {
+pub(super) struct ConfigLayerFlags {
     /// Your settings for every project, in ~/.clyde
     #[arg(long)]
     user: bool,
@@ -78,7 +78,7 @@ struct ConfigLayerFlags {
 }
 
 impl ConfigLayerFlags {
-    fn named(&self) -> Option<SettingsScope> {
+    pub(super) fn named(&self) -> Option<SettingsScope> {
         let scopes = [
             (self.user, SettingsScope::User),
             (self.project, SettingsScope::Project),

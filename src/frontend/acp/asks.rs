@@ -22,7 +22,7 @@ impl PermissionRequest {
     }
 
     fn of_permission(permission: &PermissionAsk, question: &Question) -> Self {
-        let PermissionAsk { call, preview, reason, rules, answers } = permission;
+        let PermissionAsk { call, preview, reason, for_session, rules, answers } = permission;
         let preview = match preview {
             Preview::Command(command) => fenced("sh", command).into(),
             Preview::Change(change) => calls::diff(change),
@@ -32,7 +32,7 @@ impl PermissionRequest {
             let (id, name, kind) = match answer {
                 Answer::Once => ("once", "Allow once".into(), Kind::AllowOnce),
                 Answer::ForSession => {
-                    ("session", format!("Allow {rules} for this session"), Kind::AllowAlways)
+                    ("session", format!("Allow {for_session} for this session"), Kind::AllowAlways)
                 }
                 Answer::Always => ("always", format!("Always allow {rules}"), Kind::AllowAlways),
                 Answer::No => ("reject", "Reject".into(), Kind::RejectOnce),

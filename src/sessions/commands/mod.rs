@@ -5,6 +5,7 @@ mod during_turn;
 mod mcp;
 mod models;
 mod notes;
+mod permissions;
 mod plan;
 mod reports;
 mod session;
@@ -88,6 +89,8 @@ const COMMANDS: &[SlashCommand] = commands! {
     "profile" "[name]" => session::profile, "Carry on under another profile";
     "explain" "" => reports::explain, "Show the settings in force, and where each comes from", at_once;
     "settings" "" => settings::settings, "Change your settings";
+    "permissions" "[add [ask|deny] RULE|remove RULE|replay]" => permissions::permissions, "List, add or remove permission rules";
+    "add-dir" "FOLDER" => permissions::add_dir, "Let this session work in another folder too";
     "model" "[name]" => models::model, "Change this session's model";
     "models" "[all|refresh|local]" => models::models, "List models, or download a local one";
     "eval" "[filter]" => models::eval, "Check that models can use tools, and score them";

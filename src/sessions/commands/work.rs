@@ -13,6 +13,7 @@ use crate::spec::Mode;
 use crate::store::Entry;
 use crate::text::table;
 use crate::tools::describe_call;
+use crate::tools::redaction::CallSecrets;
 use crate::tools::shell::run_for_user;
 
 const DRAFT_MEMORY_FILE: &str = "\
@@ -90,8 +91,15 @@ pub async fn check(runner: &mut SessionRunner, _: &str) -> Result<CommandOutcome
     let starting = |name: &str| config.emit(Event::Activity(format!("Running {name}")));
     let report =
         config.checks.whole_project(&config.context, &config.policy(), &starting).await.to_string();
-    runner.conversation.queue_context([Context::new("the user ran /check", &report)]);
+    let told = as_told(runner, &report).await;
+    runner.conversation.queue_context([Context::new("the user ran /check", told)]);
     plain(report)
+}
+
+/// The user sees their own command's output whole, and the model without its secrets.
+async fn as_told(runner: &SessionRunner, output: &str) -> String {
+    let (config, messages) = (runner.config(), &runner.conversation.window().messages);
+    config.redact(output.into(), messages, &CallSecrets::UNSEEN).await
 }
 
 /// `!command`: the user's own, so it is not judged or confined. The model is given its output.
@@ -121,7 +129,8 @@ pub async fn shell(runner: &mut SessionRunner, command: &str) -> Result<CommandO
         is_error: output.is_error,
     };
     config.emit(Event::tool_finished(info, result, None, started.elapsed()));
-    runner.conversation.add_context(Context::new("output of the user's command", &output.text))?;
+    let told = as_told(runner, &output.text).await;
+    runner.conversation.add_context(Context::new("output of the user's command", told))?;
     if runner.cancel.is_cancelled() {
         return Ok(CommandOutcome::Ended(TurnEnd::Interrupted.into()));
     }

@@ -14,6 +14,7 @@ use super::{open, save, seen};
 use crate::conversation::ToolDefinition;
 use crate::files::{self, Readers};
 use crate::policy::Touch;
+use crate::redact::placeholder;
 use crate::tools::{
     FileChange, Preview, Tool, ToolContext, ToolInvocation, ToolOutput, parse_input,
 };
@@ -78,15 +79,16 @@ impl<C: ChangeInput> Tool for FileTool<C> {
     }
 
     fn preview(&self, input: &Value, context: &ToolContext) -> Result<Preview> {
-        let PlannedChange { path, old, proposal, .. } = plan(&parse_input::<C>(input)?, context)?;
+        let PlannedChange { path, old, proposal, .. } = plan::<C>(input, context)?;
         let (before, after) = (old.map(|old| old.text), proposal.new.text);
         Ok(Preview::Change(FileChange { path, before, after }))
     }
 
     async fn run(&self, input: &Value, call: &ToolInvocation<'_>) -> Result<ToolOutput> {
-        let (change, context) = (parse_input::<C>(input)?, call.context.clone());
+        let (input, context) = (input.clone(), call.context.clone());
         // Syncing to disk can take long enough to stall the screen.
-        tokio::task::spawn_blocking(move || plan(&change, &context)?.carry_out(&context)).await?
+        tokio::task::spawn_blocking(move || plan::<C>(&input, &context)?.carry_out(&context))
+            .await?
     }
 }
 
@@ -99,11 +101,18 @@ struct PlannedChange {
     is_known: bool,
 }
 
-fn plan<C: ChangeInput>(change: &C, context: &ToolContext) -> Result<PlannedChange> {
+fn plan<C: ChangeInput>(input: &Value, context: &ToolContext) -> Result<PlannedChange> {
+    let change: C = parse_input(input)?;
+    let with_secrets_of = |change: C, file: &str| match placeholder::first_in(input) {
+        None => Ok(change),
+        Some(_) => parse_input::<C>(&placeholder::restored(input, file)?),
+    };
     let written = context.path(change.path());
     let (path, shown) = (files::resolve(&written), context.paths.shown(&written));
     let Some((file, size)) = open::regular(&path, &shown)? else {
-        let proposal = change.create().ok_or_else(|| open::missing(&written, context))?;
+        let proposal = with_secrets_of(change, "")?
+            .create()
+            .ok_or_else(|| open::missing(&written, context))?;
         return Ok(PlannedChange { path, shown, old: None, proposal, is_known: true });
     };
     let old = Document::new(open::whole(file, size, &shown)?);
@@ -119,7 +128,16 @@ fn plan<C: ChangeInput>(change: &C, context: &ToolContext) -> Result<PlannedChan
         ),
         _ => {}
     }
-    let proposal = change.apply(&old).with_context(|| format!("{shown} was not changed"))?;
+    let proposal = with_secrets_of(change, &old.text).and_then(|change| change.apply(&old));
+    let proposal = proposal.with_context(|| format!("{shown} was not changed"))?;
+    if C::OVERWRITES
+        && let Some(secret) = placeholder::dropped(&old.text, &proposal.new.text)
+    {
+        bail!(
+            "{shown} holds a secret that this would drop. Nothing was written. Keep {secret} as \
+             it is, or take it out with Edit."
+        );
+    }
     let is_known = is_current.is_some() || old.bytes.is_empty();
     Ok(PlannedChange { path, shown, old: Some(old), proposal, is_known })
 }

@@ -7,7 +7,7 @@ use crate::policy::Policy;
 use crate::tools::ToolContext;
 
 /// Relative to the project where it can be, so that it follows a move or a fork into a worktree.
-const KEY: &str = "shellFolder";
+pub const KEY: &str = "shellFolder";
 
 pub fn current(context: &ToolContext) -> PathBuf {
     saved(context).filter(|folder| folder.is_dir()).unwrap_or_else(|| context.paths.cwd.clone())

@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 pub use bash::run_for_user;
 pub use confinement::{confinement, read_only_confinement, sandbox_status, sandbox_warning};
-pub use folder::current as shell_folder;
+pub use folder::{KEY as FOLDER_KEY, current as shell_folder};
 pub use jobs::Jobs;
 pub use launcher::prestart;
 

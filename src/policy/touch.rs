@@ -1,0 +1,61 @@
+//! What a call would do, as the policy is told it.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use crate::config::Paths;
+
+/// Tools that change nothing and name no file.
+const HARMLESS_TOOLS: &str = "todowrite askuserquestion toolsearch taskoutput taskstop \
+    enterplanmode exitplanmode map data agent task skill";
+
+/// Something that a call would do. Paths are absolute, with symlinks not yet resolved.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Touch {
+    Read(PathBuf),
+    /// Lists or searches below a folder, leaving out what the policy hides.
+    Search(PathBuf),
+    Write(PathBuf),
+    Shell {
+        command: String,
+        cwd: PathBuf,
+        unconfined: bool,
+    },
+    Fetch(String),
+    /// A connection that a running command is making.
+    Connect {
+        host: String,
+        port: u16,
+        /// It needs no yes, though rules hold: it was named, or is an ordinary fetch.
+        expected: bool,
+    },
+    /// Changes something that clyde cannot see into, as an MCP tool or a saved note does.
+    Effect,
+}
+
+impl Touch {
+    /// What a call that is not being run would touch, going by its tool's name. A command starts
+    /// in `shell_folder`.
+    pub fn of_call(tool: &str, input: &Value, paths: &Paths, shell_folder: &Path) -> Option<Self> {
+        let text = |fields: &[&str]| fields.iter().find_map(|field| input[field].as_str());
+        let path = |fields, base| paths.absolute(text(fields).unwrap_or_default().as_ref(), base);
+        let file = || path(&["file_path", "notebook_path", "path"], &paths.cwd);
+        Some(match tool.to_ascii_lowercase().as_str() {
+            "bash" => Self::Shell {
+                command: text(&["command"])?.into(),
+                cwd: path(&["cwd"], shell_folder),
+                unconfined: input["dangerouslyDisableSandbox"] == true,
+            },
+            "read" => Self::Read(file()),
+            "grep" | "glob" => Self::Search(file()),
+            "edit" | "write" | "multiedit" | "notebookedit" => Self::Write(file()),
+            "webfetch" => match text(&["url"])? {
+                url if url.contains("://") => Self::Fetch(url.into()),
+                url => Self::Fetch(format!("https://{}", url.trim_start_matches("domain:"))),
+            },
+            other if super::word::listed(HARMLESS_TOOLS, other) => return None,
+            _ => Self::Effect,
+        })
+    }
+}

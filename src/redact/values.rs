@@ -1,0 +1,142 @@
+//! Values that are known to be secret, and picking them out of variables and files.
+
+use std::ops::Range;
+
+use memchr::memmem;
+
+use super::words::{has_ending, is_stand_in, looks_random, names_a_secret, url_passwords};
+use super::{Evidence, SecretSpan};
+
+/// Either end of a long random value gives it away, as when output is cut in the middle of one.
+const END_BYTES: usize = 20;
+const MAX_NAME_BYTES: usize = 40;
+
+#[derive(Clone, Debug)]
+pub struct SecretValue {
+    name: String,
+    value: String,
+    evidence: Evidence,
+    /// It is short or an ordinary word, so it counts only after its name or alone on a line.
+    is_weak: bool,
+}
+
+impl SecretValue {
+    pub fn new(name: &str, value: &str) -> Option<Self> {
+        let is_word = value.len() <= 12 && value.bytes().skip(1).all(|it| it.is_ascii_lowercase());
+        let is_name_letter = |c: &char| c.is_ascii_alphanumeric() || "_-.".contains(*c);
+        (value.len() >= 4 && !is_stand_in(value)).then(|| Self {
+            name: name.chars().filter(is_name_letter).take(MAX_NAME_BYTES).collect(),
+            value: value.into(),
+            evidence: if looks_random(value) { Evidence::Value } else { Evidence::Phrase },
+            is_weak: value.len() < 8 || is_word,
+        })
+    }
+
+    pub fn is(&self, name: &str, value: &str) -> bool {
+        self.value == value && (!self.is_weak || self.name == name)
+    }
+
+    pub fn find(&self, text: &str, found: &mut Vec<SecretSpan>) {
+        let (bytes, value) = (text.as_bytes(), self.value.as_bytes());
+        let mut add = |range: Range<usize>| {
+            let evidence = if self.is_weak { Evidence::Value } else { self.evidence };
+            found.push(SecretSpan { range, name: self.name.clone(), evidence });
+        };
+        let is_long = value.len() >= END_BYTES + 8 && self.evidence == Evidence::Value;
+        if !is_long || !self.value.is_ascii() {
+            let ranges = memmem::find_iter(bytes, value).map(|at| at..at + value.len());
+            return ranges.filter(|it| !self.is_weak || self.stands_out(text, it)).for_each(add);
+        }
+        for at in memmem::find_iter(bytes, &value[..END_BYTES]) {
+            add(at..at + bytes[at..].iter().zip(value).take_while(|(a, b)| a == b).count());
+        }
+        for at in memmem::find_iter(bytes, &value[value.len() - END_BYTES..]) {
+            let end = at + END_BYTES;
+            let pairs = bytes[..end].iter().rev().zip(value.iter().rev());
+            add(end - pairs.take_while(|(a, b)| a == b).count()..end);
+        }
+    }
+
+    fn stands_out(&self, text: &str, range: &Range<usize>) -> bool {
+        let before = &text[text.ceil_char_boundary(range.start.saturating_sub(80))..range.start];
+        let next = text[range.end..].chars().next();
+        let is_alone =
+            (before.is_empty() || before.ends_with('\n')) && next.is_none_or(|c| c == '\n');
+        let is_named = before.trim_end_matches([' ', '=', ':', '"', '\'']).ends_with(&self.name)
+            && !before.ends_with(&self.name)
+            && next.is_none_or(|c| !c.is_alphanumeric());
+        let is_in_url = before.ends_with(':') && next == Some('@');
+        is_named || is_in_url || (is_alone && self.value.len() >= 6)
+    }
+}
+
+/// The secret in a variable: all of its value, or the password of a URL.
+pub fn in_variable<'a>(name: &str, value: &'a str) -> Option<&'a str> {
+    const SECRET_PARTS: [&str; 4] = ["secret", "password", "token", "webhook"];
+    let (name, value) = (name.to_ascii_lowercase(), value.trim());
+    let is_path = value.starts_with(['/', '~', '.']) && !looks_random(value);
+    let has_part = name.split(['_', '-']).any(|part| SECRET_PARTS.contains(&part));
+    let is_secret = (names_a_secret(&name) || (has_part && holds_random_text(&name, value)))
+        && !is_path
+        && !is_public(&name)
+        && (value.len() > 5 || value.parse::<f64>().is_err());
+    if is_secret {
+        return Some(value.strip_prefix("Bearer ").unwrap_or(value));
+    }
+    url_passwords(value).next().map(|(_, password)| password)
+}
+
+fn is_public(name: &str) -> bool {
+    name.contains("public") || name.contains("publishable")
+}
+
+/// Whether the value ends in something random that its name does not explain.
+fn holds_random_text(name: &str, value: &str) -> bool {
+    const EXPLAINED: &str = "id sha hash digest checksum commit rev version arn name file path dir \
+        fingerprint certificate-authority-data certificate-data";
+    let last = value.rsplit('/').next().filter(|_| value.contains("://")).unwrap_or(value);
+    last.len() >= 20 && !last.contains(' ') && looks_random(last) && !has_ending(name, EXPLAINED)
+}
+
+/// Reads lines such as `NAME=value`, `name: value` and `"name": "value"`, and the few files that
+/// have a form of their own.
+pub fn in_file<'a>(file_name: &'a str, content: &'a str) -> Vec<(&'a str, &'a str)> {
+    let mut found = Vec::from_iter(url_passwords(content).map(|(_, secret)| ("password", secret)));
+    let words: Vec<_> = content.split_whitespace().collect();
+    if let [only] = words[..]
+        && !only.trim_end_matches('=').contains(['=', ':'])
+    {
+        found.push((file_name, only));
+    }
+    if file_name.ends_with("netrc") {
+        let pairs = words.windows(2).filter(|pair| pair[0] == "password");
+        found.extend(pairs.map(|pair| ("password", pair[1])));
+    }
+    if file_name == ".pgpass" {
+        let passwords = content.lines().filter_map(|line| line.splitn(5, ':').nth(4));
+        found.extend(passwords.map(|password| ("password", password)));
+    }
+    let is_json = content.trim_start().starts_with('{');
+    let entries = content.split(|letter| letter == '\n' || (is_json && ",{}".contains(letter)));
+    for (name, value) in entries.filter_map(entry) {
+        let lower = name.to_ascii_lowercase();
+        let is_secret = lower == "auth" || (holds_random_text(&lower, value) && !is_public(&lower));
+        found.extend(in_variable(name, value).or(is_secret.then_some(value)).map(|it| (name, it)));
+    }
+    found
+}
+
+fn entry(line: &str) -> Option<(&str, &str)> {
+    // A key that was commented out may still work. npm puts its registry before the name.
+    let line = line.trim_start_matches([' ', '\t', '#', '-']);
+    let line = if line.starts_with("//") { line.rsplit_once("/:")?.1 } else { line };
+    let (name, value) = line.strip_prefix("export ").unwrap_or(line).split_once(['=', ':'])?;
+    let (name, value) = (name.trim().trim_matches(['"', '\'']), value.trim());
+    let value = match value.chars().next()? {
+        quote @ ('"' | '\'') => value[1..].split(quote).next()?,
+        _ => value.split(" #").next()?.trim_end(),
+    };
+    // A private key is known by its shape, and its first line is no secret.
+    let is_plain = !name.is_empty() && !name.contains(' ') && !value.starts_with("-----");
+    is_plain.then_some((name, value))
+}

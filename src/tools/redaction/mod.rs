@@ -1,0 +1,142 @@
+//! Keeping secrets out of what tools tell the model.
+
+mod fixtures;
+mod sources;
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use sources::SecretSources;
+use tokio::task::spawn_blocking;
+
+use super::ToolContext;
+use crate::conversation::{Block, Message};
+use crate::policy::Policy;
+use crate::redact::{self, Evidence, SecretSpan, Suspicion, placeholder};
+
+/// How long a search for guarded files is good for.
+const SEARCH_LIFE: Duration = Duration::from_secs(2);
+/// The most secrets of one result that are looked for in the conversation. The rest stay hidden.
+const MAX_RECALLED: usize = 200;
+
+const NOTE: &str = "[Secrets were replaced here; files and variables still hold the real values. \
+    Edit and Write put a file's own back. In a command, use the variable or the file.]";
+
+/// One session's knowledge of its secrets. Making it does no I/O.
+#[derive(Default)]
+pub struct Redaction {
+    sources: Mutex<Option<(Instant, SecretSources)>>,
+    /// Whether each text that has been looked for is among the project's tests and examples.
+    in_fixtures: Mutex<HashMap<String, bool>>,
+}
+
+/// Where a text comes from, and where it is going.
+pub struct RedactionScope<'a> {
+    pub context: &'a ToolContext,
+    pub policy: Arc<Policy>,
+    pub provider_keys: &'a (dyn Fn() -> Vec<String> + Sync),
+    /// What is in them already is not hidden again.
+    pub messages: &'a [Arc<Message>],
+    pub call: &'a CallSecrets,
+}
+
+/// What the call behind a text had to do with secrets.
+#[derive(Default)]
+pub struct CallSecrets {
+    /// The files of secrets that it named.
+    pub files: Vec<PathBuf>,
+    /// A yes or a rule let it read them, and not the mode alone.
+    pub are_permitted: bool,
+    /// It may have made or changed such a file.
+    pub changed_files: bool,
+}
+
+impl CallSecrets {
+    /// For a command that was not judged as this text was made, such as a job or the user's own.
+    pub const UNSEEN: Self = Self { files: Vec::new(), are_permitted: false, changed_files: true };
+}
+
+impl Redaction {
+    pub async fn apply(&self, text: String, scope: &RedactionScope<'_>) -> String {
+        if text.is_empty() {
+            return text;
+        }
+        let mut spans = self.find(&text, scope).await;
+        if spans.is_empty() {
+            return text;
+        }
+        let secret = |span: &SecretSpan| &text[span.range.clone()];
+        let is_permitted = |file: &&PathBuf| scope.call.are_permitted || !scope.policy.hides(file);
+        let permitted: Vec<_> = scope
+            .call
+            .files
+            .iter()
+            .filter(is_permitted)
+            .filter_map(|it| sources::read(it))
+            .collect();
+        let distinct: BTreeSet<_> = spans.iter().map(secret).collect();
+        let recalled: BTreeSet<_> = (distinct.into_iter().take(MAX_RECALLED))
+            .filter(|secret| is_in_conversation(secret, scope.messages))
+            .collect();
+        spans.retain(|span| {
+            !(recalled.contains(secret(span))
+                || permitted.iter().any(|file| file.contains(secret(span)))
+                || scope.policy.shows_secret(&span.name))
+        });
+        let doubtful = spans.iter().filter(|span| span.evidence != Evidence::Value);
+        self.look_in_fixtures(doubtful.map(secret).collect(), scope).await;
+        let in_fixtures = self.in_fixtures.lock();
+        spans.retain(|it| {
+            it.evidence == Evidence::Value || in_fixtures.get(secret(it)) != Some(&true)
+        });
+        if spans.is_empty() {
+            return text;
+        }
+        let clean =
+            redact::replace(&text, &spans, |span| placeholder::issue(&span.name, secret(span)));
+        format!("{}\n{NOTE}", clean.trim_end_matches('\n'))
+    }
+
+    async fn find(&self, text: &str, scope: &RedactionScope<'_>) -> Vec<SecretSpan> {
+        let is_fresh = |(searched, _): &(Instant, _)| searched.elapsed() < SEARCH_LIFE;
+        if !self.sources.lock().as_ref().is_some_and(is_fresh) {
+            let (context, policy) = (scope.context.clone(), scope.policy.clone());
+            let keys = (scope.provider_keys)();
+            let search = spawn_blocking(move || SecretSources::search(&context, &policy, &keys));
+            let found = search.await.unwrap_or_default();
+            *self.sources.lock() = Some((Instant::now(), found));
+        }
+        let mut sources = self.sources.lock();
+        let (_, sources) =
+            sources.get_or_insert_with(|| (Instant::now(), SecretSources::default()));
+        if scope.call.changed_files {
+            sources.read_project_again(scope.context, &scope.policy);
+        }
+        scope.call.files.iter().for_each(|file| sources.add_file(file));
+        sources.redactor.find(text, Suspicion::Low)
+    }
+
+    async fn look_in_fixtures(&self, texts: BTreeSet<&str>, scope: &RedactionScope<'_>) {
+        let is_new = |text: &&str| !self.in_fixtures.lock().contains_key(*text);
+        let new: Vec<String> = texts.into_iter().filter(is_new).map(Into::into).collect();
+        let paths = scope.context.paths.clone();
+        if !new.is_empty() && !paths.home.starts_with(&paths.project.root) {
+            let found = spawn_blocking(move || fixtures::holding(&paths.project.root, new)).await;
+            self.in_fixtures.lock().extend(found.unwrap_or_default());
+        }
+    }
+}
+
+/// An ordinary word may be there by chance, without anyone knowing it for a password.
+fn is_in_conversation(secret: &str, messages: &[Arc<Message>]) -> bool {
+    let holds = |block: &Block| match block {
+        Block::Text(text) => text.contains(secret),
+        Block::ToolCall(call) => placeholder::strings(&call.input).any(|it| it.contains(secret)),
+        Block::ToolResult(result) => result.text.contains(secret),
+        _ => false,
+    };
+    secret.len() > 12 && messages.iter().flat_map(|message| &message.blocks).any(holds)
+}

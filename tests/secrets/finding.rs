@@ -1,0 +1,167 @@
+//! What the redactor takes for a secret.
+
+use clyde::internals::redact::{Redactor, Suspicion, replace};
+use proptest::prelude::*;
+
+use super::TOKEN;
+use crate::support::seeded;
+
+const RANDOM: &str = "9fK2mQ7xLp4Rz8VtB1nW6cYd3Hs5Ge0J";
+
+fn clean(redactor: &Redactor, text: &str) -> String {
+    replace(text, &redactor.find(text, Suspicion::Low), |_| "#".into())
+}
+
+/// In the text, `#` stands where the secret does.
+#[track_caller]
+fn hides(redactor: &Redactor, secret: &str, text: &str) {
+    assert_eq!(clean(redactor, &text.replace('#', secret)), text);
+}
+
+#[test]
+fn a_key_is_known_by_its_shape_wherever_it_stands() {
+    let keys = [
+        TOKEN.to_owned(),
+        format!("sk-ant-api03-{RANDOM}_a-b"),
+        format!("sk_{}_{RANDOM}", "live"),
+        format!("AIza{RANDOM}abc"),
+        format!("xox{}-1234567890-{RANDOM}", "b"),
+        format!("AKIA{}", "QX7P2M4RZ8VT6CYD"),
+        format!("eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.{RANDOM}"),
+    ];
+    let places = [
+        "#",
+        "a=#;",
+        "-#",
+        "+#.",
+        r#""a\n#""#,
+        "\x1b[32m#\x1b[0m",
+        "https://a.test/#/b",
+        "t%3D#",
+        "é#é",
+    ];
+    for (key, place) in keys.iter().flat_map(|key| places.map(|place| (key, place))) {
+        hides(&Redactor::default(), key, place);
+    }
+    for place in [
+        "{'access_token': '#'}",
+        "Authorization: Bearer #",
+        "aws_secret_access_key = #",
+        "ftp://me:#@a.test",
+    ] {
+        hides(&Redactor::default(), RANDOM, place);
+    }
+}
+
+#[test]
+fn ordinary_code_and_hashes_are_left_alone() {
+    for text in [
+        "commit 5b8f0c3e9a7d41f2b6c8e0d9a3f5b7c1e2d4a6f8",
+        "\"integrity\": \"sha512-9fK2mQ7xLp4Rz8VtB1nW6cYd3Hs5Ge0J/9fK2mQ7xLp4Rz8VtB1nW6cYd3Hs5Ge0J==\"",
+        "cache_key = '5b8f0c3e9a7d41f2b6c8e0d9a3f5b7c1'",
+        "password = request.form.get_the_users_password()",
+        "api_key: process.env.NEXT_PUBLIC_SERVICE_API_KEY_V2",
+        ".sk-folding-cube-animation-delay { } npm_config_ignore_scripts_for_this_package_only",
+        "postgres://user:password@localhost redis://:${REDIS_PASSWORD}@cache http://a:%s@b",
+        "AKIAIOSFODNN7EXAMPLE ghp_xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx",
+        "if a.startswith('-----BEGIN PRIVATE KEY-----'):\n    return body\nb = '-----END PRIVATE KEY-----'",
+        "f'-----BEGIN PRIVATE KEY-----\\n{body}\\n-----END PRIVATE KEY-----'",
+    ] {
+        assert_eq!(clean(&Redactor::default(), text), text);
+    }
+}
+
+#[test]
+fn a_private_key_loses_its_body_and_keeps_its_lines() {
+    let (start, end) =
+        (concat!("-----BEGIN RSA ", "PRIVATE KEY-----"), "-----END RSA PRIVATE KEY-----");
+    for layout in [
+        "START\nLONG\nLONG\nSHORT\nEND\n",
+        "START\r\nProc-Type: 4,ENCRYPTED\r\n\r\nLONG\r\nSHORT\r\nEND\r\n",
+        "1\tSTART\n2\tLONG\n3\tSHORT\n4\tEND\n5\tmore",
+        "a/b.txt:1:START\na/b.txt:2:LONG\na/b.txt:3:SHORT\na/b.txt:4:END",
+        r#"{"key": "START\nLONG\nSHORT\nEND\n"}"#,
+        "\"START\\n\" +\n\"LONG\\n\" +\n\"SHORT\\n\" +\n\"END\"",
+        "START\nLONG\nLONG\n[cut]",
+        "[cut]\nLONG\nSHORT\nEND",
+        "START\nSHORT\nEND",
+        "START LONG LONG END",
+    ] {
+        let text = layout.replace("END", end).replace("START", start);
+        let whole = text.replace("LONG", &RANDOM.repeat(2)).replace("SHORT", "Ab3+/Q==");
+        assert_eq!(
+            clean(&Redactor::default(), &whole),
+            text.replace("LONG", "#").replace("SHORT", "#")
+        );
+    }
+}
+
+#[test]
+fn a_variable_is_secret_by_its_name_and_not_if_it_holds_a_path_or_a_stand_in() {
+    let mut redactor = Redactor::default();
+    for (name, value) in [
+        ("NPM_TOKEN", "a-long-phrase"),
+        ("DB_PASS", "swordfish"),
+        ("DATABASE_URL", "postgres://me:mypassword2@db/app"),
+        ("PWD", "/home/me/project"),
+        ("SSH_AUTH_SOCK", "/run/agent.sock"),
+        ("TLS_KEY", "/etc/tls/site.key"),
+        ("POSTGRES_PASSWORD", "postgres"),
+        ("TOKEN_LIMIT", "100000000"),
+        ("STRIPE_PUBLIC_KEY", "shown-on-the-page"),
+    ] {
+        redactor.add_variable(name, value);
+    }
+    hides(&redactor, "a-long-phrase", "x#x");
+    hides(&redactor, "mypassword2", "the password is #");
+    hides(&redactor, "swordfish", "DB_PASS=#\n#\nbut a swordfish is a fish");
+    let plain = "/home/me/project /run/agent.sock /etc/tls/site.key POSTGRES_PASSWORD=postgres 100000000 shown-on-the-page";
+    assert_eq!(clean(&redactor, plain), plain);
+}
+
+#[test]
+fn each_usual_file_of_secrets_gives_up_its_values() {
+    for (file, content) in [
+        (".env", "PORT=3000\n# OLD_TOKEN='%' # retired\n"),
+        (".npmrc", "registry=https://a.test/\n//a.test/:_authToken=%\n"),
+        ("credentials", "[default]\nregion = eu-west-1\naws_secret_access_key = %\n"),
+        ("config.json", "{\"auths\":{\"a.test\":{\"auth\":\"%\"}}}"),
+        ("hosts.yml", "a.test:\n  user: someone\n  oauth_token: %\n"),
+        (".pgpass", "db.test:5432:app:me:%\n"),
+        (".git-credentials", "https://me:%@a.test\n"),
+        ("master.key", "%\n"),
+    ] {
+        let secret = "not-random-at-all";
+        let content = content.replace('%', secret);
+        let mut redactor = Redactor::default();
+        redactor.add_file(file, &content);
+        assert_eq!(clean(&redactor, &content), content.replace(secret, "#"), "{file}");
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(300))]
+
+    #[test]
+    fn no_long_end_of_a_known_key_survives_a_cut(before in "\\PC{0,40}", after in "\\PC{0,40}", kept in 20..=32usize) {
+        let mut redactor = Redactor::default();
+        redactor.add("KEY", RANDOM);
+        for part in [&RANDOM[..kept], &RANDOM[32 - kept..]] {
+            let shown = clean(&redactor, &format!("{before}{part}{after}"));
+            prop_assert!(!shown.contains(&part[4..16]), "{shown}");
+        }
+    }
+
+    #[test]
+    fn spans_are_in_order_and_whole_characters_in_any_text(
+        text in "(-----BEGIN |-----END |PRIVATE KEY-----|-|\\\\n|\n|é|://|:|@|\\[|%|ghp_|eyJ|\\.|secret=| |[A-Za-z0-9+/]{1,40}){0,30}",
+    ) {
+        let mut redactor = Redactor::default();
+        redactor.add_file(".env", &text);
+        for suspicion in [Suspicion::Low, Suspicion::High] {
+            let spans = redactor.find(&text, suspicion);
+            prop_assert!(spans.windows(2).all(|pair| pair[0].range.end <= pair[1].range.start));
+            prop_assert!(spans.iter().all(|span| text.get(span.range.clone()).is_some_and(|it| !it.is_empty())));
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! Secrets stay out of the conversation. All of them here are made up, and are put together from
+//! parts so that scanners leave this file alone.
+
+mod finding;
+mod writing;
+
+use serde_json::{Value, json};
+
+use crate::support::{Run, World, call, say};
+use crate::tools::{holds, lacks, results, results_of};
+
+const TOKEN: &str = concat!("ghp", "_Zq81LmN4pXc7Rt2VbK9sWd3HfG6jYa0EuI5o");
+const PASSWORD: &str = "tr0ub4dor-and-three";
+const PLACEHOLDER: &str = "[clyde-redacted:";
+
+fn bash(command: &str) -> (&'static str, Value) {
+    ("Bash", json!({"command": command}))
+}
+
+fn read(file: &str) -> (&'static str, Value) {
+    ("Read", json!({"file_path": file}))
+}
+
+#[test]
+fn a_secret_variable_reaches_programs_but_not_the_provider_or_the_disk() {
+    let world = World::plain();
+    let commands = ["env", "echo $DB_PASSWORD", "printf %s \"$DB_PASSWORD\" | wc -c"];
+    let calls = commands.map(|command| call("Bash", json!({"command": command})));
+    world.model.script(calls.into_iter().chain([say("done")]));
+    Run::of(world.command("start s --yolo -p go").env("DB_PASSWORD", PASSWORD)).ok();
+    let results = world.model.last_request().results();
+    holds(&results[0], "DB_PASSWORD=[clyde-redacted:DB_PASSWORD:");
+    holds(&results[0], "LANG=C.UTF-8");
+    assert_eq!(results[2], PASSWORD.len().to_string());
+    lacks(&results.concat(), PASSWORD);
+    assert_eq!(world.files_holding(PASSWORD), Vec::<std::path::PathBuf>::new());
+}
+
+#[test]
+fn a_value_from_a_guarded_file_is_hidden_wherever_it_turns_up() {
+    let world = World::plain();
+    world.write("api/.env", format!("\u{feff}PORT=8123\r\nexport DB_PASSWORD=\"{PASSWORD}\"\r\n"));
+    world.write("~/.netrc", "machine a.test login me password from-the-home-folder\n");
+    world.write("show.sh", "cat api/.e*");
+    world.write("app.log", format!("login {PASSWORD} and from-the-home-folder on 8123\n"));
+    let grep = ("Grep", json!({"pattern": "login", "output_mode": "content"}));
+    for result in results(&world, [bash("sh show.sh"), read("app.log"), grep, read("api/.env")]) {
+        lacks(&result, PASSWORD);
+        lacks(&result, "home-folder");
+        holds(&result, "8123");
+    }
+}
+
+#[test]
+fn a_file_of_secrets_that_a_command_has_just_made_counts_at_once() {
+    let world = World::plain();
+    world.write("make.sh", "echo APP_SECRET=made-$((6 * 7))-just-now > .env; cat .env");
+    let [_, made] = results(&world, [bash("ls"), bash("sh make.sh")]);
+    holds(&made, "APP_SECRET=[clyde-redacted:APP_SECRET:");
+}
+
+#[test]
+fn a_yes_to_one_file_shows_its_secrets_and_no_others() {
+    let world = World::plain();
+    world.write(".env", format!("DB_PASSWORD={PASSWORD}\n"));
+    world.write("config.py", TOKEN);
+    let replies = [call("Bash", json!({"command": "cat .env config.py"})), say("done")];
+    world.converse("start s", &["go", "y"], replies).ok();
+    let result = world.model.last_request().last_result();
+    holds(&result, PASSWORD);
+    lacks(&result, TOKEN);
+}
+
+#[test]
+fn a_rule_that_names_a_file_or_a_secret_shows_it() {
+    let world = World::plain();
+    world.write(".env", format!("DB_PASSWORD={PASSWORD}\n"));
+    world.write("copy.txt", format!("{PASSWORD} {TOKEN}"));
+    let [by_file] = results_of(&world, "incognito --allowed-tools 'Read(.env)'", [read(".env")]);
+    let [by_name] =
+        results_of(&world, "incognito --allowed-tools 'Secret(DB_*)'", [read("copy.txt")]);
+    holds(&by_file, PASSWORD);
+    holds(&by_name, PASSWORD);
+    lacks(&by_name, TOKEN);
+}
+
+#[test]
+fn a_key_in_the_projects_tests_is_shown_unless_it_is_a_real_one() {
+    let world = World::plain();
+    world.write("tests/test_login.py", format!("KEY = '{TOKEN}'\n"));
+    let [shown] = results(&world, [bash("grep -r KEY .")]);
+    assert_eq!(shown, format!("./tests/test_login.py:KEY = '{TOKEN}'"));
+    world.write(".env", format!("GITHUB_TOKEN={TOKEN}\n"));
+    lacks(&results(&world, [read("tests/test_login.py")])[0], TOKEN);
+}
+
+#[test]
+fn a_key_that_the_model_made_up_itself_is_not_hidden_from_it() {
+    let world = World::plain();
+    let write = ("Write", json!({"file_path": "demo.py", "content": TOKEN}));
+    holds(&results(&world, [write, read("demo.py")])[1], TOKEN);
+}
+
+#[test]
+fn the_output_of_a_job_a_hook_and_the_users_own_command_is_redacted_too() {
+    let world = World::plain();
+    world.write("key.txt", TOKEN);
+    let context = json!({"hookSpecificOutput": {"additionalContext": format!("hook saw {TOKEN}")}});
+    world.write("hook.json", context.to_string());
+    world.write("~/.clyde/settings.toml", "hooks.PostToolUse = 'cat hook.json'");
+    let job =
+        json!({"command": "echo job saw $(cat key.txt); touch ended", "run_in_background": true});
+    let wait = json!({"command": "until [ -e ended ]; do sleep 0.02; done; sleep 0.2"});
+    let replies = [call("Bash", job), call("Bash", wait), say("done")];
+    let typed = ["!echo user saw $(cat key.txt)", "go"];
+    world.converse("start s --yolo", &typed, replies).ok().prints(TOKEN);
+    let sent = world.model.last_request().body.to_string();
+    lacks(&sent, TOKEN);
+    ["job", "hook", "user"]
+        .iter()
+        .for_each(|who| holds(&sent, &format!("{who} saw {PLACEHOLDER}")));
+}
