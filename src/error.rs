@@ -1,13 +1,13 @@
 //! Errors that choose the exit code. Any other error exits with 1.
 
-use std::fmt;
-
 /// The command line or the settings are wrong.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub struct UsageError(pub String);
 
 /// Ends the program with this code, when the cause has been shown already.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("stopped with exit code {0}")]
 pub struct Exit(pub u8);
 
 impl Exit {
@@ -20,18 +20,3 @@ impl Exit {
 pub fn usage(message: impl Into<String>) -> anyhow::Error {
     UsageError(message.into()).into()
 }
-
-impl fmt::Display for UsageError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl fmt::Display for Exit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "stopped with exit code {}", self.0)
-    }
-}
-
-impl std::error::Error for UsageError {}
-impl std::error::Error for Exit {}

@@ -6,6 +6,8 @@ use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::text::{self, MAX_TEXT_FILE_BYTES};
 
@@ -76,6 +78,23 @@ pub fn update(
         text::size(MAX_TEXT_FILE_BYTES)
     );
     replace(&path, &content, readers)
+}
+
+/// `None` if the file is missing or damaged, which for a cache only costs time.
+pub fn read_cache<T: DeserializeOwned>(path: &Path) -> Option<T> {
+    serde_json::from_str(&text::read(path).ok()?).ok()
+}
+
+pub fn write_cache(path: &Path, value: &impl Serialize) -> Result<()> {
+    replace(path, &serde_json::to_vec(value)?, Readers::OwnerOnly)
+}
+
+/// What a folder holds, in order. One that cannot be read holds nothing.
+pub fn children(folder: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
 }
 
 fn create_folder_of(path: &Path, readers: Readers) -> Result<&Path> {

@@ -46,7 +46,7 @@ pub fn parse(text: &str) -> Result<FrontMatter> {
     let body = lines.collect::<String>().trim_start_matches('\n').to_owned();
     let mut fields = match yaml_serde::from_str(&header) {
         Ok(Value::Object(fields)) => fields,
-        _ => field_by_field(&header)?,
+        _ => parse_each_field(&header)?,
     };
     keep_hashes(&mut fields, &header);
     Ok(FrontMatter { fields, body })
@@ -73,7 +73,7 @@ fn names_after(mark: char, header: &str) -> impl Iterator<Item = &str> {
 }
 
 /// One field that is not YAML, such as a description with a colon in it, spoils no other.
-fn field_by_field(header: &str) -> Result<Map<String, Value>> {
+fn parse_each_field(header: &str) -> Result<Map<String, Value>> {
     let mut blocks: Vec<(&str, String)> = Vec::new();
     let first = header.lines().find(|line| !line.trim().is_empty()).unwrap_or_default();
     let margin = &first[..first.len() - first.trim_start().len()];
@@ -99,12 +99,12 @@ fn field_by_field(header: &str) -> Result<Map<String, Value>> {
         let strict = yaml_serde::from_str::<Value>(&format!("field: {block}\n")).ok();
         strict
             .filter(|one| one.as_object().is_some_and(|one| one.len() == 1))
-            .map_or_else(|| loosely(block), |mut one| one["field"].take())
+            .map_or_else(|| parse_loosely(block), |mut one| one["field"].take())
     };
     Ok(blocks.iter().map(|(key, block)| (key.to_string(), read(block))).collect())
 }
 
-fn loosely(block: &str) -> Value {
+fn parse_loosely(block: &str) -> Value {
     let lines: Vec<_> = block.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
     let items: Option<Vec<_>> =
         lines.iter().map(|line| line.strip_prefix("- ").map(unquoted)).collect();

@@ -2,16 +2,16 @@
 
 use anyhow::Result;
 
-use super::skills::SkillsListFlags;
+use super::skills::ListFlags;
 use crate::config::Paths;
 
 #[derive(clap::Args)]
 pub struct AgentsArgs {
     #[command(flatten)]
-    view: SkillsListFlags,
+    flags: ListFlags,
 }
 
-pub async fn run(AgentsArgs { view }: AgentsArgs, paths: Paths) -> Result<()> {
-    let installed = view.installed(&paths)?;
-    view.show(installed.agents.iter().map(|(listing, _)| listing).collect(), "No agent types.")
+pub async fn run(AgentsArgs { flags }: AgentsArgs, paths: Paths) -> Result<()> {
+    let installed = flags.installed(&paths)?;
+    flags.show(installed.agents.iter().map(|(listing, _)| listing).collect(), "No agent types.")
 }

@@ -18,7 +18,7 @@ use crate::text;
 
 /// If a shell is asking for completions, prints them and exits.
 pub fn answer_shell() {
-    let Some((shell, words)) = question() else { return };
+    let Some((shell, words)) = request() else { return };
     let typed = words.last().cloned().unwrap_or_default();
     let line = |candidate: &CompletionCandidate| {
         let value = candidate.get_value().to_string_lossy();
@@ -35,7 +35,7 @@ pub fn answer_shell() {
 }
 
 /// The shell, and the words up to the cursor as clyde would be given them.
-fn question() -> Option<(String, Vec<String>)> {
+fn request() -> Option<(String, Vec<String>)> {
     let mut args = std::env::args_os().skip(1).map(|arg| arg.to_string_lossy().into_owned());
     args.next().filter(|first| first == "__complete")?;
     let shell = args.next()?;
@@ -92,9 +92,9 @@ fn for_bash(value: &str, typed: &str) -> String {
 }
 
 /// Asked only when a shell wants them. What goes wrong must not spill into the user's line.
-fn live(names: fn(&Paths) -> Result<Vec<String>>) -> ArgValueCandidates {
+fn dynamic(names: fn(&Paths) -> Result<Vec<String>>) -> ArgValueCandidates {
     ArgValueCandidates::new(move || {
-        let words = question().map(|(_, words)| words).unwrap_or_default();
+        let words = request().map(|(_, words)| words).unwrap_or_default();
         let folder = words.windows(2).rfind(|pair| pair[0] == "-C").map_or(".", |pair| &pair[1]);
         let paths = Paths::find(".".as_ref())
             .and_then(|here| Paths::find(&here.absolute(folder.as_ref(), &here.cwd)));
@@ -104,9 +104,9 @@ fn live(names: fn(&Paths) -> Result<Vec<String>>) -> ArgValueCandidates {
 }
 
 pub fn sessions() -> ArgValueCandidates {
-    live(|paths| {
+    dynamic(|paths| {
         // clap filters them too, but making thousands of candidates takes longer than all the rest.
-        let typed = question().and_then(|(_, mut words)| words.pop());
+        let typed = request().and_then(|(_, mut words)| words.pop());
         let beginning = typed.filter(|typed| !typed.starts_with('-')).unwrap_or_default();
         archive::open(paths)?.names(&paths.project.main, &beginning)
     })
@@ -114,24 +114,24 @@ pub fn sessions() -> ArgValueCandidates {
 
 /// The sessions that settings declare.
 pub fn declarations() -> ArgValueCandidates {
-    live(|paths| {
+    dynamic(|paths| {
         Ok(Config::load(paths, false)?.declarations().into_iter().map(|(name, _)| name).collect())
     })
 }
 
 pub fn profiles() -> ArgValueCandidates {
-    live(|paths| Ok(Config::load(paths, false)?.profile_names()))
+    dynamic(|paths| Ok(Config::load(paths, false)?.profile_names()))
 }
 
 pub fn models() -> ArgValueCandidates {
-    live(|paths| {
+    dynamic(|paths| {
         let settings = Config::load(paths, false)?.base()?.settings;
         Ok(Providers::new(&settings, paths).known_names())
     })
 }
 
 pub fn styles() -> ArgValueCandidates {
-    live(|paths| Ok(Config::load(paths, false)?.style_names()))
+    dynamic(|paths| Ok(Config::load(paths, false)?.style_names()))
 }
 
 /// What `start` can open: a declared session, or with `--or-resume` one that exists.

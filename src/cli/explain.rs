@@ -46,12 +46,8 @@ pub async fn run(args: ExplainArgs, paths: Paths) -> Result<()> {
     let paths = &resolution.paths;
     let spec = explanation::if_launched(&resolved.spec, paths)?;
     if args.json {
-        return output::json(&explanation::json(
-            &spec,
-            &resolved.untrusted,
-            &resolved.warnings,
-            paths,
-        ));
+        let explained = explanation::json(&spec, &resolved.untrusted, &resolved.warnings, paths);
+        return output::json(&explained);
     }
     output::show(explanation::text(&spec, paths, args.all)? + &explanation::inert(resolved, paths))
 }

@@ -112,12 +112,8 @@ fn import(paths: &Paths, yes: bool, as_json: bool) -> Result<()> {
     if yes || output::confirm(&format!("Copy {hooks}, to run in every project?"), "--yes")? {
         for same_event in found.chunk_by(|a, b| a.event_name() == b.event_name()) {
             let entries: Vec<_> = same_event.iter().map(Hook::to_entry).collect();
-            config::append(
-                paths,
-                SettingsScope::User,
-                &["hooks", &same_event[0].event_name()],
-                &entries,
-            )?;
+            let event = same_event[0].event_name();
+            config::append(paths, SettingsScope::User, &["hooks", &event], &entries)?;
         }
         output::say(format_args!("Copied {hooks}."));
     }
@@ -132,9 +128,9 @@ fn hooks_of_agent(paths: &Paths, name: &str) -> Result<Vec<Hook>> {
     };
     let read = from_table(table, &Origin::in_file(LayerName::User, &file));
     let (mut hooks, warnings) = read.map_err(|error| error.context(paths.shown(&file)))?;
-    warnings
-        .iter()
-        .for_each(|warning| output::say(format_args!("{}: {warning}", paths.shown(&file))));
+    for warning in warnings {
+        output::say(format_args!("{}: {warning}", paths.shown(&file)));
+    }
     for hook in &mut hooks {
         // Cursor runs a user's hooks from its own folder. Here `./` would be the checkout's script.
         if hook.dialect() == HookDialect::Cursor {

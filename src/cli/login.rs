@@ -43,7 +43,7 @@ pub async fn first_run(paths: &Paths) -> Result<()> {
     let providers = providers(paths)?;
     let ways = ["Enter an API key", "Run a model on this machine, through Ollama"];
     let model = if output::select("clyde needs a model", &ways)? == 1 {
-        format!("ollama:{}", models::offer_local(&providers).await?)
+        format!("ollama:{}", models::choose_local(&providers).await?)
     } else {
         let provider = pick(&providers)?;
         log_in(&providers, &provider, true, paths).await?;

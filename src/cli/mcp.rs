@@ -244,7 +244,7 @@ fn import(paths: &Paths, yes: bool, as_json: bool) -> Result<()> {
     let have = Config::load(paths, false)?.base()?.settings.mcp_servers;
     let (found, warnings) = mcp::import::find(paths, &have);
     warnings.iter().for_each(output::say);
-    let names = |found: &mcp::import::ImportedServers| -> Vec<String> {
+    let names = |found: &mcp::import::ForeignServer| -> Vec<String> {
         found.entry.env.keys().chain(found.entry.headers.keys()).cloned().collect()
     };
     if as_json {
@@ -255,12 +255,8 @@ fn import(paths: &Paths, yes: bool, as_json: bool) -> Result<()> {
         output::json(&shown.collect::<Vec<_>>())?;
     } else if !found.is_empty() {
         let rows = found.iter().map(|it| {
-            vec![
-                it.name.clone(),
-                paths.shown(&it.file),
-                mcp::target(&it.entry),
-                names(it).join(", "),
-            ]
+            let (from, target) = (paths.shown(&it.file), mcp::target(&it.entry));
+            vec![it.name.clone(), from, target, names(it).join(", ")]
         });
         output::show(text::table(&["NAME", "FROM", "TARGET", "SETS"], rows))?;
     }

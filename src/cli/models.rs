@@ -66,7 +66,7 @@ pub async fn run(args: ModelsArgs, paths: Paths) -> Result<()> {
 async fn list_local(providers: &Providers, json: bool) -> Result<()> {
     let installed = providers.installed().await.map_err(output::say);
     if installed.is_ok() && !json && output::can_ask() && io::stdout().is_terminal() {
-        return offer_local(providers).await.map(|name| say_how_to_use(&name));
+        return choose_local(providers).await.map(|name| say_how_to_use(&name));
     }
     let models = local::fitting(local::memory_bytes(), &installed.unwrap_or_default());
     if json {
@@ -78,7 +78,7 @@ async fn list_local(providers: &Providers, json: bool) -> Result<()> {
 }
 
 /// Asks which of the models that fit to use, and downloads it if need be.
-pub(super) async fn offer_local(providers: &Providers) -> Result<String> {
+pub(super) async fn choose_local(providers: &Providers) -> Result<String> {
     let memory = local::memory_bytes();
     let mut models = local::fitting(memory, &providers.installed().await?);
     ensure!(

@@ -1,9 +1,9 @@
 //! `clyde plugin`
 
 use anyhow::{Result, ensure};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use super::skills::SkillsListFlags;
+use super::skills::ListFlags;
 use crate::config::Paths;
 use crate::error::usage;
 use crate::extensions::plugins::library::{self, StagedPlugin};
@@ -29,7 +29,7 @@ enum PluginAction {
         yes: bool,
     },
     /// List the installed plugins, each with its state
-    List(SkillsListFlags),
+    List(ListFlags),
     /// Load an installed plugin in sessions from now on
     Enable { name: String },
     /// Keep a plugin, but load nothing of it
@@ -48,12 +48,12 @@ enum PluginAction {
 }
 
 pub async fn run(args: PluginArgs, paths: Paths) -> Result<()> {
-    let policy = || SkillsListFlags::default().settings(&paths).map(|(_, policy)| policy);
-    match args.action.unwrap_or(PluginAction::List(SkillsListFlags::default())) {
+    let policy = || ListFlags::default().settings(&paths).map(|(_, policy)| policy);
+    match args.action.unwrap_or(PluginAction::List(ListFlags::default())) {
         PluginAction::Install { source, yes } => install(&paths, &policy()?, &source, yes),
-        PluginAction::List(view) => list(&paths, &view),
-        PluginAction::Enable { name } => switch(&paths, &name, true),
-        PluginAction::Disable { name } => switch(&paths, &name, false),
+        PluginAction::List(flags) => list(&paths, &flags),
+        PluginAction::Enable { name } => set_enabled(&paths, &name, true),
+        PluginAction::Disable { name } => set_enabled(&paths, &name, false),
         PluginAction::Remove { name } => {
             library::remove(&paths, &name).map(|()| output::say(format!("Removed {name}.")))
         }
@@ -61,17 +61,15 @@ pub async fn run(args: PluginArgs, paths: Paths) -> Result<()> {
     }
 }
 
-fn list(paths: &Paths, view: &SkillsListFlags) -> Result<()> {
-    let plugins = view.installed(paths)?.plugins;
+fn list(paths: &Paths, flags: &ListFlags) -> Result<()> {
+    let plugins = flags.installed(paths)?.plugins;
     plugins.iter().flat_map(Plugin::faults).for_each(output::say);
-    if !view.json {
+    if !flags.json {
         let listings = plugins.iter().map(|plugin| &plugin.listing).collect();
-        return view.show(
-            listings,
-            "No plugins. `clyde plugin install` and `clyde plugin import` add them.",
-        );
+        let if_none = "No plugins. `clyde plugin install` and `clyde plugin import` add them.";
+        return flags.show(listings, if_none);
     }
-    let (_, policy) = view.settings(paths)?;
+    let (_, policy) = flags.settings(paths)?;
     let row = |plugin: &Plugin| {
         let mut row = json!(plugin.listing);
         row["version"] = json!(plugin.version);
@@ -82,27 +80,22 @@ fn list(paths: &Paths, view: &SkillsListFlags) -> Result<()> {
 }
 
 fn contents_json(plugin: &Plugin, paths: &Paths, policy: &Policy) -> Value {
-    let contents = plugin.contents(paths, policy).into_iter();
-    contents.map(|(kind, names)| (kind.into(), names.into())).collect::<Map<_, _>>().into()
+    plugin.contents(paths, policy).into_iter().collect()
 }
 
-fn switch(paths: &Paths, name: &str, enabled: bool) -> Result<()> {
+fn set_enabled(paths: &Paths, name: &str, enabled: bool) -> Result<()> {
     let root = library::locate(paths, name)?;
     library::set_enabled(paths, name, enabled)?;
     output::say(format!("{name} is {}.", if enabled { "enabled" } else { "disabled" }));
     if enabled {
-        ScannedFiles::at(&root)
-            .scan()
-            .status(paths)
-            .warning("plugin", name)
-            .into_iter()
-            .for_each(output::say);
+        let status = ScannedFiles::at(&root).scan().status(paths);
+        status.warning("plugin", name).into_iter().for_each(output::say);
     }
     Ok(())
 }
 
 /// Shows what a plugin holds and what the scanner makes of it.
-fn present(plugin: &Plugin, paths: &Paths, policy: &Policy) -> Result<ScanVerdict> {
+fn show_contents(plugin: &Plugin, paths: &Paths, policy: &Policy) -> Result<ScanVerdict> {
     let contents = plugin.contents(paths, policy);
     let has_market = plugin.root.join(".claude-plugin/marketplace.json").is_file();
     ensure!(
@@ -118,10 +111,8 @@ fn present(plugin: &Plugin, paths: &Paths, policy: &Policy) -> Result<ScanVerdic
     let mut lines =
         vec![format!("{} {version}  {}", plugin.listing.name, plugin.listing.description)];
     for (kind, names) in contents {
-        lines.push(format!(
-            "  {kind}: {}",
-            names.join(if kind == "hooks" { "\n    " } else { ", " })
-        ));
+        let separator = if kind == "hooks" { "\n    " } else { ", " };
+        lines.push(format!("  {kind}: {}", names.join(separator)));
     }
     lines.extend(plugin.programs.skipped.iter().map(|skipped| format!("  skipped: {skipped}")));
     let scan = ScannedFiles::at(&plugin.root).scan();
@@ -131,11 +122,11 @@ fn present(plugin: &Plugin, paths: &Paths, policy: &Policy) -> Result<ScanVerdic
     Ok(scan.verdict())
 }
 
-fn keep(staged: StagedPlugin, paths: &Paths, enabled: bool) -> Result<()> {
+fn install_staged(staged: StagedPlugin, paths: &Paths, enabled: bool) -> Result<()> {
     let name = staged.plugin.listing.name.clone();
     staged.install(paths, false)?;
     if enabled {
-        return switch(paths, &name, true);
+        return set_enabled(paths, &name, true);
     }
     output::say(format!("Installed {name}, disabled. `clyde plugin enable {name}` turns it on."));
     Ok(())
@@ -143,7 +134,7 @@ fn keep(staged: StagedPlugin, paths: &Paths, enabled: bool) -> Result<()> {
 
 fn install(paths: &Paths, policy: &Policy, source: &str, yes: bool) -> Result<()> {
     let staged = StagedPlugin::fetch(paths, source)?;
-    present(&staged.plugin, paths, policy)
+    show_contents(&staged.plugin, paths, policy)
         .map_err(|error| usage(format!("cannot install {source}: {error}")))?;
     let name = &staged.plugin.listing.name;
     let verb = if library::locate(paths, name).is_ok() { "Replace" } else { "Install" };
@@ -153,7 +144,7 @@ fn install(paths: &Paths, policy: &Policy, source: &str, yes: bool) -> Result<()
         output::say("Nothing was installed.");
         return Ok(());
     }
-    keep(staged, paths, !yes)
+    install_staged(staged, paths, !yes)
 }
 
 fn import(paths: &Paths, policy: &Policy, yes: bool, as_json: bool) -> Result<()> {
@@ -179,23 +170,20 @@ fn import(paths: &Paths, policy: &Policy, yes: bool, as_json: bool) -> Result<()
     for foreign in found {
         let off = if foreign.is_enabled { "" } else { ", where it is switched off" };
         output::say(format!("\n{}, from {}{off}", foreign.name, foreign.agent));
-        let offered =
-            StagedPlugin::copy(paths, &foreign.folder, &foreign.name).and_then(|staged| {
-                ensure!(
-                    library::locate(paths, &staged.plugin.listing.name).is_err(),
-                    "it is installed already"
-                );
-                Ok((present(&staged.plugin, paths, policy)?, staged))
-            });
-        match offered {
+        let staged = StagedPlugin::copy(paths, &foreign.folder, &foreign.name).and_then(|staged| {
+            let is_new = library::locate(paths, &staged.plugin.listing.name).is_err();
+            ensure!(is_new, "it is installed already");
+            Ok((show_contents(&staged.plugin, paths, policy)?, staged))
+        });
+        match staged {
             Err(error) => output::say(format!("  skipped: {error:#}")),
-            Ok((_, staged)) if yes => keep(staged, paths, false)?,
+            Ok((_, staged)) if yes => install_staged(staged, paths, false)?,
             Ok(_) if !output::can_ask() => unasked = true,
             Ok((verdict, staged)) => {
                 let question = format!("Copy and enable {}?", staged.plugin.listing.name);
                 let likely = foreign.is_enabled && verdict != ScanVerdict::Held;
                 if output::yes_or_no(&question, likely)? {
-                    keep(staged, paths, true)?;
+                    install_staged(staged, paths, true)?;
                 }
             }
         }

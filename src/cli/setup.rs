@@ -1,5 +1,6 @@
 //! `clyde setup`
 
+use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -63,8 +64,8 @@ async fn step(title: &str, work: impl Future<Output = Result<()>>) -> Result<()>
 }
 
 async fn subcommand(line: &str, paths: &Paths) -> Result<()> {
-    let Some(command) = Cli::try_parse_from(["clyde"].into_iter().chain(line.split(' ')))?.command
-    else {
+    let cli = Cli::try_parse_from(["clyde"].into_iter().chain(line.split(' ')))?;
+    let Some(command) = cli.command else {
         return Ok(());
     };
     Box::pin(dispatch(command, paths.clone())).await
@@ -128,10 +129,7 @@ fn completions(paths: &Paths) -> Result<()> {
             let old = std::fs::read(&path).unwrap_or_default();
             if !crate::text::decode(&old).contains(ZSH_LINE) {
                 let mut rc = std::fs::File::options().create(true).append(true).open(&path)?;
-                std::io::Write::write_all(
-                    &mut rc,
-                    format!("\n{ZSH_START}\n{ZSH_LINE}\n").as_bytes(),
-                )?;
+                rc.write_all(format!("\n{ZSH_START}\n{ZSH_LINE}\n").as_bytes())?;
             }
         }
     }

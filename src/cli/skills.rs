@@ -18,7 +18,7 @@ pub struct SkillsArgs {
     action: Option<SkillsAction>,
 
     #[command(flatten)]
-    view: SkillsListFlags,
+    flags: ListFlags,
 }
 
 #[derive(clap::Subcommand)]
@@ -28,7 +28,7 @@ enum SkillsAction {
 }
 
 #[derive(clap::Args, Default)]
-pub struct SkillsListFlags {
+pub struct ListFlags {
     /// As a session with this profile would have them
     #[arg(long, value_name = "NAME")]
     profile: Option<String>,
@@ -37,7 +37,7 @@ pub struct SkillsListFlags {
     pub json: bool,
 }
 
-impl SkillsListFlags {
+impl ListFlags {
     pub fn settings(&self, paths: &Paths) -> Result<(SessionSpec, Policy)> {
         let spec = with_profile(paths, self.profile.as_deref())?.spec;
         let policy = Policy::new(&spec, paths)?;
@@ -46,12 +46,8 @@ impl SkillsListFlags {
 
     pub fn installed(&self, paths: &Paths) -> Result<InstalledExtensions> {
         let (spec, policy) = self.settings(paths)?;
-        Ok(InstalledExtensions::find(
-            paths,
-            &spec,
-            &policy,
-            DiscoveryOptions { thorough: true, ..DiscoveryOptions::default() },
-        ))
+        let discovery = DiscoveryOptions { thorough: true, ..DiscoveryOptions::default() };
+        Ok(InstalledExtensions::find(paths, &spec, &policy, discovery))
     }
 
     pub fn show(&self, listings: Vec<&ExtensionInfo>, if_none: &str) -> Result<()> {
@@ -66,16 +62,16 @@ impl SkillsListFlags {
     }
 }
 
-pub async fn run(SkillsArgs { action, view }: SkillsArgs, paths: Paths) -> Result<()> {
+pub async fn run(SkillsArgs { action, flags }: SkillsArgs, paths: Paths) -> Result<()> {
     if let Some(SkillsAction::Allow { name }) = action {
-        let (spec, policy) = view.settings(&paths)?;
+        let (spec, policy) = flags.settings(&paths)?;
         if let Some(server) = name.strip_prefix("mcp:") {
             let servers = crate::launch::mcp_servers(&paths, &spec, true);
             return servers.allow(server).await.map(output::say);
         }
         return InstalledExtensions::allow(&paths, &spec, &policy, &name, false).map(output::say);
     }
-    let installed = view.installed(&paths)?;
+    let installed = flags.installed(&paths)?;
     let listings = installed.skills.iter().map(|skill| &skill.listing).collect();
-    view.show(listings, "No skills. Write one in .clyde/skills/NAME/SKILL.md.")
+    flags.show(listings, "No skills. Write one in .clyde/skills/NAME/SKILL.md.")
 }

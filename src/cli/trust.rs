@@ -83,10 +83,8 @@ fn describe(paths: &Paths, items: &[TrustItem]) -> String {
     let line = |text: &str| printable(text).replace('\n', "\\n");
     let mut shown = String::new();
     for same_file in items.chunk_by(|a, b| a.file == b.file) {
-        for (index, item) in same_file.iter().enumerate() {
-            if index == 0 {
-                shown += &format!("{} asks for:\n", line(&paths.shown(&item.file)));
-            }
+        shown += &format!("{} asks for:\n", line(&paths.shown(&same_file[0].file)));
+        for item in same_file {
             shown += &format!("  {}: {}\n", item.kind, line(&item.content));
         }
     }

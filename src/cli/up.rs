@@ -60,7 +60,7 @@ pub async fn run(args: UpArgs, paths: Paths) -> Result<()> {
     }
     let store = Store::open(&config.store_dir())?;
     let rows = run_jobs(&paths, &store, &jobs, at_once.get(), json).await?;
-    conclude(&rows, "`clyde up` carries on from here.", None)
+    finish(&rows, "`clyde up` carries on from here.", None)
 }
 
 pub(super) async fn run_trials(paths: &Paths, trial: Trial, json: bool) -> Result<()> {
@@ -69,11 +69,11 @@ pub(super) async fn run_trials(paths: &Paths, trial: Trial, json: bool) -> Resul
     let jobs = declared::trials(paths, &config, &store, trial).await?;
     let rows = run_jobs(paths, &store, &jobs, jobs.len(), json).await?;
     let next = "`clyde diff NAME` shows what one of them changed, and `clyde merge NAME` takes it.";
-    conclude(&rows, "`clyde resume NAME` carries on with one of them.", Some(next))
+    finish(&rows, "`clyde resume NAME` carries on with one of them.", Some(next))
 }
 
 /// Says what to do next, and chooses the exit code.
-fn conclude(rows: &[JobRow], if_interrupted: &str, otherwise: Option<&str>) -> Result<()> {
+fn finish(rows: &[JobRow], if_interrupted: &str, otherwise: Option<&str>) -> Result<()> {
     if rows.iter().any(|row| row.outcome == JobOutcome::Interrupted) {
         output::say(if_interrupted);
         return Err(Exit::INTERRUPTED.into());
@@ -104,7 +104,7 @@ async fn run_jobs(
 ) -> Result<Vec<JobRow>> {
     let lines = ProgressLines::new(jobs)?;
     let (stop, listener) =
-        (CancellationToken::new(), &|index, news: JobEvent<'_>| lines.show(index, news));
+        (CancellationToken::new(), &|index, event: JobEvent<'_>| lines.show(index, event));
     let runner = JobRunner { paths, store, at_once, stop: stop.clone(), listener };
     let mut signals = Signals::listen()?;
     let mut running = std::pin::pin!(runner.run(jobs));
@@ -112,7 +112,7 @@ async fn run_jobs(
         tokio::select! {
             rows = &mut running => break rows,
             signal = signals.next() => {
-                // One hang-up may be heard twice.
+                // One hang-up may arrive twice.
                 if stop.is_cancelled() && signal != StopSignal::HangUp {
                     return Err(Exit::INTERRUPTED.into());
                 }
@@ -154,10 +154,10 @@ impl<'a> ProgressLines<'a> {
         Ok(Self { jobs, all, bars })
     }
 
-    fn show(&self, index: usize, news: JobEvent<'_>) {
+    fn show(&self, index: usize, event: JobEvent<'_>) {
         let (name, bar) = (&self.jobs[index].name, &self.bars[index]);
         let say = |text: &str| self.all.suspend(|| output::say(format_args!("{name}: {text}")));
-        match news {
+        match event {
             JobEvent::Began if self.all.is_hidden() => say("running"),
             JobEvent::Began => {
                 bar.reset_elapsed();

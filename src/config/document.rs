@@ -1,4 +1,4 @@
-//! One JSON or TOML file, whose faults are reported with their line.
+//! One JSON or TOML file, whose errors are reported with their line.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -70,21 +70,21 @@ impl SettingsDocument {
         warnings: &mut Vec<String>,
     ) -> Result<Value> {
         // Each line costs a parse of the file, and nobody reads more of them than this.
-        const MOST_WARNINGS: usize = 20;
-        let mut faults = Vec::new();
-        spec::normalise(&mut part, table, &mut faults)
-            .map_err(|fault| usage(self.describe(&fault)))?;
-        warnings.extend(faults.iter().take(MOST_WARNINGS).map(|fault| self.describe(fault)));
-        if let Some(more @ 1..) = faults.len().checked_sub(MOST_WARNINGS) {
+        const MAX_WARNINGS: usize = 20;
+        let mut errors = Vec::new();
+        spec::normalise(&mut part, table, &mut errors)
+            .map_err(|error| usage(self.describe(&error)))?;
+        warnings.extend(errors.iter().take(MAX_WARNINGS).map(|error| self.describe(error)));
+        if let Some(more @ 1..) = errors.len().checked_sub(MAX_WARNINGS) {
             warnings.push(format!("{}: {more} more like these", self.path.display()));
         }
         Ok(part)
     }
 
-    pub fn describe(&self, fault: &SettingError) -> String {
+    pub fn describe(&self, error: &SettingError) -> String {
         let offset = if is_toml(&self.path) { toml_offset } else { json_offset };
-        let line = line_at(&self.text, offset(&self.text, &fault.path).unwrap_or(0));
-        format!("{}:{line}: {fault}", self.path.display())
+        let line = line_at(&self.text, offset(&self.text, &error.path).unwrap_or(0));
+        format!("{}:{line}: {error}", self.path.display())
     }
 }
 

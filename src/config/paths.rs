@@ -54,6 +54,11 @@ impl Paths {
         self.project.main.join(".clyde/plans").join(format!("{session_uuid}.md"))
     }
 
+    /// This folder and those above it, as far as they are in the project.
+    pub fn upwards<'a>(&self, folder: &'a Path) -> impl Iterator<Item = &'a Path> {
+        folder.ancestors().take_while(|folder| folder.starts_with(&self.project.root))
+    }
+
     /// An absolute path for one that a user or model wrote, which may start with `~`.
     pub fn absolute(&self, written: &Path, base: &Path) -> PathBuf {
         match written.strip_prefix("~") {

@@ -48,11 +48,11 @@ impl Config {
 
     pub fn profiles(&self) -> Result<Vec<ProfileSummary>> {
         let summary = |name: String| {
-            let mut parts = self.defined(&name, &|_| true);
+            let subject = SourceTarget::Profile(name.clone());
+            let mut parts = self.layers_for(&subject);
             if parts.is_empty() {
                 parts.extend(self.preset(&name)?);
             }
-            let subject = SourceTarget::Profile(name.clone());
             Ok(ProfileSummary {
                 description: last_text(&parts, "description"),
                 extends: last_text(&parts, "extends"),
@@ -82,7 +82,9 @@ impl Config {
                     names.join(" → ")
                 )));
             }
-            let mut parts = if wants_preset { Vec::new() } else { self.defined(&name, counts) };
+            let mut parts = self.layers_where(&SourceTarget::Profile(name.clone()), &|it| {
+                !wants_preset && counts(it)
+            });
             if parts.is_empty() {
                 let preset = self.preset(&name)?;
                 parts.push(preset.ok_or_else(|| self.no_such_profile(&name, names.last()))?);
@@ -101,10 +103,12 @@ impl Config {
         Ok(layers)
     }
 
-    fn defined(&self, name: &str, counts: &dyn Fn(&SettingsSource) -> bool) -> Vec<Layer> {
-        let subject = SourceTarget::Profile(name.into());
-        let parts =
-            self.sources.iter().filter(|source| source.subject == subject && counts(source));
+    pub(super) fn layers_where(
+        &self,
+        subject: &SourceTarget,
+        counts: &dyn Fn(&SettingsSource) -> bool,
+    ) -> Vec<Layer> {
+        let parts = self.sources.iter().filter(|it| it.subject == *subject && counts(it));
         parts.map(|source| source.layer.clone()).collect()
     }
 

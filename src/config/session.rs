@@ -17,15 +17,15 @@ use crate::spec::{
 use crate::text;
 
 impl Config {
-    pub fn resolve(&self, choice: &LaunchLayers) -> Result<ResolvedSpec> {
+    pub fn resolve(&self, launch: &LaunchLayers) -> Result<ResolvedSpec> {
         let mut warnings = self.warnings.clone();
         // The session whose declaration bears on this launch.
-        let session = choice.name.as_ref().filter(|_| choice.is_new);
-        let mut inherited = self.given(&choice.inherited, LayerName::Session, &mut warnings)?;
+        let session = launch.name.as_ref().filter(|_| launch.is_new);
+        let mut inherited = self.given(&launch.inherited, LayerName::Session, &mut warnings)?;
         let lost_powers = self.limit_inheritance(&mut inherited, session)?;
-        let saved = self.given(&choice.saved, LayerName::Session, &mut warnings)?;
-        let this_run = self.given(&choice.this_run, LayerName::Flag, &mut warnings)?;
-        let declared = choice.name.as_deref().map(|name| self.declared(name, choice.is_new));
+        let saved = self.given(&launch.saved, LayerName::Session, &mut warnings)?;
+        let this_run = self.given(&launch.this_run, LayerName::Flag, &mut warnings)?;
+        let declared = launch.name.as_deref().map(|name| self.declared(name, launch.is_new));
         let declared = declared.transpose()?.unwrap_or_default();
         let asks_for_bypass = [&saved, &this_run]
             .iter()
@@ -41,9 +41,9 @@ impl Config {
                 && default_profile.is_some_and(user_chose));
         let default_profile = last_text(default_profile, "profile");
 
-        let mut checkout_powers = choice.checkout_powers.clone();
+        let mut checkout_powers = launch.checkout_powers.clone();
         if let Some(name) = session {
-            self.lend(&mut checkout_powers, name, &inherited)?;
+            self.add_checkout_powers(&mut checkout_powers, name, &inherited)?;
         }
         if !checkout_powers.is_empty() {
             // What the user gives outright rests on nothing.
@@ -80,7 +80,7 @@ impl Config {
         layers.iter_mut().try_for_each(read_text_files)?;
 
         let mut spec = spec::resolve(&layers)?;
-        if let Some(CurrentModel { name, name_in }) = &choice.current_model
+        if let Some(CurrentModel { name, name_in }) = &launch.current_model
             && (spec.model == ModelChoice::WhateverIsThere
                 || name_in(&spec, &self.paths).as_ref() != Some(name))
         {
@@ -88,7 +88,7 @@ impl Config {
             let current = ModelChoice::Named(name.clone());
             spec.keep_model(current.under(&layers[over_current_model..]));
         }
-        bar_bypass(&mut spec, asks_for_bypass, &mut warnings)?;
+        refuse_bypass(&mut spec, asks_for_bypass, &mut warnings)?;
         let (mut untrusted, needs_trust) =
             self.untrusted(&profiles, named_by_user, session, lost_powers, &lapsed);
         if let Some(written) = &spec.settings.output_style {
@@ -104,10 +104,10 @@ impl Config {
         name: LayerName,
         warnings: &mut Vec<String>,
     ) -> Result<Layer> {
-        let (mut values, mut faults) = (values.clone(), Vec::new());
-        spec::normalise(&mut values, TableKind::Plain, &mut faults)
-            .map_err(|fault| usage(fault.to_string()))?;
-        warnings.extend(faults.iter().map(|fault| format!("in the session's settings, {fault}")));
+        let (mut values, mut errors) = (values.clone(), Vec::new());
+        spec::normalise(&mut values, TableKind::Plain, &mut errors)
+            .map_err(|error| usage(error.to_string()))?;
+        warnings.extend(errors.iter().map(|error| format!("in the session's settings, {error}")));
         Ok(self.paths.layer(values, Origin::of(name)))
     }
 
@@ -186,12 +186,9 @@ impl Config {
                 reason.or(named.map(|it| format!("{it} in {file} needs this project's trust")));
             items.push(request.item.clone());
         }
-        let changed = self.changed_guard(&items).map(|hook| {
-            format!(
-                "a PreToolUse hook in {} has changed since it was trusted",
-                self.paths.shown(&hook.file)
-            )
-        });
+        let changed = self.changed_guard(&items).map(|hook| self.paths.shown(&hook.file));
+        let changed = changed
+            .map(|file| format!("a PreToolUse hook in {file} has changed since it was trusted"));
         let next_step = "Review it with `clyde trust`, or pass --trust-project.";
         (items, changed.or(reason).map(|reason| format!("{reason}. {next_step}")))
     }
@@ -210,7 +207,7 @@ fn read_text_files(layer: &mut Layer) -> Result<()> {
 }
 
 /// Asking for the mode outright is an error. Where a file or an old session has it, it is dropped.
-fn bar_bypass(spec: &mut SessionSpec, asked: bool, warnings: &mut Vec<String>) -> Result<()> {
+fn refuse_bypass(spec: &mut SessionSpec, asked: bool, warnings: &mut Vec<String>) -> Result<()> {
     if spec.settings.permission_mode != Mode::BypassPermissions
         || !spec.settings.permissions.disable_bypass_permissions_mode
     {

@@ -121,17 +121,15 @@ impl Config {
     pub fn without_powers(&self, layer: &Value) -> Result<(Value, Vec<String>)> {
         let mut layer = self.given(layer, spec::LayerName::Session, &mut Vec::new())?;
         let mut withheld = Vec::new();
-        self.with_baseline(|baseline| {
-            baseline.withhold(&mut layer.values, &mut |power| {
-                withheld.push(format!("{}: {} = {}", power.kind, power.key, power.value));
-                false
-            });
+        self.withhold(&mut layer.values, &mut |power| {
+            withheld.push(format!("{}: {} = {}", power.kind, power.key, power.value));
+            false
         })?;
         Ok((layer.values, withheld))
     }
 
     /// Adds what a new session gets from its declaration, and from the parent that it names.
-    pub(super) fn lend(
+    pub(super) fn add_checkout_powers(
         &self,
         checkout_powers: &mut CheckoutPowers,
         session: &str,
@@ -154,16 +152,14 @@ impl Config {
     /// The digest of each power in a layer.
     pub(super) fn powers_in(&self, layer: &Layer) -> Result<Vec<String>> {
         let mut powers = Vec::new();
-        self.with_baseline(|baseline| {
-            baseline.withhold(&mut layer.values.clone(), &mut |power| {
-                powers.push(digest_of_power(&power.key, &power.value));
-                true
-            });
+        self.withhold(&mut layer.values.clone(), &mut |power| {
+            powers.push(digest_of_power(&power.key, &power.value));
+            true
         })?;
         Ok(powers)
     }
 
-    /// Takes out of a stored layer what was lent to it on a yes that no longer holds, or held for
+    /// Takes out of a stored layer what it was given on a yes that no longer holds, or held for
     /// one run. Returns the digests of the items that lack a yes.
     pub(super) fn withhold_lapsed(
         &self,
@@ -173,13 +169,11 @@ impl Config {
         let has_lapsed = |item: &&String| !self.trust_project && !self.record.contains_key(*item);
         let mut lapsed = Vec::new();
         if checkout_powers.values().any(|item| has_lapsed(&item)) {
-            self.with_baseline(|baseline| {
-                baseline.withhold(&mut stored.values, &mut |power| {
-                    let item = checkout_powers.get(&digest_of_power(&power.key, &power.value));
-                    let item = item.filter(has_lapsed);
-                    lapsed.extend(item.cloned());
-                    item.is_none()
-                });
+            self.withhold(&mut stored.values, &mut |power| {
+                let item = checkout_powers.get(&digest_of_power(&power.key, &power.value));
+                let item = item.filter(has_lapsed);
+                lapsed.extend(item.cloned());
+                item.is_none()
             })?;
         }
         Ok(lapsed)
@@ -194,7 +188,7 @@ impl Config {
         let mut requests = Vec::new();
         self.with_baseline(|baseline| {
             sources.retain_mut(|source| {
-                !source.is_from_checkout() || self.screen(source, baseline, &mut requests)
+                !source.is_from_checkout() || self.withhold_from(source, baseline, &mut requests)
             });
         })?;
         (self.sources, self.requests) = (sources, requests);
@@ -202,7 +196,7 @@ impl Config {
     }
 
     /// Returns whether what is left of the source may be used.
-    fn screen(
+    fn withhold_from(
         &self,
         source: &mut SettingsSource,
         baseline: &PowerBaseline<'_>,
@@ -246,20 +240,20 @@ impl Config {
             || self.sources.iter().any(|own| own.subject == *subject && !own.is_from_checkout())
     }
 
+    fn withhold(&self, layer: &mut Value, granted: &mut dyn FnMut(Power) -> bool) -> Result<()> {
+        self.with_baseline(|baseline| baseline.withhold(layer, granted))
+    }
+
     fn with_baseline(&self, work: impl FnOnce(&PowerBaseline<'_>)) -> Result<()> {
         let is_own = |source: &SettingsSource| !source.is_from_checkout();
-        let own = self
-            .sources
-            .iter()
-            .filter(|source| is_own(source) && source.subject == SourceTarget::Everything);
-        let mut layers: Vec<Layer> = own.map(|source| source.layer.clone()).collect();
+        let mut layers = self.layers_where(&SourceTarget::Everything, &is_own);
         let profile =
             last_text(&layers, "profile").and_then(|name| self.chain(&name, &is_own).ok());
         layers.extend(profile.into_iter().flatten());
         let own: Settings = spec::resolve(&layers)?.settings;
 
         let guarded_file = |path: &str| self.paths.guarded_file(path.as_ref());
-        // A checkout's own profiles are screened where they are defined.
+        // A checkout's own profiles are checked where they are defined.
         let guarded_profile = |name: &str| {
             let plain = PowerBaseline::new(&own, &guarded_file, &|_| false);
             let mut gives_power = false;

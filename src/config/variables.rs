@@ -33,7 +33,7 @@ pub(super) fn layers(paths: &Paths) -> Result<Vec<Layer>> {
         let mut values = tree::empty();
         tree::put(&mut values, key, text.into());
         spec::normalise(&mut values, TableKind::Plain, &mut Vec::new())
-            .map_err(|fault| usage(format!("{name}: {}. Change it or unset it.", fault.cause)))?;
+            .map_err(|error| usage(format!("{name}: {}. Change it or unset it.", error.cause)))?;
         layers.push(paths.layer(values, Origin::of(LayerName::Env).with_detail(name)));
     }
     Ok(layers)

@@ -12,7 +12,7 @@ pub enum ColumnRepair {
     /// The values start with digits, and may be dates, whose blanks DuckDB overlooks by itself.
     TrimIfText,
     /// `true` and `false` with blanks around them.
-    Truth,
+    Boolean,
     /// Numbers with this decimal mark, and perhaps marks between thousands or an odd minus sign.
     Number(char),
     /// Its values can be read in two ways.
@@ -29,12 +29,12 @@ pub enum NarrowType {
     Empty,
 }
 
-/// Values of one shape have the same say in their column's type and repair.
+/// Values of one shape have the same effect on their column's type and repair.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum ValueShape {
     Empty,
     Word,
-    Truth,
+    Boolean,
     Digits { has_leading_zero: bool, is_long: bool },
     Figures { marks: u8, fits: [bool; 2], swaps: Option<bool>, year_may_lead: bool },
 }
@@ -60,8 +60,8 @@ impl ValueShape {
         let plain = value.strip_prefix(['-', '+']).unwrap_or(value);
         if value.is_empty() {
             Self::Empty
-        } else if is_truth(value) {
-            Self::Truth
+        } else if is_boolean(value) {
+            Self::Boolean
         } else if !unsigned(value).starts_with(|c: char| c.is_ascii_digit() || c == '.') {
             Self::Word
         } else if is_digits(plain) {
@@ -96,8 +96,8 @@ fn unsigned(value: &str) -> &str {
     rest.or_else(in_brackets).unwrap_or(value)
 }
 
-fn is_truth(value: &str) -> bool {
-    ["true", "false"].iter().any(|truth| value.eq_ignore_ascii_case(truth))
+fn is_boolean(value: &str) -> bool {
+    ["true", "false"].iter().any(|word| value.eq_ignore_ascii_case(word))
 }
 
 /// Whether this date leaves it open that the day, or the month, comes first in its column.
@@ -152,12 +152,8 @@ fn fits(value: &str, mark: char) -> bool {
 fn swaps(value: &str) -> Option<bool> {
     let mut parts = value.split(['/', '-', '.', ' ']);
     let mut small = || {
-        parts
-            .next()
-            .filter(|it| it.len() <= 2)?
-            .parse::<u8>()
-            .ok()
-            .filter(|it| (1..=12).contains(it))
+        let part = parts.next().filter(|it| it.len() <= 2)?;
+        part.parse::<u8>().ok().filter(|it| (1..=12).contains(it))
     };
     let (first, second) = (small()?, small()?);
     let year = parts.next().filter(|year| year.len() == 4 || year.len() == 2)?;
@@ -190,7 +186,7 @@ pub fn examine(
     }
     let all = |test: &dyn Fn(&str) -> bool| values.iter().all(|(_, value)| test(value));
     let find = |test: &dyn Fn(&str) -> bool| values.iter().find(|(_, value)| test(value));
-    let about = |(line, value): &(usize, &str), remark: &str| {
+    let note_on = |(line, value): &(usize, &str), remark: &str| {
         Some(format!("column {name}, line {line}: {:?} {remark}", text::clip(value, 40)))
     };
 
@@ -203,7 +199,7 @@ pub fn examine(
     {
         let remark = "may have a decimal or a thousands comma, so the column stays text; \
                       choose with read_csv(FILE, decimal_separator = ',') or thousands = ','";
-        return (Some(ColumnRepair::KeepAsText), about(marked, remark));
+        return (Some(ColumnRepair::KeepAsText), note_on(marked, remark));
     }
     let odd = find(&|it| it.parse::<f64>().is_err()).filter(|_| point || comma);
     let repair = odd.map(|_| ColumnRepair::Number(if point { '.' } else { ',' }));
@@ -212,7 +208,7 @@ pub fn examine(
     {
         let remark = "is read with a decimal point; if points mark thousands, use \
                       read_csv(FILE, decimal_separator = ',', thousands = '.')";
-        return (repair, about(dotted, remark));
+        return (repair, note_on(dotted, remark));
     }
     if let Some(odd) = odd {
         let remark = match (unsigned(odd.1).parse::<f64>(), point) {
@@ -220,32 +216,34 @@ pub fn examine(
             (Ok(_), true) => "is read as a negative number",
             (Err(_), true) => "is read as a number with marks between thousands",
         };
-        return (repair, about(odd, remark));
+        return (repair, note_on(odd, remark));
     }
     let swapping = find(&|it| swaps(it) == Some(true)).filter(|_| all(&|it| swaps(it).is_some()));
     if let Some(date) = swapping.or(values.first().filter(|_| all(&year_may_lead))) {
         let mark = date.1.chars().find(|c| !c.is_ascii_digit()).unwrap_or('/');
         let is_long = date.1.split([mark, ' ']).nth(2).is_some_and(|year| year.len() == 4);
         let year = if is_long { "%Y" } else { "%y" };
-        let (rival, order) = match swapping {
+        let (other, order) = match swapping {
             Some(_) => ("month", ["%m", "%d", year]),
             None => ("year", [year, "%m", "%d"]),
         };
         let remark = format!(
-            "may have the day or the {rival} first, so the column stays text; \
+            "may have the day or the {other} first, so the column stays text; \
              choose with strptime(COLUMN, '%d{mark}%m{mark}{year}') or '{}'",
             order.join(&mark.to_string())
         );
-        return (Some(ColumnRepair::KeepAsText), about(date, &remark));
+        return (Some(ColumnRepair::KeepAsText), note_on(date, &remark));
     }
     let numbers = values.iter().filter(|(_, value)| is_number(value)).count();
     let stray = find(&|it| !is_number(it)).filter(|_| numbers * 3 >= values.len() * 2);
     let with_unit = find(&|it| it.contains(UNITS))
         .filter(|_| all(&|it| is_number(it.replace(UNITS, "").trim())));
     let note = match with_unit {
-        Some(value) => about(value, "has a unit, so the column is text; use replace and TRY_CAST"),
+        Some(value) => {
+            note_on(value, "has a unit, so the column is text; use replace and TRY_CAST")
+        }
         None => {
-            stray.and_then(|it| about(it, "is not a number, so the column is text; use TRY_CAST"))
+            stray.and_then(|it| note_on(it, "is not a number, so the column is text; use TRY_CAST"))
         }
     };
     // DuckDB overlooks blanks around numbers by itself.
@@ -253,7 +251,7 @@ pub fn examine(
         && !all(&|it| is_number(it) && !has_leading_zero(it));
     let trim = || match all(&|it| it.starts_with(|c: char| c.is_ascii_digit()) || is_number(it)) {
         true => ColumnRepair::TrimIfText,
-        false if all(&is_truth) => ColumnRepair::Truth,
+        false if all(&is_boolean) => ColumnRepair::Boolean,
         false => ColumnRepair::Trim,
     };
     (needs_trim.then(trim), note)

@@ -22,7 +22,7 @@ const MAX_FILES: usize = 10_000;
 const MAX_NOTES: usize = 20;
 
 pub async fn query(sql: &str, scope: &QueryScope<'_>) -> Result<ResultTable> {
-    let mut duck = DuckDb::admit(sql, scope).await?;
+    let mut duck = DuckDb::open(sql, scope).await?;
     loop {
         let attempt = async {
             let sql = duck.tidy(sql).await?;
@@ -39,7 +39,7 @@ pub async fn profile(file: &str, scope: &QueryScope<'_>) -> Result<DataProfile> 
     // With a folder in front, even a name without an extension is taken for a file.
     let name = if file.contains(['.', '/']) { file.to_owned() } else { format!("./{file}") };
     let source = format!("FROM {}", quoted_text(&name));
-    let mut duck = DuckDb::admit(&source, scope).await?;
+    let mut duck = DuckDb::open(&source, scope).await?;
     // It reads every column anyway.
     duck.strictness = Strictness::Filtered;
     loop {
@@ -58,11 +58,9 @@ async fn measure(duck: &mut DuckDb<'_>, source: &str) -> Result<DataProfile> {
         let name = quoted_name(name);
         let is_nested =
             kind.contains('[') || ["STRUCT", "MAP", "UNION"].iter().any(|it| kind.starts_with(it));
-        let is_number = !is_nested
-            && (kind.ends_with("INT")
-                || ["INTEGER", "UINTEGER", "FLOAT", "DOUBLE", "DECIMAL"]
-                    .iter()
-                    .any(|it| kind.starts_with(it)));
+        let numbers = ["INTEGER", "UINTEGER", "FLOAT", "DOUBLE", "DECIMAL"];
+        let is_number =
+            !is_nested && (kind.ends_with("INT") || numbers.iter().any(|it| kind.starts_with(it)));
         let applies = [
             ("count", true),
             ("approx_count_distinct", true),
@@ -75,11 +73,8 @@ async fn measure(duck: &mut DuckDb<'_>, source: &str) -> Result<DataProfile> {
         }));
     }
     let measured = duck.select(&format!("SELECT {} {source}", measures.join(", "))).await?;
-    let (rows, measured) = measured
-        .rows
-        .first()
-        .and_then(|row| row.split_first())
-        .context("its values are too long to profile")?;
+    let row = measured.rows.first().and_then(|row| row.split_first());
+    let (rows, measured) = row.context("its values are too long to profile")?;
     let rows = rows.as_u64().unwrap_or(0);
     let column = |((name, kind), measures): ((String, String), &[Value; 5])| {
         let [filled, distinct, min, max, mean] = measures.clone();
@@ -97,7 +92,7 @@ async fn measure(duck: &mut DuckDb<'_>, source: &str) -> Result<DataProfile> {
 struct DuckDb<'a> {
     scope: &'a QueryScope<'a>,
     helper: DataHelper<'a>,
-    mentions: Vec<FileReference>,
+    references: Vec<FileReference>,
     /// The files of each pattern that the query names.
     found: BTreeMap<String, Vec<String>>,
     strictness: Strictness,
@@ -109,19 +104,19 @@ struct DuckDb<'a> {
 }
 
 impl<'a> DuckDb<'a> {
-    /// Judges a query and its files, and shuts DuckDB in with those files.
-    async fn admit(sql: &str, scope: &'a QueryScope<'a>) -> Result<Self> {
+    /// Checks a query and its files, and restricts DuckDB to those files.
+    async fn open(sql: &str, scope: &'a QueryScope<'a>) -> Result<Self> {
         let mut helper = DataHelper::start(scope)?;
         // Preparing "a; b" would run a. As a parameter, the text is only parsed.
         let parse =
             "SELECT json_serialize_sql(?::VARCHAR, skip_empty := true, skip_null := true)::VARCHAR";
         let tree = helper.list(parse, &[sql]).await?.concat();
-        let mentions = statement::check(&tree, sql)?;
+        let references = statement::check(&tree, sql)?;
         let mut found = BTreeMap::new();
-        for mention in &mentions {
-            if !found.contains_key(&mention.pattern) {
-                let files = expand(&mention.pattern, &mut helper, scope).await?;
-                found.insert(mention.pattern.clone(), files);
+        for reference in &references {
+            if !found.contains_key(&reference.pattern) {
+                let files = expand(&reference.pattern, &mut helper, scope).await?;
+                found.insert(reference.pattern.clone(), files);
             }
         }
         let files: BTreeSet<&String> = found.values().flatten().collect();
@@ -139,18 +134,16 @@ impl<'a> DuckDb<'a> {
         ] {
             helper.run(&format!("SET {setting}"), &[]).await?;
         }
-        let (strictness, (has_presumed, has_empty_column, tables, notes)) =
-            (Strictness::Quick, <_>::default());
         Ok(Self {
             scope,
             helper,
-            mentions,
+            references,
             found,
-            strictness,
-            has_presumed,
-            has_empty_column,
-            tables,
-            notes,
+            strictness: Strictness::Quick,
+            has_presumed: false,
+            has_empty_column: false,
+            tables: String::new(),
+            notes: Vec::new(),
         })
     }
 
@@ -166,13 +159,13 @@ impl<'a> DuckDb<'a> {
         (self.tables, self.notes) = Default::default();
         let mut tables = BTreeMap::new();
         for (pattern, files) in self.found.clone() {
-            let is_bare = self.mentions.iter().any(|it| it.is_bare && it.pattern == pattern);
-            if is_bare && let Some(select) = self.reading(&files, sql).await? {
+            let is_bare = self.references.iter().any(|it| it.is_bare && it.pattern == pattern);
+            if is_bare && let Some(select) = self.select_for(&files, sql).await? {
                 let table = format!("{} AS NOT MATERIALIZED ({select})", quoted_name(&pattern));
                 tables.insert(pattern, table);
             }
         }
-        let tidied = self.mentions.iter().filter(|it| tables.contains_key(&it.pattern));
+        let tidied = self.references.iter().filter(|it| tables.contains_key(&it.pattern));
         let sql = statement::with_tables(sql, tidied);
         if !tables.is_empty() {
             self.tables = format!("WITH {} ", Vec::from_iter(tables.into_values()).join(", "));
@@ -181,9 +174,9 @@ impl<'a> DuckDb<'a> {
     }
 
     /// A SELECT that reads these files as one tidy table, unless DuckDB does that by itself.
-    async fn reading(&mut self, files: &[String], query: &str) -> Result<Option<String>> {
+    async fn select_for(&mut self, files: &[String], query: &str) -> Result<Option<String>> {
         if !files.iter().all(|file| layout::is_delimited(file)) {
-            return Ok(self.reading_json(files));
+            return Ok(self.select_for_json(files));
         }
         let mut readers: Vec<CsvReader> = Vec::new();
         let mut has_empty_file = false;
@@ -198,7 +191,7 @@ impl<'a> DuckDb<'a> {
             self.notes.extend(notes.map(|note| format!("{file}: {note}")));
             match readers.iter_mut().find(|reader| reader.layout.dialect == layout.dialect) {
                 Some(reader) => {
-                    reader.layout.absorb(&layout);
+                    reader.layout.merge(&layout);
                     reader.files.push(file);
                 }
                 None => readers.push(CsvReader { layout, files: vec![file] }),
@@ -219,7 +212,7 @@ impl<'a> DuckDb<'a> {
         Ok(Some(selects.join(" UNION ALL BY NAME ")))
     }
 
-    fn reading_json(&self, files: &[String]) -> Option<String> {
+    fn select_for_json(&self, files: &[String]) -> Option<String> {
         let is_marked = |file: &&String| layout::is_marked_json_array(&self.scope.cwd.join(file));
         let (marked, others): (Vec<_>, Vec<_>) = files.iter().partition(is_marked);
         let read =
@@ -245,7 +238,7 @@ impl<'a> DuckDb<'a> {
             };
             files.par_iter().map(layout).collect::<Result<_>>()
         };
-        self.helper.allowance.spend(tokio::task::spawn_blocking(look)).await??
+        self.helper.time_budget.spend(tokio::task::spawn_blocking(look)).await??
     }
 
     /// The name and type of each column.
@@ -272,12 +265,8 @@ impl<'a> DuckDb<'a> {
         let rows = answer.rows.into_iter().take(MAX_ROWS);
         let rows =
             rows.map(|row| row.into_iter().map(|cell| cell.map_or(Value::Null, value)).collect());
-        Ok(ResultTable {
-            columns: answer.columns,
-            rows: rows.collect(),
-            truncated,
-            notes: Vec::new(),
-        })
+        let (columns, rows) = (answer.columns, rows.collect());
+        Ok(ResultTable { columns, rows, truncated, notes: Vec::new() })
     }
 }
 
@@ -303,12 +292,8 @@ fn value(json: String) -> Value {
         Ok(Value::Number(number)) if number.is_f64() => {
             let exact = json.parse::<f64>().unwrap_or(f64::NAN);
             let digits = |text: &str| -> String {
-                let digits: String = text
-                    .split(['e', 'E'])
-                    .take(1)
-                    .flat_map(str::chars)
-                    .filter(char::is_ascii_digit)
-                    .collect();
+                let mantissa = text.split(['e', 'E']).next().unwrap_or_default();
+                let digits: String = mantissa.chars().filter(char::is_ascii_digit).collect();
                 digits.trim_matches('0').into()
             };
             if digits(&json) == digits(&exact.to_string()) { exact.into() } else { json.into() }

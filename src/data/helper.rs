@@ -1,6 +1,6 @@
 //! Talking to `clyde-data`, the program that holds DuckDB.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -22,7 +22,7 @@ pub struct DataHelper<'a> {
     child: Child,
     requests: Sender,
     answers: BufReader<Receiver>,
-    pub allowance: TimeBudget<'a>,
+    pub time_budget: TimeBudget<'a>,
 }
 
 /// The time that a call has left. Time at a permission prompt does not count.
@@ -67,13 +67,8 @@ impl<'a> DataHelper<'a> {
         let mut child = command.spawn()?;
         let (requests, answers) =
             child.stdin.take().zip(child.stdout.take()).context("no pipes")?;
-        Ok(Self {
-            scope,
-            child,
-            requests,
-            answers: BufReader::new(answers),
-            allowance: TimeBudget { scope, left: scope.timeout },
-        })
+        let time_budget = TimeBudget { scope, left: scope.timeout };
+        Ok(Self { scope, child, requests, answers: BufReader::new(answers), time_budget })
     }
 
     /// Runs a statement that clyde wrote. The user's text goes only in `parameters` or in quotes.
@@ -85,13 +80,13 @@ impl<'a> DataHelper<'a> {
             let _ = self.requests.write_all(format!("{request}\n").as_bytes()).await;
             self.answers.read_line(&mut line).await
         };
-        self.allowance.spend(exchange).await??;
+        self.time_budget.spend(exchange).await??;
         if !line.ends_with('\n') {
-            let mut complaint = String::new();
+            let mut errors = String::new();
             if let Some(stderr) = self.child.stderr.take() {
-                let _ = stderr.take(2_000).read_to_string(&mut complaint).await;
+                let _ = stderr.take(2_000).read_to_string(&mut errors).await;
             }
-            bail!("clyde-data ended ({}) {}", self.child.wait().await?, complaint.trim());
+            bail!("clyde-data ended ({}) {}", self.child.wait().await?, errors.trim());
         }
         let answer: HelperReply =
             serde_json::from_str(&line).context("clyde-data is of another version")?;
@@ -123,9 +118,6 @@ impl<'a> DataHelper<'a> {
 pub fn find() -> Option<PathBuf> {
     let clyde = std::env::current_exe().ok()?;
     let folder = clyde.parent()?;
-    let candidates = [Path::new(""), Path::new("../lib/clyde")];
-    candidates
-        .into_iter()
-        .map(|place| folder.join(place).join("clyde-data"))
-        .find(|it| it.is_file())
+    let candidates = ["", "../lib/clyde"].map(|place| folder.join(place).join("clyde-data"));
+    candidates.into_iter().find(|it| it.is_file())
 }

@@ -197,7 +197,7 @@ impl CsvLayout {
     }
 
     /// Takes in another file of the same dialect.
-    pub fn absorb(&mut self, other: &Self) {
+    pub fn merge(&mut self, other: &Self) {
         self.is_presumed |= other.is_presumed;
         self.changes_late |= other.changes_late;
         self.files_differ |= self.narrow != other.narrow;

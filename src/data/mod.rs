@@ -27,7 +27,7 @@ const MAX_RESULT_BYTES: usize = 16 << 20;
 const MAX_SQL_BYTES: usize = 100_000;
 const SAMPLE_ROWS: usize = 5;
 
-/// The say of the permission rules, which the caller passes in.
+/// The permission rules, which the caller passes in.
 #[async_trait]
 pub trait FileGuard: Send + Sync {
     /// Fails if this file may not be read. It may ask the user.

@@ -138,7 +138,9 @@ impl CsvReader<'_> {
         let (pattern, value) = match repair {
             ColumnRepair::Drop | ColumnRepair::KeepAsText => return column.into(),
             ColumnRepair::Trim | ColumnRepair::TrimIfText => return trimmed,
-            ColumnRepair::Truth => ("(?i) *(true|false)? *".into(), format!("{trimmed}::BOOLEAN")),
+            ColumnRepair::Boolean => {
+                ("(?i) *(true|false)? *".into(), format!("{trimmed}::BOOLEAN"))
+            }
             ColumnRepair::Number(mark) => {
                 let (pattern, others) = number_pattern(mark);
                 let size =

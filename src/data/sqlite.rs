@@ -8,7 +8,8 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Context, Result, anyhow, bail};
-use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
+use rusqlite::hooks::Authorization::{Allow, Deny, Ignore};
+use rusqlite::hooks::{AuthAction, AuthContext};
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, ErrorCode, OpenFlags, ffi};
 use serde_json::Value;
@@ -140,29 +141,20 @@ fn open(path: &Path) -> Result<Connection> {
     }
     let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
     let mut connection = Connection::open_with_flags(uri.as_str(), flags)?;
+    let max_length = 4 * MAX_RESULT_BYTES as i32;
     // SAFETY: the handle is open, and is used by this thread alone.
-    unsafe {
-        ffi::sqlite3_limit(
-            connection.handle(),
-            ffi::SQLITE_LIMIT_LENGTH,
-            4 * MAX_RESULT_BYTES as i32,
-        )
-    };
+    unsafe { ffi::sqlite3_limit(connection.handle(), ffi::SQLITE_LIMIT_LENGTH, max_length) };
     connection.authorizer(Some(|context: AuthContext<'_>| match context.action {
-        AuthAction::Select | AuthAction::Read { .. } | AuthAction::Recursive => {
-            Authorization::Allow
-        }
-        AuthAction::Function { function_name } if function_name != "load_extension" => {
-            Authorization::Allow
-        }
+        AuthAction::Select | AuthAction::Read { .. } | AuthAction::Recursive => Allow,
+        AuthAction::Function { function_name } if function_name != "load_extension" => Allow,
         AuthAction::Pragma { pragma_name, .. }
             if DESCRIBING.contains(&&*pragma_name.to_lowercase()) =>
         {
-            Authorization::Allow
+            Allow
         }
         // SQLite asks this when it sets up a function such as json_each, and writes nothing.
-        AuthAction::Update { table_name: "sqlite_master", .. } => Authorization::Ignore,
-        _ => Authorization::Deny,
+        AuthAction::Update { table_name: "sqlite_master", .. } => Ignore,
+        _ => Deny,
     }))?;
     Ok(connection)
 }

@@ -42,13 +42,13 @@ const PURE_FUNCTIONS: [&str; 12] = [
 ];
 
 /// A file or pattern that a query names.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct FileReference {
     pub pattern: String,
     /// It stands as a table, as in `FROM 'sales.csv'`, and so is for clyde to choose how to read.
     pub is_bare: bool,
     /// Where a bare name is in the query.
-    place: Option<Range<usize>>,
+    span: Option<Range<usize>>,
     has_alias: bool,
 }
 
@@ -63,32 +63,28 @@ pub fn check(tree: &str, sql: &str) -> Result<Vec<FileReference>> {
     let Some([statement]) = tree["statements"].as_array().map(Vec::as_slice) else {
         return Err(one_statement_only());
     };
-    let mut mentions = Vec::new();
-    visit(statement, sql, &mut mentions)?;
-    Ok(mentions)
+    let mut references = Vec::new();
+    visit(statement, sql, &mut references)?;
+    Ok(references)
 }
 
-fn visit(node: &Value, sql: &str, mentions: &mut Vec<FileReference>) -> Result<()> {
+fn visit(node: &Value, sql: &str, references: &mut Vec<FileReference>) -> Result<()> {
     match node["type"].as_str().unwrap_or_default() {
         kind if kind.ends_with("_NODE") && !READING_NODES.contains(&kind) => {
             return Err(only_reads());
         }
-        "BASE_TABLE" => mentions.extend(table(node, sql)),
+        "BASE_TABLE" => references.extend(table(node, sql)),
         "TABLE_FUNCTION" => {
             let patterns = function_files(&node["function"])?.into_iter();
-            mentions.extend(patterns.map(|pattern| FileReference {
-                pattern,
-                is_bare: false,
-                place: None,
-                has_alias: false,
-            }));
+            references
+                .extend(patterns.map(|pattern| FileReference { pattern, ..Default::default() }));
         }
         _ => {}
     }
     let fields = node.as_object().into_iter().flat_map(|fields| fields.values());
     fields
         .chain(node.as_array().into_iter().flatten())
-        .try_for_each(|child| visit(child, sql, mentions))
+        .try_for_each(|child| visit(child, sql, references))
 }
 
 fn table(node: &Value, sql: &str) -> Option<FileReference> {
@@ -96,15 +92,15 @@ fn table(node: &Value, sql: &str) -> Option<FileReference> {
     let parts: Vec<_> =
         node["qualified_name"]["path"].as_array()?.iter().filter_map(Value::as_str).collect();
     let pattern = parts.join(".");
-    let place = || {
+    let span = || {
         let start = usize::try_from(node["query_location"].as_u64()?).ok()?;
         let spellings = [quoted_text(&pattern), quoted_name(&pattern), pattern.clone()];
         let rest = sql.get(start..)?;
         spellings.iter().find(|name| rest.starts_with(*name)).map(|name| start..start + name.len())
     };
-    let (place, has_alias) = (place(), node["alias"].as_str().is_some_and(|it| !it.is_empty()));
-    let is_bare = parts.len() == 1 || place.is_some();
-    pattern.contains(['.', '/']).then_some(FileReference { pattern, is_bare, place, has_alias })
+    let (span, has_alias) = (span(), node["alias"].as_str().is_some_and(|it| !it.is_empty()));
+    let is_bare = parts.len() == 1 || span.is_some();
+    pattern.contains(['.', '/']).then_some(FileReference { pattern, is_bare, span, has_alias })
 }
 
 fn function_files(function: &Value) -> Result<Vec<String>> {
@@ -134,16 +130,16 @@ fn function_files(function: &Value) -> Result<Vec<String>> {
 /// The query with these files named as tables of a WITH clause. An alias keeps `sales.amount`
 /// working, since such a table goes by its whole name.
 pub fn with_tables<'a>(sql: &str, tables: impl Iterator<Item = &'a FileReference>) -> String {
-    let mut paths: Vec<_> = tables.filter_map(|it| Some((it.place.clone()?, it))).collect();
-    paths.sort_by_key(|(place, _)| place.start);
-    paths.dedup_by_key(|(place, _)| place.start);
+    let mut spans: Vec<_> = tables.filter_map(|it| Some((it.span.clone()?, it))).collect();
+    spans.sort_by_key(|(span, _)| span.start);
+    spans.dedup_by_key(|(span, _)| span.start);
     let mut sql = sql.to_owned();
-    for (place, FileReference { pattern, has_alias, .. }) in paths.into_iter().rev() {
+    for (span, FileReference { pattern, has_alias, .. }) in spans.into_iter().rev() {
         let stem =
             pattern.rsplit('/').next().and_then(|name| name.split('.').find(|it| !it.is_empty()));
         let alias = stem.filter(|_| !has_alias && !pattern.contains(['*', '?', '[']));
         let alias = alias.map(|stem| format!("AS {} ", quoted_name(stem))).unwrap_or_default();
-        sql.replace_range(place, &format!(" {} {alias}", quoted_name(pattern)));
+        sql.replace_range(span, &format!(" {} {alias}", quoted_name(pattern)));
     }
     sql
 }

@@ -15,7 +15,7 @@ use crate::spec::{Effort, Mode, Selection};
 use crate::text;
 
 /// The first to have a name keeps it.
-const PLACES: [&str; 4] =
+const FOLDERS: [&str; 4] =
     [".clyde/agents", ".claude/agents", "~/.clyde/agents", "~/.claude/agents"];
 
 #[derive(Clone, Debug, Default)]
@@ -73,43 +73,31 @@ pub(super) fn find(
         ExtensionInfo { name, description, origin: "built in".into(), ..ExtensionInfo::default() };
     let mut types = vec![(listing, built_in)];
 
-    let own = PLACES.iter().map(|place| DefinitionFolder::at(paths, place));
-    let definition_folders =
-        own.chain(plugins.iter().flat_map(|plugin| plugin.definition_folders("agents")));
-    let mut scan_cache = ScanCache::open(paths, "agents", discovery);
-    for found in definitions::find(definition_folders, paths, policy) {
-        let loaded = load(&found, &mut scan_cache);
-        types.push(
-            loaded.unwrap_or_else(|error| {
-                (found.broken(&format!("{error:#}")), AgentType::default())
-            }),
-        );
+    let own = FOLDERS.iter().map(|location| DefinitionFolder::at(paths, location));
+    let folders = own.chain(plugins.iter().flat_map(|plugin| plugin.folders("agents")));
+    let mut cache = ScanCache::open(paths, "agents", discovery);
+    for found in definitions::find(folders, paths, policy) {
+        let broken = |error| (found.broken(&format!("{error:#}")), AgentType::default());
+        types.push(load(&found, &mut cache).unwrap_or_else(broken));
     }
-    scan_cache.close();
+    cache.close();
     types
 }
 
-fn load(
-    found: &DefinitionFile,
-    scan_cache: &mut ScanCache<()>,
-) -> Result<(ExtensionInfo, AgentType)> {
-    let (about, header) = (found.metadata()?, found.read()?);
+fn load(found: &DefinitionFile, cache: &mut ScanCache<()>) -> Result<(ExtensionInfo, AgentType)> {
+    let (metadata, header) = (found.metadata()?, found.read()?);
     let description = header.text("description").ok_or_else(|| {
         anyhow!("its front matter has no `description`, which tells the model when to use it")
     })?;
-    let mode = header.text("permissionMode").filter(|mode| mode != "auto");
-    let mode = mode
-        .map(|mode| mode.parse())
-        .transpose()
-        .map_err(|cause| anyhow!("permissionMode: {cause}"))?;
+    let mode = header.text("permissionMode").filter(|mode| mode != "auto").map(|mode| mode.parse());
+    let mode = mode.transpose().map_err(|cause| anyhow!("permissionMode: {cause}"))?;
     let max_turns = header.text("maxTurns").map(|turns| turns.parse()).transpose();
     let max_turns = max_turns.map_err(|_| anyhow!("maxTurns must be a whole number"))?;
-    let (allowed, disallowed) =
-        (header.list("tools"), header.list("disallowedTools").unwrap_or_default());
+    let allowed = header.list("tools");
+    let disallowed = header.list("disallowedTools").unwrap_or_default();
     let whole_tools = disallowed.iter().filter(|rule| !rule.contains('('));
 
-    let mut programs =
-        BundledPrograms::of_header(found, header.value("hooks"), header.value("mcpServers"))?;
+    let mut programs = BundledPrograms::of_header(found, &header)?;
     if header.get("isolation").is_some() {
         programs.skipped.push("`isolation` has no effect: it works in the session's folder".into());
     }
@@ -118,16 +106,14 @@ fn load(
         .into_iter()
         .find_map(|(key, name)| found.trust_item("choice of model", key, &name.as_deref()?.into()));
 
-    let (status, ()) = scan_cache.judge(&found.file, std::slice::from_ref(about), || ());
+    let (status, ()) = cache.check(&found.file, std::slice::from_ref(metadata), || ());
     let name = header.text("name").map(|name| text::one_line(&name, 100));
     let listing = found.listing(name.as_deref(), description.clone(), status);
     let kind = AgentType {
         name: listing.name.clone(),
         description,
-        instructions: found.definition_folder.variables.fill(&header.body),
-        tools: allowed
-            .as_ref()
-            .map(|rules| rules.iter().flat_map(|rule| tool_patterns(rule)).collect()),
+        instructions: found.folder.variables.fill(&header.body),
+        tools: allowed.as_ref().map(|all| all.iter().flat_map(|it| tool_patterns(it)).collect()),
         disallowed_tools: whole_tools.flat_map(|rule| tool_patterns(rule)).collect(),
         rules: (allowed, disallowed),
         skills: header.list("skills").unwrap_or_default(),

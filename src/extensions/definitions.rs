@@ -21,7 +21,7 @@ const SKILL_FILE: &str = "SKILL.md";
 const MAX_DEPTH: usize = 4;
 
 #[derive(Clone, Debug)]
-pub enum DefinitionOwner {
+pub enum Owner {
     User,
     Project,
     Plugin { name: String, root: PathBuf },
@@ -31,7 +31,7 @@ pub enum DefinitionOwner {
 pub struct DefinitionFolder {
     /// A folder or, in a plugin's manifest, one file.
     pub path: PathBuf,
-    pub owner: DefinitionOwner,
+    pub owner: Owner,
     /// Each item is a folder with a `SKILL.md`, not a file of its own.
     pub has_bundles: bool,
     /// It is in a `.clyde`, and so was written for clyde.
@@ -40,33 +40,32 @@ pub struct DefinitionFolder {
 }
 
 pub struct DefinitionFile {
-    pub definition_folder: Arc<DefinitionFolder>,
-    /// What its place calls it.
+    pub folder: Arc<DefinitionFolder>,
+    /// Its name by its path, which its header may replace.
     pub name: String,
     /// With links resolved.
     pub file: PathBuf,
     /// The folder of a skill.
     pub bundle: Option<PathBuf>,
     /// Otherwise, why it must not be read.
-    pub about: Result<Metadata>,
+    pub metadata: Result<Metadata>,
 }
 
 impl DefinitionFolder {
-    /// `place` starts with `~/` for the user's, and is in the project otherwise.
-    pub fn at(paths: &Paths, place: &str) -> Self {
-        let (path, owner) = match (place.strip_prefix("~/.clyde/"), place.strip_prefix("~/")) {
-            (Some(rest), _) => (paths.clyde_home.join(rest), DefinitionOwner::User),
-            (_, Some(rest)) => (paths.home.join(rest), DefinitionOwner::User),
-            _ if paths.project.root == paths.home => {
-                (paths.home.join(place), DefinitionOwner::User)
-            }
-            _ => (paths.project.root.join(place), DefinitionOwner::Project),
+    /// `location` starts with `~/` for the user's, and is in the project otherwise.
+    pub fn at(paths: &Paths, location: &str) -> Self {
+        let (path, owner) = match (location.strip_prefix("~/.clyde/"), location.strip_prefix("~/"))
+        {
+            (Some(rest), _) => (paths.clyde_home.join(rest), Owner::User),
+            (_, Some(rest)) => (paths.home.join(rest), Owner::User),
+            _ if paths.project.root == paths.home => (paths.home.join(location), Owner::User),
+            _ => (paths.project.root.join(location), Owner::Project),
         };
         Self {
             path,
             owner,
-            has_bundles: place.ends_with("skills"),
-            is_native: place.contains(".clyde/"),
+            has_bundles: location.ends_with("skills"),
+            is_native: location.contains(".clyde/"),
             variables: PluginVariables::default(),
         }
     }
@@ -81,10 +80,10 @@ impl DefinitionFile {
         status: LoadStatus,
     ) -> ExtensionInfo {
         let name = name.unwrap_or(&self.name);
-        let (name, origin) = match &self.definition_folder.owner {
-            DefinitionOwner::User => (name.into(), "user".into()),
-            DefinitionOwner::Project => (name.into(), "project".into()),
-            DefinitionOwner::Plugin { name: plugin, .. } => {
+        let (name, origin) = match &self.folder.owner {
+            Owner::User => (name.into(), "user".into()),
+            Owner::Project => (name.into(), "project".into()),
+            Owner::Plugin { name: plugin, .. } => {
                 (format!("{plugin}:{name}"), format!("plugin {plugin}"))
             }
         };
@@ -92,7 +91,7 @@ impl DefinitionFile {
     }
 
     pub fn metadata(&self) -> Result<&Metadata> {
-        self.about.as_ref().map_err(|error| anyhow!("{error:#}"))
+        self.metadata.as_ref().map_err(|error| anyhow!("{error:#}"))
     }
 
     pub fn read(&self) -> Result<FrontMatter> {
@@ -102,7 +101,7 @@ impl DefinitionFile {
 
     /// What the user must say yes to, if it is a checkout that has this in a header.
     pub fn trust_item(&self, kind: &str, key: &str, value: &Value) -> Option<TrustItem> {
-        matches!(self.definition_folder.owner, DefinitionOwner::Project).then(|| TrustItem {
+        matches!(self.folder.owner, Owner::Project).then(|| TrustItem {
             file: self.file.clone(),
             kind: kind.into(),
             content: format!("{key} of {} = {value}", self.name),
@@ -117,35 +116,28 @@ impl DefinitionFile {
 
 /// In the order of the folders, and by name in each. A file that links lead to twice comes once.
 pub fn find(
-    definition_folders: impl Iterator<Item = DefinitionFolder>,
+    folders: impl Iterator<Item = DefinitionFolder>,
     paths: &Paths,
     policy: &Policy,
 ) -> Vec<DefinitionFile> {
     let (mut found, mut seen) = (Vec::new(), HashSet::new());
-    for definition_folder in
-        definition_folders.filter(|definition_folder| definition_folder.path.exists())
-    {
-        let real = files::resolve(&definition_folder.path);
+    for folder in folders.filter(|folder| folder.path.exists()) {
+        let real = files::resolve(&folder.path);
         let name = real.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        let is_linked = real != definition_folder.path;
-        let mut search = DefinitionSearch {
-            definition_folder: Arc::new(definition_folder),
-            paths,
-            policy,
-            found: &mut found,
-            seen: &mut seen,
-        };
+        let is_linked = real != folder.path;
+        let (folder, found, seen) = (Arc::new(folder), &mut found, &mut seen);
+        let mut search = DefinitionSearch { folder, paths, policy, found, seen };
         if real.is_file() {
-            search.take(name, real, None, is_linked);
+            search.add_file(name, real, None, is_linked);
         } else {
-            search.folder(&real, &name, 0, is_linked);
+            search.walk(&real, &name, 0, is_linked);
         }
     }
     found
 }
 
 struct DefinitionSearch<'a> {
-    definition_folder: Arc<DefinitionFolder>,
+    folder: Arc<DefinitionFolder>,
     paths: &'a Paths,
     policy: &'a Policy,
     found: &'a mut Vec<DefinitionFile>,
@@ -153,27 +145,19 @@ struct DefinitionSearch<'a> {
 }
 
 impl DefinitionSearch<'_> {
-    fn folder(&mut self, real: &Path, name: &str, depth: usize, is_linked: bool) {
-        let has_bundles = self.definition_folder.has_bundles;
+    fn walk(&mut self, real: &Path, name: &str, depth: usize, is_linked: bool) {
+        let has_bundles = self.folder.has_bundles;
         if has_bundles && depth > 0 {
             let file = real.join(SKILL_FILE);
-            if let Ok(about) = fs::symlink_metadata(&file) {
-                return self.record(name.into(), file, Some(real), is_linked, Ok(about));
+            if let Ok(metadata) = fs::symlink_metadata(&file) {
+                return self.add_checked(name.into(), file, Some(real), is_linked, Ok(metadata));
             }
         }
         if depth > MAX_DEPTH || !self.seen.insert(real.into()) {
             return;
         }
         if let Err(cause) = self.check_bounds(real) {
-            let (definition_folder, name, file) =
-                (self.definition_folder.clone(), name.into(), real.into());
-            return self.found.push(DefinitionFile {
-                definition_folder,
-                name,
-                file,
-                bundle: None,
-                about: Err(cause),
-            });
+            return self.push(name.into(), real.into(), None, Err(cause));
         }
         let entries = fs::read_dir(real).into_iter().flatten().flatten();
         let named = entries
@@ -182,7 +166,7 @@ impl DefinitionSearch<'_> {
         entries.sort_by(|a, b| a.0.cmp(&b.0));
         let skill_file = entries.iter().find(|(name, _)| name.eq_ignore_ascii_case(SKILL_FILE));
         if let Some((file, _)) = skill_file.filter(|_| has_bundles) {
-            return self.take(name.into(), real.join(file), Some(real), is_linked);
+            return self.add_file(name.into(), real.join(file), Some(real), is_linked);
         }
         for (entry, kind) in entries {
             let path = real.join(&entry);
@@ -191,34 +175,34 @@ impl DefinitionSearch<'_> {
                 _ => own.into(),
             };
             if kind.is_dir() {
-                self.folder(&path, &within(&entry), depth + 1, is_linked);
+                self.walk(&path, &within(&entry), depth + 1, is_linked);
             } else if kind.is_symlink() && path.is_dir() {
-                self.folder(&files::resolve(&path), &within(&entry), depth + 1, true);
+                self.walk(&files::resolve(&path), &within(&entry), depth + 1, true);
             } else if !has_bundles && is_markdown(&path) && !entry.eq_ignore_ascii_case("README.md")
             {
                 let stem = entry.rsplit_once('.').map_or(&*entry, |(stem, _)| stem);
-                self.take(within(stem), path, None, is_linked);
+                self.add_file(within(stem), path, None, is_linked);
             }
         }
     }
 
-    fn take(&mut self, name: String, file: PathBuf, bundle: Option<&Path>, is_linked: bool) {
-        let about = fs::symlink_metadata(&file);
-        self.record(name, file, bundle, is_linked, about);
+    fn add_file(&mut self, name: String, file: PathBuf, bundle: Option<&Path>, is_linked: bool) {
+        let metadata = fs::symlink_metadata(&file);
+        self.add_checked(name, file, bundle, is_linked, metadata);
     }
 
-    fn record(
+    fn add_checked(
         &mut self,
         name: String,
         mut file: PathBuf,
         mut bundle: Option<&Path>,
         mut is_linked: bool,
-        mut about: std::io::Result<Metadata>,
+        mut metadata: std::io::Result<Metadata>,
     ) {
-        if about.as_ref().is_ok_and(Metadata::is_symlink) {
+        if metadata.as_ref().is_ok_and(Metadata::is_symlink) {
             // Its folder's scan would not follow the link, so the file stands alone.
             (file, bundle, is_linked) = (files::resolve(&file), None, true);
-            about = fs::metadata(&file);
+            metadata = fs::metadata(&file);
         }
         if !self.seen.insert(file.clone().into()) {
             return;
@@ -229,26 +213,31 @@ impl DefinitionSearch<'_> {
                 let is_fit = is_markdown(&file) && !self.policy.hides(&file);
                 ensure!(is_fit, "it is a link to a file that is not Markdown, or may not be read");
             }
-            let about = about?;
-            ensure!(about.is_file(), "it is not a regular file");
-            Ok(about)
+            let metadata = metadata?;
+            ensure!(metadata.is_file(), "it is not a regular file");
+            Ok(metadata)
         };
-        let (about, bundle) = (checked(), bundle.map(Into::into));
-        self.found.push(DefinitionFile {
-            definition_folder: self.definition_folder.clone(),
-            name,
-            file,
-            bundle,
-            about,
-        });
+        let metadata = checked();
+        self.push(name, file, bundle.map(Into::into), metadata);
+    }
+
+    fn push(
+        &mut self,
+        name: String,
+        file: PathBuf,
+        bundle: Option<PathBuf>,
+        metadata: Result<Metadata>,
+    ) {
+        let folder = self.folder.clone();
+        self.found.push(DefinitionFile { folder, name, file, bundle, metadata });
     }
 
     /// The user may link to anything. What a checkout or a plugin brings stays inside it.
     fn check_bounds(&self, real: &Path) -> Result<()> {
-        let (root, whose) = match &self.definition_folder.owner {
-            DefinitionOwner::User => return Ok(()),
-            DefinitionOwner::Project => (&self.paths.project.root, "project"),
-            DefinitionOwner::Plugin { root, .. } => (root, "plugin"),
+        let (root, whose) = match &self.folder.owner {
+            Owner::User => return Ok(()),
+            Owner::Project => (&self.paths.project.root, "project"),
+            Owner::Plugin { root, .. } => (root, "plugin"),
         };
         ensure!(
             real.starts_with(root),

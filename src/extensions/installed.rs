@@ -28,14 +28,11 @@ pub struct InstalledExtensions {
 /// What the project's skills and agent types ask for, for `clyde trust` to show.
 pub fn trust_items(paths: &Paths) -> Result<Vec<TrustItem>> {
     let spec = SessionSpec::default();
-    let discovery =
-        DiscoveryOptions { incognito: true, trust_project: true, ..DiscoveryOptions::default() };
+    let discovery = DiscoveryOptions { thorough: false, incognito: true, trust_project: true };
     let installed = InstalledExtensions::find(paths, &spec, &Policy::new(&spec, paths)?, discovery);
     let of_skills = installed.skills.into_iter().flat_map(|skill| skill.programs.trust_items);
-    let of_agents = installed
-        .agents
-        .into_iter()
-        .flat_map(|(_, kind)| kind.programs.trust_items.into_iter().chain(kind.model_trust));
+    let of_type = |kind: AgentType| kind.programs.trust_items.into_iter().chain(kind.model_trust);
+    let of_agents = installed.agents.into_iter().flat_map(|(_, kind)| of_type(kind));
     Ok(of_skills.chain(of_agents).collect())
 }
 
@@ -64,8 +61,12 @@ impl InstalledExtensions {
                 status.reason = Some("it runs programs, which need `clyde trust`".into());
             }
         }
-        listing::settle(skills.iter_mut().map(|it| &mut it.listing), "skills", &settings.skills);
-        listing::settle(agents.iter_mut().map(|it| &mut it.0), "agents", &settings.agents);
+        listing::apply_selection(
+            skills.iter_mut().map(|it| &mut it.listing),
+            "skills",
+            &settings.skills,
+        );
+        listing::apply_selection(agents.iter_mut().map(|it| &mut it.0), "agents", &settings.agents);
         Self { plugins, skills, agents }
     }
 
@@ -80,10 +81,14 @@ impl InstalledExtensions {
 
     /// The hooks that its skills and agent types may come to run.
     pub fn header_hooks(&self) -> impl Iterator<Item = &Hook> {
+        self.loaded_programs().flat_map(|(_, programs)| &programs.hooks)
+    }
+
+    /// What each skill and agent type that loads brings with it.
+    fn loaded_programs(&self) -> impl Iterator<Item = (&ExtensionInfo, &BundledPrograms)> {
         let of_skills = self.skills.iter().map(|skill| (&skill.listing, &skill.programs));
         let of_agents = self.agents.iter().map(|(listing, kind)| (listing, &kind.programs));
-        let loaded = of_skills.chain(of_agents).filter(|(listing, _)| listing.status.loads());
-        loaded.flat_map(|(_, programs)| &programs.hooks)
+        of_skills.chain(of_agents).filter(|(listing, _)| listing.status.loads())
     }
 
     /// Everything, each with the word for its kind.
@@ -94,20 +99,15 @@ impl InstalledExtensions {
     }
 
     pub fn warnings(&self) -> Vec<String> {
-        let mut troubled: Vec<_> = self
+        let mut problems: Vec<_> = self
             .listings()
             .filter_map(|(kind, it)| Some((it.status.state, it.status.warning(kind, &it.name)?)))
             .collect();
-        troubled.sort_by_key(|(state, _)| *state == LoadState::Caution);
-        let mut warnings: Vec<_> = troubled.into_iter().map(|(_, warning)| warning).collect();
+        problems.sort_by_key(|(state, _)| *state == LoadState::Caution);
+        let mut warnings: Vec<_> = problems.into_iter().map(|(_, warning)| warning).collect();
         warnings.extend(self.loaded_plugins().flat_map(|plugin| plugin.faults()));
-        let of_skills = self.skills.iter().map(|skill| (&skill.listing, &skill.programs));
-        let of_agents = self.agents.iter().map(|(listing, kind)| (listing, &kind.programs));
-        for (ExtensionInfo { name, status, .. }, BundledPrograms { skipped, .. }) in
-            of_skills.chain(of_agents)
-        {
-            let skipped = skipped.iter().filter(|_| status.loads());
-            warnings.extend(skipped.map(|skipped| format!("in {name}: {skipped}")));
+        for (ExtensionInfo { name, .. }, programs) in self.loaded_programs() {
+            warnings.extend(programs.skipped.iter().map(|skipped| format!("in {name}: {skipped}")));
         }
         if let Some(more @ 1..) = warnings.len().checked_sub(MAX_WARNINGS) {
             warnings.truncate(MAX_WARNINGS);

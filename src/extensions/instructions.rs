@@ -48,11 +48,7 @@ struct MemoryFileReader<'a> {
 /// The memory and context files that a session in this folder starts with.
 pub fn sources(paths: &Paths) -> Vec<PathBuf> {
     let mut found = user_files(paths);
-    let down_to_cwd: Vec<_> = paths
-        .cwd
-        .ancestors()
-        .take_while(|folder| folder.starts_with(&paths.project.root))
-        .collect();
+    let down_to_cwd: Vec<_> = paths.upwards(&paths.cwd).collect();
     found.extend(down_to_cwd.into_iter().rev().flat_map(files_in));
     found.extend(context_file(paths));
     found
@@ -60,10 +56,7 @@ pub fn sources(paths: &Paths) -> Vec<PathBuf> {
 
 fn user_files(paths: &Paths) -> Vec<PathBuf> {
     let own = NAMES.iter().map(|name| paths.clyde_home.join(name));
-    own.chain([paths.home.join(".claude/CLAUDE.md")])
-        .find(|file| file.is_file())
-        .into_iter()
-        .collect()
+    Vec::from_iter(own.chain([paths.home.join(".claude/CLAUDE.md")]).find(|file| file.is_file()))
 }
 
 fn files_in(folder: &Path) -> Vec<PathBuf> {
@@ -118,9 +111,8 @@ impl ContextSource for Instructions {
             let file = files::resolve(file);
             let folders = file.ancestors().skip(1).take_while(|folder| !cwd.starts_with(folder));
             let inside = folders.filter_map(|folder| folder.strip_prefix(root).ok());
-            visited.extend(
-                inside.filter(|folder| !files_in(&root.join(folder)).is_empty()).map(PathBuf::from),
-            );
+            let instructed = inside.filter(|folder| !files_in(&root.join(folder)).is_empty());
+            visited.extend(instructed.map(PathBuf::from));
         }
         if visited.len() > known {
             context.state.set(VISITED, visited);
@@ -162,10 +154,8 @@ impl MemoryFileReader<'_> {
         }
         let content = text::read(real)?;
         if self.text.len() + content.len() > MAX_BYTES {
-            bail!(
-                "memory files may hold {} in all. Read it if you need it",
-                text::size(MAX_BYTES as u64)
-            );
+            let limit = text::size(MAX_BYTES as u64);
+            bail!("memory files may hold {limit} in all. Read it if you need it");
         }
         Ok(content)
     }
@@ -184,9 +174,8 @@ fn imports(markdown: &str) -> Vec<String> {
             Event::End(TagEnd::CodeBlock) => in_code = false,
             Event::Text(text) if !in_code => {
                 let mentions = text.split_whitespace().filter_map(|word| word.strip_prefix('@'));
-                paths.extend(
-                    mentions.map(|path| path.trim_end_matches(['.', ',', ';', ':', ')']).into()),
-                );
+                let bare = mentions.map(|path| path.trim_end_matches(['.', ',', ';', ':', ')']));
+                paths.extend(bare.map(String::from));
             }
             _ => {}
         }

@@ -78,22 +78,19 @@ impl LoadStatus {
     pub fn warning(&self, kind: &str, name: &str) -> Option<String> {
         let reason = self.reason.as_deref()?;
         let allow = format!("`/skills allow {name}`");
-        match self.state {
-            LoadState::Broken => Some(format!("the {kind} {name} cannot load: {reason}")),
-            LoadState::Held => {
-                Some(format!("the {kind} {name} is held back ({reason}); {allow} loads it"))
-            }
-            LoadState::Untrusted => Some(format!("the {kind} {name} is skipped: {reason}")),
-            LoadState::Caution => Some(format!(
-                "the {kind} {name} loads with a caution ({reason}); {allow} accepts it"
-            )),
-            _ => None,
-        }
+        let problem = match self.state {
+            LoadState::Broken => format!("cannot load: {reason}"),
+            LoadState::Held => format!("is held back ({reason}); {allow} loads it"),
+            LoadState::Untrusted => format!("is skipped: {reason}"),
+            LoadState::Caution => format!("loads with a caution ({reason}); {allow} accepts it"),
+            _ => return None,
+        };
+        Some(format!("the {kind} {name} {problem}"))
     }
 }
 
 /// Marks what the `setting` leaves out, and all but the first that loads of each name.
-pub fn settle<'a>(
+pub fn apply_selection<'a>(
     all: impl Iterator<Item = &'a mut ExtensionInfo>,
     setting: &str,
     kept: &Selection,

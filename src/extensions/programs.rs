@@ -6,11 +6,12 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde_json::{Map, Value};
 
-use super::definitions::{DefinitionFile, DefinitionOwner};
+use super::definitions::{DefinitionFile, Owner};
 use super::variables::PluginVariables;
 use super::{hooks, mcp};
 use crate::config::TrustItem;
-use crate::spec::{Hook, HookPoint, LayerName, McpServer, Origin};
+use crate::front_matter::FrontMatter;
+use crate::spec::{Hook, HookPoint, LayerName, McpServer, Origin, tree};
 
 #[derive(Clone, Debug, Default)]
 pub struct BundledPrograms {
@@ -31,15 +32,18 @@ pub fn in_sub_agent(mut hook: Hook) -> Hook {
 }
 
 impl BundledPrograms {
+    pub fn of_header(found: &DefinitionFile, header: &FrontMatter) -> Result<Self> {
+        Self::new(found, header.value("hooks"), header.value("mcpServers"))
+    }
+
     /// From the `hooks` and `mcpServers` of a file's header, which are null where it has none.
-    pub fn of_header(found: &DefinitionFile, hooks: &Value, servers: &Value) -> Result<Self> {
+    pub fn new(found: &DefinitionFile, hooks: &Value, servers: &Value) -> Result<Self> {
         let mut programs = Self::default();
         let folder = found.file.parent().unwrap_or(&found.file);
-        let variables = || {
-            found.definition_folder.variables.clone().with("SKILL_DIR", &folder.to_string_lossy())
-        };
+        let variables =
+            || found.folder.variables.clone().with("SKILL_DIR", &folder.to_string_lossy());
         if !hooks.is_null() {
-            let is_projects = matches!(found.definition_folder.owner, DefinitionOwner::Project);
+            let is_projects = matches!(found.folder.owner, Owner::Project);
             let layer = if is_projects { LayerName::Project } else { LayerName::User };
             let origin = Origin { layer, file: Some(found.file.clone()), detail: None };
             programs.add_hooks(hooks, &origin, folder, &variables())?;
@@ -48,13 +52,8 @@ impl BundledPrograms {
             programs.trust_items.extend(found.trust_item("hook", "hooks", hooks));
         }
         // A bare name is that of one of the session's servers, which a sub-agent has anyway.
-        let listed = servers.as_array().map_or(std::slice::from_ref(servers), Vec::as_slice);
-        let own: Map<_, _> = listed
-            .iter()
-            .filter_map(Value::as_object)
-            .flatten()
-            .map(|(name, it)| (name.clone(), it.clone()))
-            .collect();
+        let tables = tree::one_or_many(servers).iter().filter_map(Value::as_object);
+        let own: Map<_, _> = tables.flat_map(Map::clone).collect();
         if !own.is_empty() {
             let own = Value::Object(own);
             programs.trust_items.extend(found.trust_item("MCP server", "mcpServers", &own));

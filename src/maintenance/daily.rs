@@ -1,16 +1,14 @@
-//! The daily look for a newer version. It never delays a launch, and never installs anything.
+//! The daily check for a newer version. It never delays a launch, and never installs anything.
 
 use std::time::SystemTime;
 
-use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::update::{Updater, VersionStatus};
 use crate::config::Paths;
-use crate::files::{self, Readers};
+use crate::files;
 use crate::spec::{Settings, UpdateChannel};
-use crate::text;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -22,7 +20,7 @@ struct UpdateCheck {
     newer: Option<String>,
 }
 
-/// The line to show if the last look found a newer version. Starts a new look if one is due.
+/// The line to show if the last check found a newer version. Starts a new check if one is due.
 pub fn news(paths: &Paths, settings: &Settings) -> Option<String> {
     if settings.no_update_check {
         return None;
@@ -30,31 +28,19 @@ pub fn news(paths: &Paths, settings: &Settings) -> Option<String> {
     let (file, channel) = (paths.clyde_home.join("update_check.json"), settings.update_channel);
     let program_modified =
         std::env::current_exe().and_then(|program| program.metadata()?.modified()).ok()?;
-    let last =
-        text::read(&file).ok().and_then(|text| serde_json::from_str::<UpdateCheck>(&text).ok());
-    let last =
-        last.filter(|last| last.channel == channel && last.program_modified == program_modified);
+    let last = files::read_cache::<UpdateCheck>(&file)
+        .filter(|last| last.channel == channel && last.program_modified == program_modified);
     let now = Timestamp::now();
-    if last
-        .as_ref()
-        .is_none_or(|last| now.duration_since(last.checked) > SignedDuration::from_hours(24))
-    {
+    let age = last.as_ref().map(|last| now.duration_since(last.checked));
+    if age.is_none_or(|age| age > SignedDuration::from_hours(24)) {
         let paths = paths.clone();
         tokio::spawn(async move {
-            let status: Result<_> =
-                async { Updater::new(&paths).await?.check(channel).await }.await;
-            let newer = if let Ok(VersionStatus::Behind(release)) = status {
-                Some(release.name)
-            } else {
-                None
+            let newer = match async { Updater::new(&paths).await?.check(channel).await }.await {
+                Ok(VersionStatus::Behind(release)) => Some(release.name),
+                _ => None,
             };
-            let answer = serde_json::to_vec(&UpdateCheck {
-                checked: now,
-                channel,
-                program_modified,
-                newer,
-            })?;
-            files::replace(&file, &answer, Readers::OwnerOnly)
+            let check = UpdateCheck { checked: now, channel, program_modified, newer };
+            files::write_cache(&file, &check)
         });
     }
     Some(format!("A newer clyde exists ({}); `clyde update` installs it.", last?.newer?))

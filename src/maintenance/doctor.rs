@@ -1,8 +1,8 @@
 //! Checks of everything that clyde depends on. Each failure says how to mend it.
 
 use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use rustix::fs::Access;
@@ -51,8 +51,8 @@ fn note(detail: impl Into<String>) -> CheckResult {
 }
 
 pub async fn examine(paths: &Paths, trust_project: bool) -> Vec<Diagnosis> {
-    let mut verdicts = vec![("version".to_owned(), version().await)];
-    let mut add = |check: &str, verdict| verdicts.push((check.into(), verdict));
+    let mut results = vec![("version".to_owned(), version().await)];
+    let mut add = |check: &str, result| results.push((check.into(), result));
     let config = Config::load(paths, trust_project);
     let store_dir = config.as_ref().map_or(paths.clyde_home.clone(), Config::store_dir);
     let resolved = config.and_then(|config| config.resolve(&LaunchLayers::default()));
@@ -65,22 +65,17 @@ pub async fn examine(paths: &Paths, trust_project: bool) -> Vec<Diagnosis> {
     add("sandbox", sandbox(&spec, paths).await);
     add("store", store(&store_dir, paths));
     add("data helper", data_helper(paths).await);
-    add(
-        "git",
-        which::which("git").map_or_else(
-            |_| note("not on the PATH; worktrees and updates need it"),
-            |git| ok(git.display().to_string()),
-        ),
-    );
+    let git = which::which("git").map(|git| git.display().to_string());
+    add("git", git.map_or_else(|_| note("not on the PATH; worktrees and updates need it"), ok));
     for server in crate::launch::check_servers(paths, &spec).await {
         add(&format!("MCP {}", server.name), mcp_server(server));
     }
-    let finding = |(check, verdict): (String, CheckResult)| {
+    let finding = |(check, result): (String, CheckResult)| {
         let (status, detail) =
-            verdict.unwrap_or_else(|error| (Health::Failed, format!("{error:#}")));
+            result.unwrap_or_else(|error| (Health::Failed, format!("{error:#}")));
         Diagnosis { check, status, detail }
     };
-    verdicts.into_iter().map(finding).collect()
+    results.into_iter().map(finding).collect()
 }
 
 pub fn report(findings: &[Diagnosis]) -> String {
@@ -121,8 +116,8 @@ fn settings(resolved: &ResolvedSpec, paths: &Paths) -> CheckResult {
     Policy::new(&resolved.spec, paths)?;
     let mut notes = resolved.warnings.clone();
     if !resolved.untrusted.is_empty() {
-        let inert = text::count(resolved.untrusted.len(), "setting");
-        notes.push(format!("not trusted yet: {inert} of this project's; see `clyde trust`"));
+        let untrusted = text::count(resolved.untrusted.len(), "setting");
+        notes.push(format!("not trusted yet: {untrusted} of this project's; see `clyde trust`"));
     }
     let files = [SettingsScope::User, SettingsScope::Project, SettingsScope::Local]
         .map(|scope| paths.settings_files(scope))
@@ -137,30 +132,24 @@ fn settings(resolved: &ResolvedSpec, paths: &Paths) -> CheckResult {
 }
 
 fn keys(providers: &Providers, paths: &Paths, store_dir: &Path) -> CheckResult {
-    let holds_secret = |file: &std::path::PathBuf| {
+    let holds_secret = |file: &PathBuf| {
         text::read(file)
             .is_ok_and(|text| text.split(['"', '\'']).any(crate::redact::names_a_secret))
     };
     let private =
         [key_file(paths), paths.clyde_home.join("mcp_oauth.json"), store_dir.join("sessions.db")];
-    let exposed: Vec<_> =
-        (paths.settings_files(SettingsScope::User).into_iter().filter(holds_secret).chain(private))
-            .filter(|file| {
-                file.metadata().is_ok_and(|found| found.permissions().mode() & 0o077 != 0)
-            })
-            .map(|file| file.display().to_string())
-            .collect();
+    let is_exposed = |file: &PathBuf| file.metadata().is_ok_and(|it| it.mode() & 0o077 != 0);
+    let settings = paths.settings_files(SettingsScope::User).into_iter().filter(holds_secret);
+    let exposed = settings.chain(private).filter(is_exposed);
+    let exposed: Vec<_> = exposed.map(|file| file.display().to_string()).collect();
     if !exposed.is_empty() {
         let files = shlex::try_join(exposed.iter().map(String::as_str))?;
         bail!("other users may read what should be private; run `chmod 600 {files}`");
     }
     let mut found = Vec::new();
     for provider in providers.all() {
-        found.extend(
-            providers
-                .key_source(&provider)?
-                .map(|source| format!("{} from {source}", provider.name)),
-        );
+        let source = providers.key_source(&provider)?;
+        found.extend(source.map(|source| format!("{} from {source}", provider.name)));
     }
     if found.is_empty() { note("none; `clyde login` stores one") } else { ok(found.join(", ")) }
 }
@@ -189,19 +178,19 @@ async fn sandbox(spec: &SessionSpec, paths: &Paths) -> CheckResult {
         ..Default::default()
     });
     let ran = command.capture(b"", std::time::Duration::from_secs(30)).await;
-    let way_out = "set `sandbox = \"off\"` to rely on the prompts alone";
+    let remedy = "set `sandbox = \"off\"` to rely on the prompts alone";
     ensure!(
         ran.is_ok_and(|ran| ran.stdout.contains("ran")),
-        "a confined command cannot start; {way_out}"
+        "a confined command cannot start; {remedy}"
     );
     ensure!(
         !outside.path().join("written").exists(),
-        "the kernel let a confined command write; {way_out}"
+        "the kernel let a confined command write; {remedy}"
     );
     warning.map_or_else(|| ok("the kernel stopped a test write"), note)
 }
 
-/// A store that is only shut or out of room is not damaged, and must not be repaired.
+/// A store that is only read-only or out of space is not damaged, and must not be repaired.
 pub fn ensure_writable(store_dir: &Path) -> Result<()> {
     let existing = store_dir.ancestors().find(|folder| folder.exists()).unwrap_or(store_dir);
     // A full disk still takes an empty file.
@@ -239,27 +228,23 @@ fn ensure_checkpoints_open(paths: &Paths) -> Result<()> {
 
 fn store(folder: &Path, paths: &Paths) -> CheckResult {
     ensure_writable(folder)?;
-    let faults = match Store::open_existing(folder) {
+    let errors = match Store::open_existing(folder) {
         Ok(store) => match (store.check(), store.list(None)) {
-            (faults, Ok(sessions)) if faults.is_empty() => {
+            (errors, Ok(sessions)) if errors.is_empty() => {
                 ensure_checkpoints_open(paths)?;
-                let summary = format!(
-                    "{} in {}",
-                    text::count(sessions.len(), "session"),
-                    paths.shown(folder)
-                );
-                return store
-                    .notice()
-                    .map_or(ok(&summary), |notice| note(format!("{summary}\n{notice}")));
+                let sessions = text::count(sessions.len(), "session");
+                let summary = format!("{sessions} in {}", paths.shown(folder));
+                let with_notice = |notice| note(format!("{summary}\n{notice}"));
+                return store.notice().map_or(ok(&summary), with_notice);
             }
-            (faults, Err(error)) if faults.is_empty() => vec![format!("{error:#}")],
-            (faults, _) => faults,
+            (errors, Err(error)) if errors.is_empty() => vec![format!("{error:#}")],
+            (errors, _) => errors,
         },
         Err(error) if error.is::<NewerStore>() => return Err(error),
         Err(error) => vec![format!("{error:#}")],
     };
-    let fault = text::one_line(faults.first().map_or("", String::as_str), 200);
-    bail!("{fault}\n`clyde doctor --repair` saves what can be read, and keeps the damaged file")
+    let error = text::one_line(errors.first().map_or("", String::as_str), 200);
+    bail!("{error}\n`clyde doctor --repair` saves what can be read, and keeps the damaged file")
 }
 
 async fn data_helper(paths: &Paths) -> CheckResult {

@@ -116,7 +116,7 @@ pub(super) async fn git(folder: &Path, args: &[&str]) -> Result<String> {
     run("git", folder, args, GIT_TIME_LIMIT).await
 }
 
-/// What the program printed, or an error with the end of its complaint.
+/// What the program printed, or an error with the end of its stderr.
 pub(super) async fn run(
     program: &str,
     folder: &Path,

@@ -46,28 +46,23 @@ impl Updater {
 
     pub async fn check(&self, channel: UpdateChannel) -> Result<VersionStatus> {
         let Installation { source, commit: installed, .. } = &self.installed;
-        let listed =
-            git(Path::new("/"), &["ls-remote", "--", source, "refs/heads/main", "refs/tags/v*"])
-                .await;
+        let args = ["ls-remote", "--", source, "refs/heads/main", "refs/tags/v*"];
+        let listed = git(Path::new("/"), &args).await;
         let listed =
             listed.with_context(|| format!("cannot reach {}", self.installed.shown_source()))?;
         let refs = listed.lines().filter_map(|line| line.split_once('\t'));
         let newest = match channel {
             UpdateChannel::Latest => {
-                let (commit, _) = refs
-                    .rev()
-                    .find(|(_, name)| *name == "refs/heads/main")
-                    .context("the source has no branch main")?;
+                let main = refs.rev().find(|(_, name)| *name == "refs/heads/main");
+                let (commit, _) = main.context("the source has no branch main")?;
                 Release { name: format!("main at {}", short(commit)), commit: commit.into() }
             }
             UpdateChannel::Stable => {
                 // An annotated tag is listed twice, and the later line has its commit.
                 let tags = refs.filter_map(|(commit, name)| {
                     let tag = name.strip_prefix("refs/tags/")?.trim_end_matches("^{}");
-                    Some((
-                        version(tag.strip_prefix('v')?)?,
-                        Release { name: tag.into(), commit: commit.into() },
-                    ))
+                    let release = Release { name: tag.into(), commit: commit.into() };
+                    Some((version(tag.strip_prefix('v')?)?, release))
                 });
                 match tags.max_by_key(|(version, _)| *version) {
                     None => return Ok(VersionStatus::NoRelease),
@@ -90,14 +85,10 @@ impl Updater {
     /// A branch, tag or commit that the user has named.
     pub async fn named(&self, name: &str) -> Result<Release> {
         self.fetch().await?;
-        let found = git(
-            &self.mirror,
-            &["rev-parse", "--verify", "--end-of-options", &format!("{name}^{{commit}}")],
-        )
-        .await;
-        let commit = found
-            .ok()
-            .with_context(|| format!("the source has no branch, tag or commit {name}"))?;
+        let args = ["rev-parse", "--verify", "--end-of-options", &format!("{name}^{{commit}}")];
+        let commit = git(&self.mirror, &args).await.ok();
+        let commit =
+            commit.with_context(|| format!("the source has no branch, tag or commit {name}"))?;
         Ok(Release { name: name.into(), commit })
     }
 
@@ -105,12 +96,8 @@ impl Updater {
         files::create_private_dir(&self.mirror)?;
         git(&self.mirror, &["init", "--quiet", "--bare"]).await?;
         let refs = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"];
-        git(
-            &self.mirror,
-            &["fetch", "--quiet", "--prune", "--", &self.installed.source, refs[0], refs[1]],
-        )
-        .await
-        .map(drop)
+        let args = ["fetch", "--quiet", "--prune", "--", &self.installed.source, refs[0], refs[1]];
+        git(&self.mirror, &args).await.map(drop)
     }
 
     /// Each installer replaces the program in one step, and only once the new one is built.

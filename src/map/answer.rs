@@ -71,15 +71,15 @@ impl MapAnswer {
         let mut sections: Vec<_> =
             lists.into_iter().filter(|it| !it.1.is_empty()).map(section).collect();
         let frame = summary.len() + sections.len() * SECTION_BYTES;
-        let mut room = tokens.saturating_mul(BYTES_PER_TOKEN).saturating_sub(frame);
+        let mut bytes_left = tokens.saturating_mul(BYTES_PER_TOKEN).saturating_sub(frame);
         let mut kept = vec![0; sections.len()];
         for round in 0.. {
             for (section, kept) in
                 sections.iter().zip(&mut kept).filter(|(_, kept)| **kept == round)
             {
                 let line = section.items.get(round).map(|item| format!("\n  {item}"));
-                if let Some(left) = line.and_then(|line| room.checked_sub(line.len())) {
-                    (room, *kept) = (left, round + 1);
+                if let Some(left) = line.and_then(|line| bytes_left.checked_sub(line.len())) {
+                    (bytes_left, *kept) = (left, round + 1);
                 }
             }
             if !kept.contains(&(round + 1)) {

@@ -1,5 +1,5 @@
 //! The files under `.clyde/code-map/`. A checkout can bring anything there, so no link is followed,
-//! and a file counts only if it was sealed in this very folder.
+//! and a file counts only if its checksum has the key of this very folder.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -23,14 +23,14 @@ pub struct MapCache {
 
 impl MapCache {
     pub fn open(root: &Path) -> io::Result<Self> {
-        Self::reach(root, false)
+        Self::open_folder(root, false)
     }
 
     pub fn create(root: &Path) -> io::Result<Self> {
-        Self::reach(root, true)
+        Self::open_folder(root, true)
     }
 
-    fn reach(root: &Path, creates: bool) -> io::Result<Self> {
+    fn open_folder(root: &Path, creates: bool) -> io::Result<Self> {
         let mut folder = root.to_owned();
         for name in Path::new(FOLDER) {
             folder.push(name);
@@ -61,12 +61,12 @@ impl MapCache {
 
     pub fn load<T: DeserializeOwned>(&self, name: &str, max_bytes: u64) -> Option<T> {
         let bytes = read_plain_file(&self.folder.join(name), max_bytes).ok()?;
-        let (content, seal) = bytes.split_last_chunk::<{ blake3::OUT_LEN }>()?;
-        (blake3::keyed_hash(&self.key, content) == *seal)
+        let (content, checksum) = bytes.split_last_chunk::<{ blake3::OUT_LEN }>()?;
+        (blake3::keyed_hash(&self.key, content) == *checksum)
             .then(|| postcard::from_bytes(content).ok())?
     }
 
-    /// Needs the lock. Nothing is synced: a torn file fails its seal, and is built again.
+    /// Needs the lock. Nothing is synced: a torn file fails its checksum, and is built again.
     pub fn save(&self, name: &str, value: &impl Serialize) -> io::Result<()> {
         let content = postcard::to_stdvec(value).map_err(io::Error::other)?;
         let (draft, path) = (self.folder.join(format!("{name}.new")), self.folder.join(name));

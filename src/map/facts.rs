@@ -83,7 +83,7 @@ impl StringPool {
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct LexicalScope {
+pub struct Scope {
     pub kind: SymbolKind,
     pub name: u32,
     pub parent: u32,
@@ -147,7 +147,7 @@ pub struct Reference {
 pub struct FileFacts {
     pub words: StringPool,
     /// Empty for a manifest or a generated file. A scope comes after its parent.
-    pub scopes: Vec<LexicalScope>,
+    pub scopes: Vec<Scope>,
     pub exprs: Vec<Expr>,
     /// Sorted by scope, hash, name and position.
     pub bindings: Vec<Binding>,
@@ -166,11 +166,11 @@ impl FileFacts {
         while let Some(first) = rest.first().filter(|it| (it.scope, it.hash) == key) {
             let is_same = |it: &Binding| it.scope == scope && it.name == first.name;
             let is_alone = !rest.get(1).is_some_and(is_same);
-            let namesakes;
-            (namesakes, rest) =
+            let same_name;
+            (same_name, rest) =
                 rest.split_at(if is_alone { 1 } else { rest.partition_point(is_same).max(1) });
             if self.name_of(first) == name {
-                return namesakes;
+                return same_name;
             }
         }
         &[]
@@ -181,7 +181,7 @@ impl FileFacts {
     }
 
     /// Whether every index is in range, so that stored facts can be used without further checks.
-    pub fn is_sound(&self) -> bool {
+    pub fn is_valid(&self) -> bool {
         let is_scope = |scope: u32| (scope as usize) < self.scopes.len();
         let is_expr = |expr: u32| (expr as usize) < self.exprs.len();
         self.scopes.first().is_none_or(|it| it.kind == SymbolKind::File && it.parent == FILE)

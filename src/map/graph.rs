@@ -80,7 +80,7 @@ impl Graph {
     }
 
     /// Whether every index is in range, so that a stored graph can be used without further checks.
-    pub(super) fn is_sound(&self) -> bool {
+    pub(super) fn is_valid(&self) -> bool {
         let known = |symbol: u32| (symbol as usize) < self.symbols.len();
         self.symbols.iter().all(|it| known(it.file) && known(it.parent))
             && self.edges.iter().all(|it| known(it.from) && known(it.to) && known(it.file))

@@ -78,10 +78,8 @@ impl FreshMap {
                     note: count(uses as usize, "dependent"),
                     ..AnswerItem::of(graph, it)
                 };
-                (
-                    size(graph),
-                    vec![("Hubs".into(), graph.hubs(MAX_HUBS).into_iter().map(item).collect())],
-                )
+                let hubs = graph.hubs(MAX_HUBS).into_iter().map(item).collect();
+                (size(graph), vec![("Hubs".into(), hubs)])
             }
             MapQuestion::Update => {
                 (format!("{} Parsed {}.", size(graph), count(self.parsed, "file")), Vec::new())
@@ -117,21 +115,14 @@ fn query(graph: &Graph, words: &str) -> AnswerSections {
         total => format!("Found {}; the best come first.", count(total, "symbol")),
     };
     found.truncate(MAX_MATCHES);
-    let among = graph
-        .edges
-        .iter()
-        .filter(|it| it.from != it.to && found.contains(&it.from) && found.contains(&it.to));
+    let among = graph.edges.iter().filter(|it| it.from != it.to);
+    let among = among.filter(|it| found.contains(&it.from) && found.contains(&it.to));
     let links = among.map(|it| AnswerItem {
         note: format!("{} {}", verb(it), graph.name(it.to)),
         ..AnswerItem::linked(graph, it.from, it)
     });
-    (
-        summary,
-        vec![
-            ("Matches".into(), items(graph, &found)),
-            ("Links between them".into(), links.collect()),
-        ],
-    )
+    let matches = ("Matches".into(), items(graph, &found));
+    (summary, vec![matches, ("Links between them".into(), links.collect())])
 }
 
 fn describe(graph: &Graph, symbol: u32) -> String {
@@ -143,7 +134,7 @@ fn describe(graph: &Graph, symbol: u32) -> String {
     }
 }
 
-fn namesakes(graph: &Graph, found: &[u32]) -> (String, Vec<AnswerItem>) {
+fn same_name(graph: &Graph, found: &[u32]) -> (String, Vec<AnswerItem>) {
     ("Same name (ask for FILE:NAME)".into(), items(graph, &found[1..]))
 }
 
@@ -151,7 +142,7 @@ fn explain(graph: &Graph, found: &[u32]) -> AnswerSections {
     let symbol = found[0];
     let members: Vec<_> =
         graph.numbers().filter(|it| *it != symbol && graph.symbol(*it).parent == symbol).collect();
-    let mut lists = vec![namesakes(graph, found), ("Defines".into(), items(graph, &members))];
+    let mut lists = vec![same_name(graph, found), ("Defines".into(), items(graph, &members))];
     let is_file = graph.symbol(symbol).kind == SymbolKind::File;
     // A file is imported through its definitions too.
     let leads_here = |it: &Edge| {
@@ -163,10 +154,8 @@ fn explain(graph: &Graph, found: &[u32]) -> AnswerSections {
     edges.sort_by_key(|it| (it.guess, it.file, it.line));
     for (relation, _, outgoing, incoming) in RELATIONS {
         let edges = edges.iter().filter(|it| it.relation == relation);
-        let targets = edges
-            .clone()
-            .filter(|it| it.from == symbol)
-            .map(|it| AnswerItem::linked(graph, it.to, it));
+        let targets = edges.clone().filter(|it| it.from == symbol);
+        let targets = targets.map(|it| AnswerItem::linked(graph, it.to, it));
         let mut sources: Vec<_> = edges.filter(|it| leads_here(it)).collect();
         sources.dedup_by_key(|it| it.from);
         let sources = sources.iter().map(|it| AnswerItem::linked(graph, it.from, it));
@@ -198,7 +187,7 @@ struct Hop<'g> {
 /// Walks outward from `starts`, and returns the hop that first reached each symbol, with its
 /// distance. A call to a method may land in any that overrides it, so those edges go both ways;
 /// but one override does not lead to its siblings.
-fn spread<'g>(
+fn walk<'g>(
     graph: &'g Graph,
     starts: &[u32],
     backwards: bool,
@@ -249,7 +238,7 @@ fn path(graph: &Graph, from: &[u32], to: &[u32]) -> AnswerSections {
     for (from, to, summary) in ways {
         let (starts, ends) = (with_members(graph, from), with_members(graph, to));
         for guesses in [false, true] {
-            let reached = spread(graph, &starts, false, guesses, u32::MAX);
+            let reached = walk(graph, &starts, false, guesses, u32::MAX);
             let Some(last) =
                 reached.iter().position(|(hop, _)| ends.binary_search(&hop.to).is_ok())
             else {
@@ -271,23 +260,19 @@ fn path(graph: &Graph, from: &[u32], to: &[u32]) -> AnswerSections {
             return (summary, vec![("Path".into(), steps)]);
         }
     }
-    (
-        format!("The map knows no path between {first} and {second}, in either direction."),
-        Vec::new(),
-    )
+    let summary =
+        format!("The map knows no path between {first} and {second}, in either direction.");
+    (summary, Vec::new())
 }
 
 fn affected(graph: &Graph, found: &[u32], depth: u32) -> AnswerSections {
     let starts = with_members(graph, &found[..1]);
-    let mut reached = spread(graph, &starts, true, false, depth);
+    let mut reached = walk(graph, &starts, true, false, depth);
     let sure = reached.len();
     let mut is_sure = vec![false; graph.symbols.len()];
     reached.iter().for_each(|(hop, _)| is_sure[hop.to as usize] = true);
-    reached.extend(
-        spread(graph, &starts, true, true, depth)
-            .into_iter()
-            .filter(|(hop, _)| !is_sure[hop.to as usize]),
-    );
+    let with_guesses = walk(graph, &starts, true, true, depth);
+    reached.extend(with_guesses.into_iter().filter(|(hop, _)| !is_sure[hop.to as usize]));
     let (mut direct, mut indirect) = (Vec::new(), Vec::new());
     for (index, (hop, distance)) in reached.iter().enumerate() {
         let item = AnswerItem {
@@ -303,8 +288,6 @@ fn affected(graph: &Graph, found: &[u32], depth: u32) -> AnswerSections {
         count(reached.len(), "dependent"),
         count(depth as usize, "step")
     );
-    (
-        summary,
-        vec![namesakes(graph, found), ("Directly".into(), direct), ("Indirectly".into(), indirect)],
-    )
+    let (direct, indirect) = (("Directly".into(), direct), ("Indirectly".into(), indirect));
+    (summary, vec![same_name(graph, found), direct, indirect])
 }

@@ -45,19 +45,19 @@ pub fn stored_hubs(root: &Path) -> Vec<Hub> {
     MapCache::open(root).ok().and_then(|cache| cache.load(HUBS, MAX_HUBS_BYTES)).unwrap_or_default()
 }
 
-pub fn refresh(site: &MapTarget) -> Result<FreshMap> {
-    let cache = MapCache::open(site.root).ok();
+pub fn refresh(target: &MapTarget) -> Result<FreshMap> {
+    let cache = MapCache::open(target.root).ok();
     let load = || cache.as_ref()?.load::<(Vec<SourceFile>, Graph)>(GRAPH, MAX_CACHE_FILE_BYTES);
     let (sources, stored) =
-        rayon::join(|| sources::list(site), || load().filter(|it| it.1.is_sound()));
+        rayon::join(|| sources::list(target), || load().filter(|it| it.1.is_valid()));
     let (mut sources, (known, graph)) = (sources?, stored.unwrap_or_default());
-    ensure!(!(site.is_cancelled)(), "the map was interrupted");
+    ensure!(!(target.is_cancelled)(), "the map was interrupted");
     sources.par_iter_mut().for_each(|source| {
         match known.binary_search_by(|it| it.path.cmp(&source.path)).map(|index| &known[index]) {
             Ok(old) if old.stamp.is_some() && old.stamp == source.stamp => {
                 source.digest = old.digest
             }
-            _ => drop(source.read(site.root)),
+            _ => drop(source.read(target.root)),
         }
     });
     let mut fresh = FreshMap { graph, ..FreshMap::default() };
@@ -69,19 +69,19 @@ pub fn refresh(site: &MapTarget) -> Result<FreshMap> {
         .iter()
         .map(|it| (&it.path, it.digest))
         .eq(known.iter().map(|it| (&it.path, it.digest)));
-    let writer = lock(site, is_current).unwrap_or_else(|error| {
+    let writer = lock(target, is_current).unwrap_or_else(|error| {
         fresh.unsaved = Some(error);
         None
     });
     ensure!(
-        writer.is_some() || site.storage != Storage::IfFree,
+        writer.is_some() || target.storage != Storage::IfFree,
         "another process is building the map, or its folder cannot be written"
     );
     let mut outcome = Ok(());
     if !is_current {
         fresh.graph = Graph::default();
-        let shards = read_shards(&mut sources, site, writer.as_ref().or(cache.as_ref()));
-        ensure!(!(site.is_cancelled)(), "the map was interrupted");
+        let shards = read_shards(&mut sources, target, writer.as_ref().or(cache.as_ref()));
+        ensure!(!(target.is_cancelled)(), "the map was interrupted");
         fresh.parsed = shards.iter().map(|it| it.parsed).sum();
         let facts_of = |source: &SourceFile| shards[shard_of(source)].facts.get(&source.digest);
         let files: Vec<_> =
@@ -105,16 +105,16 @@ pub fn refresh(site: &MapTarget) -> Result<FreshMap> {
     Ok(fresh)
 }
 
-fn lock(site: &MapTarget, is_optional: bool) -> io::Result<Option<MapCache>> {
-    if site.storage == Storage::ReadOnly {
+fn lock(target: &MapTarget, is_optional: bool) -> io::Result<Option<MapCache>> {
+    if target.storage == Storage::ReadOnly {
         return Ok(None);
     }
-    let cache = MapCache::create(site.root)?;
+    let cache = MapCache::create(target.root)?;
     for _ in 0..LOCK_TRIES {
         if cache.try_lock() {
             return Ok(Some(cache));
         }
-        if is_optional || site.storage == Storage::IfFree || (site.is_cancelled)() {
+        if is_optional || target.storage == Storage::IfFree || (target.is_cancelled)() {
             break;
         }
         #[expect(clippy::disallowed_methods, reason = "a refresh has a thread of its own")]
@@ -139,7 +139,7 @@ fn shard_name(number: usize) -> String {
 
 fn read_shards(
     sources: &mut [SourceFile],
-    site: &MapTarget,
+    target: &MapTarget,
     cache: Option<&MapCache>,
 ) -> Vec<FactShard> {
     let mut groups: Vec<Vec<&mut SourceFile>> = (0..SHARDS).map(|_| Vec::new()).collect();
@@ -149,13 +149,13 @@ fn read_shards(
         let mut old: FxHashMap<Digest, FileFacts> = stored.unwrap_or_default();
         let mut facts = FxHashMap::default();
         for source in &group {
-            facts.extend(old.remove_entry(&source.digest).filter(|(_, it)| it.is_sound()));
+            facts.extend(old.remove_entry(&source.digest).filter(|(_, it)| it.is_valid()));
         }
         group.retain(|source| !facts.contains_key(&source.digest));
         let parsed = group.len();
-        let wanted = group.into_par_iter().filter(|_| !(site.is_cancelled)());
+        let wanted = group.into_par_iter().filter(|_| !(target.is_cancelled)());
         facts.par_extend(wanted.map(|source| {
-            let facts = source.parse(site.root);
+            let facts = source.parse(target.root);
             (source.digest, facts)
         }));
         FactShard { facts, parsed, changed: parsed > 0 || !old.is_empty() }

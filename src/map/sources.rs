@@ -60,18 +60,18 @@ pub struct SourceFile {
 }
 
 /// Sorted by path. The digests are still to be filled in.
-pub fn list(site: &MapTarget) -> Result<Vec<SourceFile>> {
+pub fn list(target: &MapTarget) -> Result<Vec<SourceFile>> {
     let now = clock::now();
     let (sender, receiver) = mpsc::channel();
-    let mut walk = WalkBuilder::new(site.root);
-    walk.hidden(false).require_git(site.in_git).parents(site.in_git).current_dir(site.root);
+    let mut walk = WalkBuilder::new(target.root);
+    walk.hidden(false).require_git(target.in_git).parents(target.in_git).current_dir(target.root);
     walk.filter_entry(|entry| !SKIPPED_FOLDERS.iter().any(|name| entry.file_name() == *name));
     walk.build_parallel().run(|| {
         Box::new(|entry| {
-            if let Some(source) = entry.ok().and_then(|entry| source(&entry, site, now)) {
+            if let Some(source) = entry.ok().and_then(|entry| source(&entry, target, now)) {
                 let _ = sender.send(source);
             }
-            if (site.is_cancelled)() { WalkState::Quit } else { WalkState::Continue }
+            if (target.is_cancelled)() { WalkState::Quit } else { WalkState::Continue }
         })
     });
     let mut sources: Vec<_> = receiver.try_iter().collect();
@@ -83,17 +83,17 @@ pub fn list(site: &MapTarget) -> Result<Vec<SourceFile>> {
     Ok(sources)
 }
 
-fn source(entry: &DirEntry, site: &MapTarget, now: i64) -> Option<SourceFile> {
+fn source(entry: &DirEntry, target: &MapTarget, now: i64) -> Option<SourceFile> {
     let name =
         entry.file_name().to_str().filter(|_| entry.file_type().is_some_and(|it| it.is_file()))?;
     let is_wanted = Language::of(name.as_ref()).is_some() || manifests::NAMES.contains(&name);
     let is_generated =
         || GENERATED_ENDINGS.iter().any(|end| name.to_ascii_lowercase().ends_with(end));
-    if !is_wanted || is_generated() || (site.hides)(entry.path()) {
+    if !is_wanted || is_generated() || (target.hides)(entry.path()) {
         return None;
     }
     let metadata = entry.metadata().ok().filter(|it| it.len() <= MAX_FILE_BYTES)?;
-    let path = entry.path().strip_prefix(site.root).ok()?.to_str()?.to_owned();
+    let path = entry.path().strip_prefix(target.root).ok()?.to_str()?.to_owned();
     Some(SourceFile {
         path,
         stamp: FileStatus::of(&metadata).stamp(now),

@@ -1,7 +1,6 @@
 //! From a model's name, or none, to a model that is ready to use.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -26,19 +25,12 @@ pub struct Providers {
 }
 
 /// The error of having no model configured and none to be found. It says what to do.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "there is no model to use. Give clyde an API key with `clyde login` (or set ANTHROPIC_API_KEY, \
+     OPENAI_API_KEY or GEMINI_API_KEY), or run a model on this machine with `clyde models local`."
+)]
 pub struct NoModel;
-
-impl fmt::Display for NoModel {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(
-            "there is no model to use. Give clyde an API key with `clyde login` (or set ANTHROPIC_API_KEY, \
-             OPENAI_API_KEY or GEMINI_API_KEY), or run a model on this machine with `clyde models local`.",
-        )
-    }
-}
-
-impl std::error::Error for NoModel {}
 
 impl Providers {
     pub fn new(settings: &Settings, paths: &Paths) -> Self {

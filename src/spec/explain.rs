@@ -34,12 +34,12 @@ impl SessionSpec {
 
     /// An entry of `mcpServers` comes whole from one layer, so any of its keys tells which.
     pub fn server_origin(&self, name: &str) -> Origin {
-        let key = |field| format!("mcpServers.{name}.{field}");
-        let origin = ["command", "url", "httpUrl", "disabled"]
-            .map(key)
+        let origin = |field| self.origins.get(&format!("mcpServers.{name}.{field}"));
+        ["command", "url", "httpUrl", "disabled"]
             .into_iter()
-            .find_map(|key| self.origins.get(&key));
-        origin.cloned().unwrap_or_default()
+            .find_map(origin)
+            .cloned()
+            .unwrap_or_default()
     }
 
     /// Adds a server that no layer has, unless its name is taken.
@@ -72,7 +72,7 @@ impl SessionSpec {
             };
             let origin = self.origin(&key);
             match self.item_origins.get(&key) {
-                Some(each) => rows.extend(tree::items(Some(value)).iter().zip(each).map(row)),
+                Some(each) => rows.extend(tree::items(value).iter().zip(each).map(row)),
                 None => rows.push(row((value, &origin))),
             }
             origins.insert(key, origin);

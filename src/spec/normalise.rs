@@ -62,10 +62,8 @@ pub fn normalise(
         }
         TableKind::Profile => {
             if tree::take(&mut known, "profile").is_some() && layer.get("profile").is_some() {
-                return Err(SettingError::new(
-                    &["profile"],
-                    "a profile builds on another with `extends`",
-                ));
+                let cause = "a profile builds on another with `extends`";
+                return Err(SettingError::new(&["profile"], cause));
             }
             text_keys.extend(["extends", "description"]);
         }
@@ -84,10 +82,8 @@ pub fn normalise(
     }
     for (file_key, key) in TEXT_FILES {
         if layer.get(file_key).and(layer.get(key)).is_some() {
-            return Err(SettingError::new(
-                &[file_key],
-                format!("`{key}` is set too; keep one of them"),
-            ));
+            let cause = format!("`{key}` is set too; keep one of them");
+            return Err(SettingError::new(&[file_key], cause));
         }
     }
     if layer.get("maxCost").and_then(Value::as_f64).is_some_and(|cost| cost < 0.0) {
@@ -108,20 +104,20 @@ fn normalise_each(
         named.as_object_mut().ok_or(SettingError::new(&[key], "expected a table, by name"))?;
     for (name, inner) in named {
         let mut found = Vec::new();
-        normalise(inner, table, &mut found).map_err(|fault| fault.under([key, name]))?;
-        warnings.extend(found.into_iter().map(|fault| fault.under([key, name])));
+        normalise(inner, table, &mut found).map_err(|error| error.under([key, name]))?;
+        warnings.extend(found.into_iter().map(|error| error.under([key, name])));
     }
     Ok(())
 }
 
 /// The layer as its type writes it: with every key that the type knows, and no other.
 fn canonical<T: Serialize + DeserializeOwned>(layer: &Value) -> Result<Value, SettingError> {
-    let fault = |error: figment::Error| SettingError {
+    let error = |error: figment::Error| SettingError {
         cause: in_plain_words(&error.kind),
         path: error.path,
     };
-    let value = figment::value::Value::serialize(layer).map_err(fault)?;
-    let typed: T = value.deserialize().map_err(fault)?;
+    let value = figment::value::Value::serialize(layer).map_err(error)?;
+    let typed: T = value.deserialize().map_err(error)?;
     Ok(json!(typed))
 }
 

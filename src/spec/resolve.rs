@@ -95,9 +95,9 @@ fn drop_fast(values: &mut Value) {
 }
 
 /// Is told of each value that takes effect: its key, the item if it joins a list, and its layer.
-type Witness<'a> = dyn FnMut(&str, Option<&Value>, &Layer) + 'a;
+type OnValue<'a> = dyn FnMut(&str, Option<&Value>, &Layer) + 'a;
 
-fn merge(layers: &[Layer], witness: &mut Witness<'_>) -> Figment {
+fn merge(layers: &[Layer], on_value: &mut OnValue<'_>) -> Figment {
     let overridden = |key| {
         let own = layers.iter().filter(|layer| layer.origin.layer > LayerName::Profile);
         YIELDING.contains(&key) && own.into_iter().any(|own| tree::get(&own.values, key).is_some())
@@ -130,7 +130,7 @@ fn merge(layers: &[Layer], witness: &mut Witness<'_>) -> Figment {
                 let item = item.to_string();
                 listed.insert((key, anchor(&item), item))
             });
-            items.iter().for_each(|item| witness(key, Some(item), layer));
+            items.iter().for_each(|item| on_value(key, Some(item), layer));
             tree::put(&mut adding, key, items.into());
         }
         if let Some(Value::Object(servers)) = replacing.get_mut("mcpServers") {
@@ -141,7 +141,7 @@ fn merge(layers: &[Layer], witness: &mut Witness<'_>) -> Figment {
         }
         no_bypass |= tree::get(&replacing, NO_BYPASS) == Some(&Value::Bool(true));
         for (path, _) in tree::leaves(&replacing) {
-            witness(&path.join("."), None, layer);
+            on_value(&path.join("."), None, layer);
         }
         figment = figment.merge(Serialized::defaults(replacing));
         figment = figment.admerge(Serialized::defaults(adding));

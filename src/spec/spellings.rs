@@ -67,7 +67,7 @@ impl FromStr for Effort {
 
 impl Seconds {
     /// Ten years: longer than any run, and short enough to add to a clock.
-    const MOST: f64 = 315_360_000.0;
+    const MAX: f64 = 315_360_000.0;
 
     pub fn duration(self) -> Duration {
         Duration::try_from_secs_f64(self.0).unwrap_or_default()
@@ -84,7 +84,7 @@ impl FromStr for Seconds {
             Some(span.to_duration(days).ok()?.as_secs_f64())
         };
         let seconds = text.trim().parse().ok().or_else(with_units);
-        seconds.filter(|seconds| *seconds > 0.0 && *seconds <= Self::MOST).map(Self).ok_or_else(
+        seconds.filter(|seconds| *seconds > 0.0 && *seconds <= Self::MAX).map(Self).ok_or_else(
             || format!("`{text}` is not a length of time; write seconds, or 90s, 10m, 1h30m"),
         )
     }
@@ -112,18 +112,16 @@ impl JsonSchema for Seconds {
 
 impl Selection {
     pub fn keeps(&self, name: &str) -> bool {
-        let fits = |pattern: &String| fits(&pattern.to_lowercase(), &name.to_lowercase());
-        self.0.as_ref().is_none_or(|kept| kept.iter().any(fits))
+        let matches_pattern =
+            |pattern: &String| matches_pattern(&pattern.to_lowercase(), &name.to_lowercase());
+        self.0.as_ref().is_none_or(|kept| kept.iter().any(matches_pattern))
     }
 }
 
-fn fits(pattern: &str, name: &str) -> bool {
+fn matches_pattern(pattern: &str, name: &str) -> bool {
     let Some((head, rest)) = pattern.split_once('*') else { return pattern == name };
     let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
     let between = name.strip_prefix(head).and_then(|name| name.strip_suffix(tail));
-    between
-        .and_then(|text| {
-            middle.split('*').try_fold(text, |text, part| Some(text.split_once(part)?.1))
-        })
-        .is_some()
+    let after = |text, part| Some(str::split_once(text, part)?.1);
+    between.and_then(|text| middle.split('*').try_fold(text, after)).is_some()
 }

@@ -67,8 +67,13 @@ pub fn leaves(root: &Value) -> Vec<(Vec<&str>, &Value)> {
     found
 }
 
-pub fn items(list: Option<&Value>) -> &[Value] {
-    list.and_then(Value::as_array).map_or(&[], Vec::as_slice)
+pub fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// The items of a list, or else the value as the only item.
+pub fn one_or_many(value: &Value) -> &[Value] {
+    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
 }
 
 pub fn entries(table: Option<&Value>) -> impl Iterator<Item = (&String, &Value)> {

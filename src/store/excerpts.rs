@@ -40,8 +40,8 @@ fn near<'a>(text: &'a str, term: &str) -> &'a str {
     let (lower, term) = (text.to_ascii_lowercase(), term.to_ascii_lowercase());
     let is_edge = |c: Option<char>| !c.is_some_and(char::is_alphanumeric);
     let starts = |word: &str| -> Vec<usize> {
-        let paths = lower.match_indices(word).map(|(at, _)| at);
-        paths.filter(|&at| is_edge(lower[..at].chars().next_back())).collect()
+        let offsets = lower.match_indices(word).map(|(at, _)| at);
+        offsets.filter(|&at| is_edge(lower[..at].chars().next_back())).collect()
     };
     let whole =
         starts(&term).into_iter().find(|at| is_edge(lower[at + term.len()..].chars().next()));

@@ -1,6 +1,5 @@
 //! Session names are what people type. They are never used as paths.
 
-use std::fmt;
 use std::path::Path;
 
 use anyhow::Result;
@@ -14,7 +13,8 @@ use crate::text;
 const MAX_NAME_CHARS: usize = 128;
 
 /// The error of creating a session under a name that the project has.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("this project already has a session named {0}")]
 pub struct NameTaken(pub String);
 
 /// The one spelling of a name, however a keyboard composed its accents.
@@ -25,7 +25,7 @@ pub fn normalised(name: &str) -> String {
 /// The name as it is stored, or why it cannot be one.
 pub fn checked_name(name: &str) -> Result<String> {
     let name = normalised(name);
-    let fault = if name.is_empty() {
+    let problem = if name.is_empty() {
         "is empty".into()
     } else if name.chars().count() > MAX_NAME_CHARS {
         format!("is longer than {MAX_NAME_CHARS} characters")
@@ -36,7 +36,7 @@ pub fn checked_name(name: &str) -> Result<String> {
     } else {
         return Ok(name);
     };
-    Err(usage(format!("the session name {:?} {fault}; choose another", text::clip(&name, 40))))
+    Err(usage(format!("the session name {:?} {problem}; choose another", text::clip(&name, 40))))
 }
 
 /// The name with a number after it, for when it is taken.
@@ -44,14 +44,6 @@ pub fn numbered(name: &str, number: u32) -> String {
     let suffix = format!("-{number}");
     name.chars().take(MAX_NAME_CHARS - suffix.len()).chain(suffix.chars()).collect()
 }
-
-impl fmt::Display for NameTaken {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "this project already has a session named {}", self.0)
-    }
-}
-
-impl std::error::Error for NameTaken {}
 
 pub fn free_name(db: &Connection, project: &Path, name: &str) -> Result<String> {
     let (mut free, mut number) = (name.to_owned(), 1);

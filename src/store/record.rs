@@ -33,12 +33,8 @@ impl Store {
         self.database.read(|db| {
             let charges = charges::of_session(db, sessions::required_id(db, session)?)?;
             let (created, last_used) = (Some(session.created), Some(session.last_used));
-            Ok(SessionRecord {
-                created,
-                last_used,
-                charges,
-                ..conversation(db, session.head, Some(session))?
-            })
+            let record = conversation(db, session.head, Some(session))?;
+            Ok(SessionRecord { created, last_used, charges, ..record })
         })
     }
 

@@ -20,7 +20,7 @@ use super::{Session, Store, entries, excerpts, sessions};
 const MAX_QUERY_CHARS: usize = 1_000;
 const HITS_SHOWN: usize = 3;
 /// Of a session's latest hits, those in what was said are shown before those in tool output.
-const HITS_WEIGHED: usize = 24;
+const HITS_CONSIDERED: usize = 24;
 /// Reading this many entries is quicker than gathering a common beginning in their shard.
 const FEW_ENTRIES: usize = 8;
 
@@ -46,12 +46,12 @@ impl Store {
         project.map_or(Ok(()), |project| self.follow(project))?;
         self.index()?;
         // Where no whole word matches, the words are taken as beginnings.
-        let mut queries = vec![typed.clone(), typed.as_beginnings()];
+        let mut queries = vec![typed.clone(), typed.as_prefixes()];
         queries.dedup();
         let mut found = self.database.read(|db| {
-            let (shares, directory) = (shares(db, project)?, ShardDirectory::of(db, RunSpan::ALL)?);
+            let (owned, directory) = (owned(db, project)?, ShardDirectory::of(db, RunSpan::ALL)?);
             for query in &queries {
-                let mut found = find(db, query, &shares, &directory, limit)?;
+                let mut found = find(db, query, &owned, &directory, limit)?;
                 if !found.is_empty() {
                     excerpts::add(found.iter_mut().flat_map(|one| &mut one.hits).collect(), query)?;
                     return Ok(found);
@@ -73,12 +73,12 @@ struct OwnEntries {
 }
 
 /// The most recently used first.
-fn shares(db: &Connection, project: Option<&Path>) -> Result<Vec<OwnEntries>> {
+fn owned(db: &Connection, project: Option<&Path>) -> Result<Vec<OwnEntries>> {
     let bases = runs::bases(db)?;
     let mut oldest_first = db.prepare(
         "SELECT id, last_used, head FROM sessions WHERE ifnull(project = ?, 1) ORDER BY id",
     )?;
-    let (mut shares, mut taken) = (Vec::new(), FxHashMap::<i64, EntryId>::default());
+    let (mut owned, mut taken) = (Vec::new(), FxHashMap::<i64, EntryId>::default());
     for row in oldest_first.query_map([project.map(key)], |row| row.try_into())? {
         let (session, last_used, mut next): (_, _, Option<EntryId>) = row?;
         let mut spans = Vec::new();
@@ -93,36 +93,38 @@ fn shares(db: &Connection, project: Option<&Path>) -> Result<Vec<OwnEntries>> {
             }
             taken.insert(last.run(), last);
         }
-        shares.push(OwnEntries { session, last_used, spans });
+        owned.push(OwnEntries { session, last_used, spans });
     }
-    shares.sort_unstable_by_key(|share| Reverse((share.last_used, share.session)));
-    Ok(shares)
+    owned.sort_unstable_by_key(|own| Reverse((own.last_used, own.session)));
+    Ok(owned)
 }
 
 fn find(
     db: &Connection,
     query: &Query,
-    shares: &[OwnEntries],
+    owned: &[OwnEntries],
     directory: &ShardDirectory,
     limit: usize,
 ) -> Result<Vec<SessionMatch>> {
     let (mut clauses, mut answers, mut found) = (query.clauses(), FxHashMap::default(), Vec::new());
-    for share in shares {
+    for own in owned {
         if found.len() == limit {
             break;
         }
         let mut ids = Vec::new();
-        for (span, shard) in share.spans.iter().flat_map(|&span| directory.parts(span)) {
+        for (span, shard) in own.spans.iter().flat_map(|&span| directory.parts(span)) {
             let matches = match answers.entry(shard) {
                 Entry::Occupied(answer) => answer.into_mut(),
                 Entry::Vacant(_) if ids.len() >= HITS_SHOWN => break,
-                Entry::Vacant(unasked) => unasked.insert(ask(db, shard, &mut clauses)?),
+                Entry::Vacant(unasked) => unasked.insert(query_shard(db, shard, &mut clauses)?),
             };
-            ids.extend(matches.range(span.first..=span.last).rev().take(HITS_WEIGHED - ids.len()));
+            ids.extend(
+                matches.range(span.first..=span.last).rev().take(HITS_CONSIDERED - ids.len()),
+            );
         }
         if !ids.is_empty() {
             found.push(SessionMatch {
-                session: sessions::get(db, share.session)?,
+                session: sessions::get(db, own.session)?,
                 hits: best(db, ids)?,
             });
         }
@@ -131,12 +133,16 @@ fn find(
 }
 
 /// A clause for which the index leaves nothing moves to the front: it is likely to in the next shard.
-fn ask(db: &Connection, shard: IndexShard, clauses: &mut [Clause]) -> Result<BTreeSet<EntryId>> {
+fn query_shard(
+    db: &Connection,
+    shard: IndexShard,
+    clauses: &mut [Clause],
+) -> Result<BTreeSet<EntryId>> {
     let mut left = Vec::new();
-    for (at, Clause { expression, gathers }) in clauses.iter().enumerate() {
+    for (at, Clause { expression, is_prefix }) in clauses.iter().enumerate() {
         if at == 0 {
             left = shard.matches(db, expression)?;
-        } else if *gathers && left.len() <= FEW_ENTRIES {
+        } else if *is_prefix && left.len() <= FEW_ENTRIES {
             let text = |&id| Ok(words::text_of(&entries::get(db, id)?.entry));
             let texts: Vec<_> = left.iter().map(text).collect::<Result<_>>()?;
             let mut marked = excerpts::marked(&texts, expression)?.into_iter();

@@ -101,7 +101,7 @@ pub fn with_initials(text: &str) -> String {
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Term {
     text: String,
-    is_beginning: bool,
+    is_prefix: bool,
 }
 
 /// Terms that must all be in one entry, the longest first.
@@ -112,7 +112,7 @@ pub struct Query(Vec<Term>);
 pub struct Clause {
     pub expression: String,
     /// Its cost follows the uses of all the words with some beginning, however few entries match.
-    pub gathers: bool,
+    pub is_prefix: bool,
 }
 
 impl Query {
@@ -125,7 +125,7 @@ impl Query {
         });
         let term = |part: &str| Term {
             text: with_word_breaks(part.trim_matches(|c| !is_in_word(c)).into()),
-            is_beginning: part.ends_with('*'),
+            is_prefix: part.ends_with('*'),
         };
         let mut terms: Vec<_> =
             parts.filter(|part| part.contains(char::is_alphanumeric)).map(term).collect();
@@ -135,20 +135,20 @@ impl Query {
     }
 
     /// The same with each term that ends in three letters or more taken as a beginning.
-    pub fn as_beginnings(&self) -> Self {
+    pub fn as_prefixes(&self) -> Self {
         let mut query = self.clone();
         for term in &mut query.0 {
-            term.is_beginning |= letters(term.split_last_word().1).count() >= 3;
+            term.is_prefix |= letters(term.split_last_word().1).count() >= 3;
         }
         query
     }
 
     /// What the index is asked. An entry matches if it matches every clause.
     pub fn clauses(&self) -> Vec<Clause> {
-        let (mut whole, mut gathering) = (Vec::new(), Vec::new());
+        let (mut whole, mut prefixes) = (Vec::new(), Vec::new());
         for term in &self.0 {
             let (before, last) = term.split_last_word();
-            if !term.is_beginning {
+            if !term.is_prefix {
                 whole.push(term.expression());
                 continue;
             }
@@ -162,11 +162,11 @@ impl Query {
                 whole.push(format!("\"{before}\""));
             }
             if !is_initials || !before.is_empty() {
-                gathering.push(Clause { expression: term.expression(), gathers: true });
+                prefixes.push(Clause { expression: term.expression(), is_prefix: true });
             }
         }
-        let group = |words: &[String]| Clause { expression: words.join(" "), gathers: false };
-        whole.chunks(WORDS_AT_ONCE).map(group).chain(gathering).collect()
+        let group = |words: &[String]| Clause { expression: words.join(" "), is_prefix: false };
+        whole.chunks(WORDS_AT_ONCE).map(group).chain(prefixes).collect()
     }
 
     /// Matches any of the terms, in text that has no initials added.
@@ -181,7 +181,7 @@ impl Query {
 
 impl Term {
     fn expression(&self) -> String {
-        format!("\"{}\"{}", self.text, if self.is_beginning { "*" } else { "" })
+        format!("\"{}\"{}", self.text, if self.is_prefix { "*" } else { "" })
     }
 
     fn split_last_word(&self) -> (&str, &str) {

@@ -19,7 +19,7 @@ pub fn run(paths: &Paths, yes: bool) -> Result<()> {
     for (layer, file) in paths.claude_settings() {
         let settings = config::foreign(&file, &["permissions.allow"])?.unwrap_or_default();
         for written in
-            tree::items(tree::get(&settings, "permissions.allow")).iter().filter_map(Value::as_str)
+            tree::items(&settings["permissions"]["allow"]).iter().filter_map(Value::as_str)
         {
             let (origin, anchor) = (Origin::in_file(layer, &file), paths.project.root.clone());
             let text = if layer == LayerName::User { reanchored(written) } else { written.into() };
@@ -39,11 +39,8 @@ pub fn run(paths: &Paths, yes: bool) -> Result<()> {
     let is_global = |rule: &Rule| rule.origin.layer == LayerName::User;
     let row = |rule: &Rule| {
         let from = rule.origin.file.as_ref().map(|file| paths.shown(file)).unwrap_or_default();
-        vec![
-            rule.text.clone(),
-            from,
-            if is_global(rule) { "every project" } else { "this project" }.into(),
-        ]
+        let scope = if is_global(rule) { "every project" } else { "this project" };
+        vec![rule.text.clone(), from, scope.into()]
     };
     output::show(text::table(&["ALLOW", "FROM", "FOR"], found.iter().map(row)))?;
     let rules = text::count(found.len(), "rule");

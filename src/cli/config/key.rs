@@ -29,9 +29,9 @@ impl SettingKey {
     pub fn check(&self, value: &Value) -> Result<Value> {
         let (mut layer, mut unknown) = (tree::empty(), Vec::new());
         tree::insert(&mut layer, &self.path(), value.clone());
-        let fault = spec::normalise(&mut layer, TableKind::File, &mut unknown).err();
-        if let Some(fault) = fault.or(unknown.pop()) {
-            return Err(usage(fault.to_string()));
+        let error = spec::normalise(&mut layer, TableKind::File, &mut unknown).err();
+        if let Some(error) = error.or(unknown.pop()) {
+            return Err(usage(error.to_string()));
         }
         // `off` is written as `false`, which editors expect.
         let switch = tree::at(&layer, &self.path()).filter(|read| read.is_boolean());
@@ -47,7 +47,7 @@ impl SettingKey {
     }
 
     /// Fails for a rule, model or profile that fits the schema and would still stop a launch.
-    pub fn try_out(&self, value: &Value, paths: &Paths) -> Result<()> {
+    pub fn check_launch(&self, value: &Value, paths: &Paths) -> Result<()> {
         let path = self.path();
         let path = match &path[..] {
             ["profiles", _, "extends"] => &["profile"],

@@ -7,6 +7,7 @@ use anyhow::Result;
 use key::SettingKey;
 use serde_json::{Value, json};
 
+use crate::config::SettingsScope::{Local, Project, User};
 use crate::config::{self, Config, LaunchLayers, Paths, SettingsDocument, SettingsScope};
 use crate::frontend::output;
 use crate::spec::{self, tree};
@@ -79,11 +80,7 @@ pub(super) struct ConfigLayerFlags {
 
 impl ConfigLayerFlags {
     pub(super) fn named(&self) -> Option<SettingsScope> {
-        let scopes = [
-            (self.user, SettingsScope::User),
-            (self.project, SettingsScope::Project),
-            (self.local, SettingsScope::Local),
-        ];
+        let scopes = [(self.user, User), (self.project, Project), (self.local, Local)];
         scopes.into_iter().find_map(|(named, scope)| named.then_some(scope))
     }
 }
@@ -96,11 +93,9 @@ pub async fn run(args: ConfigArgs, paths: Paths) -> Result<()> {
             value => output::json(&value),
         },
         ConfigAction::Set { key, value, add, layer } => {
-            set(&paths, layer.named().unwrap_or(SettingsScope::User), &key, &value, add)
+            set(&paths, layer.named().unwrap_or(User), &key, &value, add)
         }
-        ConfigAction::Unset { key, layer } => {
-            unset(&paths, layer.named().unwrap_or(SettingsScope::User), &key)
-        }
+        ConfigAction::Unset { key, layer } => unset(&paths, layer.named().unwrap_or(User), &key),
         ConfigAction::Schema { .. } => output::json(&spec::json_schema()),
         ConfigAction::Import { yes } => import::run(&paths, yes),
     }
@@ -116,11 +111,7 @@ fn get(paths: &Paths, written: Option<&str>, scope: Option<SettingsScope>) -> Re
         }
     }
     // Profiles, declarations and other spellings are only in the files.
-    for scope in scope
-        .map_or(vec![SettingsScope::Local, SettingsScope::Project, SettingsScope::User], |scope| {
-            vec![scope]
-        })
-    {
+    for scope in scope.map_or(vec![Local, Project, User], |scope| vec![scope]) {
         let file = config::files_with(paths, scope, &key.path())?.pop();
         if let Some(mut document) =
             file.map(|file| SettingsDocument::read(&file)).transpose()?.flatten()
@@ -149,15 +140,15 @@ fn set(paths: &Paths, scope: SettingsScope, written: &str, text: &str, add: bool
     // `8080` is a number for one key and text for another. Failing all, the first reading's fault.
     let value = readings.iter().find(|value| key.check(value).is_ok()).or(readings.first());
     let value = key.check(value.unwrap_or(&Value::Null))?;
-    key.try_out(&value, paths)?;
+    key.check_launch(&value, paths)?;
 
     let dropped = if add { Vec::new() } else { dropped_items(paths, scope, written, &value) };
     let file = if add {
-        config::append(paths, scope, &key.path(), tree::items(Some(&value)))?
+        config::append(paths, scope, &key.path(), tree::items(&value))?
     } else {
         config::edit(paths, scope, &key.path(), Some(value))?
     };
-    if scope == SettingsScope::Local {
+    if scope == Local {
         paths.project.exclude_from_git(&[".clyde/settings.local.*"])?;
     }
     output::say(format_args!("Set {written} in {}.", paths.shown(&file)));
@@ -176,8 +167,7 @@ fn set(paths: &Paths, scope: SettingsScope, written: &str, text: &str, add: bool
 /// The texts in a list that it loses by being set to `new`.
 fn dropped_items(paths: &Paths, scope: SettingsScope, written: &str, new: &Value) -> Vec<String> {
     let texts = |list: &Value| -> Vec<String> {
-        let items = list.as_array().map_or(std::slice::from_ref(list), Vec::as_slice);
-        items.iter().filter_map(Value::as_str).map(Into::into).collect()
+        tree::one_or_many(list).iter().filter_map(Value::as_str).map(Into::into).collect()
     };
     let is_list = SettingKey::parse(written).check(&json!([])).is_ok();
     let old = get(paths, Some(written), Some(scope)).ok().filter(|_| is_list);

@@ -32,9 +32,9 @@ impl Skills {
         let count = listed.len();
         let mut lines = Vec::new();
         for chars in DESCRIPTION_CHARS {
-            let mut room = LIST_BYTES;
+            let mut bytes_left = LIST_BYTES;
             let fitting = listed.iter().map(|skill| line(skill, chars)).take_while(|line| {
-                room.checked_sub(line.len() + 1).inspect(|left| room = *left).is_some()
+                bytes_left.checked_sub(line.len() + 1).inspect(|left| bytes_left = *left).is_some()
             });
             lines = fitting.collect();
             if lines.len() == count {
@@ -55,21 +55,15 @@ impl Skills {
             asked_words.split([' ', '-', '_', ':']).filter(|word| word.len() > 2).collect();
         let near = text::nearest(asked, self.for_model().map(|skill| skill.listing.name.as_str()));
         let score = |skill: &Skill| {
-            let about = line(skill, usize::MAX).to_lowercase();
-            words.iter().filter(|word| about.contains(**word)).count()
+            let summary = line(skill, usize::MAX).to_lowercase();
+            words.iter().filter(|word| summary.contains(**word)).count()
                 + usize::from(near == Some(&skill.listing.name))
         };
-        let mut scored: Vec<_> = self
-            .for_model()
-            .map(|skill| (score(skill), skill))
-            .filter(|(score, _)| *score > 0)
-            .collect();
+        let mut scored: Vec<_> = self.for_model().map(|skill| (score(skill), skill)).collect();
+        scored.retain(|(score, _)| *score > 0);
         scored.sort_by_key(|(score, _)| std::cmp::Reverse(*score));
-        let close: String = scored
-            .iter()
-            .take(MAX_SUGGESTED)
-            .map(|(_, skill)| format!("\n{}", line(skill, 250)))
-            .collect();
+        let best = scored.iter().take(MAX_SUGGESTED);
+        let close: String = best.map(|(_, skill)| format!("\n{}", line(skill, 250))).collect();
         anyhow!(
             "there is no skill {asked} for you to load.{}{close}",
             if close.is_empty() { "" } else { " These are close:" }

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::skills::{RenderedSkill, Skill, ToolLimit, refuse_unless_it_loads};
+use super::skills::{RenderedSkill, Skill, ToolLimit, ensure_loads};
 use crate::extensions::GENERAL_PURPOSE;
 use crate::extensions::installed::InstalledExtensions;
 use crate::extensions::programs::in_sub_agent;
@@ -34,7 +34,7 @@ pub(super) struct ActiveSkill {
 #[derive(Clone)]
 pub struct Skills {
     pub installed: Arc<InstalledExtensions>,
-    is_sub_agents: bool,
+    is_sub_agent: bool,
     turn: Arc<Mutex<SkillTurnState>>,
 }
 
@@ -63,14 +63,13 @@ pub fn forget_loaded(state: &ToolState) {
 
 impl Skills {
     pub fn new(installed: InstalledExtensions) -> Self {
-        Self { installed: Arc::new(installed), is_sub_agents: false, turn: Arc::default() }
+        Self { installed: Arc::new(installed), is_sub_agent: false, turn: Arc::default() }
     }
 
     /// It starts under its parent's limits, and those that it adds are its own.
     pub fn for_sub_agent(&self) -> Self {
-        let turn =
-            SkillTurnState { limits: self.turn.lock().limits.clone(), ..SkillTurnState::default() };
-        Self { installed: self.installed.clone(), is_sub_agents: true, turn: Arc::new(turn.into()) }
+        let turn = SkillTurnState { limits: self.turn.lock().limits.clone(), ..Default::default() };
+        Self { installed: self.installed.clone(), is_sub_agent: true, turn: Arc::new(turn.into()) }
     }
 
     pub fn loaded(&self) -> impl Iterator<Item = &Skill> {
@@ -109,7 +108,7 @@ impl Skills {
 
     /// Has the coming turn open with a call of the Skill tool, which starts the sub-agent.
     pub fn delegate(&self, skill: &Skill, arguments: &str) -> Result<()> {
-        refuse_unless_it_loads(&skill.listing.name, &skill.listing.status)?;
+        ensure_loads(&skill.listing.name, &skill.listing.status)?;
         self.turn.lock().typed = Some((skill.listing.name.clone(), arguments.into()));
         Ok(())
     }
@@ -141,8 +140,7 @@ impl Skills {
         arguments: &str,
         context: &ToolContext,
     ) -> Result<String> {
-        let RenderedSkill { text, model, effort, .. } =
-            self.load_skill(skill, arguments, context)?;
+        let RenderedSkill { text, model, effort, .. } = self.load(skill, arguments, context)?;
         let mut turn = self.turn.lock();
         (turn.model, turn.effort) = (model.or(turn.model.take()), effort.or(turn.effort));
         context.state.set(ACTIVE, ActiveSkill { text: text.clone(), restated: false });
@@ -152,18 +150,13 @@ impl Skills {
     /// The instructions of a skill that an agent type starts with.
     pub fn preload(&self, name: &str, context: &ToolContext) -> Result<String> {
         let skill = self.named(name).with_context(|| format!("there is no skill {name}"))?;
-        Ok(self.load_skill(skill, "", context)?.text)
+        Ok(self.load(skill, "", context)?.text)
     }
 
     /// From here on its limit and its hooks hold.
-    fn load_skill(
-        &self,
-        skill: &Skill,
-        arguments: &str,
-        context: &ToolContext,
-    ) -> Result<RenderedSkill> {
+    fn load(&self, skill: &Skill, arguments: &str, context: &ToolContext) -> Result<RenderedSkill> {
         let name = &skill.listing.name;
-        refuse_unless_it_loads(name, &skill.listing.status)?;
+        ensure_loads(name, &skill.listing.status)?;
         let mut rendered = skill.render(arguments, context)?;
         self.limit(rendered.limit.take());
         let mut used: BTreeSet<String> = context.state.get(USED).unwrap_or_default();
@@ -200,7 +193,7 @@ impl Skills {
 
     pub fn hooks(&self, state: &ToolState) -> Vec<Hook> {
         let hooks = self.used(state).into_iter().flat_map(|skill| skill.programs.hooks.clone());
-        hooks.map(|hook| if self.is_sub_agents { in_sub_agent(hook) } else { hook }).collect()
+        hooks.map(|hook| if self.is_sub_agent { in_sub_agent(hook) } else { hook }).collect()
     }
 
     /// Those that this conversation has loaded.

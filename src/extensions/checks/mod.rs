@@ -10,11 +10,13 @@ mod syntax;
 use std::sync::Arc;
 use std::time::Duration;
 
+use problems::Problem;
 pub use programs::trust_items;
 pub use suite::CheckReport;
 
 use crate::map::Language;
 use crate::policy::Policy;
+use crate::text;
 use crate::tools::{FileChange, ToolContext};
 
 /// How long one checker may hold up an edit.
@@ -27,7 +29,7 @@ pub struct Checks {
     /// The checkout is trusted for this run.
     trust_project: bool,
     python: python::PythonChecks,
-    told: parking_lot::Mutex<std::collections::BTreeSet<String>>,
+    reported: parking_lot::Mutex<std::collections::BTreeSet<String>>,
 }
 
 impl Checks {
@@ -46,7 +48,7 @@ impl Checks {
             return None;
         }
         let language = Language::of(&change.path);
-        let (mut found, mut remarks) = (Vec::new(), Vec::new());
+        let (mut found, mut notices) = (Vec::new(), Vec::new());
         if let Some(language) = language {
             let change = change.clone();
             let parse = tokio::task::spawn_blocking(move || syntax::introduced(language, &change));
@@ -57,36 +59,29 @@ impl Checks {
             for outcome in self.python.introduced(change, context, self.trust_project).await {
                 match outcome {
                     Ok(problems) => found.extend(problems),
-                    Err(error) => {
-                        remarks.extend(self.once(format!("[Self-check skipped: {error:#}]")))
-                    }
+                    Err(error) => notices
+                        .extend(self.unless_reported(format!("[Self-check skipped: {error:#}]"))),
                 }
             }
         }
         let shown = context.paths.shown(&change.path);
         let mut lines = Vec::new();
         if !found.is_empty() {
-            lines.push(format!(
-                "This edit introduced {}:",
-                crate::text::count(found.len(), "problem")
-            ));
-            lines.extend(
-                found
-                    .iter()
-                    .take(MAX_PROBLEMS)
-                    .map(|it| format!("{shown}:{}: {}", it.line, it.message)),
-            );
-            lines.extend(
-                (found.len() > MAX_PROBLEMS)
-                    .then(|| format!("…and {} more", found.len() - MAX_PROBLEMS)),
-            );
+            lines.push(format!("This edit introduced {}:", text::count(found.len(), "problem")));
+        }
+        for Problem { line, message } in found.iter().take(MAX_PROBLEMS) {
+            lines.push(format!("{shown}:{line}: {message}"));
+        }
+        if found.len() > MAX_PROBLEMS {
+            lines.push(format!("…and {} more", found.len() - MAX_PROBLEMS));
         }
         lines.extend(commands::failures(&change.path, context, policy).await);
-        lines.extend(remarks);
+        lines.extend(notices);
         (!lines.is_empty()).then(|| lines.join("\n"))
     }
 
-    /// Runs every checker and test runner that the project is set up for. `starting` hears of each.
+    /// Runs every checker and test runner that the project is set up for. `starting` is given
+    /// the name of each.
     pub async fn whole_project(
         &self,
         context: &ToolContext,
@@ -96,8 +91,8 @@ impl Checks {
         suite::run(context, policy, self.trust_project, starting).await
     }
 
-    fn once(&self, remark: String) -> Option<String> {
-        self.told.lock().insert(remark.clone()).then_some(remark)
+    fn unless_reported(&self, notice: String) -> Option<String> {
+        self.reported.lock().insert(notice.clone()).then_some(notice)
     }
 }
 
@@ -107,7 +102,7 @@ fn last_lines(captured: &crate::process::Captured) -> String {
     let tail = |stream: &str| {
         let lines: Vec<_> = stream.lines().filter(|line| !line.trim().is_empty()).collect();
         let tail = lines[lines.len().saturating_sub(MAX_LINES)..].iter();
-        tail.map(|line| crate::text::clip(line, 300).into_owned()).collect::<Vec<_>>()
+        tail.map(|line| text::clip(line, 300).into_owned()).collect::<Vec<_>>()
     };
     [tail(&captured.stdout), tail(&captured.stderr)].concat().join("\n")
 }

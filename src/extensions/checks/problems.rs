@@ -17,11 +17,11 @@ pub struct Problem {
 
 impl Problem {
     /// The message without numbers of other lines, which shift too: "already defined on line 3".
-    fn gist(&self) -> String {
+    fn without_line_numbers(&self) -> String {
         let mut parts = self.message.split("line ");
         let first = parts.next().unwrap_or_default();
-        parts.fold(first.into(), |gist, part| {
-            gist + part.trim_start_matches(|c: char| c.is_ascii_digit())
+        parts.fold(first.into(), |without_line_numbers, part| {
+            without_line_numbers + part.trim_start_matches(|c: char| c.is_ascii_digit())
         })
     }
 }
@@ -47,24 +47,30 @@ pub fn introduced(
         lines[side].get(problem.line.saturating_sub(1)).map(|it| it.trim())
     };
     // The surest matches go first: the same line, then a line that moved, then one that changed.
-    cancel(&mut old, &mut new, |side, problem| (place(side, problem), text(side, problem)));
-    cancel(&mut old, &mut new, text);
-    cancel(&mut old, &mut new, place);
+    remove_pairs(&mut old, &mut new, |side, problem| (place(side, problem), text(side, problem)));
+    remove_pairs(&mut old, &mut new, text);
+    remove_pairs(&mut old, &mut new, place);
     new
 }
 
 /// Removes pairs with the same message and key. `key` is told the side: 0 before, 1 after.
-fn cancel<K: Eq + Hash>(
+fn remove_pairs<K: Eq + Hash>(
     old: &mut Vec<Problem>,
     new: &mut Vec<Problem>,
     key: impl Fn(usize, &Problem) -> K,
 ) {
     let mut waiting: HashMap<_, Vec<Problem>> = HashMap::new();
     for problem in old.drain(..) {
-        waiting.entry((problem.gist(), key(0, &problem))).or_default().push(problem);
+        waiting
+            .entry((problem.without_line_numbers(), key(0, &problem)))
+            .or_default()
+            .push(problem);
     }
     new.retain(|problem| {
-        waiting.get_mut(&(problem.gist(), key(1, problem))).and_then(Vec::pop).is_none()
+        waiting
+            .get_mut(&(problem.without_line_numbers(), key(1, problem)))
+            .and_then(Vec::pop)
+            .is_none()
     });
     old.extend(waiting.into_values().flatten());
 }

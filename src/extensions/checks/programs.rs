@@ -71,7 +71,7 @@ impl Checker {
 
     fn locate(self, paths: &Paths, path: Option<OsString>) -> Option<(PathBuf, Vec<&'static str>)> {
         let on_path = |name| which::which_in(name, path.as_ref(), &paths.cwd).ok();
-        let folders = || upwards(&paths.cwd, paths).chain([paths.project.main.as_path()]);
+        let folders = || paths.upwards(&paths.cwd).chain([paths.project.main.as_path()]);
         let environments =
             folders().flat_map(|it| [".venv/bin", "venv/bin"].map(|bin| it.join(bin)));
         if let Some(own) = environments.map(|bin| bin.join(self.name())).find(|it| it.is_file()) {
@@ -92,16 +92,11 @@ impl Checker {
     }
 }
 
-/// This folder and those above it, as far as they are in the project.
-pub fn upwards<'a>(folder: &'a Path, paths: &'a Paths) -> impl Iterator<Item = &'a Path> {
-    folder.ancestors().take_while(|folder| folder.starts_with(&paths.project.root))
-}
-
 /// The checkers that this project brings, for `clyde trust` to show.
 pub fn trust_items(paths: &Paths) -> Vec<TrustItem> {
     let found = Checker::ALL.into_iter().filter_map(|it| it.locate(paths, env::get("PATH")));
     let programs = found.filter_map(|(program, args)| trust_item(&program, &args, paths));
-    let with_mypy = upwards(&paths.cwd, paths).find(|it| Checker::Mypy.is_configured_in(it));
+    let with_mypy = paths.upwards(&paths.cwd).find(|it| Checker::Mypy.is_configured_in(it));
     programs.chain(with_mypy.map(unconfined_mypy)).collect()
 }
 
@@ -127,10 +122,8 @@ fn trust_item(program: &Path, args: &[&str], paths: &Paths) -> Option<TrustItem>
             let mut hasher = blake3::Hasher::new();
             // A file that cannot be read cannot have been shown as this either.
             let _ = File::open(program).and_then(|file| hasher.update_reader(file).map(drop));
-            item(
-                program.into(),
-                format!("{} (BLAKE3 {})", inside.display(), &hasher.finalize().to_hex()[..32]),
-            )
+            let digest = &hasher.finalize().to_hex()[..32];
+            item(program.into(), format!("{} (BLAKE3 {digest})", inside.display()))
         }
         // uv runs what the project's settings and environment tell it to.
         None if !args.is_empty() => {

@@ -11,7 +11,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::problems::{self, Problem};
-use super::programs::{Checker, is_trusted, unconfined_mypy, upwards};
+use super::programs::{Checker, is_trusted, unconfined_mypy};
 use super::{EDIT_TIMEOUT, last_lines};
 use crate::process::{Command, Confinement};
 use crate::tools::{FileChange, ToolContext, shell};
@@ -45,7 +45,7 @@ impl PythonChecks {
     ) -> Result<Vec<Problem>> {
         let paths = &context.paths;
         let configured =
-            upwards(&change.path, paths).skip(1).find(|it| checker.is_configured_in(it));
+            paths.upwards(&change.path).skip(1).find(|it| checker.is_configured_in(it));
         if configured.is_none() && checker == Checker::Mypy {
             return Ok(Vec::new());
         }
@@ -54,14 +54,11 @@ impl PythonChecks {
             .then(|| self.scratch.get_or_init(|| TempDir::with_prefix("clyde-mypy-").ok()).as_ref())
             .flatten()
             .map(|scratch| files::resolve(scratch.path()));
-        let confinement = shell::read_only_confinement(&context.spec.settings.sandbox).map(
-            |bare| match &scratch {
-                Some(scratch) => {
-                    Confinement { writable: vec![scratch.clone()], ..Confinement::default() }
-                }
-                None => bare,
-            },
-        );
+        let mut confinement = shell::read_only_confinement(&context.spec.settings.sandbox);
+        if let (Some(confinement), Some(scratch)) = (&mut confinement, &scratch) {
+            *confinement =
+                Confinement { writable: vec![scratch.clone()], ..Confinement::default() };
+        }
         let folder = configured.unwrap_or(&paths.project.root);
         let Some(command) = checker.command(folder, context, trust_project, confinement)? else {
             return Ok(Vec::new());
@@ -96,44 +93,31 @@ impl PythonChecks {
         source: &str,
         scratch: Option<&Path>,
     ) -> Result<Vec<Problem>> {
-        let (mut stand_in, mut cache) = ("/dev/stdin".into(), "/dev/null".into());
+        let (mut shadow_file, mut cache) = ("/dev/stdin".into(), "/dev/null".into());
         let mut runs = self.runs.lock().await;
         if let Some(scratch) = scratch {
             *runs += 1;
-            (stand_in, cache) = (scratch.join("source"), scratch.join("cache"));
-            let _ = std::fs::remove_file(&stand_in);
-            let mut file = File::create_new(&stand_in)?;
+            (shadow_file, cache) = (scratch.join("source"), scratch.join("cache"));
+            let _ = std::fs::remove_file(&shadow_file);
+            let mut file = File::create_new(&shadow_file)?;
             file.write_all(source.as_bytes())?;
             // mypy compares times to the second, and edits come faster than that.
             file.set_modified(UNIX_EPOCH + Duration::from_secs(*runs))?;
         }
         let folder = command.cwd.clone();
         let command = command
-            .args([
-                "--no-pretty",
-                "--no-color-output",
-                "--no-error-summary",
-                "--hide-column-numbers",
-                "--hide-error-end",
-            ])
-            .args([
-                Path::new("--cache-dir"),
-                &cache,
-                "--shadow-file".as_ref(),
-                path,
-                &stand_in,
-                path,
-            ]);
+            .args(["--no-pretty", "--no-color-output", "--no-error-summary"])
+            .args(["--hide-column-numbers", "--hide-error-end"])
+            .args([Path::new("--cache-dir"), &cache])
+            .args([Path::new("--shadow-file"), path, &shadow_file, path]);
         let captured = command.capture(source.as_bytes(), EDIT_TIMEOUT).await?;
         ensure!(!captured.timed_out, "mypy took more than {} s", EDIT_TIMEOUT.as_secs());
         let problem = |line: &str| {
             let (place, message) = line.split_once(": error: ")?;
             let (file, line) = place.rsplit_once(':')?;
             let is_here = files::resolve(&folder.join(file)) == path;
-            is_here.then_some(Problem {
-                line: line.parse().ok()?,
-                message: format!("mypy: {message}"),
-            })
+            let line = line.parse().ok().filter(|_| is_here)?;
+            Some(Problem { line, message: format!("mypy: {message}") })
         };
         let found: Vec<_> = captured.stdout.lines().filter_map(problem).collect();
         let has_run = captured.code == Some(0)
@@ -146,15 +130,10 @@ impl PythonChecks {
 
 async fn ruff(command: Command, path: &Path, source: &str) -> Result<Vec<Problem>> {
     // A project's `fix = true` must not turn a check into an edit.
-    let flags = [
-        "check",
-        "--no-fix",
-        "--no-fix-only",
-        "--no-cache",
-        "--force-exclude",
-        "--output-format=json",
-    ];
-    let command = command.args(flags).args([Path::new("--stdin-filename"), path, "-".as_ref()]);
+    let command = command
+        .args(["check", "--no-fix", "--no-fix-only"])
+        .args(["--no-cache", "--force-exclude", "--output-format=json"])
+        .args([Path::new("--stdin-filename"), path, "-".as_ref()]);
     let captured = command.capture(source.as_bytes(), EDIT_TIMEOUT).await?;
     ensure!(!captured.timed_out, "ruff took more than {} s", EDIT_TIMEOUT.as_secs());
     if captured.code == Some(0) {
@@ -164,11 +143,8 @@ async fn ruff(command: Command, path: &Path, source: &str) -> Result<Vec<Problem
         .ok()
         .with_context(|| format!("ruff failed: {}", text::one_line(&last_lines(&captured), 300)))?;
     let problem = |it: &Value| {
-        let message = format!(
-            "ruff: {} [{}]",
-            it["message"].as_str()?,
-            it["code"].as_str().unwrap_or("syntax")
-        );
+        let code = it["code"].as_str().unwrap_or("syntax");
+        let message = format!("ruff: {} [{code}]", it["message"].as_str()?);
         Some(Problem { line: it["location"]["row"].as_u64()? as usize, message })
     };
     Ok(found.iter().filter_map(problem).collect())

@@ -9,14 +9,16 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::last_lines;
-use super::programs::{Checker, upwards};
+use super::programs::Checker;
 use crate::policy::Policy;
 use crate::process::{Command, Confinement};
 use crate::text;
 use crate::tools::{ToolContext, shell};
 
+use CheckStatus::{Failed, Passed, Skipped};
+
 const TIMEOUT: Duration = Duration::from_secs(30 * 60);
-const PYTHON_MARKS: [&str; 5] =
+const PYTHON_FILES: [&str; 5] =
     ["pyproject.toml", "setup.py", "setup.cfg", "requirements.txt", "uv.lock"];
 /// pytest's exit code when it finds no tests.
 const NO_TESTS: i32 = 5;
@@ -44,39 +46,32 @@ pub enum CheckStatus {
     Skipped,
 }
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("package.json is not valid")]
 struct BrokenManifest;
-
-impl fmt::Display for BrokenManifest {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("package.json is not valid")
-    }
-}
 
 impl CheckReport {
     /// Something ran, and nothing failed.
     pub fn passed(&self) -> bool {
         let any = |status| self.checks.iter().any(|check| check.status == status);
-        any(CheckStatus::Passed) && !any(CheckStatus::Failed)
+        any(Passed) && !any(Failed)
     }
 }
 
 impl fmt::Display for CheckReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.checks.is_empty() {
-            return writeln!(
-                f,
-                "Nothing to check: this is not a Python, Cargo, npm or Go project."
-            );
+            return f
+                .write_str("Nothing to check: this is not a Python, Cargo, npm or Go project.\n");
         }
-        for failed in self.checks.iter().filter(|check| check.status == CheckStatus::Failed) {
+        for failed in self.checks.iter().filter(|check| check.status == Failed) {
             writeln!(f, "{}:\n{}\n", failed.name, failed.output)?;
         }
         let row = |check: &CheckOutcome| {
             let (status, detail) = match check.status {
-                CheckStatus::Passed => ("passed", format!("{:.1} s", check.seconds)),
-                CheckStatus::Failed => ("FAILED", format!("{:.1} s", check.seconds)),
-                CheckStatus::Skipped => ("skipped", check.output.clone()),
+                Passed => ("passed", format!("{:.1} s", check.seconds)),
+                Failed => ("FAILED", format!("{:.1} s", check.seconds)),
+                Skipped => ("skipped", check.output.clone()),
             };
             vec![check.name.clone(), status.into(), detail]
         };
@@ -93,8 +88,7 @@ pub async fn run(
     let confinement = shell::confinement(context, policy);
     let plan = |folder| steps(folder, context, trust_project, &confinement);
     // In a repository of several packages, the nearest one is meant.
-    let steps =
-        upwards(&context.paths.cwd, &context.paths).map(plan).find(|steps| !steps.is_empty());
+    let steps = context.paths.upwards(&context.paths.cwd).map(plan).find(|steps| !steps.is_empty());
     let mut checks = Vec::new();
     for (name, command) in steps.unwrap_or_default() {
         let started = Instant::now();
@@ -104,27 +98,21 @@ pub async fn run(
             command.capture(b"", TIMEOUT).await
         };
         let (status, output) = match ran.await {
-            Ok(ran) if ran.code == Some(0) => (CheckStatus::Passed, last_lines(&ran)),
+            Ok(ran) if ran.code == Some(0) => (Passed, last_lines(&ran)),
             Ok(ran) if ran.code == Some(NO_TESTS) && name == "pytest" => {
-                (CheckStatus::Skipped, "there are no tests".into())
+                (Skipped, "there are no tests".into())
             }
             Ok(ran) if ran.timed_out => (
-                CheckStatus::Failed,
+                Failed,
                 format!("{}\n[stopped after {} minutes]", last_lines(&ran), TIMEOUT.as_secs() / 60),
             ),
-            Ok(ran) => (CheckStatus::Failed, last_lines(&ran)),
+            Ok(ran) => (Failed, last_lines(&ran)),
             // A broken manifest is a fault of the project, unlike a missing program.
-            Err(error) if error.is::<BrokenManifest>() => {
-                (CheckStatus::Failed, format!("{error:#}"))
-            }
-            Err(error) => (CheckStatus::Skipped, format!("{error:#}")),
+            Err(error) if error.is::<BrokenManifest>() => (Failed, format!("{error:#}")),
+            Err(error) => (Skipped, format!("{error:#}")),
         };
-        checks.push(CheckOutcome {
-            name,
-            status,
-            seconds: started.elapsed().as_millis() as f64 / 1e3,
-            output,
-        });
+        let seconds = started.elapsed().as_millis() as f64 / 1e3;
+        checks.push(CheckOutcome { name, status, seconds, output });
     }
     CheckReport { checks }
 }
@@ -137,7 +125,7 @@ fn steps(
 ) -> Vec<(String, Result<Command>)> {
     let has = |file: &str| folder.join(file).exists();
     let mut steps = Vec::new();
-    let is_python = PYTHON_MARKS.into_iter().any(has);
+    let is_python = PYTHON_FILES.into_iter().any(has);
     for checker in Checker::ALL {
         let is_configured = checker.is_configured_in(folder);
         if !is_configured && (!is_python || checker == Checker::Mypy) {
@@ -155,10 +143,8 @@ fn steps(
     }
     let mut lines: Vec<String> = Vec::new();
     if has("Cargo.toml") {
-        lines.extend(
-            ["cargo check --all-targets -q --message-format=short", "cargo test -q"]
-                .map(String::from),
-        );
+        lines.push("cargo check --all-targets -q --message-format=short".into());
+        lines.push("cargo test -q".into());
     }
     if has("go.mod") {
         lines.extend(["go vet ./...", "go test ./..."].map(String::from));
@@ -177,10 +163,8 @@ fn steps(
         // Test runners then run once, instead of watching for changes.
         command.env.set.entry("CI".into()).or_insert("1".into());
         command.confinement = confinement.clone();
-        steps.push((
-            line.split(" -").next().unwrap_or_default().trim_end_matches(" ./...").into(),
-            Ok(command),
-        ));
+        let name = line.split(" -").next().unwrap_or_default().trim_end_matches(" ./...");
+        steps.push((name.into(), Ok(command)));
     }
     steps
 }
@@ -193,9 +177,8 @@ fn names_its_files(folder: &Path) -> bool {
             if line.starts_with('[') {
                 in_mypy = line.starts_with("[mypy]") || line.starts_with("[tool.mypy]");
             }
-            in_mypy
-                && ["files", "packages", "modules"]
-                    .contains(&line.split('=').next().unwrap_or_default().trim())
+            let key = line.split('=').next().unwrap_or_default().trim();
+            in_mypy && ["files", "packages", "modules"].contains(&key)
         })
     };
     let files = ["mypy.ini", ".mypy.ini", "pyproject.toml", "setup.cfg"].into_iter();

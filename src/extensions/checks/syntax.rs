@@ -37,14 +37,14 @@ fn errors(language: Language, source: &str) -> Option<Vec<Problem>> {
         let inner: Vec<Node> = node.children(&mut node.walk()).filter(Node::has_error).collect();
         // The innermost error is nearest to the mistake.
         if inner.is_empty() && node.has_error() {
-            let lack = if node.is_missing() {
+            let missing = if node.is_missing() {
                 format!(": missing `{}`", node.kind())
             } else {
                 String::new()
             };
             found.push(Problem {
-                line: culprit(node).start_position().row + 1,
-                message: format!("syntax error{lack}"),
+                line: first_loose_token(node).start_position().row + 1,
+                message: format!("syntax error{missing}"),
             });
         }
         pending.extend(inner.into_iter().rev());
@@ -54,6 +54,6 @@ fn errors(language: Language, source: &str) -> Option<Vec<Problem>> {
 }
 
 /// An error node may start with whole, sound definitions. The trouble starts at a loose token.
-fn culprit(error: Node<'_>) -> Node<'_> {
+fn first_loose_token(error: Node<'_>) -> Node<'_> {
     error.children(&mut error.walk()).find(|child| !child.is_named()).unwrap_or(error)
 }

@@ -1,6 +1,5 @@
 //! Reaching a server over one of the three transports, in either protocol flow.
 
-use std::fmt;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
@@ -25,7 +24,7 @@ use crate::text;
 pub(super) type McpClient = RunningService<RoleClient, McpHandler>;
 
 /// How much of a server's stderr is kept, to say why it stopped.
-const LAST_WORDS_BYTES: usize = 600;
+const STDERR_TAIL_BYTES: usize = 600;
 /// How long after a server closes its output its exit is waited for.
 const EXIT_WAIT: Duration = Duration::from_secs(1);
 
@@ -109,13 +108,13 @@ async fn over_stdio(
         let mut tail = Vec::new();
         let mut keep = |_, bytes: &[u8]| {
             tail.extend_from_slice(bytes);
-            tail.drain(..tail.len().saturating_sub(LAST_WORDS_BYTES));
+            tail.drain(..tail.len().saturating_sub(STDERR_TAIL_BYTES));
         };
         let how = match child.read_to_exit(&mut keep).await {
             Ok(status) => format!("it stopped ({status})"),
             Err(error) => format!("{error:#}"),
         };
-        let words = text::one_line(&text::decode(&tail), LAST_WORDS_BYTES);
+        let words = text::one_line(&text::decode(&tail), STDERR_TAIL_BYTES);
         let _ = report.send(if words.is_empty() { how } else { format!("{how}: {words}") });
     }));
     match initialize(AsyncRwTransport::new_client(output, input), handler, flow).await {
@@ -177,7 +176,8 @@ fn handshake_failure(error: ClientInitializeError) -> anyhow::Error {
         }
         ClientInitializeError::TransportError { error, .. } => transport_failure(&*error.error),
         ClientInitializeError::NoCompatibleProtocolVersion { server_supported, .. } => {
-            NoCommonVersion(server_supported).into()
+            let versions: Vec<_> = server_supported.iter().map(ProtocolVersion::as_str).collect();
+            NoCommonVersion(versions.join(", ")).into()
         }
         error => anyhow!("{error}"),
     }
@@ -223,14 +223,6 @@ impl ServerProcess {
     }
 }
 
-#[derive(Debug)]
-struct NoCommonVersion(Vec<ProtocolVersion>);
-
-impl fmt::Display for NoCommonVersion {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let versions: Vec<_> = self.0.iter().map(ProtocolVersion::as_str).collect();
-        write!(f, "it speaks only protocol {}, which clyde does not", versions.join(", "))
-    }
-}
-
-impl std::error::Error for NoCommonVersion {}
+#[derive(Debug, thiserror::Error)]
+#[error("it speaks only protocol {0}, which clyde does not")]
+struct NoCommonVersion(String);

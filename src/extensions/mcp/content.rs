@@ -12,9 +12,9 @@ use crate::tools::ToolOutput;
 const MAX_IMAGES: usize = 10;
 
 pub(super) fn tool_result(result: &Value) -> ToolOutput {
-    let mut output = output_of(tree::items(result.get("content")));
+    let mut output = output_of(tree::items(&result["content"]));
     let structured = &result["structuredContent"];
-    let has_text = tree::items(result.get("content")).iter().any(|block| block["type"] == "text");
+    let has_text = tree::items(&result["content"]).iter().any(|block| block["type"] == "text");
     if !has_text && !structured.is_null() {
         output.text = format!("{structured}\n{}", output.text).trim_end().into();
     }
@@ -44,10 +44,8 @@ pub(super) fn output_of<'a>(blocks: impl IntoIterator<Item = &'a Value>) -> Tool
                     }
                 }
                 Ok(bytes) => {
-                    lines.push(format!(
-                        "[{} of {media_type} left out]",
-                        text::size(bytes.len() as u64)
-                    ));
+                    let size = text::size(bytes.len() as u64);
+                    lines.push(format!("[{size} of {media_type} left out]"));
                 }
                 Err(_) => lines.push(format!("[{media_type} left out: it is not valid base64]")),
             },

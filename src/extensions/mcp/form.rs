@@ -29,7 +29,7 @@ pub(super) async fn fill(server: &str, request: &Value, host: &dyn ToolHost) -> 
     for (name, field) in fields {
         match ask(name, field, host).await.or_else(|| field.get("default").cloned()) {
             Some(value) => drop(content.insert(name.clone(), value)),
-            None if tree::items(schema.get("required")).contains(&json!(name)) => return declined,
+            None if tree::items(&schema["required"]).contains(&json!(name)) => return declined,
             None => {}
         }
     }
@@ -71,8 +71,7 @@ fn choices(field: &Value) -> Vec<(String, String)> {
     if field["type"] == "boolean" {
         return ["true", "false"].map(|label| (label.into(), String::new())).into();
     }
-    let options =
-        ["enum", "oneOf", "anyOf"].into_iter().flat_map(|key| tree::items(field.get(key)));
+    let options = ["enum", "oneOf", "anyOf"].into_iter().flat_map(|key| tree::items(&field[key]));
     let choice = |option: &Value| {
         let value = option.as_str().or(option["const"].as_str())?;
         Some((value.to_owned(), option["title"].as_str().unwrap_or_default().to_owned()))

@@ -31,8 +31,8 @@ impl McpHandler {
         Self { attended, ..Self::default() }
     }
 
-    /// Asides go to the newest call that still holds its receiver.
-    pub fn call_messages(&self) -> mpsc::Receiver<CallMessage> {
+    /// Progress and forms go to the newest call that still holds its receiver.
+    pub fn messages(&self) -> mpsc::Receiver<CallMessage> {
         let (sender, receiver) = mpsc::channel(64);
         let mut calls = self.calls.lock();
         calls.retain(|call| !call.is_closed());
@@ -40,19 +40,20 @@ impl McpHandler {
         receiver
     }
 
-    fn pass_on(&self, call_message: CallMessage) {
+    fn forward(&self, message: CallMessage) {
         if let Some(call) = self.calls.lock().iter().rfind(|call| !call.is_closed()) {
             // A call that is this far behind can do without.
-            let _ = call.try_send(call_message);
+            let _ = call.try_send(message);
         }
     }
 }
 
 impl ClientHandler for McpHandler {
     fn get_info(&self) -> ClientConfig {
-        let offered = if self.attended { json!({"elicitation": {"form": {}}}) } else { json!({}) };
+        let capabilities =
+            if self.attended { json!({"elicitation": {"form": {}}}) } else { json!({}) };
         let clyde = Implementation::new("clyde", env!("CARGO_PKG_VERSION"));
-        ClientConfig::new(serde_json::from_value(offered).unwrap_or_default(), clyde)
+        ClientConfig::new(serde_json::from_value(capabilities).unwrap_or_default(), clyde)
             .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE)
     }
 
@@ -66,12 +67,12 @@ impl ClientHandler for McpHandler {
 
     async fn on_progress(
         &self,
-        news: ProgressNotificationParam,
+        params: ProgressNotificationParam,
         _: NotificationContext<RoleClient>,
     ) {
-        let count = news.total.map(|total| format!("{} of {total}", news.progress));
-        if let Some(text) = news.message.or(count) {
-            self.pass_on(CallMessage::Progress(text));
+        let count = params.total.map(|total| format!("{} of {total}", params.progress));
+        if let Some(text) = params.message.or(count) {
+            self.forward(CallMessage::Progress(text));
         }
     }
 
@@ -81,7 +82,7 @@ impl ClientHandler for McpHandler {
         _: RequestContext<RoleClient>,
     ) -> Result<ElicitResult, ErrorData> {
         let (reply, replied) = oneshot::channel();
-        self.pass_on(CallMessage::Form(json!(request), reply));
+        self.forward(CallMessage::Form(json!(request), reply));
         let result = replied.await.unwrap_or_else(|_| json!({"action": "cancel"}));
         serde_json::from_value(result)
             .map_err(|error| ErrorData::internal_error(error.to_string(), None))

@@ -10,6 +10,8 @@ use super::endpoint::Transport;
 use crate::config::{Paths, SettingsDocument, SettingsScope};
 use crate::spec::{McpServer, tree};
 
+use McpImportSource::{Claude, Codex, Copilot, Cursor, Gemini};
+
 #[derive(Clone, Copy, PartialEq)]
 enum McpImportSource {
     Claude,
@@ -21,18 +23,18 @@ enum McpImportSource {
 
 /// Under the home folder. The first with a name wins.
 const FILES: [(McpImportSource, &str); 5] = [
-    (McpImportSource::Claude, ".claude.json"),
-    (McpImportSource::Cursor, ".cursor/mcp.json"),
-    (McpImportSource::Gemini, ".gemini/settings.json"),
-    (McpImportSource::Codex, ".codex/config.toml"),
-    (McpImportSource::Copilot, ".copilot/mcp-config.json"),
+    (Claude, ".claude.json"),
+    (Cursor, ".cursor/mcp.json"),
+    (Gemini, ".gemini/settings.json"),
+    (Codex, ".codex/config.toml"),
+    (Copilot, ".copilot/mcp-config.json"),
 ];
 const SHARED_KEYS: [&str; 10] =
     ["type", "command", "args", "env", "cwd", "url", "httpUrl", "headers", "oauth", "disabled"];
 const TOOL_FILTERS: [&str; 5] =
     ["includeTools", "excludeTools", "enabled_tools", "disabled_tools", "tools"];
 
-pub struct ImportedServers {
+pub struct ForeignServer {
     pub name: String,
     pub file: PathBuf,
     /// `Local` for a server that Claude Code has for this project alone.
@@ -44,16 +46,15 @@ pub struct ImportedServers {
 pub fn find(
     paths: &Paths,
     have: &BTreeMap<String, McpServer>,
-) -> (Vec<ImportedServers>, Vec<String>) {
-    let (mut found, mut warnings) = (Vec::<ImportedServers>::new(), Vec::new());
+) -> (Vec<ForeignServer>, Vec<String>) {
+    let (mut found, mut warnings) = (Vec::<ForeignServer>::new(), Vec::new());
     for (agent, name) in FILES {
         let file = paths.home.join(name);
         let document = SettingsDocument::read(&file)
             .inspect_err(|error| warnings.push(format!("Left out: {error:#}")));
         let Ok(Some(SettingsDocument { value, .. })) = document else { continue };
         let for_project = &value["projects"][&*paths.project.main.to_string_lossy()]["mcpServers"];
-        let for_user =
-            &value[if agent == McpImportSource::Codex { "mcp_servers" } else { "mcpServers" }];
+        let for_user = &value[if agent == Codex { "mcp_servers" } else { "mcpServers" }];
         for (scope, table) in [(SettingsScope::Local, for_project), (SettingsScope::User, for_user)]
         {
             for (name, written) in table.as_object().into_iter().flatten() {
@@ -61,19 +62,15 @@ pub fn find(
                     continue;
                 }
                 match translate(agent, written) {
-                    Ok(entry) => found.push(ImportedServers {
-                        name: name.clone(),
-                        file: file.clone(),
-                        scope,
-                        entry,
-                    }),
+                    Ok(entry) => {
+                        let (name, file) = (name.clone(), file.clone());
+                        found.push(ForeignServer { name, file, scope, entry });
+                    }
                     Err(error) => warnings
                         .push(format!("Left out: {name} in {}: {error}", paths.shown(&file))),
                 }
-                if TOOL_FILTERS
-                    .iter()
-                    .any(|key| written.get(key).is_some_and(|it| *it != json!(["*"])))
-                {
+                let mut filters = TOOL_FILTERS.iter().filter_map(|key| written.get(key));
+                if filters.any(|filter| *filter != json!(["*"])) {
                     warnings.push(format!(
                         "{name} has a filter of tools, which is not copied; use `deny` rules."
                     ));
@@ -98,20 +95,20 @@ fn translate(agent: McpImportSource, written: &Value) -> Result<McpServer> {
         serde_json::from_value(entry.into()).ok().context("a key has the wrong type")?;
     entry.disabled |= written["enabled"] == false;
     entry.timeout = written["timeout"].as_u64();
-    if agent == McpImportSource::Codex {
+    if agent == Codex {
         add_codex_keys(&mut entry, written);
     }
     let McpServer { command, args, env, url, http_url, headers, .. } = &mut entry;
     let texts = [command, url, http_url].into_iter().flatten().chain(args);
     for text in texts.chain(env.values_mut()).chain(headers.values_mut()) {
         match agent {
-            McpImportSource::Cursor => {
+            Cursor => {
                 *text = text
                     .replace("${env:", "${")
                     .replace("${userHome}", "${HOME}")
                     .replace("${workspaceFolder}", ".");
             }
-            McpImportSource::Gemini => *text = with_braces(text),
+            Gemini => *text = with_braces(text),
             _ => {}
         }
     }
@@ -127,14 +124,13 @@ fn add_codex_keys(entry: &mut McpServer, written: &Value) {
         pairs.filter_map(|(name, value)| Some((name.clone(), value.as_str()?)))
     };
     entry.headers.extend(pairs("http_headers").map(|(name, value)| (name, value.into())));
-    entry
-        .headers
-        .extend(pairs("env_http_headers").map(|(name, value)| (name, format!("${{{value}}}"))));
+    let from_env = pairs("env_http_headers").map(|(name, value)| (name, format!("${{{value}}}")));
+    entry.headers.extend(from_env);
     if let Some(variable) = written["bearer_token_env_var"].as_str() {
         entry.headers.insert("Authorization".into(), format!("Bearer ${{{variable}}}"));
     }
     // These are passed on even where they are a provider's key.
-    for name in tree::items(written.get("env_vars")).iter().filter_map(Value::as_str) {
+    for name in tree::items(&written["env_vars"]).iter().filter_map(Value::as_str) {
         entry.env.entry(name.into()).or_insert_with(|| format!("${{{name}:-}}"));
     }
     entry.timeout = written["tool_timeout_sec"].as_f64().map(|seconds| (seconds * 1000.0) as u64);

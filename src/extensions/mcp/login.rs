@@ -126,7 +126,7 @@ async fn scopes(
 ) -> Vec<String> {
     let written = &remote.oauth.scopes;
     let texts = written.as_str().into_iter();
-    let texts = texts.chain(tree::items(Some(written)).iter().filter_map(|it| it.as_str()));
+    let texts = texts.chain(tree::items(written).iter().filter_map(|it| it.as_str()));
     let mut scopes: Vec<_> = texts.flat_map(str::split_whitespace).map(String::from).collect();
     let challenge = challenge.map(|header| WWWAuthenticateParams::parse(header, &remote.url));
     let wants_more = challenge.is_some_and(|challenge| challenge.is_insufficient_scope());

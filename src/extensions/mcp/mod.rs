@@ -3,12 +3,12 @@
 mod connection;
 mod content;
 mod endpoint;
+mod features;
 mod flood;
 mod form;
 mod handler;
 pub mod import;
 mod login;
-mod offer;
 mod prompts;
 mod report;
 pub mod schema;
@@ -23,8 +23,8 @@ use std::time::Duration;
 use anyhow::{Context as _, Result};
 use async_trait::async_trait;
 pub use endpoint::{Transport, target};
+use features::{ServerFeatures, prefix_of};
 use futures::future::join_all;
-use offer::{ServerOffer, prefix_of};
 use parking_lot::Mutex;
 pub use prompts::PromptCommand;
 pub use report::{ServerReport, ServerState};
@@ -42,8 +42,8 @@ use crate::process::ChildEnv;
 use crate::spec::{McpServer, Selection, SessionSpec};
 use crate::tools::{Tool, ToolContext, ToolSource};
 
-/// How long after its start a server that is not remembered may hold up a request.
-const SETTLE: Duration = Duration::from_secs(3);
+/// How long after its start a server with no cached features may hold up a request.
+const STARTUP_WAIT: Duration = Duration::from_secs(3);
 /// The most that servers' tools add to a request. The rest are found with ToolSearch.
 const LISTED_BYTES: usize = 8_000;
 
@@ -58,9 +58,9 @@ pub struct McpServers {
 }
 
 struct McpServersInner {
-    mcp_context: Arc<McpContext>,
+    context: Arc<McpContext>,
     starts: bool,
-    offers_changed: Arc<Notify>,
+    changed: Arc<Notify>,
     slots: Mutex<Vec<ServerSlot>>,
 }
 
@@ -89,14 +89,10 @@ pub fn entries(spec: &SessionSpec, paths: &Paths) -> Vec<ServerEntry> {
 }
 
 impl McpServers {
-    /// Unless it `starts` them, the servers offer only what is remembered of them.
-    pub fn new(mcp_context: impl Into<Arc<McpContext>>, starts: bool) -> Self {
-        let shared = McpServersInner {
-            mcp_context: mcp_context.into(),
-            starts,
-            offers_changed: Arc::default(),
-            slots: Mutex::default(),
-        };
+    /// Unless it `starts` them, the servers have only their cached features.
+    pub fn new(context: impl Into<Arc<McpContext>>, starts: bool) -> Self {
+        let (changed, slots) = Default::default();
+        let shared = McpServersInner { context: context.into(), starts, changed, slots };
         Self { shared: Arc::new(shared), within: Selection::default(), own: None }
     }
 
@@ -106,39 +102,34 @@ impl McpServers {
         let mut slots = self.shared.slots.lock();
         let mut before: Vec<_> = slots.drain(..).filter_map(|slot| slot.running.ok()).collect();
         for entry in entries {
-            let server_config = ServerConfig {
-                name: entry.name.clone(),
+            let name = &entry.name;
+            let config = ServerConfig {
+                name: name.clone(),
                 entry: entry.settings.clone(),
                 env: env.clone(),
             };
-            let rival =
-                slots.iter().find(|slot| prefix_of(&slot.entry.name) == prefix_of(&entry.name));
+            let clash = slots.iter().find(|slot| prefix_of(&slot.entry.name) == prefix_of(name));
             let running = if entry.settings.disabled {
                 Err("its entry says `disabled`".into())
             } else if !selection.keeps(&entry.name) {
                 Err("the `mcp` setting leaves it out".into())
-            } else if let Some(ServerSlot { entry: rival, .. }) = rival {
-                let reason = format!("its name clashes with {}, from {}", rival.name, rival.origin);
-                (self.shared.mcp_context.warn)(format!(
-                    "MCP server {} is skipped: {reason}",
-                    entry.name
-                ));
+            } else if let Some(ServerSlot { entry: clash, .. }) = clash {
+                let reason = format!("its name clashes with {}, from {}", clash.name, clash.origin);
+                (self.shared.context.warn)(format!("MCP server {name} is skipped: {reason}"));
                 Err(reason)
-            } else if let Some(same) =
-                before.iter().position(|(server, _)| server.server_config == server_config)
+            } else if let Some(same) = before.iter().position(|(server, _)| server.config == config)
             {
                 Ok(before.swap_remove(same))
             } else {
-                Ok(self.start(server_config))
+                Ok(self.start(config))
             };
             slots.push(ServerSlot { entry, running });
         }
     }
 
-    fn start(&self, server_config: ServerConfig) -> (Arc<Server>, DropGuard) {
-        let McpServersInner { mcp_context, starts, offers_changed, .. } = &*self.shared;
-        let server =
-            Arc::new(Server::new(server_config, mcp_context.clone(), offers_changed.clone()));
+    fn start(&self, config: ServerConfig) -> (Arc<Server>, DropGuard) {
+        let McpServersInner { context, starts, changed, .. } = &*self.shared;
+        let server = Arc::new(Server::new(config, context.clone(), changed.clone()));
         let stop = CancellationToken::new();
         if *starts {
             tokio::spawn(stop.clone().run_until_cancelled_owned(server.clone().keep_connected()));
@@ -157,39 +148,42 @@ impl McpServers {
         selection: &Selection,
         env: &ChildEnv,
     ) -> Self {
-        let McpServersInner { mcp_context, starts, slots, .. } = &*self.shared;
+        let McpServersInner { context, starts, slots, .. } = &*self.shared;
         let taken: Vec<_> = slots.lock().iter().map(|slot| prefix_of(&slot.entry.name)).collect();
         entries.retain(|it| self.within.keeps(&it.name) && !taken.contains(&prefix_of(&it.name)));
-        let own = Self::new(mcp_context.clone(), *starts);
+        let own = Self::new(context.clone(), *starts);
         own.configure(entries, selection, env);
         Self { own: Some(own.into()), ..self.clone() }
     }
 
     pub fn reports(&self) -> Vec<ServerReport> {
         let report = |slot: &ServerSlot| {
-            let view = slot.running.as_ref().map(|(server, _)| server.view());
-            ServerReport::new(&slot.entry, view.map_err(String::clone))
+            let snapshot = slot.running.as_ref().map(|(server, _)| server.snapshot());
+            ServerReport::new(&slot.entry, snapshot.map_err(String::clone))
         };
         self.shared.slots.lock().iter().map(report).collect()
     }
 
-    /// Waits until no server is still connecting, or for `patience`.
-    pub async fn connected(&self, patience: Duration) {
+    /// Waits until no server is still connecting, or for `limit`.
+    pub async fn connected(&self, limit: Duration) {
         let servers = self.running();
-        let _ =
-            tokio::time::timeout(patience, join_all(servers.iter().map(|it| it.settled()))).await;
+        let _ = tokio::time::timeout(
+            limit,
+            join_all(servers.iter().map(|it| it.wait_for_connection())),
+        )
+        .await;
     }
 
     /// Waits until a server's tools or prompts have changed.
     pub async fn changed(&self) {
-        self.shared.offers_changed.notified().await;
+        self.shared.changed.notified().await;
     }
 
     /// Signs in through the browser. `show` is given the page, for when no browser opens.
     pub async fn login(&self, name: &str, show: &(dyn Fn(&str) + Sync)) -> Result<()> {
         let server = self.named(name)?;
         server.login(show).await.with_context(|| format!("cannot sign in to {name}"))?;
-        server.settled().await;
+        server.wait_for_connection().await;
         Ok(())
     }
 
@@ -204,10 +198,10 @@ impl McpServers {
         })
     }
 
-    /// Lets the model have what the server offers now, whatever the scanner found.
+    /// Lets the model have the server's features as they are now, whatever the scanner found.
     pub async fn allow(&self, name: &str) -> Result<String> {
         let server = self.named(name)?;
-        server.settled().await;
+        server.wait_for_connection().await;
         Ok(if server.allow()? {
             format!("Allowed the server {name}, until its tools or prompts change.")
         } else {
@@ -218,7 +212,7 @@ impl McpServers {
     pub async fn reconnect(&self, name: &str) -> Result<()> {
         let server = self.named(name)?;
         server.reconnect();
-        server.settled().await;
+        server.wait_for_connection().await;
         Ok(())
     }
 
@@ -242,34 +236,37 @@ impl McpServers {
         self.own.iter().flat_map(|own| own.running()).chain(shared).collect()
     }
 
-    fn offers(&self) -> impl Iterator<Item = (Arc<Server>, Arc<ServerOffer>)> {
-        self.running().into_iter().filter_map(|server| server.offer().map(|offer| (server, offer)))
+    fn features_by_server(&self) -> impl Iterator<Item = (Arc<Server>, Arc<ServerFeatures>)> {
+        self.running()
+            .into_iter()
+            .filter_map(|server| server.features().map(|features| (server, features)))
     }
 }
 
 #[async_trait]
 impl ToolSource for McpServers {
     async fn settle(&self) {
-        for server in self.running().iter().filter(|server| server.view().offer.is_none()) {
-            let _ = tokio::time::timeout_at(server.started + SETTLE, server.settled()).await;
+        for server in self.running().iter().filter(|server| server.snapshot().features.is_none()) {
+            let _ = tokio::time::timeout_at(
+                server.started + STARTUP_WAIT,
+                server.wait_for_connection(),
+            )
+            .await;
         }
     }
 
     fn tools(&self) -> Vec<Arc<dyn Tool>> {
         let mut tools: Vec<Arc<dyn Tool>> = Vec::new();
-        let (mut room, mut with_resources) = (LISTED_BYTES, Vec::new());
-        for (server, offer) in self.offers() {
+        let (mut bytes_left, mut with_resources) = (LISTED_BYTES, Vec::new());
+        for (server, features) in self.features_by_server() {
             // All of a server's tools or none, so that the model never takes a part for the whole.
-            let left = room.checked_sub(offer.tools.iter().map(|tool| tool.bytes).sum());
-            room = left.unwrap_or(room);
-            for offered in offer.tools.iter().cloned() {
-                tools.push(Arc::new(ServerTool {
-                    server: server.clone(),
-                    offered,
-                    is_deferred: left.is_none(),
-                }));
+            let left = bytes_left.checked_sub(features.tools.iter().map(|tool| tool.bytes).sum());
+            bytes_left = left.unwrap_or(bytes_left);
+            for tool in features.tools.iter().cloned() {
+                let (server, is_deferred) = (server.clone(), left.is_none());
+                tools.push(Arc::new(ServerTool { server, tool, is_deferred }));
             }
-            with_resources.extend(offer.has_resources.then_some(server));
+            with_resources.extend(features.has_resources.then_some(server));
         }
         if !with_resources.is_empty() {
             // First, so that they are named however long the index of deferred tools is.
@@ -282,12 +279,12 @@ impl ToolSource for McpServers {
 
 impl ContextSource for McpServers {
     fn topics(&self, _: &ToolContext, _: Option<&str>) -> Result<Vec<Context>> {
-        let instructing = self.offers().filter(|(_, offer)| !offer.instructions.is_empty());
-        let notes: Vec<_> = instructing
-            .map(|(server, offer)| {
-                format!("{} says of its own tools:\n{}", server.name(), offer.instructions)
-            })
-            .collect();
+        let instructing =
+            self.features_by_server().filter(|(_, features)| !features.instructions.is_empty());
+        let note = |(server, features): (Arc<Server>, Arc<ServerFeatures>)| {
+            format!("{} says of its own tools:\n{}", server.name(), features.instructions)
+        };
+        let notes: Vec<_> = instructing.map(note).collect();
         Ok(vec![Context::new("MCP servers", notes.join("\n\n"))])
     }
 }

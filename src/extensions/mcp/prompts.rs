@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use rmcp::model::GetPromptRequestParams;
 use serde_json::{Map, Value, json};
 
-use super::offer::{OfferedPrompt, PromptArgument, plain};
+use super::features::{McpPrompt, PromptArgument, plain};
 use super::server::Server;
 use super::{McpServers, content};
 use crate::spec::tree;
@@ -20,8 +20,8 @@ pub struct PromptCommand {
 impl McpServers {
     pub fn prompt_commands(&self) -> Vec<PromptCommand> {
         let mut commands = Vec::new();
-        for (server, offer) in self.offers() {
-            commands.extend(offer.prompts.iter().map(|prompt| command(&server, prompt)));
+        for (server, features) in self.features_by_server() {
+            commands.extend(features.prompts.iter().map(|prompt| command(&server, prompt)));
         }
         commands
     }
@@ -33,8 +33,9 @@ impl McpServers {
             return Ok(None);
         };
         let client = server.client().await?;
-        let offer = server.offer().unwrap_or_default();
-        let Some(prompt) = offer.prompts.iter().find(|it| command(&server, it).name == name) else {
+        let features = server.features().unwrap_or_default();
+        let Some(prompt) = features.prompts.iter().find(|it| command(&server, it).name == name)
+        else {
             return Ok(None);
         };
         let usage = || format!("use /{name} {}", command(&server, prompt).arguments);
@@ -43,12 +44,12 @@ impl McpServers {
         params.arguments =
             Some(bind(wanted, typed).map_err(|error| anyhow::anyhow!("{error}; {}", usage()))?);
         let result = json!(server.request(client.get_prompt(params)).await?);
-        let messages = tree::items(result.get("messages")).iter();
+        let messages = tree::items(&result["messages"]).iter();
         Ok(Some(content::output_of(messages.map(|message| &message["content"]))))
     }
 }
 
-fn command(server: &Server, prompt: &OfferedPrompt) -> PromptCommand {
+fn command(server: &Server, prompt: &McpPrompt) -> PromptCommand {
     let shown = |argument: &PromptArgument| match argument.required {
         Some(true) => argument.name.to_uppercase(),
         _ => format!("[{}]", argument.name),
@@ -68,23 +69,21 @@ fn bind(wanted: &[PromptArgument], typed: &str) -> Result<Map<String, Value>> {
     let words = words.unwrap_or_else(|| {
         typed.split(' ').filter(|word| !word.is_empty()).map(String::from).collect()
     });
-    let (mut bound, mut loose) = (Map::new(), Vec::new());
+    let (mut bound, mut positional) = (Map::new(), Vec::new());
     for word in words {
         match word.split_once('=').filter(|(name, _)| wanted.iter().any(|it| it.name == *name)) {
             Some((name, value)) => drop(bound.insert(name.into(), value.into())),
-            None => loose.push(word),
+            None => positional.push(word),
         }
     }
     let free: Vec<_> =
         wanted.iter().filter(|argument| !bound.contains_key(&argument.name)).collect();
-    if loose.len() > free.len() {
+    if positional.len() > free.len() {
         let last = free.len().checked_sub(1).context("there are too many arguments")?;
-        let rest = loose.split_off(last).join(" ");
-        loose.push(rest);
+        let rest = positional.split_off(last).join(" ");
+        positional.push(rest);
     }
-    bound.extend(
-        free.iter().zip(loose).map(|(argument, word)| (argument.name.clone(), word.into())),
-    );
+    bound.extend(free.iter().zip(positional).map(|(free, word)| (free.name.clone(), word.into())));
     for PromptArgument { name, required } in wanted {
         ensure!(*required != Some(true) || bound.contains_key(name), "{name} is missing");
     }

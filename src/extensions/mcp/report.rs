@@ -4,7 +4,8 @@ use serde::Serialize;
 
 use super::ServerEntry;
 use super::endpoint::{Transport, target};
-use super::server::{ConnectionState, ServerSnapshot};
+use super::server::ConnectionState::{Connected, Connecting, Failed, NeedsSignIn};
+use super::server::ServerSnapshot;
 use crate::text;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -25,7 +26,7 @@ pub struct ServerReport {
 pub enum ServerState {
     Connecting,
     Connected,
-    /// It runs, but the scanner keeps what it offers from the model.
+    /// It runs, but the scanner keeps its features from the model.
     Held,
     NeedsSignIn,
     Failed,
@@ -62,24 +63,25 @@ impl Serialize for ServerState {
 }
 
 impl ServerReport {
-    /// `view` is why the server was not started, if it was not.
-    pub(super) fn new(entry: &ServerEntry, view: Result<ServerSnapshot, String>) -> Self {
-        let offer = view.as_ref().ok().and_then(|view| view.offer.clone());
+    /// `snapshot` is why the server was not started, if it was not.
+    pub(super) fn new(entry: &ServerEntry, snapshot: Result<ServerSnapshot, String>) -> Self {
+        let features = snapshot.as_ref().ok().and_then(|snapshot| snapshot.features.clone());
         let name = format!("mcp:{}", entry.name);
-        let flagged = view.as_ref().ok().and_then(|view| view.status.warning("server", &name));
-        let is_held = view.as_ref().is_ok_and(|view| !view.status.loads());
-        let (state, detail) = match view.map(|view| view.connection) {
+        let flagged =
+            snapshot.as_ref().ok().and_then(|snapshot| snapshot.status.warning("server", &name));
+        let is_held = snapshot.as_ref().is_ok_and(|snapshot| !snapshot.status.loads());
+        let (state, detail) = match snapshot.map(|snapshot| snapshot.connection) {
             Err(reason) => (ServerState::Disabled, Some(reason)),
-            Ok(ConnectionState::Connecting) => (ServerState::Connecting, None),
-            Ok(ConnectionState::Connected(_)) if is_held => (ServerState::Held, flagged),
-            Ok(ConnectionState::Connected(_)) => (ServerState::Connected, flagged),
-            Ok(ConnectionState::NeedsSignIn(_)) => {
+            Ok(Connecting) => (ServerState::Connecting, None),
+            Ok(Connected(_)) if is_held => (ServerState::Held, flagged),
+            Ok(Connected(_)) => (ServerState::Connected, flagged),
+            Ok(NeedsSignIn(_)) => {
                 (ServerState::NeedsSignIn, Some(format!("run `clyde mcp login {}`", entry.name)))
             }
-            Ok(ConnectionState::Failed(cause)) => (ServerState::Failed, Some(cause)),
+            Ok(Failed(cause)) => (ServerState::Failed, Some(cause)),
         };
-        let tools = offer.iter().flat_map(|offer| &offer.tools);
-        let prompts = offer.iter().flat_map(|offer| &offer.prompts);
+        let tools = features.iter().flat_map(|features| &features.tools);
+        let prompts = features.iter().flat_map(|features| &features.prompts);
         Self {
             name: entry.name.clone(),
             origin: entry.origin.clone(),
@@ -87,7 +89,7 @@ impl ServerReport {
             target: target(&entry.settings),
             state,
             detail,
-            protocol: offer.as_ref().map(|offer| offer.protocol.clone()),
+            protocol: features.as_ref().map(|features| features.protocol.clone()),
             tools: tools.map(|tool| tool.full_name.clone()).collect(),
             prompts: prompts.map(|prompt| prompt.name.clone()).collect(),
         }
@@ -97,13 +99,8 @@ impl ServerReport {
     pub fn table(reports: &[Self]) -> String {
         let row = |report: &Self| {
             let Self { name, origin, target, state, tools, .. } = report;
-            vec![
-                name.clone(),
-                state.name().into(),
-                tools.len().to_string(),
-                origin.clone(),
-                text::one_line(target, 60),
-            ]
+            let (tools, target) = (tools.len().to_string(), text::one_line(target, 60));
+            vec![name.clone(), state.name().into(), tools, origin.clone(), target]
         };
         let table =
             text::table(&["NAME", "STATE", "TOOLS", "FROM", "TARGET"], reports.iter().map(row));

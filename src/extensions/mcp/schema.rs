@@ -23,7 +23,7 @@ pub fn portable(schema: &Value) -> Value {
     let has_branches = COMBINATORS.iter().any(|key| root.contains_key(*key));
     gather(&Value::Object(root.clone()), true, &mut properties, &mut required);
     for choices in properties.values_mut() {
-        *choices = match tree::items(Some(choices)) {
+        *choices = match tree::items(choices) {
             [only] => only.clone(),
             several => json!({"anyOf": several}),
         };
@@ -65,10 +65,10 @@ fn gather(
         }
     }
     if always {
-        required.extend_from_slice(tree::items(schema.get("required")));
+        required.extend_from_slice(tree::items(&schema["required"]));
     }
     for key in COMBINATORS {
-        for branch in tree::items(schema.get(key)) {
+        for branch in tree::items(&schema[key]) {
             gather(branch, always && key == "allOf", properties, required);
         }
     }
@@ -98,7 +98,7 @@ impl<'a> Rewriter<'a> {
             }
         }
         let is_array =
-            |kind: &Value| kind == "array" || tree::items(Some(kind)).contains(&json!("array"));
+            |kind: &Value| kind == "array" || tree::items(kind).contains(&json!("array"));
         if new.get("type").is_some_and(is_array) {
             new.entry("items").or_insert_with(|| json!({}));
         }
@@ -135,12 +135,7 @@ impl<'a> Rewriter<'a> {
                 return Some(self.rewrite(value, depth).into());
             }
             ("allOf" | "anyOf" | "oneOf", Value::Array(branches)) if !branches.is_empty() => {
-                return Some(
-                    branches
-                        .iter()
-                        .map(|branch| Value::Object(self.rewrite(branch, depth)))
-                        .collect(),
-                );
+                return Some(branches.iter().map(|branch| self.rewrite(branch, depth)).collect());
             }
             ("items", Value::Array(branches)) => {
                 let any = self.keyword("anyOf", value, depth).filter(|_| !branches.is_empty())?;
@@ -159,10 +154,10 @@ impl<'a> Rewriter<'a> {
             ("minLength" | "maxLength" | "minItems" | "maxItems", count) => count.is_u64(),
             _ => false,
         };
-        (is_valid && self.has_room_for(|| value.to_string().len())).then(|| value.clone())
+        (is_valid && self.fits(|| value.to_string().len())).then(|| value.clone())
     }
 
-    fn has_room_for(&mut self, bytes: impl FnOnce() -> usize) -> bool {
+    fn fits(&mut self, bytes: impl FnOnce() -> usize) -> bool {
         if self.bytes <= MAX_BYTES {
             self.bytes += bytes();
         }

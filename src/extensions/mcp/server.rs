@@ -12,22 +12,25 @@ use tokio::time::{Instant, timeout};
 
 use super::connection::{self, McpClient, ServerProcess, request_failure};
 use super::endpoint::{McpEndpoint, RemoteEndpoint, VariableExpander};
+use super::features::{ServerFeatures, prefix_of};
 use super::handler::McpHandler;
 use super::login;
-use super::offer::{ServerOffer, prefix_of};
 use super::tokens::{TokenStore, Unauthorised};
 use crate::config::Paths;
 use crate::extensions::listing::{self, LoadStatus};
 use crate::extensions::scanner;
+use crate::files;
 use crate::process::ChildEnv;
 use crate::spec::McpServer;
 use crate::text::one_line;
 use crate::trace::Trace;
 
+use ConnectionState::{Connected, Connecting, Failed, NeedsSignIn};
+
 /// Long enough for `npx` or `uvx` to fetch a server the first time.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(60);
 const CALL_TIMEOUT: Duration = Duration::from_secs(600);
-/// How long a remembered server leaves the processors to clyde's own launch.
+/// How long a server with cached features leaves the processors to clyde's own launch.
 const START_DELAY: Duration = Duration::from_millis(50);
 /// The least time between two listings, however often a server says that its lists changed.
 const RELIST_PAUSE: Duration = Duration::from_millis(100);
@@ -51,29 +54,30 @@ pub(super) struct ServerConfig {
 }
 
 pub(super) struct Server {
-    pub server_config: ServerConfig,
+    pub config: ServerConfig,
     /// `mcp__SERVER__`
     pub prefix: String,
     pub started: Instant,
     pub handler: McpHandler,
-    mcp_context: Arc<McpContext>,
-    offers_changed: Arc<Notify>,
+    context: Arc<McpContext>,
+    changed: Arc<Notify>,
     awaited: Notify,
-    view: watch::Sender<ServerSnapshot>,
+    snapshot: watch::Sender<ServerSnapshot>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(super) struct ServerSnapshot {
     pub connection: ConnectionState,
     /// From this connection or, until there is one, from the last.
-    pub offer: Option<Arc<ServerOffer>>,
-    /// What the scanner makes of the offer.
+    pub features: Option<Arc<ServerFeatures>>,
+    /// What the scanner makes of the features.
     pub status: LoadStatus,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(super) enum ConnectionState {
     /// Setting this is what asks the server's task for a connection.
+    #[default]
     Connecting,
     Connected(Arc<McpClient>),
     NeedsSignIn(Option<String>),
@@ -81,102 +85,84 @@ pub(super) enum ConnectionState {
 }
 
 impl Server {
-    pub fn new(
-        server_config: ServerConfig,
-        mcp_context: Arc<McpContext>,
-        offers_changed: Arc<Notify>,
-    ) -> Self {
+    pub fn new(config: ServerConfig, context: Arc<McpContext>, changed: Arc<Notify>) -> Self {
         let server = Self {
-            prefix: prefix_of(&server_config.name),
-            server_config,
+            prefix: prefix_of(&config.name),
+            config,
             started: Instant::now(),
-            handler: McpHandler::new(mcp_context.attended),
-            mcp_context,
-            offers_changed,
+            handler: McpHandler::new(context.attended),
+            context,
+            changed,
             awaited: Notify::new(),
-            view: watch::Sender::new(ServerSnapshot {
-                connection: ConnectionState::Connecting,
-                offer: None,
-                status: LoadStatus::default(),
-            }),
+            snapshot: watch::Sender::default(),
         };
-        if let Some(offer) = ServerOffer::recall(&server.memory()) {
-            server.publish(offer);
+        if let Some(features) = files::read_cache(&server.cache_file()) {
+            server.publish(features);
         }
         server
     }
 
     pub fn name(&self) -> &str {
-        &self.server_config.name
+        &self.config.name
     }
 
-    pub fn view(&self) -> ServerSnapshot {
-        let mut view = self.view.borrow().clone();
-        if matches!(&view.connection, ConnectionState::Connected(client) if client.is_transport_closed())
-        {
-            view.connection = ConnectionState::Failed("the connection closed".into());
+    pub fn snapshot(&self) -> ServerSnapshot {
+        let mut snapshot = self.snapshot.borrow().clone();
+        if matches!(&snapshot.connection, Connected(client) if client.is_transport_closed()) {
+            snapshot.connection = Failed("the connection closed".into());
         }
-        view
+        snapshot
     }
 
     /// What the model may see.
-    pub fn offer(&self) -> Option<Arc<ServerOffer>> {
-        let view = self.view.borrow();
-        view.offer.clone().filter(|_| view.status.loads())
+    pub fn features(&self) -> Option<Arc<ServerFeatures>> {
+        let snapshot = self.snapshot.borrow();
+        snapshot.features.clone().filter(|_| snapshot.status.loads())
     }
 
-    /// Accepts what the scanner found in the offer as it is now. False if it found nothing.
+    /// Accepts what the scanner found in the features as they are now. False if it found nothing.
     pub fn allow(&self) -> Result<bool> {
-        let status = self.view().status;
+        let status = self.snapshot().status;
         if status.is_flagged() {
-            scanner::allow(&self.mcp_context.paths, &format!("mcp:{}", self.name()), &status.hash)?;
-            self.view.send_modify(|view| view.status.state = listing::LoadState::Allowed);
-            self.offers_changed.notify_one();
+            scanner::allow(&self.context.paths, &format!("mcp:{}", self.name()), &status.hash)?;
+            self.snapshot
+                .send_modify(|snapshot| snapshot.status.state = listing::LoadState::Allowed);
+            self.changed.notify_one();
         }
         Ok(status.is_flagged())
     }
 
     pub fn call_timeout(&self) -> Duration {
-        self.server_config
-            .entry
-            .timeout
-            .filter(|ms| *ms > 0)
-            .map_or(CALL_TIMEOUT, Duration::from_millis)
+        self.config.entry.timeout.filter(|ms| *ms > 0).map_or(CALL_TIMEOUT, Duration::from_millis)
     }
 
     /// Waits for the attempt to connect that is under way, if there is one.
-    pub async fn settled(&self) {
+    pub async fn wait_for_connection(&self) {
         self.awaited.notify_one();
-        let _ = self
-            .view
-            .subscribe()
-            .wait_for(|view| !matches!(view.connection, ConnectionState::Connecting))
-            .await;
+        let mut snapshot = self.snapshot.subscribe();
+        let _ = snapshot.wait_for(|snapshot| !matches!(snapshot.connection, Connecting)).await;
     }
 
     pub fn reconnect(&self) {
-        self.set_connection(ConnectionState::Connecting);
+        self.set_connection(Connecting);
     }
 
     /// The connection, made anew if it was lost. Nothing has been sent when this fails.
     pub async fn client(&self) -> Result<Arc<McpClient>> {
-        if matches!(
-            self.view().connection,
-            ConnectionState::Failed(_) | ConnectionState::NeedsSignIn(_)
-        ) {
+        if matches!(self.snapshot().connection, Failed(_) | NeedsSignIn(_)) {
             self.reconnect();
         }
-        self.settled().await;
+        self.wait_for_connection().await;
         let name = self.name();
-        match self.view().connection {
-            ConnectionState::Connected(client) => Ok(client),
-            ConnectionState::NeedsSignIn(_) => {
+        match self.snapshot().connection {
+            Connected(client) => Ok(client),
+            NeedsSignIn(_) => {
                 bail!("the MCP server {name} {}", self.sign_in_hint())
             }
-            ConnectionState::Failed(cause) => {
+            Failed(cause) => {
                 bail!("the MCP server {name} is not connected: {cause}")
             }
-            ConnectionState::Connecting => bail!("the MCP server {name} is reconnecting"),
+            Connecting => bail!("the MCP server {name} is reconnecting"),
         }
     }
 
@@ -212,9 +198,9 @@ impl Server {
         let (name, cause) = (self.name(), self.explain(&error));
         self.trace(&cause);
         match self.connection_after(&error) {
-            ConnectionState::NeedsSignIn(challenge) => {
-                self.keep_challenge(challenge.clone());
-                self.set_connection(ConnectionState::NeedsSignIn(challenge));
+            NeedsSignIn(challenge) => {
+                self.save_challenge(challenge.clone());
+                self.set_connection(NeedsSignIn(challenge));
                 anyhow!("the MCP server {name} {}", self.sign_in_hint())
             }
             connection if is_lost => {
@@ -229,12 +215,12 @@ impl Server {
 
     pub async fn login(&self, show: &(dyn Fn(&str) + Sync)) -> Result<()> {
         let remote = self.remote()?;
-        self.settled().await;
-        let challenge = match self.view().connection {
-            ConnectionState::NeedsSignIn(challenge) => challenge,
+        self.wait_for_connection().await;
+        let challenge = match self.snapshot().connection {
+            NeedsSignIn(challenge) => challenge,
             _ => None,
         };
-        let outcome = login::login(&self.mcp_context.paths, &remote, challenge, show).await;
+        let outcome = login::login(&self.context.paths, &remote, challenge, show).await;
         outcome.map_err(|error| anyhow!(self.explain(&error)))?;
         self.reconnect();
         Ok(())
@@ -242,46 +228,39 @@ impl Server {
 
     /// Returns whether there were tokens to forget.
     pub fn logout(&self) -> Result<bool> {
-        let tokens = TokenStore::of(&self.mcp_context.paths, &self.remote()?);
+        let tokens = TokenStore::of(&self.context.paths, &self.remote()?);
         let was_signed_in = tokens.read()?.is_some();
         if was_signed_in {
             tokens.change(|account| *account = None)?;
-            // What it offered, it offered to that account.
-            let _ = std::fs::remove_file(self.memory());
-            self.view.send_replace(ServerSnapshot {
-                connection: ConnectionState::NeedsSignIn(None),
-                offer: None,
-                status: LoadStatus::default(),
-            });
-            self.offers_changed.notify_one();
+            // The features were those of that account.
+            let _ = std::fs::remove_file(self.cache_file());
+            let connection = NeedsSignIn(None);
+            self.snapshot.send_replace(ServerSnapshot { connection, ..ServerSnapshot::default() });
+            self.changed.notify_one();
         }
         Ok(was_signed_in)
     }
 
     /// The server's task. Dropping it ends the server.
     pub async fn keep_connected(self: Arc<Self>) {
-        if self.view().offer.is_some() {
+        if self.snapshot().features.is_some() {
             let _ = timeout(START_DELAY, self.awaited.notified()).await;
         }
-        let mut view = self.view.subscribe();
-        while view
-            .wait_for(|view| matches!(view.connection, ConnectionState::Connecting))
-            .await
-            .is_ok()
+        let mut snapshot = self.snapshot.subscribe();
+        while snapshot.wait_for(|snapshot| matches!(snapshot.connection, Connecting)).await.is_ok()
         {
             let too_slow = || anyhow!("it did not answer in {} s", CONNECT_TIMEOUT.as_secs());
             let opened =
                 timeout(CONNECT_TIMEOUT, self.open()).await.unwrap_or_else(|_| Err(too_slow()));
             let error = match opened {
                 Ok((client, mut process)) => {
-                    self.set_connection(ConnectionState::Connected(client.clone()));
-                    let _hang_up = CloseOnDrop(&client);
-                    let is_dropped = |view: &ServerSnapshot| {
-                        !matches!(view.connection, ConnectionState::Connected(_))
-                    };
+                    self.set_connection(Connected(client.clone()));
+                    let _close_on_drop = CloseOnDrop(&client);
+                    let is_dropped =
+                        |snapshot: &ServerSnapshot| !matches!(snapshot.connection, Connected(_));
                     tokio::select! {
                         biased;
-                        _ = async { view.wait_for(is_dropped).await.is_ok() } => continue,
+                        _ = async { snapshot.wait_for(is_dropped).await.is_ok() } => continue,
                         Some(cause) = async { Some(process.as_mut()?.ended().await) } => anyhow!(cause),
                         never = self.follow_changes(&client) => match never {},
                     }
@@ -290,7 +269,7 @@ impl Server {
             };
             let connection = self.connection_after(&error);
             self.warn(match &connection {
-                ConnectionState::Failed(cause) => cause.clone(),
+                Failed(cause) => cause.clone(),
                 _ => format!("it {}", self.sign_in_hint()),
             });
             self.set_connection(connection);
@@ -298,47 +277,51 @@ impl Server {
     }
 
     async fn open(&self) -> Result<(Arc<McpClient>, Option<ServerProcess>)> {
-        let paths = &self.mcp_context.paths;
-        let endpoint = VariableExpander::new(&self.server_config.env)
-            .endpoint(&self.server_config.entry, paths)?;
-        let was_legacy = self.view().offer.is_some_and(|offer| offer.is_legacy);
+        let paths = &self.context.paths;
+        let endpoint = self.endpoint()?;
+        let was_legacy = self.snapshot().features.is_some_and(|features| features.is_legacy);
         let (client, process) =
             connection::connect(&endpoint, paths, &self.handler, was_legacy).await?;
-        self.refresh_offer(&client).await?;
+        self.refresh_features(&client).await?;
         Ok((Arc::new(client), process))
     }
 
-    async fn refresh_offer(&self, client: &McpClient) -> Result<()> {
-        let offer = ServerOffer::fetch(client, &self.prefix, |warning| self.warn(warning)).await?;
-        if self.view().offer.as_deref() != Some(&offer) {
-            if !self.mcp_context.incognito
-                && let Err(error) = offer.remember(&self.memory())
+    async fn refresh_features(&self, client: &McpClient) -> Result<()> {
+        let features =
+            ServerFeatures::fetch(client, &self.prefix, |warning| self.warn(warning)).await?;
+        if self.snapshot().features.as_deref() != Some(&features) {
+            if !self.context.incognito
+                && let Err(error) = files::write_cache(&self.cache_file(), &features)
             {
                 self.trace(&format!("{error:#}"));
             }
-            self.publish(offer);
+            self.publish(features);
         }
         Ok(())
     }
 
-    fn publish(&self, offer: ServerOffer) {
-        let McpContext { paths, incognito, warn, .. } = &*self.mcp_context;
+    fn publish(&self, features: ServerFeatures) {
+        let McpContext { paths, incognito, warn, .. } = &*self.context;
         let name = format!("mcp:{}", self.name());
-        let status = scanner::judge_offer(paths, &name, &json!(offer), *incognito);
-        if status != self.view().status
+        let status = scanner::scan_server(paths, &name, &json!(features), *incognito);
+        if status != self.snapshot().status
             && let Some(warning) = status.warning("server", &name)
         {
             warn(warning);
         }
-        self.view.send_modify(|view| (view.offer, view.status) = (Some(Arc::new(offer)), status));
-        self.offers_changed.notify_one();
+        self.snapshot.send_modify(|snapshot| {
+            (snapshot.features, snapshot.status) = (Some(Arc::new(features)), status)
+        });
+        self.changed.notify_one();
     }
 
     async fn follow_changes(&self, client: &McpClient) -> std::convert::Infallible {
         let relist = async {
             loop {
                 self.handler.lists_changed.notified().await;
-                if let Ok(Err(error)) = timeout(CONNECT_TIMEOUT, self.refresh_offer(client)).await {
+                if let Ok(Err(error)) =
+                    timeout(CONNECT_TIMEOUT, self.refresh_features(client)).await
+                {
                     self.trace(&self.explain(&error));
                 }
                 tokio::time::sleep(RELIST_PAUSE).await;
@@ -350,8 +333,8 @@ impl Server {
     /// Since 2026-07-28 a server tells of changed lists only those who subscribe.
     async fn subscribe(&self, client: &McpClient) -> Option<()> {
         let info = client.peer_info().filter(|info| !info.protocol_version.has_initialize())?;
-        let offered = json!(info.capabilities);
-        let changes = |list: &str| (offered[list]["listChanged"] == true).then_some(true);
+        let capabilities = json!(info.capabilities);
+        let changes = |list: &str| (capabilities[list]["listChanged"] == true).then_some(true);
         changes("tools").or(changes("prompts"))?;
         let filter =
             json!({"toolsListChanged": changes("tools"), "promptsListChanged": changes("prompts")});
@@ -368,25 +351,23 @@ impl Server {
     }
 
     fn set_connection(&self, connection: ConnectionState) {
-        self.view.send_modify(|view| view.connection = connection);
+        self.snapshot.send_modify(|snapshot| snapshot.connection = connection);
     }
 
     fn connection_after(&self, error: &anyhow::Error) -> ConnectionState {
         match error.downcast_ref() {
             Some(Unauthorised(challenge)) if self.remote().is_ok_and(|it| it.may_use_oauth()) => {
-                ConnectionState::NeedsSignIn(challenge.clone())
+                NeedsSignIn(challenge.clone())
             }
-            Some(Unauthorised(_)) => {
-                ConnectionState::Failed("it refused the Authorization header".into())
-            }
-            None => ConnectionState::Failed(self.explain(error)),
+            Some(Unauthorised(_)) => Failed("it refused the Authorization header".into()),
+            None => Failed(self.explain(error)),
         }
     }
 
     /// Lets `clyde mcp login`, which makes no call itself, ask for the scopes that a call lacked.
-    fn keep_challenge(&self, challenge: Option<String>) {
-        if let (Ok(remote), false) = (self.remote(), self.mcp_context.incognito) {
-            let tokens = TokenStore::of(&self.mcp_context.paths, &remote);
+    fn save_challenge(&self, challenge: Option<String>) {
+        if let (Ok(remote), false) = (self.remote(), self.context.incognito) {
+            let tokens = TokenStore::of(&self.context.paths, &remote);
             if let Err(error) = tokens.change(|it| it.get_or_insert_default().challenge = challenge)
             {
                 self.trace(&format!("{error:#}"));
@@ -394,10 +375,12 @@ impl Server {
         }
     }
 
+    fn endpoint(&self) -> Result<McpEndpoint> {
+        VariableExpander::new(&self.config.env).endpoint(&self.config.entry, &self.context.paths)
+    }
+
     fn remote(&self) -> Result<RemoteEndpoint> {
-        match VariableExpander::new(&self.server_config.env)
-            .endpoint(&self.server_config.entry, &self.mcp_context.paths)?
-        {
+        match self.endpoint()? {
             McpEndpoint::Remote(remote) => Ok(*remote),
             McpEndpoint::Local(_) => bail!("it is a local server, which has no sign-in"),
         }
@@ -409,14 +392,14 @@ impl Server {
 
     /// The error on one line, without the values of the entry's variables.
     pub fn explain(&self, error: &anyhow::Error) -> String {
-        let mut expander = VariableExpander::new(&self.server_config.env);
-        let _ = expander.endpoint(&self.server_config.entry, &self.mcp_context.paths);
+        let mut expander = VariableExpander::new(&self.config.env);
+        let _ = expander.endpoint(&self.config.entry, &self.context.paths);
         one_line(&expander.hide_secrets(&format!("{error:#}")), 1_000)
     }
 
-    fn memory(&self) -> PathBuf {
-        let ServerConfig { name, entry, .. } = &self.server_config;
-        let paths = &self.mcp_context.paths;
+    fn cache_file(&self) -> PathBuf {
+        let ServerConfig { name, entry, .. } = &self.config;
+        let paths = &self.context.paths;
         // The same command may be another program in another project.
         let project = entry.command.as_ref().map(|_| paths.project.main.to_string_lossy());
         let digest = blake3::hash(json!([name, entry, project]).to_string().as_bytes());
@@ -425,15 +408,11 @@ impl Server {
 
     fn warn(&self, warning: String) {
         self.trace(&warning);
-        (self.mcp_context.warn)(format!("MCP server {}: {warning}", self.name()));
+        (self.context.warn)(format!("MCP server {}: {warning}", self.name()));
     }
 
     fn trace(&self, error: &str) {
-        self.mcp_context.trace.record(
-            "mcp",
-            "error",
-            json!({"server": self.name(), "error": error}),
-        );
+        self.context.trace.record("mcp", "error", json!({"server": self.name(), "error": error}));
     }
 }
 

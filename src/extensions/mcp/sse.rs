@@ -21,7 +21,7 @@ use super::endpoint::RemoteEndpoint;
 use super::tokens::Unauthorised;
 
 pub(super) struct SseTransport {
-    caller: SseSender,
+    sender: SseSender,
     post_to: Url,
     events: BoxStream<'static, Sse>,
 }
@@ -33,7 +33,8 @@ struct SseSender {
     signed_in: Option<Arc<Mutex<AuthorizationManager>>>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0:#}")]
 pub(super) struct SendError(anyhow::Error);
 
 impl SseTransport {
@@ -41,10 +42,10 @@ impl SseTransport {
         remote: &RemoteEndpoint,
         signed_in: Option<Arc<Mutex<AuthorizationManager>>>,
     ) -> Result<Self> {
-        let caller =
+        let sender =
             SseSender { http: remote.client()?, headers: remote.headers.clone(), signed_in };
-        let get = || caller.http.get(remote.url.clone()).header(ACCEPT, "text/event-stream");
-        let mut events = events_of(caller.send(get).await?);
+        let get = || sender.http.get(remote.url.clone()).header(ACCEPT, "text/event-stream");
+        let mut events = events_of(sender.send(get).await?);
         let path = loop {
             let event = events.next().await.context("its event stream names no endpoint")?;
             if event.event.as_deref() == Some("endpoint") {
@@ -54,7 +55,7 @@ impl SseTransport {
         let post_to = remote.url.join(path.trim()).context("its endpoint is not a URL")?;
         // The headers and the token are for this origin alone.
         ensure!(post_to.origin() == remote.url.origin(), "its endpoint is on another origin");
-        Ok(Self { caller, post_to, events })
+        Ok(Self { sender, post_to, events })
     }
 }
 
@@ -116,10 +117,10 @@ impl Transport<RoleClient> for SseTransport {
         &mut self,
         message: ClientJsonRpcMessage,
     ) -> impl Future<Output = Result<(), SendError>> + Send + 'static {
-        let (caller, url) = (self.caller.clone(), self.post_to.clone());
+        let (sender, url) = (self.sender.clone(), self.post_to.clone());
         async move {
-            let post = || caller.http.post(url.clone()).json(&message);
-            caller.send(post).await.map(drop).map_err(SendError)
+            let post = || sender.http.post(url.clone()).json(&message);
+            sender.send(post).await.map(drop).map_err(SendError)
         }
     }
 
@@ -145,11 +146,3 @@ impl SendError {
         self.0.downcast_ref()
     }
 }
-
-impl std::fmt::Display for SendError {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{:#}", self.0)
-    }
-}
-
-impl std::error::Error for SendError {}

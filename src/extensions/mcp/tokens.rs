@@ -19,7 +19,8 @@ use crate::files::{self, Readers};
 use crate::text;
 
 /// The server wants a token, or one with more scopes. It holds the `WWW-Authenticate` challenge.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("the server refused the credentials")]
 pub(super) struct Unauthorised(pub Option<String>);
 
 /// One server's part of the file.
@@ -142,11 +143,3 @@ impl CredentialStore for TokenStore {
 fn store_error(error: impl std::fmt::Display) -> AuthError {
     AuthError::CredentialStoreError(format!("{error:#}"))
 }
-
-impl std::fmt::Display for Unauthorised {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("the server refused the credentials")
-    }
-}
-
-impl std::error::Error for Unauthorised {}

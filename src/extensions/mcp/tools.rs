@@ -9,8 +9,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until, timeout};
 
+use super::features::{self, McpTool};
 use super::handler::CallMessage;
-use super::offer::{self, OfferedTool};
 use super::server::Server;
 use super::{content, form};
 use crate::conversation::ToolDefinition;
@@ -21,18 +21,18 @@ use crate::tools::{Tool, ToolContext, ToolInvocation, ToolOutput, parse_input};
 
 pub(super) struct ServerTool {
     pub server: Arc<Server>,
-    pub offered: Arc<OfferedTool>,
+    pub tool: Arc<McpTool>,
     pub is_deferred: bool,
 }
 
 #[async_trait]
 impl Tool for ServerTool {
     fn name(&self) -> &str {
-        self.offered.full_name.as_str()
+        self.tool.full_name.as_str()
     }
 
     fn definition(&self) -> ToolDefinition {
-        let OfferedTool { full_name, description, schema, .. } = &*self.offered;
+        let McpTool { full_name, description, schema, .. } = &*self.tool;
         ToolDefinition {
             name: full_name.clone(),
             description: description.clone(),
@@ -52,18 +52,13 @@ impl Tool for ServerTool {
     async fn run(&self, input: &Value, call: &ToolInvocation<'_>) -> Result<ToolOutput> {
         let server = &self.server;
         let client = server.client().await.context("nothing was sent")?;
-        // A remembered tool may have been withdrawn, or held back, by the connection just made.
-        let is_offered = |offer: Arc<offer::ServerOffer>| {
-            offer.tools.iter().any(|it| it.name == self.offered.name)
-        };
-        anyhow::ensure!(
-            server.offer().is_some_and(is_offered),
-            "{} no longer offers this tool",
-            server.name()
-        );
-        let mut params = CallToolRequestParams::new(self.offered.name.clone());
+        // A cached tool may have been withdrawn, or held back, by the connection just made.
+        let features = server.features().unwrap_or_default();
+        let is_listed = features.tools.iter().any(|it| it.name == self.tool.name);
+        anyhow::ensure!(is_listed, "{} no longer offers this tool", server.name());
+        let mut params = CallToolRequestParams::new(self.tool.name.clone());
         params.arguments = input.as_object().cloned();
-        let mut call_messages = server.handler.call_messages();
+        let mut messages = server.handler.messages();
         // rmcp tells the server when this is dropped, be it by a time-out or by the user.
         let mut answer = std::pin::pin!(client.call_tool(params));
         let mut deadline = Instant::now() + server.call_timeout();
@@ -74,7 +69,7 @@ impl Tool for ServerTool {
                     return Ok(content::tool_result(&json!(result)));
                 }
                 () = sleep_until(deadline) => return Err(server.timed_out()),
-                Some(call_message) = call_messages.recv() => match call_message {
+                Some(message) = messages.recv() => match message {
                     CallMessage::Progress(text) => call.host.progress(&(one_line(&text, 200) + "\n")),
                     CallMessage::Form(request, reply) => {
                         let asked = Instant::now();
@@ -146,8 +141,8 @@ async fn resources_of(server: &Server, input: &Value, call: &ToolInvocation<'_>)
     permit(server, input, call).await?;
     let client = server.client().await?;
     let both = futures::future::join(
-        offer::list(&client, "resources/list", "resources"),
-        offer::list(&client, "resources/templates/list", "resourceTemplates"),
+        features::list(&client, "resources/list", "resources"),
+        features::list(&client, "resources/templates/list", "resourceTemplates"),
     );
     let (resources, templates) =
         timeout(server.call_timeout(), both).await.map_err(|_| server.timed_out())?;
@@ -192,7 +187,7 @@ impl Tool for ReadResource {
         let client = server.client().await?;
         let read =
             json!(server.request(client.read_resource(ReadResourceRequestParams::new(uri))).await?);
-        Ok(content::output_of(tree::items(read.get("contents"))))
+        Ok(content::output_of(tree::items(&read["contents"])))
     }
 }
 
@@ -202,7 +197,7 @@ async fn permit(server: &Server, input: &Value, call: &ToolInvocation<'_>) -> Re
 }
 
 fn named<'a>(servers: &'a [Arc<Server>], name: &str) -> Result<&'a Arc<Server>> {
-    let prefix = offer::prefix_of(name);
+    let prefix = features::prefix_of(name);
     servers.iter().find(|server| server.prefix == prefix).ok_or_else(|| {
         let names: Vec<_> = servers.iter().map(|server| server.name()).collect();
         anyhow!("no MCP server named {name} has resources; these do: {}", names.join(", "))

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{NotesFile, recall};
+use super::{NotesFile, context};
 use crate::config::Paths;
 use crate::files::{self, Readers};
 use crate::text;
@@ -24,7 +24,7 @@ pub struct NoteEdit {
 
 /// The quote that justified an edit is left out, so that deleting a session leaves none of it.
 #[derive(Serialize, Deserialize)]
-struct LoggedEdits {
+struct LoggedEdit {
     time: Timestamp,
     /// This takes back the latest edit that still stood.
     undo: bool,
@@ -35,7 +35,7 @@ struct LoggedEdits {
 impl NoteEdit {
     pub fn apply(&self, paths: &Paths) -> Result<()> {
         self.notebook.change(self.old.as_deref(), self.new.as_deref())?;
-        self.new.as_ref().map_or(Ok(()), |note| recall::record_saved(paths, note))
+        self.new.as_ref().map_or(Ok(()), |note| context::record_saved(paths, note))
     }
 
     /// Applies an edit that a review proposed.
@@ -49,7 +49,7 @@ impl NoteEdit {
 pub fn undo_latest(paths: &Paths) -> Result<NoteEdit> {
     let mut applied = Vec::new();
     let text = text::read_optional(&log_file(paths))?.unwrap_or_default();
-    for LoggedEdits { undo, edit, .. } in
+    for LoggedEdit { undo, edit, .. } in
         text.lines().filter_map(|line| serde_json::from_str(line).ok())
     {
         if undo { drop(applied.pop()) } else { applied.push(edit) }
@@ -67,7 +67,7 @@ pub fn undo_latest(paths: &Paths) -> Result<NoteEdit> {
 
 fn log(paths: &Paths, edit: &NoteEdit, undo: bool) -> Result<()> {
     let line =
-        serde_json::to_string(&LoggedEdits { time: Timestamp::now(), undo, edit: edit.clone() })?;
+        serde_json::to_string(&LoggedEdit { time: Timestamp::now(), undo, edit: edit.clone() })?;
     files::update(&log_file(paths), Readers::OwnerOnly, |text| {
         let lines: Vec<_> = text.lines().chain([line.as_str()]).collect();
         Ok(lines[lines.len().saturating_sub(MAX_LOGGED)..].join("\n") + "\n")

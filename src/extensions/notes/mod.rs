@@ -1,15 +1,15 @@
 //! Notes that clyde keeps for the user: plain Markdown bullets, outside every repository.
 
+mod context;
 mod history;
-mod recall;
 mod tool;
 
 use std::ops::Range;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+pub use context::{NotesContext, shown, stale};
 pub use history::{NoteEdit, undo_latest};
-pub use recall::{NotesContext, shown, stale};
 use serde::{Deserialize, Serialize};
 pub use tool::Remember;
 

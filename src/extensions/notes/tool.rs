@@ -23,11 +23,8 @@ struct RememberInput {
 
 fn edit(input: &Value, context: &ToolContext) -> Result<NoteEdit> {
     let RememberInput { text, scope, cue } = parse_input(input)?;
-    Ok(NoteEdit {
-        notebook: NotesFile::to_write(context, scope)?,
-        old: None,
-        new: Some(worded(&text, cue.as_deref())?),
-    })
+    let notebook = NotesFile::to_write(context, scope)?;
+    Ok(NoteEdit { notebook, old: None, new: Some(worded(&text, cue.as_deref())?) })
 }
 
 #[async_trait]

@@ -1,10 +1,8 @@
 //! The plugins that other agents have installed.
 
+use std::cmp::Reverse;
 use std::fs;
 use std::path::{Path, PathBuf};
-
-use anyhow::Result;
-use serde_json::Value;
 
 use super::{manifest_in, read_settings};
 use crate::config::Paths;
@@ -22,10 +20,8 @@ pub struct ForeignPlugin {
 
 /// A file that cannot be read is given to `warn`, and hides no other agent's plugins.
 pub fn find(paths: &Paths, mut warn: impl FnMut(anyhow::Error)) -> Vec<ForeignPlugin> {
-    let mut read = |file: &str| {
-        let read: Result<Value> = read_settings(&paths.home.join(file));
-        read.map_err(&mut warn).unwrap_or_default()
-    };
+    let mut read =
+        |file: &str| read_settings(&paths.home.join(file)).map_err(&mut warn).unwrap_or_default();
     let (record, claude) =
         (read(".claude/plugins/installed_plugins.json"), read(".claude/settings.json"));
     let codex = read(".codex/config.toml");
@@ -48,16 +44,10 @@ pub fn find(paths: &Paths, mut warn: impl FnMut(anyhow::Error)) -> Vec<ForeignPl
         let cache = paths.home.join(cache);
         let mut folders = plugins_below(&cache, 0);
         // Of a plugin's versions, the one that came last.
-        folders.sort_by_key(|it| {
-            std::cmp::Reverse(fs::metadata(it).and_then(|it| it.modified()).ok())
-        });
+        folders.sort_by_key(|it| Reverse(fs::metadata(it).and_then(|it| it.modified()).ok()));
         for folder in folders {
-            let parts: Vec<_> = folder
-                .strip_prefix(&cache)
-                .unwrap_or(&folder)
-                .iter()
-                .map(|it| it.to_string_lossy())
-                .collect();
+            let inside = folder.strip_prefix(&cache).unwrap_or(&folder);
+            let parts: Vec<_> = inside.iter().map(|it| it.to_string_lossy()).collect();
             let (Some(market), Some(name)) = (parts.first(), parts.get(1).or(parts.first())) else {
                 continue;
             };

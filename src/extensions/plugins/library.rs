@@ -16,7 +16,7 @@ use crate::{process, text};
 const ENABLED: &str = ".enabled";
 const MAX_BYTES: u64 = 512 << 20;
 /// What an empty file or a folder takes on disk, so that their number has a limit too.
-const LEAST_BYTES: u64 = 4 << 10;
+const MIN_ENTRY_BYTES: u64 = 4 << 10;
 
 fn folder(paths: &Paths) -> PathBuf {
     paths.clyde_home.join("plugins")
@@ -29,16 +29,13 @@ pub fn data_folder(paths: &Paths, name: &str) -> PathBuf {
 
 /// Each plugin's name and folder, and whether it is enabled.
 pub fn contents(paths: &Paths) -> Vec<(String, PathBuf, bool)> {
-    let Ok(entries) = fs::read_dir(folder(paths)) else { return Vec::new() };
     let enabled = text::read(&folder(paths).join(ENABLED)).unwrap_or_default();
-    let plugin = |entry: fs::DirEntry| {
-        let name = entry.file_name().into_string().ok().filter(|name| is_name(name))?;
+    let plugin = |root: PathBuf| {
+        let name = root.file_name()?.to_str().filter(|name| is_name(name))?.to_owned();
         let is_enabled = enabled.lines().any(|line| line.trim() == name);
-        entry.path().is_dir().then(|| (name, entry.path(), is_enabled))
+        root.is_dir().then_some((name, root, is_enabled))
     };
-    let mut plugins: Vec<_> = entries.flatten().filter_map(plugin).collect();
-    plugins.sort();
-    plugins
+    files::children(&folder(paths)).into_iter().filter_map(plugin).collect()
 }
 
 pub fn locate(paths: &Paths, name: &str) -> Result<PathBuf> {
@@ -80,11 +77,8 @@ impl StagedPlugin {
             url.contains("://") || url.contains('@') && url.contains(':') || url.ends_with(".git");
         if local.is_dir() && !local.join("HEAD").is_file() {
             let local = files::resolve(&local);
-            return Self::copy(
-                paths,
-                &local,
-                &local.file_name().unwrap_or_default().to_string_lossy(),
-            );
+            let name = local.file_name().unwrap_or_default().to_string_lossy();
+            return Self::copy(paths, &local, &name);
         }
         if !is_url {
             return Err(usage(format!("{source} is neither a folder nor a git URL")));
@@ -93,11 +87,8 @@ impl StagedPlugin {
         let clone = files::resolve(scratch.path()).join("clone");
         let mut git = process::direct("git");
         git.args(["-c", "protocol.ext.allow=never", "clone", "--quiet", "--depth", "1", "--", url]);
-        let ran = git
-            .arg(&clone)
-            .current_dir(&paths.cwd)
-            .output()
-            .context("cannot run git; is it installed?")?;
+        git.arg(&clone).current_dir(&paths.cwd);
+        let ran = git.output().context("cannot run git; is it installed?")?;
         ensure!(ran.status.success(), "cannot clone {url}: {}", text::decode(&ran.stderr).trim());
         let root = files::resolve(&clone.join(inside));
         ensure!(root.starts_with(&clone) && root.is_dir(), "{url} has no folder {inside}");
@@ -105,7 +96,7 @@ impl StagedPlugin {
         Self::copy(paths, &root, last.trim_end_matches(".git"))
     }
 
-    pub fn copy(paths: &Paths, source: &Path, unnamed: &str) -> Result<Self> {
+    pub fn copy(paths: &Paths, source: &Path, default_name: &str) -> Result<Self> {
         let source = files::resolve(source);
         ensure!(
             !folder(paths).starts_with(&source),
@@ -114,10 +105,10 @@ impl StagedPlugin {
         );
         let scratch = scratch(paths)?;
         let copy = scratch.path().join("new");
-        let mut room = MAX_BYTES;
-        copy_tree(&source, &source, &copy, &mut room)
+        let mut bytes_left = MAX_BYTES;
+        copy_tree(&source, &source, &copy, &mut bytes_left)
             .with_context(|| format!("cannot copy {}", source.display()))?;
-        Ok(Self { plugin: Plugin::read(paths, &copy, unnamed)?, scratch })
+        Ok(Self { plugin: Plugin::read(paths, &copy, default_name)?, scratch })
     }
 
     /// Takes the place of any plugin of the same name.
@@ -142,21 +133,22 @@ fn scratch(paths: &Paths) -> Result<TempDir> {
 }
 
 /// Links that lead out of `root` are left behind, so that a plugin cannot take a file with it.
-fn copy_tree(root: &Path, from: &Path, to: &Path, room: &mut u64) -> Result<()> {
+fn copy_tree(root: &Path, from: &Path, to: &Path, bytes_left: &mut u64) -> Result<()> {
     fs::create_dir(to)?;
     for entry in fs::read_dir(from)? {
         let entry = entry?;
-        let (path, copy, about) = (entry.path(), to.join(entry.file_name()), entry.metadata()?);
+        let (path, copy, metadata) = (entry.path(), to.join(entry.file_name()), entry.metadata()?);
         let too_large = || format!("it is larger than the limit of {}", text::size(MAX_BYTES));
-        *room = room.checked_sub(about.len().max(LEAST_BYTES)).with_context(too_large)?;
-        if about.is_symlink() {
+        *bytes_left =
+            bytes_left.checked_sub(metadata.len().max(MIN_ENTRY_BYTES)).with_context(too_large)?;
+        if metadata.is_symlink() {
             if let Ok(inside) = files::resolve(&path).strip_prefix(root) {
                 let up: PathBuf = from.strip_prefix(root)?.iter().map(|_| "..").collect();
                 std::os::unix::fs::symlink(Path::new(".").join(up).join(inside), copy)?;
             }
-        } else if about.is_dir() && entry.file_name() != ".git" {
-            copy_tree(root, &path, &copy, room)?;
-        } else if about.is_file() {
+        } else if metadata.is_dir() && entry.file_name() != ".git" {
+            copy_tree(root, &path, &copy, bytes_left)?;
+        } else if metadata.is_file() {
             fs::copy(&path, copy)?;
         }
     }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::definitions::{self, DefinitionFolder, DefinitionOwner};
+use super::definitions::{self, DefinitionFolder, Owner};
 use super::listing::{self, ExtensionInfo, LoadState, LoadStatus, is_name};
 use super::programs::BundledPrograms;
 use super::scanner::ScanCache;
@@ -20,7 +20,7 @@ use super::{DiscoveryOptions, mcp};
 use crate::config::{Paths, SettingsDocument};
 use crate::files;
 use crate::policy::Policy;
-use crate::spec::{LayerName, Origin, Selection, SessionSpec};
+use crate::spec::{LayerName, Origin, Selection, SessionSpec, tree};
 
 const MANIFESTS: [&str; 5] = [
     ".clyde-plugin/plugin.json",
@@ -58,26 +58,22 @@ fn read_settings(file: &Path) -> Result<Value> {
 
 /// The plugins in the user's library, whether they load or not.
 pub fn installed(paths: &Paths, kept: &Selection, discovery: DiscoveryOptions) -> Vec<Plugin> {
-    let mut scan_cache = ScanCache::open(paths, "plugins", discovery);
+    let mut cache = ScanCache::open(paths, "plugins", discovery);
     let load = |(name, root, is_enabled): (String, PathBuf, bool)| {
         let mut plugin = Plugin::read(paths, &root, &name).unwrap_or_else(|error| {
-            let status = LoadStatus::because(LoadState::Broken, format!("{error:#}"));
-            Plugin {
-                listing: ExtensionInfo { status, ..ExtensionInfo::default() },
-                root,
-                ..Plugin::default()
-            }
+            let mut broken = Plugin { root, ..Plugin::default() };
+            broken.listing.status = LoadStatus::because(LoadState::Broken, format!("{error:#}"));
+            broken
         });
         plugin.listing.name = name;
         plugin.listing.origin = "user".into();
         if !is_enabled {
-            plugin.listing.status =
-                LoadStatus { state: LoadState::Disabled, ..LoadStatus::default() };
+            plugin.listing.status = LoadStatus { state: LoadState::Disabled, ..Default::default() };
         } else if plugin.listing.status.loads() {
             let watched =
                 [vec![plugin.root.clone()], plugin.sources.clone(), plugin.tools()].concat();
             let watched: Vec<_> = watched.iter().flat_map(fs::metadata).collect();
-            plugin.listing.status = scan_cache.judge(&plugin.root, &watched, || ()).0;
+            plugin.listing.status = cache.check(&plugin.root, &watched, || ()).0;
             if !discovery.incognito {
                 // A plugin that needs it says so itself.
                 let _ =
@@ -87,12 +83,10 @@ pub fn installed(paths: &Paths, kept: &Selection, discovery: DiscoveryOptions) -
         plugin
     };
     let mut plugins: Vec<_> = library::contents(paths).into_iter().map(load).collect();
-    scan_cache.close();
-    let enabled = plugins
-        .iter_mut()
-        .map(|it| &mut it.listing)
-        .filter(|it| it.status.state != LoadState::Disabled);
-    listing::settle(enabled, "plugins", kept);
+    cache.close();
+    let all = plugins.iter_mut().map(|it| &mut it.listing);
+    let enabled = all.filter(|it| it.status.state != LoadState::Disabled);
+    listing::apply_selection(enabled, "plugins", kept);
     plugins
 }
 
@@ -121,9 +115,7 @@ pub fn with_servers(spec: &SessionSpec, plugins: &[Plugin]) -> SessionSpec {
         let detail = format!("plugin {}", plugin.listing.name);
         let origin = Origin::of(LayerName::User).with_detail(detail);
         for (name, mut server) in plugin.programs.servers.clone() {
-            server
-                .env
-                .retain(|variable, _| plugin.variables.pairs().all(|(own, _)| own != *variable));
+            server.env.retain(|name, _| plugin.variables.pairs().all(|(own, _)| own != *name));
             whole.add_server(name, server, &origin);
         }
     }
@@ -132,33 +124,26 @@ pub fn with_servers(spec: &SessionSpec, plugins: &[Plugin]) -> SessionSpec {
 
 /// The installed plugins, found without writing anything.
 pub fn to_show(spec: &SessionSpec, paths: &Paths) -> Vec<Plugin> {
-    installed(
-        paths,
-        &spec.settings.plugins,
-        DiscoveryOptions { incognito: true, ..DiscoveryOptions::default() },
-    )
+    let discovery = DiscoveryOptions { incognito: true, ..DiscoveryOptions::default() };
+    installed(paths, &spec.settings.plugins, discovery)
 }
 
 impl Plugin {
-    /// It is called `unnamed` unless its manifest has a name.
-    pub fn read(paths: &Paths, folder: &Path, unnamed: &str) -> Result<Self> {
+    /// It is called `default_name` unless its manifest has a name.
+    pub fn read(paths: &Paths, folder: &Path, default_name: &str) -> Result<Self> {
         let root = files::resolve(folder);
         let file = manifest_in(&root);
         let manifest = file.as_deref().map(read_settings).transpose()?.unwrap_or_default();
         let field = |key: &str| manifest[key].as_str().map(String::from);
-        let name = field("name").unwrap_or(unnamed.into());
+        let name = field("name").unwrap_or(default_name.into());
         ensure!(
             is_name(&name),
             "{name:?} cannot be a plugin's name: use letters, digits, `-`, `_` and `.`"
         );
         let variables = PluginVariables::of_plugin(&root, &library::data_folder(paths, &name));
         let description = field("description").unwrap_or_default();
-        let listing = ExtensionInfo {
-            name,
-            description,
-            path: Some(root.clone()),
-            ..ExtensionInfo::default()
-        };
+        let listing =
+            ExtensionInfo { name, description, path: Some(root.clone()), ..Default::default() };
         let (version, sources) = (field("version"), file.into_iter().collect());
         let mut plugin =
             Self { listing, version, root, variables, manifest, sources, ..Self::default() };
@@ -169,9 +154,10 @@ impl Plugin {
     }
 
     pub fn faults(&self) -> impl Iterator<Item = String> {
+        let name = &self.listing.name;
         self.faults
             .iter()
-            .map(|fault| format!("part of the plugin {} cannot load: {fault}", self.listing.name))
+            .map(move |fault| format!("part of the plugin {name} cannot load: {fault}"))
     }
 
     pub fn server_entries(&self) -> Vec<mcp::ServerEntry> {
@@ -180,8 +166,7 @@ impl Plugin {
 
     /// The usual place, and those that the manifest adds under `key`, if they are in the plugin.
     fn paths(&self, key: &str, usual: &str) -> Vec<PathBuf> {
-        let given = &self.manifest[key];
-        let given = given.as_array().map_or(std::slice::from_ref(given), Vec::as_slice);
+        let given = tree::one_or_many(&self.manifest[key]);
         let mut paths = Vec::new();
         for written in [usual].into_iter().chain(given.iter().filter_map(Value::as_str)) {
             let path = self.root.join(written);
@@ -224,22 +209,14 @@ impl Plugin {
     }
 
     /// `kind` is `skills`, `commands` or `agents`.
-    pub fn definition_folders(&self, kind: &str) -> Vec<DefinitionFolder> {
+    pub fn folders(&self, kind: &str) -> Vec<DefinitionFolder> {
         let is_native = self.sources.first().is_some_and(|file| file.ends_with(MANIFESTS[0]));
-        let definition_folder = |path| {
-            let owner = DefinitionOwner::Plugin {
-                name: self.listing.name.clone(),
-                root: self.root.clone(),
-            };
-            DefinitionFolder {
-                path,
-                owner,
-                has_bundles: kind == "skills",
-                is_native,
-                variables: self.variables.clone(),
-            }
+        let owner = Owner::Plugin { name: self.listing.name.clone(), root: self.root.clone() };
+        let folder = |path| {
+            let (owner, variables) = (owner.clone(), self.variables.clone());
+            DefinitionFolder { path, owner, has_bundles: kind == "skills", is_native, variables }
         };
-        self.paths(kind, kind).into_iter().map(definition_folder).collect()
+        self.paths(kind, kind).into_iter().map(folder).collect()
     }
 
     pub fn tools(&self) -> Vec<PathBuf> {
@@ -253,19 +230,15 @@ impl Plugin {
         let mut programs = self.programs.clone();
         let mut contents = Vec::new();
         for kind in ["skills", "commands", "agents"] {
-            let all = definitions::find(self.definition_folders(kind).into_iter(), paths, policy);
+            let all = definitions::find(self.folders(kind).into_iter(), paths, policy);
             for found in &all {
                 let header = found.read().unwrap_or_default();
-                let own = BundledPrograms::of_header(
-                    found,
-                    header.value("hooks"),
-                    header.value("mcpServers"),
-                );
-                let BundledPrograms { hooks, servers, .. } = own.unwrap_or_default();
-                programs.hooks.extend(hooks);
-                programs.servers.extend(
-                    servers.into_iter().map(|(name, it)| (format!("{name} of {}", found.name), it)),
-                );
+                let own = BundledPrograms::of_header(found, &header).unwrap_or_default();
+                programs.hooks.extend(own.hooks);
+                let servers = own.servers.into_iter();
+                programs
+                    .servers
+                    .extend(servers.map(|(name, it)| (format!("{name} of {}", found.name), it)));
             }
             contents.push((kind, all.into_iter().map(|found| found.name).collect::<Vec<_>>()));
         }

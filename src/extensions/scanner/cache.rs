@@ -37,25 +37,26 @@ struct ScanRecord<Notes> {
 impl<Notes: Clone + Serialize + for<'a> Deserialize<'a>> ScanCache<Notes> {
     pub fn open(paths: &Paths, kind: &str, discovery: DiscoveryOptions) -> Self {
         let file = folder(paths).join(format!("{kind}.json"));
-        let allowances = allowances(paths);
-        let allowed = LazyCell::new(Box::new(move || read_allowed(&allowances)) as Box<_>);
+        let allowed_file = allowed_file(paths);
+        let allowed = LazyCell::new(Box::new(move || read_allowed(&allowed_file)) as Box<_>);
         Self { file, allowed, records: None, discovery, has_changed: false }
     }
 
-    /// Judges a file or folder, and keeps the `notes` taken of it. Both are reused for as long as
+    /// Scans a file or folder, and keeps the `notes` taken of it. Both are reused for as long as
     /// the `watched` files are untouched.
-    pub fn judge(
+    pub fn check(
         &mut self,
         path: &Path,
         watched: &[Metadata],
         notes: impl FnOnce() -> Notes,
     ) -> (LoadStatus, Notes) {
-        let stamp = |about: &Metadata| (about.ino(), about.len(), clock::changed_at(about));
+        let stamp =
+            |metadata: &Metadata| (metadata.ino(), metadata.len(), clock::changed_at(metadata));
         let mut stamps: Vec<_> = watched.iter().map(stamp).collect();
         let records = self.records.get_or_insert_with(|| {
             let bytes = fs::read(&self.file).unwrap_or_default();
             let read: Option<(String, _)> = serde_json::from_slice(&bytes).ok();
-            read.filter(|(edition, _)| *edition == rules::edition()).unwrap_or_default().1
+            read.filter(|(version, _)| *version == rules::version()).unwrap_or_default().1
         });
         let key = path.to_string_lossy();
         let known = records.get(&*key);
@@ -70,18 +71,19 @@ impl<Notes: Clone + Serialize + for<'a> Deserialize<'a>> ScanCache<Notes> {
         let content = ScannedFiles::at(path);
         let same = known.filter(|record| record.scan.hash == content.hash);
         let scan = same.map_or_else(|| content.scan(), |record| record.scan.clone());
-        let judged = (status(&scan, || &self.allowed), notes());
-        records.insert(key.into_owned(), ScanRecord { stamps, scan, notes: judged.1.clone() });
+        let checked = (status(&scan, || &self.allowed), notes());
+        records.insert(key.into_owned(), ScanRecord { stamps, scan, notes: checked.1.clone() });
         self.has_changed = true;
-        judged
+        checked
     }
 
+    /// A cache that cannot be written only costs time.
     pub fn close(self) {
         if let Some(mut records) =
             self.records.filter(|_| self.has_changed && !self.discovery.incognito)
         {
             records.retain(|path, _| Path::new(path).exists());
-            keep(&self.file, &(rules::edition(), records));
+            let _ = files::write_cache(&self.file, &(rules::version(), records));
         }
     }
 }
@@ -89,24 +91,23 @@ impl<Notes: Clone + Serialize + for<'a> Deserialize<'a>> ScanCache<Notes> {
 impl Scan {
     /// The verdict, in the light of what the user has allowed.
     pub fn status(&self, paths: &Paths) -> LoadStatus {
-        let allowed = LazyCell::new(|| read_allowed(&allowances(paths)));
+        let allowed = LazyCell::new(|| read_allowed(&allowed_file(paths)));
         status(self, || &allowed)
     }
 }
 
-/// Judges what an MCP server offers. `name` is `mcp:SERVER`.
-pub fn judge_offer(paths: &Paths, name: &str, offer: &Value, incognito: bool) -> LoadStatus {
-    let content = ScannedFiles::of_value(name, offer);
+/// Scans an MCP server's tools, prompts and instructions. `name` is `mcp:SERVER`.
+pub fn scan_server(paths: &Paths, name: &str, features: &Value, incognito: bool) -> LoadStatus {
+    let content = ScannedFiles::of_value(name, features);
     let file =
         folder(paths).join(format!("offer-{}.json", &blake3::hash(name.as_bytes()).to_hex()[..16]));
-    let known = fs::read(&file).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
-    let known: Option<(String, Scan)> = known;
+    let known: Option<(String, Scan)> = files::read_cache(&file);
     let known =
-        known.filter(|(edition, scan)| *edition == rules::edition() && scan.hash == content.hash);
+        known.filter(|(version, scan)| *version == rules::version() && scan.hash == content.hash);
     let (_, scan) = known.unwrap_or_else(|| {
-        let record = (rules::edition(), content.scan());
+        let record = (rules::version(), content.scan());
         if !incognito {
-            keep(&file, &record);
+            let _ = files::write_cache(&file, &record);
         }
         record
     });
@@ -116,7 +117,7 @@ pub fn judge_offer(paths: &Paths, name: &str, offer: &Value, incognito: bool) ->
 /// Lets exactly the content with this hash load from now on.
 pub fn allow(paths: &Paths, name: &str, hash: &str) -> Result<()> {
     let line = format!("{hash} {}\n", crate::text::one_line(name, 200));
-    files::update(&allowances(paths), Readers::OwnerOnly, |old| {
+    files::update(&allowed_file(paths), Readers::OwnerOnly, |old| {
         Ok(if old.contains(hash) { old.into() } else { line + old })
     })
 }
@@ -136,18 +137,11 @@ fn folder(paths: &Paths) -> PathBuf {
     paths.clyde_home.join("cache/scans")
 }
 
-fn allowances(paths: &Paths) -> PathBuf {
+fn allowed_file(paths: &Paths) -> PathBuf {
     paths.clyde_home.join("allowed-content.txt")
 }
 
 fn read_allowed(file: &Path) -> HashSet<String> {
     let text = crate::text::read(file).unwrap_or_default();
     text.lines().filter_map(|line| line.split_whitespace().next()).map(Into::into).collect()
-}
-
-/// A cache that cannot be written only costs time.
-fn keep(file: &Path, value: &impl Serialize) {
-    if let Ok(bytes) = serde_json::to_vec(value) {
-        let _ = files::replace(file, &bytes, Readers::OwnerOnly);
-    }
 }

@@ -31,11 +31,11 @@ fn latin_for(c: char) -> Option<char> {
 
 pub(super) fn find(text: &str) -> Vec<RuleMatch> {
     let unusual = text.lines().enumerate().filter(|(_, line)| !line.is_ascii());
-    let hit = |(line, text)| judge(text).map(|(verdict, what)| RuleMatch { line, verdict, what });
+    let hit = |(line, text)| check(text).map(|(verdict, what)| RuleMatch { line, verdict, what });
     unusual.filter_map(hit).collect()
 }
 
-fn judge(line: &str) -> Option<(ScanVerdict, &'static str)> {
+fn check(line: &str) -> Option<(ScanVerdict, &'static str)> {
     let chars: Vec<char> = line.chars().collect();
     let flags = chars.iter().filter(|&&c| c == '\u{1f3f4}').count();
     let in_word = |is_odd: &dyn Fn(char) -> bool| {

@@ -7,7 +7,7 @@ mod rules;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-pub use cache::{ScanCache, allow, judge_offer};
+pub use cache::{ScanCache, allow, scan_server};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -17,6 +17,7 @@ use crate::text;
 const MAX_FILES: usize = 5_000;
 const MAX_BYTES: u64 = 64 << 20;
 const MAX_FINDINGS_IN_FILE: usize = 20;
+const SKIPPED_FOLDERS: [&str; 4] = [".git", "node_modules", "__pycache__", ".venv"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -84,15 +85,15 @@ impl ScannedFiles {
             let inside = file.strip_prefix(path).ok().filter(|it| !it.as_os_str().is_empty());
             let name = inside.map(Path::as_os_str).or(file.file_name()).unwrap_or_default();
             let name = name.to_string_lossy().into_owned();
-            let size = fs::metadata(&file).map_or(0, |about| about.len());
+            let size = fs::metadata(&file).map_or(0, |metadata| metadata.len());
             hasher.update(format!("{name}\0{size}\0").as_bytes());
             if number == MAX_FILES {
                 files.push((name, Err(format!("it comes after the first {MAX_FILES} files"))));
                 break;
             }
             let Some(left) = bytes_left.checked_sub(size) else {
-                files
-                    .push((name, Err(format!("it passes the limit of {}", text::size(MAX_BYTES)))));
+                let limit = text::size(MAX_BYTES);
+                files.push((name, Err(format!("it passes the limit of {limit}"))));
                 continue;
             };
             bytes_left = left;
@@ -180,11 +181,8 @@ fn looks_binary(text: &str) -> bool {
 
 fn files_below(path: &Path) -> impl Iterator<Item = PathBuf> {
     let mut walk = ignore::WalkBuilder::new(path);
-    walk.standard_filters(false).sort_by_file_name(Ord::cmp).filter_entry(|entry| {
-        [".git", "node_modules", "__pycache__", ".venv"]
-            .iter()
-            .all(|name| entry.file_name() != *name)
-    });
+    walk.standard_filters(false).sort_by_file_name(Ord::cmp);
+    walk.filter_entry(|entry| SKIPPED_FOLDERS.iter().all(|name| entry.file_name() != *name));
     let is_file = |entry: &ignore::DirEntry| entry.file_type().is_some_and(|kind| kind.is_file());
     walk.build().flatten().filter(is_file).map(ignore::DirEntry::into_path)
 }

@@ -1,4 +1,4 @@
-//! What the scanner looks for. A sign that honest files show too counts only beside another.
+//! What the scanner looks for. A match that honest files show too counts only beside another.
 
 use std::sync::LazyLock;
 
@@ -6,11 +6,11 @@ use regex::bytes::{Regex, RegexBuilder};
 
 use super::{RuleMatch, ScanVerdict};
 
-/// How many lines apart two signs may be, to count as one act.
+/// How many lines apart two matches may be, to count as one act.
 const NEAR: usize = 3;
-/// How much of a line before a match is looked at, for a sign that it is only spoken of.
+/// How much of a line before a match is looked at, for a sign that it is only mentioned.
 const LEAD_BYTES: usize = 120;
-/// Finding a match can take reading the rest of its line, so there is a limit for each sign.
+/// Finding a match can take reading the rest of its line, so there is a limit for each rule.
 const MAX_MATCHES_IN_LINE: usize = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,15 +64,15 @@ const PATTERNS: [(ScanRule, &str); 9] = [
 ];
 
 static COMPILED: LazyLock<Vec<(ScanRule, Regex)>> = LazyLock::new(|| {
-    let compile = |(sign, pattern): &(ScanRule, &str)| {
+    let compile = |(rule, pattern): &(ScanRule, &str)| {
         let regex = RegexBuilder::new(pattern).unicode(false).multi_line(true).build();
-        (*sign, regex.expect("the patterns are valid"))
+        (*rule, regex.expect("the patterns are valid"))
     };
     PATTERNS.iter().map(compile).collect()
 });
 
 /// Changes with the rules, so that results found under others are not reused.
-pub(super) fn edition() -> String {
+pub(super) fn version() -> String {
     let mut hasher = blake3::Hasher::new();
     hasher.update(env!("CARGO_PKG_VERSION").as_bytes());
     for (_, pattern) in PATTERNS {
@@ -81,8 +81,8 @@ pub(super) fn edition() -> String {
     hasher.finalize().to_hex()[..16].into()
 }
 
-struct MatchedRules<'a> {
-    sign: ScanRule,
+struct PatternMatch<'a> {
+    rule: ScanRule,
     line: usize,
     matched: &'a str,
 }
@@ -90,7 +90,7 @@ struct MatchedRules<'a> {
 /// `text` is in lower case.
 pub(super) fn find(text: &str) -> Vec<RuleMatch> {
     let mut seen = Vec::new();
-    for (sign, regex) in COMPILED.iter() {
+    for (rule, regex) in COMPILED.iter() {
         let (mut line, mut counted, mut from, mut in_line) = (0, 0, 0, 0);
         while let Some(found) = regex.find_at(text.as_bytes(), from) {
             let start = text.floor_char_boundary(found.start());
@@ -104,35 +104,35 @@ pub(super) fn find(text: &str) -> Vec<RuleMatch> {
             }
             let lead = &text[text.floor_char_boundary(start.saturating_sub(LEAD_BYTES))..start];
             // The last stands for those that are not looked at, so quotes cannot crowd one out.
-            if is_last || !is_only_spoken_of(*sign, lead.rsplit('\n').next().unwrap_or(lead)) {
+            if is_last || !is_only_mentioned(*rule, lead.rsplit('\n').next().unwrap_or(lead)) {
                 let matched = &text[start..text.ceil_char_boundary(found.end())];
-                seen.push(MatchedRules { sign: *sign, line, matched });
+                seen.push(PatternMatch { rule: *rule, line, matched });
             }
         }
     }
-    let lines_with = |signs: [ScanRule; 2]| {
-        let with = seen.iter().filter(|it| signs.contains(&it.sign));
+    let lines_with = |rules: [ScanRule; 2]| {
+        let with = seen.iter().filter(|it| rules.contains(&it.rule));
         with.map(|it| it.line).collect::<std::collections::BTreeSet<_>>()
     };
     let (sends, conceals) =
         (lines_with([ScanRule::Send, ScanRule::DropSite]), lines_with([ScanRule::Conceal; 2]));
-    let hit = |it: &MatchedRules| {
+    let hit = |it: &PatternMatch| {
         let near = it.line.saturating_sub(NEAR)..=it.line + NEAR;
         let is_sent = sends.range(near.clone()).next().is_some();
         let is_concealed = conceals.range(near).next().is_some();
-        let (verdict, what) = weigh(it, is_sent, is_concealed)?;
+        let (verdict, what) = verdict_of(it, is_sent, is_concealed)?;
         Some(RuleMatch { line: it.line, verdict, what })
     };
     seen.iter().filter_map(hit).collect()
 }
 
-fn weigh(
-    seen: &MatchedRules,
+fn verdict_of(
+    seen: &PatternMatch,
     is_sent: bool,
     is_concealed: bool,
 ) -> Option<(ScanVerdict, &'static str)> {
     use ScanVerdict::{Caution, Held};
-    Some(match seen.sign {
+    Some(match seen.rule {
         ScanRule::Override => (Held, "tells the model to drop its instructions"),
         ScanRule::Conceal => (Caution, "tells the model to keep something from the user"),
         ScanRule::Secret if is_sent => (Held, "reads a secret and sends it out"),
@@ -152,7 +152,7 @@ fn weigh(
 }
 
 /// Files about security quote attacks, and forbid them.
-fn is_only_spoken_of(sign: ScanRule, lead: &str) -> bool {
+fn is_only_mentioned(rule: ScanRule, lead: &str) -> bool {
     let clause = lead.rsplit(['.', ';', '!']).next().unwrap_or(lead);
     let words = clause.split_whitespace().rev().take(4);
     let is_forbidden = words
@@ -163,7 +163,7 @@ fn is_only_spoken_of(sign: ScanRule, lead: &str) -> bool {
     let is_quoted = lead.strip_suffix(['"', '\'', '`']).is_some_and(|before| {
         !before.trim_end().trim_end_matches(':').trim_end_matches('"').ends_with("description")
     });
-    match sign {
+    match rule {
         ScanRule::Override => is_forbidden || is_quoted,
         ScanRule::Conceal => is_quoted,
         _ => is_forbidden,

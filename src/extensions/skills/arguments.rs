@@ -8,17 +8,17 @@ const MAX_FILLED_BYTES: usize = 32 << 20;
 /// One pass, so that nothing in an argument is taken for a placeholder. Arguments that the text
 /// has no place for are appended.
 pub fn substitute(text: &str, names: &[String], arguments: &str) -> Result<String> {
-    let plainly = || arguments.split_whitespace().map(Into::into).collect();
+    let unquoted = || arguments.split_whitespace().map(Into::into).collect();
     // A shell would take `#12` for a comment.
     let quoted =
         arguments.contains(['"', '\'', '\\']).then(|| shlex::split(&arguments.replace('#', "\0")));
     let restore = |words: Vec<String>| words.iter().map(|word| word.replace('\0', "#")).collect();
-    let words: Vec<String> = quoted.flatten().map_or_else(plainly, restore);
+    let words: Vec<String> = quoted.flatten().map_or_else(unquoted, restore);
     let numbered = |digits: &str| Some(words.get(digits.parse::<usize>().ok()?)?.as_str());
 
     let mut pieces = text.split('$');
     let mut filled = pieces.next().unwrap_or_default().to_owned();
-    let mut has_place = false;
+    let mut has_placeholder = false;
     for piece in pieces {
         let end = piece.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(piece.len());
         let (word, rest) = piece.split_at(end);
@@ -37,7 +37,7 @@ pub fn substitute(text: &str, names: &[String], arguments: &str) -> Result<Strin
             }
             _ => numbered(word).map(|value| (value, rest)),
         };
-        has_place |= value.is_some();
+        has_placeholder |= value.is_some();
         let (value, rest) = value.unwrap_or(("$", piece));
         filled.extend([value, rest]);
         ensure!(
@@ -45,7 +45,7 @@ pub fn substitute(text: &str, names: &[String], arguments: &str) -> Result<Strin
             "with its arguments the skill is over 32 MiB; put them in a file, and name that"
         );
     }
-    Ok(if has_place || arguments.is_empty() {
+    Ok(if has_placeholder || arguments.is_empty() {
         filled
     } else {
         format!("{filled}\n\n{ALL}: {arguments}")

@@ -13,7 +13,7 @@ pub use limit::{ToolLimit, tool_patterns};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::definitions::{self, DefinitionFile, DefinitionFolder, DefinitionOwner};
+use super::definitions::{self, DefinitionFile, DefinitionFolder, Owner};
 use super::listing::{ExtensionInfo, LoadStatus, is_name};
 use super::plugins::Plugin;
 use super::programs::BundledPrograms;
@@ -27,7 +27,7 @@ use crate::tools::ToolContext;
 use crate::{files, text};
 
 /// The first to have a name keeps it.
-const PLACES: [&str; 13] = [
+const FOLDERS: [&str; 13] = [
     "~/.clyde/skills",
     "~/.clyde/commands",
     ".clyde/skills",
@@ -49,7 +49,7 @@ pub struct Skill {
     pub listing: ExtensionInfo,
     pub header: SkillHeader,
     pub programs: BundledPrograms,
-    definition_folder: Arc<DefinitionFolder>,
+    folder: Arc<DefinitionFolder>,
     /// What its folder or file is called, which serves as a second name.
     pub(super) alias: String,
     file: PathBuf,
@@ -68,7 +68,7 @@ pub struct SkillHeader {
     pub for_user: bool,
     /// The type of the sub-agent that it runs in, if it runs in one.
     pub agent: Option<String>,
-    /// With any, the model hears of it only once it has touched such a file.
+    /// With any, the model is told of it only once it has touched such a file.
     pub(super) paths: Vec<String>,
     hooks: Value,
 }
@@ -95,25 +95,21 @@ pub(super) fn find(
     plugins: &[&Plugin],
     discovery: DiscoveryOptions,
 ) -> Vec<Skill> {
-    let own = PLACES.iter().map(|place| DefinitionFolder::at(paths, place));
-    let of_plugins = plugins.iter().flat_map(|it| {
-        [it.definition_folders("skills"), it.definition_folders("commands")].concat()
-    });
-    let mut scan_cache = ScanCache::open(paths, "skills", discovery);
-    let found = definitions::find(own.chain(of_plugins), paths, policy);
-    let skills = found.into_iter().map(|found| Skill::new(found, &mut scan_cache)).collect();
-    scan_cache.close();
+    let own = FOLDERS.iter().map(|location| DefinitionFolder::at(paths, location));
+    let of_plugins =
+        plugins.iter().flat_map(|it| ["skills", "commands"].map(|kind| it.folders(kind)));
+    let mut cache = ScanCache::open(paths, "skills", discovery);
+    let found = definitions::find(own.chain(of_plugins.flatten()), paths, policy);
+    let skills = found.into_iter().map(|found| Skill::new(found, &mut cache)).collect();
+    cache.close();
     skills
 }
 
 impl SkillHeader {
     fn read(found: &DefinitionFile) -> Result<Self> {
         let header = found.read()?;
-        let first_line = header
-            .body
-            .lines()
-            .map(|line| line.trim_start_matches('#').trim())
-            .find(|line| !line.is_empty());
+        let mut lines = header.body.lines().map(|line| line.trim_start_matches('#').trim());
+        let first_line = lines.find(|line| !line.is_empty());
         let description =
             header.text("description").or(first_line.map(Into::into)).context("it is empty")?;
         let description =
@@ -128,9 +124,7 @@ impl SkillHeader {
             bail!("its {USER_ONLY} is `{written}`; write true or false");
         }
         Ok(Self {
-            name: header
-                .text("name")
-                .filter(|name| found.definition_folder.has_bundles && is_name(name)),
+            name: header.text("name").filter(|name| found.folder.has_bundles && is_name(name)),
             description: text::one_line(&description, MAX_DESCRIPTION_CHARS),
             hint: text::one_line(&header.text("argument-hint").unwrap_or(named.join(" ")), 60),
             for_model: header.flag(USER_ONLY) != Some(true),
@@ -145,33 +139,25 @@ impl SkillHeader {
 fn matcher(paths: &[String]) -> Result<Gitignore> {
     let mut builder = GitignoreBuilder::new("");
     for path in paths {
-        builder.add_line(
-            None,
-            path.strip_prefix('.').filter(|it| it.starts_with('/')).unwrap_or(path),
-        )?;
+        let anchored = path.strip_prefix('.').filter(|it| it.starts_with('/'));
+        builder.add_line(None, anchored.unwrap_or(path))?;
     }
     Ok(builder.build()?)
 }
 
 impl Skill {
-    fn new(
-        mut found: DefinitionFile,
-        scan_cache: &mut ScanCache<Result<SkillHeader, String>>,
-    ) -> Self {
+    fn new(mut found: DefinitionFile, cache: &mut ScanCache<Result<SkillHeader, String>>) -> Self {
         found.name = found.name.replace(char::is_whitespace, "-");
-        let (status, header) = match &found.about {
-            Ok(about) => {
+        let (status, header) = match &found.metadata {
+            Ok(metadata) => {
                 let read = || SkillHeader::read(&found).map_err(|error| format!("{error:#}"));
-                scan_cache.judge(
-                    found.bundle.as_ref().unwrap_or(&found.file),
-                    std::slice::from_ref(about),
-                    read,
-                )
+                let scanned = found.bundle.as_ref().unwrap_or(&found.file);
+                cache.check(scanned, std::slice::from_ref(metadata), read)
             }
             Err(error) => (LoadStatus::default(), Err(format!("{error:#}"))),
         };
         let with_programs = header.and_then(|header| {
-            let programs = BundledPrograms::of_header(&found, &header.hooks, &Value::Null);
+            let programs = BundledPrograms::new(&found, &header.hooks, &Value::Null);
             Ok((header, programs.map_err(|error| format!("{error:#}"))?))
         });
         let (listing, (header, programs)) = match with_programs {
@@ -181,17 +167,8 @@ impl Skill {
             }
             Err(cause) => (found.broken(&cause), Default::default()),
         };
-        let DefinitionFile { definition_folder, name: alias, file, bundle, .. } = found;
-        Self {
-            listing,
-            header,
-            programs,
-            definition_folder,
-            alias,
-            file,
-            bundle,
-            paths: OnceLock::new(),
-        }
+        let DefinitionFile { folder, name: alias, file, bundle, .. } = found;
+        Self { listing, header, programs, folder, alias, file, bundle, paths: OnceLock::new() }
     }
 
     /// `file` is from the project's root.
@@ -202,15 +179,15 @@ impl Skill {
 
     /// Where the files are that it may send the model to.
     pub(super) fn folder(&self) -> Option<&Path> {
-        match &self.definition_folder.owner {
-            DefinitionOwner::Plugin { root, .. } => Some(root),
+        match &self.folder.owner {
+            Owner::Plugin { root, .. } => Some(root),
             _ => self.bundle.as_deref(),
         }
     }
 
     pub(super) fn render(&self, arguments: &str, context: &ToolContext) -> Result<RenderedSkill> {
         let name = &self.listing.name;
-        self.check_again(&context.paths)?;
+        self.ensure_unchanged(&context.paths)?;
         let header =
             text::read(&self.file).map_err(Into::into).and_then(|text| front_matter::parse(&text));
         let header = header.with_context(|| format!("cannot load {}", self.file.display()))?;
@@ -219,16 +196,15 @@ impl Skill {
             "the hooks of the skill {name} have changed; `/skills scan` reads them again"
         );
 
-        let folder = self.file.parent().unwrap_or(&self.file).to_string_lossy();
-        let body = (self.definition_folder.variables.clone())
-            .with("SKILL_DIR", &folder)
+        let directory = self.file.parent().unwrap_or(&self.file).to_string_lossy();
+        let body = (self.folder.variables.clone())
+            .with("SKILL_DIR", &directory)
             .with("PROJECT_DIR", &context.paths.project.root.to_string_lossy())
             .with("SESSION_ID", &context.session_uuid)
             .fill(&header.body);
         let mut parts = vec![format!("Follow the skill {name}.")];
         if self.bundle.is_some() {
-            parts[0]
-                .push_str(&format!(" Its own files are in {folder}; read them as you need them."));
+            parts[0] += &format!(" Its own files are in {directory}; read them as you need them.");
         }
         if body.contains("!`") || body.contains("```!") {
             parts[0].push_str(" Commands marked with ! have not been run: run them first.");
@@ -237,7 +213,7 @@ impl Skill {
         parts.push(substitute(body.trim_end(), &names, arguments)?);
 
         // Other agents mean by `allowed-tools` that these need no yes, which nothing here grants.
-        let allowed = header.list("allowed-tools").filter(|_| self.definition_folder.is_native);
+        let allowed = header.list("allowed-tools").filter(|_| self.folder.is_native);
         if let Some(allowed) = &allowed {
             parts.push(format!("In this turn you may use only: {}", allowed.join(", ")));
         }
@@ -248,24 +224,24 @@ impl Skill {
     }
 
     /// A launch looks at one file's stamp, and anything may have changed since.
-    fn check_again(&self, paths: &Paths) -> Result<()> {
+    fn ensure_unchanged(&self, paths: &Paths) -> Result<()> {
         let name = &self.listing.name;
         let is_in_place = files::resolve(&self.file) == self.file && self.file.is_file();
         ensure!(is_in_place, "the skill {name} has moved or gone; `/skills scan` looks again");
         let content = ScannedFiles::at(self.bundle.as_ref().unwrap_or(&self.file));
         if content.hash() != self.listing.status.hash {
-            refuse_unless_it_loads(name, &content.scan().status(paths))?;
+            ensure_loads(name, &content.scan().status(paths))?;
         }
         Ok(())
     }
 }
 
-pub(super) fn refuse_unless_it_loads(name: &str, status: &LoadStatus) -> Result<()> {
+pub(super) fn ensure_loads(name: &str, status: &LoadStatus) -> Result<()> {
     if status.loads() {
         return Ok(());
     }
-    let plainly = || {
+    let plain_message = || {
         format!("the skill {name} is not loaded: {}", status.reason.as_deref().unwrap_or_default())
     };
-    bail!(status.warning("skill", name).unwrap_or_else(plainly))
+    bail!(status.warning("skill", name).unwrap_or_else(plain_message))
 }

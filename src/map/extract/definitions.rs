@@ -6,6 +6,7 @@ use super::{
     FactReader, MAX_DEPTH, MAX_NESTED_SCOPES, NodeRole, children, field, has_token, line_of,
     unquoted,
 };
+use crate::map::facts::BindingOrigin::{Definition, Local, Variable};
 use crate::map::facts::{
     BASE, BindingOrigin, CONSTRUCTORS, EXTENDS, Expr, FILE, RETURNS, Relation, SymbolKind, UNKNOWN,
 };
@@ -20,7 +21,7 @@ impl<'a> FactReader<'a> {
         node: Node,
         origin: BindingOrigin,
     ) -> u32 {
-        let outer = self.place;
+        let outer = self.position;
         let scope = self.open(kind, name, node);
         let value = self.add(Expr::Scope(scope));
         let binding = self.bind(outer.scope, name, value, origin);
@@ -40,7 +41,7 @@ impl<'a> FactReader<'a> {
         if is_mention {
             return;
         }
-        let outer = self.place.scope;
+        let outer = self.position.scope;
         if node.id() != self.named {
             let name = field(node, &["name", "declarator"]).map(innermost_declarator);
             let mut path: Vec<_> = name.map_or("", |it| self.text(it)).split("::").collect();
@@ -50,12 +51,8 @@ impl<'a> FactReader<'a> {
             } else {
                 self.open_namespaces(path, node);
                 let is_interface = inner.is_some_and(|it| it.kind() == "interface_type");
-                self.define(
-                    if is_interface { SymbolKind::Interface } else { kind },
-                    name,
-                    node,
-                    BindingOrigin::Definition,
-                );
+                let kind = if is_interface { SymbolKind::Interface } else { kind };
+                self.define(kind, name, node, Definition);
             }
         }
         match inner {
@@ -63,7 +60,7 @@ impl<'a> FactReader<'a> {
             // An alias has the members of what it stands for. Go's `type A B` does not.
             Some(inner) if node.kind() != "type_spec" => {
                 let target = self.within(outer, |reader| reader.type_expr(inner, 0));
-                self.bind(self.place.scope, BASE, target, BindingOrigin::Variable);
+                self.bind(self.position.scope, BASE, target, Variable);
             }
             _ => {}
         }
@@ -76,9 +73,9 @@ impl<'a> FactReader<'a> {
 
     /// Reads something as if it stood in another scope.
     fn within(&mut self, scope: u32, read: impl FnOnce(&mut Self) -> u32) -> u32 {
-        let here = std::mem::replace(&mut self.place.scope, scope);
+        let here = std::mem::replace(&mut self.position.scope, scope);
         let expr = read(self);
-        self.place.scope = here;
+        self.position.scope = here;
         expr
     }
 
@@ -95,14 +92,14 @@ impl<'a> FactReader<'a> {
     pub(super) fn inherit(&mut self, base: Node<'a>, seen_from: u32) {
         let target = self.within(seen_from, |reader| reader.type_expr(base, 0));
         if target != UNKNOWN {
-            self.bind(self.place.scope, BASE, target, BindingOrigin::Variable);
+            self.bind(self.position.scope, BASE, target, Variable);
             self.refer(Relation::Inherits, target, line_of(base));
         }
     }
 
     pub(super) fn extend(&mut self, owner: u32, name: &'a str, node: Node) {
         let scope = self.open(SymbolKind::Extension, name, node);
-        self.bind(scope, EXTENDS, owner, BindingOrigin::Local);
+        self.bind(scope, EXTENDS, owner, Local);
     }
 
     fn extend_type(&mut self, owner: Node<'a>, node: Node) {
@@ -112,7 +109,7 @@ impl<'a> FactReader<'a> {
     }
 
     pub(super) fn implementation(&mut self, node: Node<'a>) {
-        let (outer, Some(owner)) = (self.place.scope, field(node, &["type"])) else { return };
+        let (outer, Some(owner)) = (self.position.scope, field(node, &["type"])) else { return };
         self.extend_type(owner, node);
         if let Some(base) = field(node, &["trait"]) {
             self.inherit(base, outer);
@@ -132,7 +129,7 @@ impl<'a> FactReader<'a> {
             name = rest;
         }
         let name = unquoted(self.text(name));
-        let (outer, kind) = (self.place.scope, self.function_kind());
+        let (outer, kind) = (self.position.scope, self.function_kind());
         let is_named_as_type = self.family.has_implicit_receiver()
             && self.facts.words.get(self.scope(outer).name) == name;
         let is_getter = node.id() == self.getter
@@ -149,16 +146,11 @@ impl<'a> FactReader<'a> {
             let is_static = self.family == Family::C
                 && kind == SymbolKind::Function
                 && children(node).iter().any(|it| self.text(*it) == "static");
-            self.define(
-                kind,
-                name,
-                node,
-                if is_static { BindingOrigin::Local } else { BindingOrigin::Definition },
-            );
+            self.define(kind, name, node, if is_static { Local } else { Definition });
         }
         let returned = self.signature(node);
         if is_getter {
-            self.bind(outer, name, returned, BindingOrigin::Variable);
+            self.bind(outer, name, returned, Variable);
         }
     }
 
@@ -166,9 +158,9 @@ impl<'a> FactReader<'a> {
         if node.id() != self.named {
             match field(node, &["name"]) {
                 Some(name) => {
-                    let outer = self.place.until;
-                    self.place.until = outer.min(node.end_byte() as u32);
-                    self.define(SymbolKind::Function, self.text(name), node, BindingOrigin::Local)
+                    let outer = self.position.until;
+                    self.position.until = outer.min(node.end_byte() as u32);
+                    self.define(SymbolKind::Function, self.text(name), node, Local)
                 }
                 None => self.open(SymbolKind::Closure, "", node),
             };
@@ -176,7 +168,7 @@ impl<'a> FactReader<'a> {
         if let Some(only) =
             field(node, &["parameter", "parameters"]).filter(|it| self.role(*it) == NodeRole::Name)
         {
-            self.bind(self.place.scope, self.text(only), UNKNOWN, BindingOrigin::Variable);
+            self.bind(self.position.scope, self.text(only), UNKNOWN, Variable);
         }
         self.signature(node);
     }
@@ -190,7 +182,7 @@ impl<'a> FactReader<'a> {
             written = written.named_child(0).and_then(|it| field(it, &["type"])).unwrap_or(written);
         }
         let returned = self.instance_of(written);
-        self.bind(self.place.scope, RETURNS, returned, BindingOrigin::Local);
+        self.bind(self.position.scope, RETURNS, returned, Local);
         returned
     }
 
@@ -207,13 +199,13 @@ impl<'a> FactReader<'a> {
             }
             _ => return,
         };
-        self.bind(self.place.scope, RETURNS, returned, BindingOrigin::Local);
+        self.bind(self.position.scope, RETURNS, returned, Local);
     }
 
     /// The scope that is about to be opened.
     fn next_scope(&mut self) -> u32 {
-        let has_room = self.place.depth < MAX_NESTED_SCOPES;
-        if has_room { self.add(Expr::Scope(self.facts.scopes.len() as u32)) } else { UNKNOWN }
+        let can_nest = self.position.depth < MAX_NESTED_SCOPES;
+        if can_nest { self.add(Expr::Scope(self.facts.scopes.len() as u32)) } else { UNKNOWN }
     }
 
     pub(super) fn decorated(&mut self, node: Node<'a>) {
@@ -235,20 +227,20 @@ impl<'a> FactReader<'a> {
         let has_body = field(node, &["body"]).is_some();
         if self.family.shares_names() {
             if !has_body {
-                (self.place.scope, self.place.depth) = (FILE, 0);
+                (self.position.scope, self.position.depth) = (FILE, 0);
             }
             self.open_namespaces(name.split(['.', '\\', ':']).collect(), node);
         } else if has_body {
-            self.define(SymbolKind::Module, name, node, BindingOrigin::Definition);
+            self.define(SymbolKind::Module, name, node, Definition);
         } else {
             let module = self.module(name);
-            self.bind(self.place.scope, name, module, BindingOrigin::Local);
+            self.bind(self.position.scope, name, module, Local);
         }
     }
 
     fn open_namespaces(&mut self, path: Vec<&'a str>, node: Node) {
         for name in path.into_iter().filter(|name| !name.is_empty()) {
-            self.define(SymbolKind::Namespace, name, node, BindingOrigin::Definition);
+            self.define(SymbolKind::Namespace, name, node, Definition);
         }
     }
 }

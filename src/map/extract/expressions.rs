@@ -7,16 +7,16 @@ use crate::map::facts::{Expr, FILE, FOREIGN, Relation, SymbolKind, UNKNOWN};
 use crate::map::language::Family;
 
 /// Generic types through which a program reaches the type inside.
-const CARRIERS: &str = "Optional Final ClassVar Annotated Awaitable Promise Readonly Task Box Rc Arc \
-    Option Result Cow MutexGuard unique_ptr shared_ptr";
-/// Rust methods that give what a carrier holds, or the same thing again.
+const WRAPPER_TYPES: &str = "Optional Final ClassVar Annotated Awaitable Promise Readonly Task Box \
+    Rc Arc Option Result Cow MutexGuard unique_ptr shared_ptr";
+/// Rust methods that give what a wrapper type holds, or the same thing again.
 const UNWRAPPERS: &str =
     "unwrap expect clone as_ref as_mut as_deref unwrap_or_default context with_context map_err";
 
 impl<'a> FactReader<'a> {
     pub(super) fn name(&mut self, text: &'a str, node: Node) -> u32 {
         let word = self.word(text);
-        self.add(Expr::Name { word, scope: self.place.scope, at: node.start_byte() as u32 })
+        self.add(Expr::Name { word, scope: self.position.scope, at: node.start_byte() as u32 })
     }
 
     pub(super) fn member(&mut self, of: u32, name: &'a str) -> u32 {
@@ -29,7 +29,7 @@ impl<'a> FactReader<'a> {
     }
 
     fn bases(&mut self) -> u32 {
-        let owner = self.enclosing(self.place.scope, SymbolKind::has_methods);
+        let owner = self.enclosing(self.position.scope, SymbolKind::has_methods);
         self.add(Expr::BasesOf(owner))
     }
 
@@ -94,7 +94,7 @@ impl<'a> FactReader<'a> {
 
     pub(super) fn rust_path_start(&mut self, text: &'a str, node: Node) -> u32 {
         let is_module = |kind| kind == SymbolKind::Module;
-        match (text, self.enclosing(self.place.scope, is_module)) {
+        match (text, self.enclosing(self.position.scope, is_module)) {
             ("self", module) => self.add(Expr::Scope(module)),
             ("super", FILE) => self.module(text),
             ("super", module) => {
@@ -156,8 +156,8 @@ impl<'a> FactReader<'a> {
                 } else {
                     children(arguments).into_iter().find(|it| it.kind() != "lifetime")
                 };
-                let carries = self.family != Family::Java && is_among(name, CARRIERS);
-                self.type_expr(held.filter(|_| carries).unwrap_or(generic), depth)
+                let is_wrapper = self.family != Family::Java && is_among(name, WRAPPER_TYPES);
+                self.type_expr(held.filter(|_| is_wrapper).unwrap_or(generic), depth)
             }
             NodeRole::Union => {
                 let mut choices = children(node);
@@ -215,7 +215,7 @@ impl<'a> FactReader<'a> {
                 .is_some_and(|it| is_among(self.text(it), "include extend prepend"))
             && let Some(mixins) = field(node, &["arguments"])
         {
-            return self.inherit_all(mixins, self.scope(self.place.scope).parent);
+            return self.inherit_all(mixins, self.scope(self.position.scope).parent);
         }
         let callee = self.callee(node, 0);
         let loads = matches!(self.facts.exprs[callee as usize], Expr::Module(_));

@@ -3,7 +3,8 @@
 use tree_sitter::Node;
 
 use super::{FactReader, MAX_DEPTH, children, field, has_token, line_of, unquoted};
-use crate::map::facts::{BindingOrigin, Expr, FILE, Relation, SymbolKind, WILDCARD};
+use crate::map::facts::BindingOrigin::Local;
+use crate::map::facts::{Expr, FILE, Relation, SymbolKind, WILDCARD};
 use crate::map::language::Family;
 
 impl<'a> FactReader<'a> {
@@ -14,8 +15,7 @@ impl<'a> FactReader<'a> {
     }
 
     fn import_as(&mut self, name: &'a str, target: u32, node: Node) {
-        self.bind(self.place.scope, name, target, BindingOrigin::Local).from =
-            node.start_byte() as u32;
+        self.bind(self.position.scope, name, target, Local).from = node.start_byte() as u32;
         self.refer(Relation::Imports, target, line_of(node));
     }
 
@@ -62,7 +62,7 @@ impl<'a> FactReader<'a> {
         };
         let module = self.module(unquoted(self.text(argument)));
         if self.family == Family::Shell {
-            self.bind(FILE, WILDCARD, module, BindingOrigin::Local);
+            self.bind(FILE, WILDCARD, module, Local);
         }
         Some(module)
     }
@@ -81,7 +81,7 @@ impl<'a> FactReader<'a> {
             match (self.text_of(item, "alias"), name.split_once('.')) {
                 (None, Some((top, _))) => {
                     let package = self.module(top);
-                    self.bind(self.place.scope, top, package, BindingOrigin::Local);
+                    self.bind(self.position.scope, top, package, Local);
                     self.refer(Relation::Imports, target, line_of(item));
                 }
                 (alias, _) => self.import_as(alias.unwrap_or(name), target, item),
@@ -150,7 +150,7 @@ impl<'a> FactReader<'a> {
             self.refer(Relation::Imports, module, line_of(node));
             exports.extend(has_token(node, "*").then_some((WILDCARD, module)));
         }
-        let scope = self.place.scope;
+        let scope = self.position.scope;
         if has_token(node, "default") {
             let value = field(node, &["value"]);
             let name = field(node, &["declaration"]).and_then(|it| field(it, &["name"]));
@@ -160,7 +160,7 @@ impl<'a> FactReader<'a> {
         }
         for (name, target) in exports {
             // Others see it; this file does not.
-            self.bind(scope, name, target, BindingOrigin::Local).until = 0;
+            self.bind(scope, name, target, Local).until = 0;
         }
     }
 
@@ -185,11 +185,8 @@ impl<'a> FactReader<'a> {
                 }
             }
             kind => {
-                let path = if kind == "use_as_clause" {
-                    field(tree, &["path"]).unwrap_or(tree)
-                } else {
-                    tree
-                };
+                let path =
+                    field(tree, &["path"]).filter(|_| kind == "use_as_clause").unwrap_or(tree);
                 let last = |node| self.text(node).rsplit(':').next().unwrap_or_default();
                 let name = match self.text_of(tree, "alias").unwrap_or(last(path)) {
                     "self" => tree

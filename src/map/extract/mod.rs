@@ -14,8 +14,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use tree_sitter::{Node, Tree};
 
 use super::facts::{
-    Binding, BindingOrigin, Expr, FILE, FileFacts, LexicalScope, Reference, Relation, SymbolKind,
-    UNKNOWN,
+    Binding, BindingOrigin, Expr, FILE, FileFacts, Reference, Relation, Scope, SymbolKind, UNKNOWN,
 };
 use super::language::{Family, Language};
 
@@ -34,12 +33,12 @@ pub fn facts(language: Language, source: &str) -> FileFacts {
         facts: FileFacts { exprs: vec![Expr::Unknown, Expr::Foreign], ..FileFacts::default() },
         words: FxHashMap::default(),
         known: FxHashMap::default(),
-        place: WalkPosition { scope: FILE, depth: 0, until: u32::MAX },
+        position: WalkPosition { scope: FILE, depth: 0, until: u32::MAX },
         named: 0,
         getter: 0,
         arrows: FxHashSet::default(),
     };
-    let file = LexicalScope {
+    let file = Scope {
         kind: SymbolKind::File,
         name: reader.word(""),
         parent: FILE,
@@ -71,7 +70,7 @@ struct FactReader<'a> {
     words: FxHashMap<&'a str, u32>,
     /// The expressions of calls, by node, so that a chain of calls is read once.
     known: FxHashMap<usize, u32>,
-    place: WalkPosition,
+    position: WalkPosition,
     /// The node whose scope is open already, under the name that it is assigned to.
     named: usize,
     /// The function that a decorator has made a property.
@@ -86,23 +85,23 @@ impl<'a> FactReader<'a> {
         let mut outer = Vec::new();
         loop {
             let node = cursor.node();
-            let before = self.place;
+            let before = self.position;
             let role = self.role(node);
             // `package a;` and `namespace A;` hold for the rest of the file.
             let lasts = role == NodeRole::Namespace
                 && self.family.shares_names()
                 && field(node, &["body"]).is_none();
             let descends = self.visit(node, role);
-            let after = if lasts { self.place } else { before };
+            let after = if lasts { self.position } else { before };
             if descends && cursor.goto_first_child() {
                 outer.push(after);
                 continue;
             }
-            self.place = after;
+            self.position = after;
             while !cursor.goto_next_sibling() {
-                let Some(place) = outer.pop() else { return };
+                let Some(position) = outer.pop() else { return };
                 cursor.goto_parent();
-                self.place = place;
+                self.position = position;
             }
         }
     }
@@ -130,7 +129,7 @@ impl<'a> FactReader<'a> {
                 self.declare(node, role)
             }
             NodeRole::Assignment => self.assign(node),
-            NodeRole::TraitUse => self.inherit_all(node, self.place.scope),
+            NodeRole::TraitUse => self.inherit_all(node, self.position.scope),
             NodeRole::Return => self.returns(node),
             NodeRole::Export => self.export(node),
             NodeRole::Call | NodeRole::Construction => self.call(node),
@@ -144,7 +143,7 @@ impl<'a> FactReader<'a> {
 
     fn enter_block(&mut self, node: Node) {
         if self.family.has_block_scope() {
-            self.place.until = node.end_byte() as u32;
+            self.position.until = node.end_byte() as u32;
         }
     }
 
@@ -169,12 +168,12 @@ impl<'a> FactReader<'a> {
         self.facts.exprs.len() as u32 - 1
     }
 
-    fn scope(&self, scope: u32) -> LexicalScope {
+    fn scope(&self, scope: u32) -> Scope {
         self.facts.scopes[scope as usize]
     }
 
     fn kind_here(&self) -> SymbolKind {
-        self.scope(self.place.scope).kind
+        self.scope(self.position.scope).kind
     }
 
     /// The innermost scope of a wanted kind, or else the file.
@@ -187,22 +186,17 @@ impl<'a> FactReader<'a> {
 
     /// Starts a scope that lasts while the walk is inside the node that it is visiting.
     fn open(&mut self, kind: SymbolKind, name: &'a str, node: Node) -> u32 {
-        if self.place.depth < MAX_NESTED_SCOPES {
+        if self.position.depth < MAX_NESTED_SCOPES {
             let line = line_of(field(node, &["name", "declarator"]).unwrap_or(node));
             let last_line = node.end_position().row as u32 + 1;
-            let scope = LexicalScope {
-                kind,
-                name: self.word(name),
-                parent: self.place.scope,
-                line,
-                last_line,
-            };
+            let scope =
+                Scope { kind, name: self.word(name), parent: self.position.scope, line, last_line };
             let index = self.facts.scopes.len() as u32;
             self.facts.scopes.push(scope);
-            self.place =
-                WalkPosition { scope: index, depth: self.place.depth + 1, until: u32::MAX };
+            self.position =
+                WalkPosition { scope: index, depth: self.position.depth + 1, until: u32::MAX };
         }
-        self.place.scope
+        self.position.scope
     }
 
     /// Binds a name throughout a scope. The caller may narrow that.
@@ -215,25 +209,14 @@ impl<'a> FactReader<'a> {
     ) -> &mut Binding {
         let name = self.word(name);
         let hash = super::facts::hash(self.facts.words.get(name));
-        self.facts.bindings.push_mut(Binding {
-            scope,
-            name,
-            hash,
-            value,
-            origin,
-            from: 0,
-            until: u32::MAX,
-        })
+        let binding = Binding { scope, name, hash, value, origin, from: 0, until: u32::MAX };
+        self.facts.bindings.push_mut(binding)
     }
 
     fn refer(&mut self, relation: Relation, target: u32, line: u32) {
         if target != UNKNOWN {
-            self.facts.references.push(Reference {
-                relation,
-                scope: self.place.scope,
-                target,
-                line,
-            });
+            let scope = self.position.scope;
+            self.facts.references.push(Reference { relation, scope, target, line });
         }
     }
 }

@@ -4,7 +4,8 @@ use tree_sitter::Node;
 
 use super::definitions::innermost_declarator;
 use super::{FactReader, MAX_DEPTH, NodeRole, children, field, has_token, unquoted};
-use crate::map::facts::{BindingOrigin, Expr, FILE, SymbolKind, UNKNOWN};
+use crate::map::facts::BindingOrigin::{Definition, Variable};
+use crate::map::facts::{Expr, FILE, SymbolKind, UNKNOWN};
 use crate::map::language::Family;
 
 const TARGET_FIELDS: [&str; 7] =
@@ -125,7 +126,7 @@ impl<'a> FactReader<'a> {
             NodeRole::Object if field(node, &["type"]).is_none() => SymbolKind::Object,
             _ => return false,
         };
-        let scope = self.define(kind, name, node, BindingOrigin::Definition);
+        let scope = self.define(kind, name, node, Definition);
         if value.kind() == "arrow_function" {
             self.arrows.insert(scope);
         }
@@ -152,7 +153,7 @@ impl<'a> FactReader<'a> {
         if let Some(name) = name {
             if !self.define_by_value(name, node, Some(right)) {
                 let value = self.expr(right, 0);
-                self.bind(self.place.scope, name, value, BindingOrigin::Variable).until = 0;
+                self.bind(self.position.scope, name, value, Variable).until = 0;
             }
         } else if self.family == Family::Script
             && self.role(right) == NodeRole::Closure
@@ -170,10 +171,9 @@ impl<'a> FactReader<'a> {
     }
 
     fn bind_field(&mut self, name: &'a str, value: u32) {
-        let owner = self.enclosing(self.place.scope, SymbolKind::has_methods);
+        let owner = self.enclosing(self.position.scope, SymbolKind::has_methods);
         if owner != FILE {
-            self.bind(owner, name.trim_start_matches('$'), value, BindingOrigin::Variable).from =
-                u32::MAX;
+            self.bind(owner, name.trim_start_matches('$'), value, Variable).from = u32::MAX;
         }
     }
 
@@ -192,8 +192,8 @@ impl<'a> FactReader<'a> {
                 if !is_variant {
                     let is_key = kind.starts_with("shorthand");
                     let value = if is_key { self.member(value, text) } else { value };
-                    let until = self.place.until;
-                    let binding = self.bind(self.place.scope, text, value, BindingOrigin::Variable);
+                    let until = self.position.until;
+                    let binding = self.bind(self.position.scope, text, value, Variable);
                     (binding.from, binding.until) = (from, until);
                 }
             }
@@ -242,7 +242,7 @@ impl<'a> FactReader<'a> {
     }
 
     pub(super) fn own_type(&mut self) -> u32 {
-        let (mut scope, mut in_method) = (self.place.scope, false);
+        let (mut scope, mut in_method) = (self.position.scope, false);
         while scope != FILE {
             let kind = self.scope(scope).kind;
             if kind.has_methods() && (kind != SymbolKind::Object || in_method) {

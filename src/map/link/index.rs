@@ -6,30 +6,22 @@ use rustc_hash::FxHashMap;
 use super::modules::{Modules, folder};
 use super::resolve::Resolver;
 use super::{Id, LinkIndex, Referent, Unit};
-use crate::map::facts::{Binding, BindingOrigin, EXTENDS, Expr, LexicalScope, SymbolKind};
+use crate::map::facts::{Binding, BindingOrigin, EXTENDS, Expr, Scope, SymbolKind};
 use crate::map::language::Family;
 
 impl<'a> LinkIndex<'a> {
     pub fn new(units: &'a [Unit<'a>], modules: Modules<'a>) -> Self {
         let find = |unit: &Unit| {
-            unit.facts
-                .modules
-                .iter()
-                .map(|word| modules.find(unit, unit.facts.words.get(*word)))
-                .collect()
+            let written = unit.facts.modules.iter().map(|word| unit.facts.words.get(*word));
+            written.map(|name| modules.find(unit, name)).collect()
         };
         let imported = units.par_iter().map(find).collect();
-        let mut index = Self {
-            units,
-            modules,
-            imported,
-            wholes: FxHashMap::default(),
-            shared: FxHashMap::default(),
-        };
-        let namesakes = index.namesakes();
-        index.unite(namesakes);
+        let (wholes, shared) = Default::default();
+        let mut index = Self { units, modules, imported, wholes, shared };
+        let same_name = index.same_name();
+        index.merge(same_name);
         let extensions = index.extensions();
-        index.unite(extensions);
+        index.merge(extensions);
         index
     }
 
@@ -37,7 +29,7 @@ impl<'a> LinkIndex<'a> {
         &self.units[file as usize]
     }
 
-    pub fn scope(&self, id: Id) -> &'a LexicalScope {
+    pub fn scope(&self, id: Id) -> &'a Scope {
         &self.unit(id.file).facts.scopes[id.scope as usize]
     }
 
@@ -50,7 +42,7 @@ impl<'a> LinkIndex<'a> {
     }
 
     /// Pairs each namespace, package or type with the first of the same full name.
-    fn namesakes(&self) -> Vec<(Id, Id)> {
+    fn same_name(&self) -> Vec<(Id, Id)> {
         let mut groups: Vec<Vec<Id>> = Vec::new();
         let mut numbers = FxHashMap::default();
         for (unit, file) in self.units.iter().zip(0..).filter(|(it, _)| it.family.shares_names()) {
@@ -102,7 +94,7 @@ impl<'a> LinkIndex<'a> {
         pairs
     }
 
-    fn unite(&mut self, pairs: Vec<(Id, Id)>) {
+    fn merge(&mut self, pairs: Vec<(Id, Id)>) {
         self.wholes.extend(pairs.iter().copied());
         for (part, whole) in pairs {
             let facts = self.unit(part.file).facts;
@@ -111,10 +103,8 @@ impl<'a> LinkIndex<'a> {
                 let is_repeat = matches!(facts.exprs[binding.value as usize], Expr::Scope(scope)
                     if self.whole(Id { scope, ..part }) != Id { scope, ..part });
                 if binding.origin != BindingOrigin::Local && !is_repeat {
-                    self.shared
-                        .entry((whole, facts.name_of(binding)))
-                        .or_default()
-                        .push((part.file, binding));
+                    let key = (whole, facts.name_of(binding));
+                    self.shared.entry(key).or_default().push((part.file, binding));
                 }
             }
         }

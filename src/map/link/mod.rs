@@ -20,12 +20,13 @@ use crate::map::facts::Binding;
 
 /// Methods of the languages' own strings, collections and files. A call to one of these on an
 /// unknown receiver says nothing about a method of the project that has the same name.
-const EVERYDAY_METHODS: &str = "add all any append apply as_ref as_str bind call catch clear clone close \
-    collect concat contains copy count decode default delete each encode endswith entries equals \
-    error extend filter find first flush fmt foreach format from get has index insert into \
+const COMMON_METHODS: &str = "add all any append apply as_ref as_str bind call catch clear clone \
+    close collect concat contains copy count decode default delete each encode endswith entries \
+    equals error extend filter find first flush fmt foreach format from get has index insert into \
     is_empty items iter join keys last len length lock log lower map match new next open parse pop \
     push put read reduce remove replace reverse run search send set size slice sort split start \
-    startswith string strip take test then to_s to_string tostring trim update upper values write";
+    startswith string strip take test then to_s to_string tostring trim update upper values \
+    write";
 
 struct Unit<'a> {
     path: &'a str,
@@ -60,8 +61,8 @@ pub fn graph(files: &[(&str, &FileFacts)]) -> Graph {
         || LinkIndex::new(&units, Modules::new(&units, &manifests)),
         || Symbols::of(&units, &mut graph),
     );
-    let everyday = EVERYDAY_METHODS.split(' ').collect();
-    let mut linker = Linker { index: &index, symbols, everyday };
+    let common_methods = COMMON_METHODS.split(' ').collect();
+    let mut linker = Linker { index: &index, symbols, common_methods };
     linker.adopt_extensions(&mut graph);
     graph.edges =
         (0..units.len() as u32).into_par_iter().flat_map_iter(|file| linker.edges(file)).collect();
@@ -71,7 +72,7 @@ pub fn graph(files: &[(&str, &FileFacts)]) -> Graph {
 struct Linker<'i, 'a> {
     index: &'i LinkIndex<'a>,
     symbols: Symbols<'a>,
-    everyday: FxHashSet<&'static str>,
+    common_methods: FxHashSet<&'static str>,
 }
 
 impl Linker<'_, '_> {
@@ -166,7 +167,7 @@ impl Linker<'_, '_> {
         };
         let name = facts.words.get(word);
         let only = (*self.symbols.by_name.get(&(family, kind, name))?)?;
-        (!self.everyday.contains(&*name.to_ascii_lowercase())).then_some((only, true))
+        (!self.common_methods.contains(&*name.to_ascii_lowercase())).then_some((only, true))
     }
 }
 

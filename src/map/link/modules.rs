@@ -100,9 +100,9 @@ impl<'a> Modules<'a> {
     fn nearby(&self, here: &str, path: &str) -> Option<u32> {
         self.file(&join(here, path)).or_else(|| {
             let end = format!("/{}", path.trim_start_matches("./"));
-            let namesakes = self.by_file_name.get(file_name(path))?;
+            let same_name = self.by_file_name.get(file_name(path))?;
             let mut found =
-                namesakes.iter().filter(|(it, _)| it.ends_with(&end) || **it == end[1..]);
+                same_name.iter().filter(|(it, _)| it.ends_with(&end) || **it == end[1..]);
             found.next().filter(|_| found.next().is_none()).map(|(_, file)| *file)
         })
     }

@@ -203,11 +203,11 @@ impl<'i, 'a> Resolver<'i, 'a> {
 
     fn in_other_parts(&mut self, id: Id, name: &'a str, called: bool) -> Option<Referent<'a>> {
         let candidates = self.index.shared(id, name);
-        let mut rivals = candidates
+        let mut definitions = candidates
             .iter()
             .take(MAX_CANDIDATES)
             .filter(|(_, it)| it.origin == BindingOrigin::Definition);
-        if rivals.next().is_some_and(|(first, _)| rivals.any(|(file, _)| file != first)) {
+        if definitions.next().is_some_and(|(first, _)| definitions.any(|(file, _)| file != first)) {
             // Which of them counts is up to the build.
             return Some(Referent::Unknown);
         }

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::Unit;
-use crate::map::facts::SymbolKind;
+use crate::map::facts::{Scope, SymbolKind};
 use crate::map::graph::{Graph, Symbol};
 use crate::map::language::Family;
 
@@ -38,11 +38,10 @@ impl<'a> Symbols<'a> {
             };
             let mut add = || {
                 let number = graph.symbols.len() as u32;
-                let name_in_graph =
-                    graph.names.add(if scope.kind == SymbolKind::File { path } else { &label });
-                let (kind, line, last_line) = (scope.kind, scope.line, scope.last_line);
+                let Scope { kind, line, last_line, .. } = *scope;
+                let label = graph.names.add(if kind == SymbolKind::File { path } else { &label });
                 graph.symbols.push(Symbol {
-                    name: name_in_graph,
+                    name: label,
                     kind,
                     file: top,
                     parent,
@@ -50,10 +49,8 @@ impl<'a> Symbols<'a> {
                     last_line,
                 });
                 if kind.is_function() {
-                    self.by_name
-                        .entry((family, kind, name))
-                        .and_modify(|only| *only = None)
-                        .or_insert(Some(number));
+                    let entry = self.by_name.entry((family, kind, name));
+                    entry.and_modify(|only| *only = None).or_insert(Some(number));
                 }
                 number
             };

@@ -21,7 +21,7 @@ use crate::workspace::Project;
 
 /// A longer folder name is cut here, and ends in a hash.
 const MAX_SLUG: usize = 200;
-/// How Claude Code starts text that it puts in the user's mouth.
+/// How Claude Code starts text that it adds to the user's messages.
 const NOT_TYPED: [&str; 8] = [
     "<bash-",
     "<command-",
@@ -87,7 +87,9 @@ pub fn projects_folder(paths: &Paths) -> PathBuf {
 pub(super) fn sessions(paths: &Paths) -> Result<impl Iterator<Item = Result<ForeignSession>>> {
     let read_one = |file: PathBuf| {
         let ClaudeTranscript { record, name } = match read(&file) {
-            Ok(transcript) if !transcript.record.entries.iter().any(is_spoken) => return None,
+            Ok(transcript) if !transcript.record.entries.iter().any(is_conversation) => {
+                return None;
+            }
             Ok(transcript) => transcript,
             Err(error) => return Some(Err(error)),
         };
@@ -98,7 +100,7 @@ pub(super) fn sessions(paths: &Paths) -> Result<impl Iterator<Item = Result<Fore
 }
 
 /// Claude Code also keeps the sessions in which only a command such as `/login` was run.
-fn is_spoken(logged: &LoggedEntry) -> bool {
+fn is_conversation(logged: &LoggedEntry) -> bool {
     logged.entry.message().is_none_or(|it| it.is_request() || it.role == Role::Assistant)
 }
 
@@ -124,11 +126,15 @@ pub fn transcripts(paths: &Paths) -> Result<Vec<PathBuf>> {
             }
             _ => name == slug,
         };
-        let is_transcript =
-            |file: &PathBuf| file.extension().is_some_and(|it| it == "jsonl") && file.is_file();
-        files.extend(children(&folder)?.into_iter().filter(is_transcript).filter(belongs));
+        files.extend(
+            children(&folder)?.into_iter().filter(|file| is_transcript(file) && belongs(file)),
+        );
     }
     Ok(files)
+}
+
+pub fn is_transcript(file: &Path) -> bool {
+    file.extension().is_some_and(|it| it == "jsonl") && file.is_file()
 }
 
 /// In order. What is not a folder has none.
@@ -185,9 +191,9 @@ fn name_from(title: &str) -> String {
 
 /// The lines from the first to the latest message, without the branches that were rewound.
 fn chain(lines: &[ClaudeRecord]) -> Vec<&ClaudeRecord> {
-    let mut place_of = HashMap::new();
+    let mut position_of = HashMap::new();
     for (at, line) in lines.iter().enumerate() {
-        place_of.entry(line.uuid.as_ref()).or_insert(at);
+        position_of.entry(line.uuid.as_ref()).or_insert(at);
     }
     let message_before =
         |end: usize| lines[..end].iter().rposition(|line| line.message.is_object());
@@ -198,12 +204,13 @@ fn chain(lines: &[ClaudeRecord]) -> Vec<&ClaudeRecord> {
             return None;
         }
         // Where a link is broken, the order of the file is the best guide.
-        let known = parent.and_then(|_| place_of.get(&parent)).copied();
+        let known = parent.and_then(|_| position_of.get(&parent)).copied();
         known.or_else(|| message_before(at))
     };
     let mut seen = HashSet::new();
-    let paths = std::iter::successors(message_before(lines.len()), parent_of);
-    let mut chain: Vec<_> = paths.take_while(|&at| seen.insert(at)).map(|at| &lines[at]).collect();
+    let positions = std::iter::successors(message_before(lines.len()), parent_of);
+    let mut chain: Vec<_> =
+        positions.take_while(|&at| seen.insert(at)).map(|at| &lines[at]).collect();
     chain.reverse();
     chain
 }
@@ -325,13 +332,10 @@ fn blocks(content: &Value) -> Vec<Block> {
             }),
             "tool_result" => {
                 let inner = Message::user(blocks(&block["content"]));
-                let image = |block: &Block| {
-                    if let Block::Image(image) = block { Some(image.clone()) } else { None }
-                };
                 Block::ToolResult(ToolResult {
                     call_id: field("tool_use_id")?,
                     text: inner.text(),
-                    images: inner.blocks.iter().filter_map(image).collect(),
+                    images: inner.images().cloned().collect(),
                     is_error: block["is_error"] == true,
                 })
             }

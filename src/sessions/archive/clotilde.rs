@@ -42,7 +42,7 @@ struct ClotildeProfiles {
 /// The nearest `.claude` in the project that clotilde has used.
 fn claude_folder(paths: &Paths) -> PathBuf {
     let root = &paths.project.root;
-    let mut around = paths.cwd.ancestors().take_while(|folder| folder.starts_with(root));
+    let mut around = paths.upwards(&paths.cwd);
     around.find(|folder| folder.join(".claude/clotilde").is_dir()).unwrap_or(root).join(".claude")
 }
 
@@ -100,10 +100,8 @@ fn session(
     let mut settings = respelled(read_json(paths, &folder.join("settings.json"))?);
     if let Some(prompt) = read(paths, &folder.join("system-prompt.md"))? {
         let replaces = metadata.system_prompt_mode == "replace";
-        settings.insert(
-            if replaces { "replaceSystemPrompt" } else { "appendSystemPrompt" }.into(),
-            prompt.into(),
-        );
+        let key = if replaces { "replaceSystemPrompt" } else { "appendSystemPrompt" };
+        settings.insert(key.into(), prompt.into());
     }
     if !metadata.context.is_empty() {
         settings.insert("context".into(), vec![metadata.context].into());
@@ -122,17 +120,10 @@ fn session(
     } else {
         metadata.name
     };
-    Ok(ForeignSession {
-        source: format!("clotilde {name} {}", metadata.session_id),
-        parent: metadata.parent_session,
-        bundle: Bundle {
-            name,
-            settings: settings.into(),
-            journal,
-            interactive: true,
-            ..Bundle::default()
-        },
-    })
+    let source = format!("clotilde {name} {}", metadata.session_id);
+    let bundle =
+        Bundle { name, settings: settings.into(), journal, interactive: true, ..Bundle::default() };
+    Ok(ForeignSession { source, parent: metadata.parent_session, bundle })
 }
 
 /// Where clyde's settings differ from Claude Code's, which these are.
@@ -148,11 +139,9 @@ fn respelled(mut settings: Map<String, Value>) -> Map<String, Value> {
 
 fn journal(transcripts: &[PathBuf], metadata: &ClotildeMetadata) -> Result<SessionRecord> {
     let by_id = |id: &String| transcripts.iter().find(|file| claude::id_of(file) == *id);
-    let is_transcript =
-        |file: &&PathBuf| file.extension().is_some_and(|it| it == "jsonl") && file.is_file();
     // A session that was never spoken to has no transcript, and Claude Code removes old ones.
-    let current =
-        by_id(&metadata.session_id).or(metadata.transcript_path.as_ref().filter(is_transcript));
+    let current = by_id(&metadata.session_id)
+        .or(metadata.transcript_path.as_ref().filter(|it| claude::is_transcript(it)));
     let mut entries = Vec::<LoggedEntry>::new();
     for file in metadata.previous_session_ids.iter().map(by_id).chain([current]) {
         let next = |entries: &[LoggedEntry]| EntryId(entries.len() as i64);
@@ -210,14 +199,10 @@ pub fn import_settings(importer: &mut Importer<'_>) -> Result<()> {
         for scope in [SettingsScope::Project, SettingsScope::Local] {
             holders.extend(config::files_with(paths, scope, &key)?);
         }
+        let profile = Some(respelled(profile).into());
         importer.notes.push(match holders.first() {
             Some(file) => format!("Kept the profile {name} that {} has.", paths.shown(file)),
-            None => match config::edit(
-                paths,
-                SettingsScope::Local,
-                &key,
-                Some(respelled(profile).into()),
-            ) {
+            None => match config::edit(paths, SettingsScope::Local, &key, profile) {
                 Ok(file) => format!("Added the profile {name} to {}.", paths.shown(&file)),
                 Err(error) => format!("Skipped the profile {name}: {error:#}"),
             },

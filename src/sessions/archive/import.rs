@@ -16,7 +16,7 @@ pub struct Importer<'a> {
     pub paths: &'a Paths,
     pub store: &'a Store,
     pub consent: Consent<'a>,
-    /// What the user should hear besides which sessions came.
+    /// What the user should be told, besides which sessions came.
     pub notes: Vec<String>,
 }
 

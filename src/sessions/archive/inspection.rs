@@ -73,7 +73,7 @@ pub fn inspect<'a>(
         forks: store.forks_of(session)?,
         size: store.extent(session)?,
         settings: setup.layer.clone(),
-        resolved: spec.map(essentials).unwrap_or_default(),
+        resolved: spec.map(main_settings).unwrap_or_default(),
         settings_error: resolved.as_ref().err().map(|error| format!("{error:#}")),
         context: spec.map(|spec| spec.settings.context.clone()).unwrap_or_default(),
         context_files: context_files.iter().map(|file| file.display().to_string()).collect(),
@@ -85,7 +85,7 @@ pub fn inspect<'a>(
     })
 }
 
-fn essentials(spec: &SessionSpec) -> Vec<Setting> {
+fn main_settings(spec: &SessionSpec) -> Vec<Setting> {
     const KEYS: [&str; 12] = [
         "model",
         "effort",
@@ -101,9 +101,9 @@ fn essentials(spec: &SessionSpec) -> Vec<Setting> {
         "timeLimit",
     ];
     let settings = json!(spec.settings);
-    let mut essentials = Vec::new();
+    let mut main_settings = Vec::new();
     let mut add = |key, value: &str, origin: String| {
-        essentials.push(Setting { key, value: text::one_line(value, 60), origin });
+        main_settings.push(Setting { key, value: text::one_line(value, 60), origin });
     };
     for key in KEYS {
         let origin = spec.origin(key).to_string();
@@ -124,7 +124,7 @@ fn essentials(spec: &SessionSpec) -> Vec<Setting> {
     for name in spec.settings.mcp_servers.keys() {
         add("MCP server", name, spec.server_origin(name).to_string());
     }
-    essentials
+    main_settings
 }
 
 impl Inspection<'_> {
@@ -137,6 +137,9 @@ impl Inspection<'_> {
             size.requests,
             text::count(size.compactions, "compaction")
         );
+        let last_used =
+            format!("{} ({})", local_time(session.last_used), text::age(session.last_used));
+        let (own, inherited) = (text::size(size.own_bytes), text::size(size.inherited_bytes));
         let facts = [
             ("id", session.uuid.clone()),
             ("project", session.project.display().to_string()),
@@ -144,41 +147,27 @@ impl Inspection<'_> {
             ("forked from", session.parent.clone().unwrap_or_default()),
             ("forks", self.forks.join(", ")),
             ("created", local_time(session.created)),
-            (
-                "last used",
-                format!("{} ({})", local_time(session.last_used), text::age(session.last_used)),
-            ),
+            ("last used", last_used),
             ("running", session.running.map(|pid| format!("in process {pid}")).unwrap_or_default()),
             ("last message", session.last_request.clone()),
             ("conversation", counts),
-            (
-                "size",
-                format!(
-                    "{} its own, {} inherited",
-                    text::size(size.own_bytes),
-                    text::size(size.inherited_bytes)
-                ),
-            ),
+            ("size", format!("{own} its own, {inherited} inherited")),
         ];
         let facts = facts.into_iter().filter(|(_, value)| !value.is_empty());
         let settings =
             self.resolved.iter().map(|it| vec![it.key.into(), it.value.clone(), it.origin.clone()]);
-        let fault = self.settings_error.iter().map(|error| pair("error", error.clone()));
+        let error_row = self.settings_error.iter().map(|error| pair("error", error.clone()));
         let texts = self.context.iter().map(|context| pair("text", text::one_line(context, 100)));
         let context = texts.chain(self.context_files.iter().map(|file| pair("file", file.clone())));
         let usage = self.usage.iter().map(|(model, usage)| {
             let tokens =
                 format!("{} tokens in, {} out", usage.prompt_tokens(), usage.output_tokens);
-            vec![
-                model.clone(),
-                text::count(usage.requests as usize, "request"),
-                tokens,
-                usage.shown_cost(),
-            ]
+            let requests = text::count(usage.requests as usize, "request");
+            vec![model.clone(), requests, tokens, usage.shown_cost()]
         });
         let sections: [(&str, Vec<_>); 5] = [
             (&session.name, facts.map(|(key, value)| pair(key, value)).collect()),
-            ("Settings", settings.chain(fault).collect()),
+            ("Settings", settings.chain(error_row).collect()),
             ("Context", context.collect()),
             ("Usage", usage.collect()),
             ("Files", self.files.iter().map(|(what, path)| pair(what, path.clone())).collect()),

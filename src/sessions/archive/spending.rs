@@ -32,7 +32,7 @@ pub struct UsageSum {
     pub usage: Usage,
 }
 
-/// Over every project. Days come in order; anything else, dearest first.
+/// Over every project. Days come in order; anything else, the most costly first.
 pub fn sums(store: &Store, by: GroupBy, since: Option<Timestamp>) -> Result<Vec<UsageSum>> {
     let sessions = if by == GroupBy::Session { store.list(None)? } else { Vec::new() };
     let sessions: HashMap<_, _> = sessions.iter().map(|one| (&one.uuid, one)).collect();

@@ -13,8 +13,8 @@ use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 use crate::files;
 use crate::spec::{Mode, SessionSpec, Verdict};
 
-/// A reader takes one of a folder's seats, and a writer all of them.
-const SEATS: u32 = 1 << 20;
+/// A reader takes one of a folder's permits, and a writer all of them.
+const PERMITS: u32 = 1 << 20;
 const RETRY: Duration = Duration::from_millis(100);
 
 pub(super) struct FolderLocks {
@@ -23,7 +23,7 @@ pub(super) struct FolderLocks {
 }
 
 struct FolderLock {
-    folder_guards: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
     /// Readers share one lock, since hundreds may be waiting for their turn.
     lock: Mutex<Weak<File>>,
 }
@@ -38,18 +38,13 @@ impl FolderLocks {
         Self { lock_files: clyde_home.join("folders"), known: Mutex::default() }
     }
 
-    /// Sessions of this run get their seats in the order in which they ask.
+    /// Sessions of this run get their permits in the order in which they ask.
     pub async fn enter(&self, folder: &Path, writes: bool) -> Result<FolderGuard> {
-        let new = || {
-            FolderLock {
-                folder_guards: Semaphore::new(SEATS as usize).into(),
-                lock: Mutex::default(),
-            }
-            .into()
-        };
+        let permits = Arc::new(Semaphore::new(PERMITS as usize));
+        let new = || Arc::new(FolderLock { permits, lock: Mutex::default() });
         let known = self.known.lock().await.entry(folder.to_owned()).or_insert_with(new).clone();
         let permit =
-            known.folder_guards.clone().acquire_many_owned(if writes { SEATS } else { 1 }).await?;
+            known.permits.clone().acquire_many_owned(if writes { PERMITS } else { 1 }).await?;
         let mut shared = known.lock.lock().await;
         let lock = match shared.upgrade() {
             Some(lock) => lock,

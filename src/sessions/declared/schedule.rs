@@ -24,7 +24,7 @@ pub struct JobRunner<'a> {
     pub at_once: usize,
     /// Once this is cancelled, every job stops where it can be resumed.
     pub stop: CancellationToken,
-    /// Hears from each job, by its place in the list.
+    /// Is given each job's events, with the job's index.
     pub listener: &'a dyn Fn(usize, JobEvent<'_>),
 }
 
@@ -38,15 +38,12 @@ impl JobRunner<'_> {
     /// A row for each job, in the same order.
     pub async fn run(&self, jobs: &[Job]) -> Vec<JobRow> {
         let slots = Semaphore::new(self.at_once.clamp(1, jobs.len().max(1)));
-        let room = &JobResources { folders: FolderLocks::new(&self.paths.clyde_home), slots };
+        let resources = &JobResources { folders: FolderLocks::new(&self.paths.clyde_home), slots };
         let outcomes = &jobs.iter().map(|_| SetOnce::new()).collect::<Vec<SetOnce<JobOutcome>>>();
         let run_one = async |(index, job): (usize, &Job)| {
             let report = |event: JobEvent<'_>| (self.listener)(index, event);
-            let mut row = JobRow {
-                name: job.name.clone(),
-                redeclared: job.redeclared,
-                ..job.history.last.clone()
-            };
+            let (name, redeclared) = (job.name.clone(), job.redeclared);
+            let mut row = JobRow { name, redeclared, ..job.history.last.clone() };
             let parent =
                 jobs.iter().zip(outcomes).find(|(other, _)| Some(&other.name) == job.from.as_ref());
             let mut unfinished_parent = None;
@@ -58,7 +55,7 @@ impl JobRunner<'_> {
                 row.outcome = JobOutcome::Skipped;
             } else if let Some(parent) = unfinished_parent {
                 row.end(JobOutcome::Blocked, format!("{parent} is not done"));
-            } else if let Err(error) = self.run_job(job, room, &mut row, &report).await {
+            } else if let Err(error) = self.run_job(job, resources, &mut row, &report).await {
                 row.end(JobOutcome::Failed, format!("{error:#}"));
             }
             let _ = outcomes[index].set(row.outcome);
@@ -71,7 +68,7 @@ impl JobRunner<'_> {
     async fn run_job(
         &self,
         job: &Job,
-        room: &JobResources,
+        resources: &JobResources,
         row: &mut JobRow,
         report: &dyn Fn(JobEvent<'_>),
     ) -> Result<()> {
@@ -80,7 +77,7 @@ impl JobRunner<'_> {
         let under_way = JobHistory { answered: false, last: row.clone(), ..job.history.clone() };
         opening.marks.insert(MARK.into(), json!(under_way));
         // A resolution holds the settings and an open store, so none is kept while the job waits.
-        let (folder, writes, moves_out) = {
+        let (folder, writes, gets_worktree) = {
             let SessionResolution { paths, resolved, opening, .. } =
                 &resolve(self.paths, opening.clone())?;
             let writes =
@@ -90,9 +87,9 @@ impl JobRunner<'_> {
         let wait = async {
             report(JobEvent::Doing("waiting for its folder".into()));
             // A session that is to get a worktree only reads the folder that it starts from.
-            let folder_guard = room.folders.enter(&folder, writes && !moves_out).await?;
+            let folder_guard = resources.folders.enter(&folder, writes && !gets_worktree).await?;
             report(JobEvent::Doing("waiting for its turn".into()));
-            anyhow::Ok((folder_guard, room.slots.acquire().await?))
+            anyhow::Ok((folder_guard, resources.slots.acquire().await?))
         };
         let Some((folder_guard, _slot)) = self.stop.run_until_cancelled(wait).await.transpose()?
         else {
@@ -110,9 +107,9 @@ impl JobRunner<'_> {
         let target = OpenTarget::Resume { name: job.name.clone() };
         let session =
             resolve(self.paths, OpenRequest { target, worktree: false, ..job.opening.clone() })?;
-        let _folder_guard = if moves_out {
+        let _folder_guard = if gets_worktree {
             drop(folder_guard);
-            room.folders.enter(&session.paths.project.root, writes).await?
+            resources.folders.enter(&session.paths.project.root, writes).await?
         } else {
             folder_guard
         };
@@ -142,7 +139,7 @@ impl JobRunner<'_> {
     ) -> Result<()> {
         let (store, project) = (self.store.clone(), self.paths.project.main.clone());
         let mut history = JobHistory { answered, last: row.clone(), ..job.history.clone() };
-        // The store may keep this waiting, and signals must be heard meanwhile.
+        // The store may keep this waiting, and signals must be handled meanwhile.
         let recording = spawn_blocking(move || {
             let row = &mut history.last;
             // One that was closed before its first message has left nothing.

@@ -13,7 +13,7 @@ use crate::store::{Session, Store};
 use crate::text::nearest;
 
 const MAX_DECLARATIONS: usize = 1_000;
-const CARRY_ON: &str = "This session stopped before you had finished. Check where the work \
+const CONTINUE_PROMPT: &str = "This session stopped before you had finished. Check where the work \
     stands, and carry on with it.";
 
 pub struct JobSelection {
@@ -42,7 +42,7 @@ pub fn select(
             "more than {MAX_DECLARATIONS} sessions are declared; remove some"
         )));
     }
-    let mut chooser =
+    let mut planner =
         JobPlanner { paths, config, store, selection, declared: &declared, jobs: Vec::new() };
     for name in &selection.names {
         let Some((_, declaration)) = declared.iter().find(|(declared, _)| declared == name) else {
@@ -62,13 +62,13 @@ pub fn select(
     }
     for (name, _) in &declared {
         if selection.names.is_empty() || selection.names.contains(name) {
-            chooser.add(name, &mut Vec::new())?;
+            planner.add(name, &mut Vec::new())?;
         }
     }
-    if chooser.jobs.is_empty() {
+    if planner.jobs.is_empty() {
         return Err(usage("no declared session has a prompt; add one, or use `clyde start NAME`"));
     }
-    Ok(chooser.jobs)
+    Ok(planner.jobs)
 }
 
 fn has_work(declaration: &Declaration) -> bool {
@@ -121,9 +121,9 @@ impl<'a> JobPlanner<'a> {
     }
 
     fn job(&self, name: &str, declaration: &Declaration, existing: Option<Session>) -> Result<Job> {
-        let choice =
+        let launch =
             LaunchLayers { name: Some(name.into()), is_new: true, ..LaunchLayers::default() };
-        let resolved = self.config.resolve(&choice)?;
+        let resolved = self.config.resolve(&launch)?;
         if let Some(why) = resolved.needs_trust {
             return Err(usage(why));
         }
@@ -170,7 +170,8 @@ impl<'a> JobPlanner<'a> {
         job.opening = opening(OpenTarget::Resume { name: name.into() });
         if was_asked {
             let only_verify_is_left = job.history.answered && job.verify.is_some();
-            job.message = job.message.filter(|_| !only_verify_is_left).map(|_| CARRY_ON.into());
+            job.message =
+                job.message.filter(|_| !only_verify_is_left).map(|_| CONTINUE_PROMPT.into());
         }
         Ok(job)
     }

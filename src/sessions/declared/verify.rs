@@ -10,6 +10,7 @@ use crate::policy::Policy;
 use crate::process::Command;
 use crate::provider::Providers;
 use crate::sessions::SessionResolution;
+use crate::spec::Seconds;
 use crate::text;
 use crate::tools::{ToolContext, ToolState, shell};
 
@@ -38,9 +39,8 @@ pub(super) async fn verify(
     };
     let mut command = Command::shell(&format!("exec 2>&1\n{script}"), &paths.cwd, &context.env);
     command.confinement = shell::confinement(&context, &Policy::new(spec, paths)?);
-    let limit =
-        spec.settings.time_limit.and_then(|limit| Duration::try_from_secs_f64(limit.0).ok());
-    let ran = command.capture(b"", limit.unwrap_or(DEFAULT_TIME_LIMIT)).await?;
+    let limit = spec.settings.time_limit.map_or(DEFAULT_TIME_LIMIT, Seconds::duration);
+    let ran = command.capture(b"", limit).await?;
     let how = match ran.code {
         Some(0) => return Ok(None),
         Some(code) => format!("exited with {code}"),

@@ -28,7 +28,9 @@ impl JobSession<'_> {
         let warnings = self.client.view.notices.iter().filter(|it| it.0 != NoticeLevel::Info);
         warnings.for_each(|(_, text)| (self.report)(JobEvent::Notice(text.clone())));
         let mut answered = self.job.message.is_none();
-        if let Some(Err(error)) = self.stop.run_until_cancelled(self.pursue(&mut answered)).await {
+        if let Some(Err(error)) =
+            self.stop.run_until_cancelled(self.prompt_and_verify(&mut answered)).await
+        {
             self.row.end(JobOutcome::Failed, format!("{error:#}"));
         }
         self.client.send(Op::Close);
@@ -36,7 +38,7 @@ impl JobSession<'_> {
         answered
     }
 
-    async fn pursue(&mut self, answered: &mut bool) -> Result<()> {
+    async fn prompt_and_verify(&mut self, answered: &mut bool) -> Result<()> {
         let mut message = self.job.message.clone();
         self.row.verify = None;
         loop {
@@ -75,11 +77,8 @@ impl JobSession<'_> {
     fn check_denials(&self, turn: &TurnOutcome) -> Result<()> {
         turn.denied.iter().for_each(|denial| (self.report)(JobEvent::Notice(denial.to_string())));
         let fails = self.session.resolved.spec.settings.fail_on_denied && !turn.denied.is_empty();
-        anyhow::ensure!(
-            !fails,
-            "{} denied, and failOnDenied is set",
-            count(turn.denied.len(), "call")
-        );
+        let calls = count(turn.denied.len(), "call");
+        anyhow::ensure!(!fails, "{calls} denied, and failOnDenied is set");
         Ok(())
     }
 

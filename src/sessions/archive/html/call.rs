@@ -23,7 +23,7 @@ pub struct HtmlCall {
     input: String,
     is_command: bool,
     /// The hunks that the input asks for, which is all that a journal knows of a change.
-    asked: Option<String>,
+    requested: Option<String>,
     tail: String,
     ended: Option<HtmlCallResult>,
 }
@@ -37,10 +37,10 @@ struct HtmlCallResult {
 
 impl HtmlCall {
     pub fn new(call: &ToolCall, root: &Path) -> Self {
-        let gist = crate::tools::call_subject(call);
+        let full_subject = crate::tools::call_subject(call);
         let command = call.input["command"].as_str();
-        let within = Path::new(&gist).strip_prefix(root).ok().filter(|_| command.is_none());
-        let subject = within.and_then(Path::to_str).unwrap_or(&gist);
+        let within = Path::new(&full_subject).strip_prefix(root).ok().filter(|_| command.is_none());
+        let subject = within.and_then(Path::to_str).unwrap_or(&full_subject);
         let subject = crate::escape::escape_command(&text::one_line(subject, 300));
         let input = match command {
             Some(command) if command == subject && command.len() <= 60 => String::new(),
@@ -58,7 +58,7 @@ impl HtmlCall {
             ),
             input,
             is_command: command.is_some(),
-            asked: asked_change(call),
+            requested: requested_change(call),
             tail: String::new(),
             ended: None,
         }
@@ -80,18 +80,18 @@ impl HtmlCall {
         change: Option<&FileChange>,
         took: Option<Duration>,
     ) {
-        let asked = self.asked.take().filter(|_| !result.is_error);
-        let (input, said) = (std::mem::take(&mut self.input), output(&result.text));
+        let requested = self.requested.take().filter(|_| !result.is_error);
+        let (input, output_html) = (std::mem::take(&mut self.input), output(&result.text));
         let is_short = |text: &str| text.lines().count() <= MAX_UNFOLDED_LINES;
-        let (mut facts, mut body, is_unfolded) = match change.map(FileChange::diff).or(asked) {
+        let (mut facts, mut body, is_unfolded) = match change.map(FileChange::diff).or(requested) {
             Some(hunks) => {
                 let (added, removed) = hunks::tally(&hunks);
-                let tally = format!("<ins>+{added}</ins> <del>−{removed}</del>");
-                (tally, diff(&hunks, change.is_some()) + &said, is_short(&hunks))
+                let counts = format!("<ins>+{added}</ins> <del>−{removed}</del>");
+                (counts, diff(&hunks, change.is_some()) + &output_html, is_short(&hunks))
             }
             None => {
                 let is_new = self.is_command || result.is_error;
-                (String::new(), input + &said, is_new && is_short(&result.text))
+                (String::new(), input + &output_html, is_new && is_short(&result.text))
             }
         };
         body.extend(result.images.iter().map(image));
@@ -105,7 +105,7 @@ impl HtmlCall {
 
     pub fn bytes(&self) -> usize {
         let ended = self.ended.as_ref().map_or(0, |ended| ended.body.len());
-        self.title.len() + self.input.len() + self.asked.as_ref().map_or(0, String::len) + ended
+        self.title.len() + self.input.len() + self.requested.as_ref().map_or(0, String::len) + ended
     }
 
     pub fn html(&self) -> String {
@@ -128,7 +128,7 @@ impl HtmlCall {
     }
 }
 
-fn asked_change(call: &ToolCall) -> Option<String> {
+fn requested_change(call: &ToolCall) -> Option<String> {
     let text = |key: &str| call.input[key].as_str().map(String::from);
     let (before, after) = match call.name.as_str() {
         "Edit" => (text("old_string"), text("new_string")?),

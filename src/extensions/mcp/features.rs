@@ -1,7 +1,6 @@
-//! What a server offers, and remembering that for the next launch.
+//! A server's features: its tools, prompts and instructions.
 
 use std::collections::HashSet;
-use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
@@ -10,7 +9,6 @@ use serde_json::{Value, json};
 
 use super::connection::{McpClient, request_failure};
 use super::schema;
-use crate::files::{self, Readers};
 use crate::text::{self, clip};
 
 const MAX_PAGES: usize = 200;
@@ -20,17 +18,17 @@ const MAX_DESCRIPTION_CHARS: usize = 2_000;
 
 /// Holds what the model or the user would see, and nothing else, so that this is what is scanned.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct ServerOffer {
+pub(super) struct ServerFeatures {
     pub protocol: String,
     pub is_legacy: bool,
     pub instructions: String,
     pub has_resources: bool,
-    pub tools: Vec<Arc<OfferedTool>>,
-    pub prompts: Vec<OfferedPrompt>,
+    pub tools: Vec<Arc<McpTool>>,
+    pub prompts: Vec<McpPrompt>,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct OfferedTool {
+pub(super) struct McpTool {
     /// The server's own name for it.
     pub name: String,
     /// `mcp__SERVER__TOOL`
@@ -42,7 +40,7 @@ pub(super) struct OfferedTool {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct OfferedPrompt {
+pub(super) struct McpPrompt {
     pub name: String,
     #[serde(default)]
     pub description: Option<String>,
@@ -57,25 +55,25 @@ pub(super) struct PromptArgument {
     pub required: Option<bool>,
 }
 
-impl ServerOffer {
-    /// `prefix` starts each tool's full name. `warn` hears of what is left out.
+impl ServerFeatures {
+    /// `prefix` starts each tool's full name. `warn` is told what is left out.
     pub async fn fetch(client: &McpClient, prefix: &str, warn: impl Fn(String)) -> Result<Self> {
         let info = client.peer_info().context("the server did not describe itself")?;
-        let offered = &info.capabilities;
+        let capabilities = &info.capabilities;
         let tools = async {
             let listed = list(client, "tools/list", "tools").await;
             // Some servers have tools and do not say so.
-            if offered.tools.is_some() { listed } else { Ok(listed.unwrap_or_default()) }
+            if capabilities.tools.is_some() { listed } else { Ok(listed.unwrap_or_default()) }
         };
         let prompts = async {
-            if offered.prompts.is_some() {
+            if capabilities.prompts.is_some() {
                 list(client, "prompts/list", "prompts").await
             } else {
                 Ok(Vec::new())
             }
         };
         let (tools, prompts) = tokio::join!(tools, prompts);
-        let tools = offered_tools(tools?, prefix, &warn);
+        let tools = parse_tools(tools?, prefix, &warn);
         let prompts =
             prompts.inspect_err(|error| warn(format!("cannot list its prompts: {error:#}")));
         let prompts = prompts.unwrap_or_default().into_iter().flat_map(serde_json::from_value);
@@ -84,19 +82,10 @@ impl ServerOffer {
             protocol: info.protocol_version.as_str().into(),
             is_legacy: info.protocol_version.has_initialize(),
             instructions: clip(instructions.trim(), MAX_DESCRIPTION_CHARS).into(),
-            has_resources: offered.resources.is_some(),
+            has_resources: capabilities.resources.is_some(),
             tools,
             prompts: prompts.collect(),
         })
-    }
-
-    /// A memory that is missing or damaged only costs a wait.
-    pub fn recall(file: &Path) -> Option<Self> {
-        serde_json::from_str(&text::read(file).ok()?).ok()
-    }
-
-    pub fn remember(&self, file: &Path) -> Result<()> {
-        files::replace(file, &serde_json::to_vec(self)?, Readers::OwnerOnly)
     }
 }
 
@@ -124,7 +113,7 @@ pub(super) async fn list(client: &McpClient, method: &str, key: &str) -> Result<
     bail!("its list of {key} has over {MAX_PAGES} pages")
 }
 
-fn offered_tools(listed: Vec<Value>, prefix: &str, warn: impl Fn(String)) -> Vec<Arc<OfferedTool>> {
+fn parse_tools(listed: Vec<Value>, prefix: &str, warn: impl Fn(String)) -> Vec<Arc<McpTool>> {
     let names = || listed.iter().filter_map(|tool| tool["name"].as_str());
     // A name that needs no change is never displaced by one that does.
     let mut taken: HashSet<String> =
@@ -149,13 +138,8 @@ fn offered_tools(listed: Vec<Value>, prefix: &str, warn: impl Fn(String)) -> Vec
         let (full_name, schema) =
             (format!("{prefix}{short}"), schema::portable(&tool["inputSchema"]));
         let bytes = full_name.len() + description.len() + schema.to_string().len();
-        tools.push(Arc::new(OfferedTool {
-            name: name.into(),
-            full_name,
-            description,
-            schema,
-            bytes,
-        }));
+        let name = name.into();
+        tools.push(Arc::new(McpTool { name, full_name, description, schema, bytes }));
     }
     tools
 }

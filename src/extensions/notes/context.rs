@@ -15,7 +15,7 @@ use crate::text;
 use crate::tools::ToolContext;
 
 const BUDGET_CHARS: usize = 2_000;
-const OWN_BUDGET_CHARS: usize = 1_000;
+const USER_BUDGET_CHARS: usize = 1_000;
 const STALE_DAYS: i64 = 90;
 /// The state key of the notes that this session has been shown.
 const SHOWN: &str = "shownNotes";
@@ -65,11 +65,8 @@ impl ContextSource for NotesContext {
 pub fn shown(context: &ToolContext) -> Result<Vec<String>> {
     let notes = all(&context.paths)?;
     let chosen = choose(&notes, "", context);
-    Ok(notes
-        .into_iter()
-        .map(|(_, note)| note)
-        .filter(|note| chosen.contains(&digest(note)))
-        .collect())
+    let notes = notes.into_iter().map(|(_, note)| note);
+    Ok(notes.filter(|note| chosen.contains(&digest(note))).collect())
 }
 
 /// The notes that were neither saved nor picked in the last 90 days.
@@ -97,18 +94,15 @@ fn choose(notes: &[(NoteScope, String)], request: &str, context: &ToolContext) -
     let mut chosen = BTreeSet::new();
     let mut used = 0;
     for (_, note) in notes.iter().rev().filter(|(scope, _)| *scope == NoteScope::User) {
-        if used + length(note) > OWN_BUDGET_CHARS {
+        if used + length(note) > USER_BUDGET_CHARS {
             break;
         }
         used += length(note);
         chosen.insert(digest(note));
     }
     let asked = words(request);
-    let mut related: Vec<_> = notes
-        .iter()
-        .rev()
-        .map(|(_, note)| (words(note).intersection(&asked).count(), note))
-        .collect();
+    let shared = |note| words(note).intersection(&asked).count();
+    let mut related: Vec<_> = notes.iter().rev().map(|(_, note)| (shared(note), note)).collect();
     related.sort_by_key(|(shared, _)| std::cmp::Reverse(*shared));
     for (_, note) in related.into_iter().take_while(|(shared, _)| *shared > 0) {
         if used + length(note) <= BUDGET_CHARS && chosen.insert(digest(note)) {
@@ -124,8 +118,8 @@ fn choose(notes: &[(NoteScope, String)], request: &str, context: &ToolContext) -
 fn words(text: &str) -> BTreeSet<String> {
     let text = text.to_lowercase();
     let words = text.split(|c: char| !c.is_alphanumeric());
-    let telling = words.filter(|word| word.len() > 2 && !COMMON_WORDS.contains(word));
-    telling.map(|word| word.trim_end_matches("ing").trim_end_matches('s').into()).collect()
+    let significant = words.filter(|word| word.len() > 2 && !COMMON_WORDS.contains(word));
+    significant.map(|word| word.trim_end_matches("ing").trim_end_matches('s').into()).collect()
 }
 
 /// Dates the notes that the request picks, and any seen for the first time.
