@@ -65,7 +65,8 @@ clippy: $(DUCKDB_LIBRARY)
 
 # Programs that the tests and linters run, each with the Debian package that has it.
 TEST_TOOLS := git:git curl:curl openssl:openssl ps:procps unshare:util-linux python3:python3-venv \
-	node:nodejs npm:npm zsh:zsh fish:fish chromium:chromium shellcheck:shellcheck
+	node:nodejs npm:npm zsh:zsh fish:fish chromium:chromium shellcheck:shellcheck \
+	ip:iproute2 tmux:tmux ssh-keygen:openssh-client
 test-tools:
 	@missing=$$(for pair in $(TEST_TOOLS); do command -v "$${pair%:*}" >/dev/null || echo "$${pair#*:}"; done); \
 	[ -z "$$missing" ] || { \

@@ -52,7 +52,8 @@ pub mod policy {
 
 pub mod process {
     pub use crate::process::{
-        Captured, ChildEnv, Command, Confinement, KEEPER_PROGRAM, SandboxSupport, Spool, support,
+        Captured, ChildEnv, Command, Confinement, KEEPER_PROGRAM, PendingWrite, SandboxSupport,
+        Spool, support,
     };
 }
 

@@ -339,9 +339,10 @@ impl ToolHost for CallHost<'_> {
 
     async fn permit(&self, touch: Touch) -> Result<()> {
         let shown = match &touch {
-            Touch::Read(path) | Touch::Search(path) | Touch::Write(path) => {
-                files::resolve(path).display().to_string()
-            }
+            Touch::Read(path)
+            | Touch::Search(path)
+            | Touch::Write(path)
+            | Touch::Midway(path, _) => files::resolve(path).display().to_string(),
             Touch::Shell { command: text, .. } | Touch::Fetch(text) => text.clone(),
             Touch::Connect { host, port, .. } => format!("{host}:{port}"),
             Touch::Effect => self.call.input.to_string(),

@@ -121,7 +121,9 @@ impl<'a> Judge<'a> {
 
     fn check_secret(&mut self, target: &AccessTarget, actor: Actor<'_>) {
         let own_folder = &self.policy.zones.paths.clyde_home;
-        if target.paths().any(|path| secrets::is_secret(path, own_folder)) {
+        if target.paths().any(|path| secrets::is_secret(path, own_folder))
+            || secrets::is_hidden_from_commands(&target.real, &self.policy.zones.paths)
+        {
             self.findings.secrets.push(target.real.clone());
         }
         let secret = target.paths().find(|path| self.policy.keeps_secret(path, target.usage));

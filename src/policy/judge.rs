@@ -40,8 +40,8 @@ impl<'a> Judge<'a> {
 
     pub fn examine(mut self, action: Action<'_>) -> Findings {
         self.policy.guards().for_each(|rule| rule.resolve_bases(self.disk));
-        // The call that makes a connection has been judged already.
-        let is_under_way = matches!(action.touches, [Touch::Connect { .. }]);
+        // The call that makes a connection, or meets a path, has been judged already.
+        let is_under_way = matches!(action.touches, [Touch::Connect { .. } | Touch::Midway(..)]);
         if let Some(rule) = self.policy.guards().find(|it| !is_under_way && it.covers_call(action))
         {
             self.findings.guarded(&rule.source, action.tool);
@@ -74,6 +74,7 @@ impl<'a> Judge<'a> {
                         self.findings.add(Concern::Refused, reason);
                     }
                 },
+                Touch::Midway(path, usage) => self.midway(path, *usage),
                 Touch::Effect => {
                     self.findings.changes = true;
                     let reason = format!("{} may change things", action.tool);

@@ -87,6 +87,28 @@ impl PathPattern {
             || linked.is_some_and(|base| self.matches_from(base, path))
     }
 
+    /// Globs that match at least what it does, each with the resolved folder that it starts in. One
+    /// that floats starts in its base and in the `others`.
+    pub fn globs(&self, others: &[PathBuf], disk: &dyn Filesystem) -> Vec<(PathBuf, String)> {
+        let widened = |name: &String| match name.as_str() {
+            "**" => "/**".into(),
+            _ if name.contains(['[', ']', '{', '}', '\\', '?']) || name.contains("**") => {
+                "/*".into()
+            }
+            _ => format!("/{name}"),
+        };
+        let names: String = self.names.iter().map(widened).collect();
+        let bases = others.iter().filter(|_| self.floats).chain([&self.base]);
+        let globs = bases.map(|base| disk.resolve(base)).flat_map(|base| {
+            let start = globset::escape(base.to_string_lossy().trim_end_matches('/'));
+            let whole = start.replace('\\', "?").replace('\u{fffd}', "*") + &names;
+            // A final `**` matches its folder too.
+            let own = whole.trim_end_matches("/**");
+            [(base.clone(), own.to_owned()), (base, format!("{own}/**"))]
+        });
+        globs.collect()
+    }
+
     fn matches_from(&self, base: &Path, path: &Path) -> bool {
         let (base, path) = (base.to_string_lossy(), path.to_string_lossy());
         let (base, path) = (fold_case(&base), fold_case(&path));

@@ -165,7 +165,7 @@ impl ParsedRule {
             }
     }
 
-    fn paths(&self) -> &[PathPattern] {
+    pub fn paths(&self) -> &[PathPattern] {
         match &self.specifier {
             Specifier::Paths(patterns) => patterns,
             _ => &[],

@@ -68,6 +68,27 @@ pub const HOME_SECRETS: &[&str] = &[
     ".claude/.credentials.json",
 ];
 
+/// What else commands cannot read there: keyrings, browsers' profiles and histories.
+pub const PRIVATE_DATA: &[&str] = &[
+    ".local/share/keyrings",
+    ".local/share/kwalletd",
+    ".local/share/fish/fish_history",
+    ".mozilla",
+    ".thunderbird",
+    ".config/mozilla",
+    ".config/google-chrome",
+    ".config/chromium",
+    ".config/microsoft-edge",
+    ".config/BraveSoftware",
+    ".bash_history",
+    ".zsh_history",
+    ".python_history",
+    ".psql_history",
+    ".mysql_history",
+    ".claude.json",
+    ".claude/projects",
+];
+
 const KEY_NAMES: &[&str] = &["id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"];
 const KEY_ENDINGS: &[&str] = &["key", "p12", "pfx", "ppk", "jks", "keystore", "kubeconfig"];
 const SAMPLES: &[&str] = &["example", "sample", "template"];
@@ -88,6 +109,12 @@ pub fn is_secret(path: &Path, clyde_home: &Path) -> bool {
         // The environment of clyde itself holds the provider keys.
         || (text.starts_with("/proc/") && matches!(name, "environ" | "mem"))
         || (path.parent() == Some(clyde_home) && is_own_key_file(name))
+}
+
+pub fn is_hidden_from_commands(path: &Path, paths: &crate::config::Paths) -> bool {
+    let is_listed =
+        |inside: &Path| HOME_SECRETS.iter().chain(PRIVATE_DATA).any(|it| inside.starts_with(it));
+    path.starts_with(&paths.clyde_home) || path.strip_prefix(&paths.home).is_ok_and(is_listed)
 }
 
 fn has_secret_name(name: &str) -> bool {

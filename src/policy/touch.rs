@@ -30,6 +30,8 @@ pub enum Touch {
         /// It needs no yes, though rules hold: it was named, or is an ordinary fetch.
         expected: bool,
     },
+    /// A resolved path that a running command has come to.
+    Midway(PathBuf, MidwayUse),
     /// Changes something that clyde cannot see into, as an MCP tool or a saved note does.
     Effect,
 }
@@ -58,4 +60,14 @@ impl Touch {
             _ => Self::Effect,
         })
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MidwayUse {
+    Read,
+    /// Reads a secret that is not its own.
+    Secret,
+    Write,
+    /// Writes what the sandbox protects in a writable folder.
+    Setting,
 }

@@ -58,6 +58,10 @@ impl Zones {
         roots.filter(|root| !self.is_own(root)).cloned().collect()
     }
 
+    pub fn extra(&self) -> &[PathBuf] {
+        &self.extra
+    }
+
     pub fn in_project(&self, path: &Path) -> bool {
         path.starts_with(&self.paths.project.root)
     }

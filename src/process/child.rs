@@ -6,6 +6,7 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::ExitStatus;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use rustix::process::{Pid, Signal, kill_process_group};
@@ -15,6 +16,7 @@ use tokio::net::unix::pipe::{Receiver, Sender};
 
 use super::launch::{self, ChildPipes, PipeOptions};
 use super::pool::{self, KeeperKind};
+use super::queries::QueryHandler;
 use super::wire::{self, KeeperReport, KeeperRequest};
 use super::{Command, sandbox};
 
@@ -55,12 +57,14 @@ struct Lease {
     /// Files that must not come to exist, and those of them that had to be removed.
     forbidden: Vec<PathBuf>,
     removed: Vec<PathBuf>,
+    handler: Option<Arc<dyn QueryHandler>>,
 }
 
 impl Child {
     pub fn start(command: Command, wiring: PipeOptions) -> Result<Self> {
         let forbidden = command.confinement.iter().flat_map(|it| it.removed_if_made.clone());
         let forbidden = forbidden.collect();
+        let handler = command.confinement.as_ref().and_then(|it| it.handler.0.clone());
         let (kind, ChildPipes { socket, stdin, stdout, stderr, note }) =
             launch::start(command, wiring)?;
         // SAFETY: the socket owns its descriptor, and is never swapped for another.
@@ -74,6 +78,7 @@ impl Child {
             reusable: true,
             forbidden,
             removed: Vec::new(),
+            handler,
         };
         let receiver = |pipe: Option<_>| pipe.map(Receiver::from_owned_fd_unchecked).transpose();
         Ok(Self {
@@ -196,7 +201,17 @@ impl Lease {
     async fn receive_report(&mut self) {
         let Some((_, socket)) = &self.keeper else { return };
         let heard = socket.async_io(Interest::READABLE, |socket| wire::receive(socket, false));
-        match heard.await.ok().flatten().map(|(report, _)| report) {
+        let (report, descriptors) = heard.await.ok().flatten().unzip();
+        match report {
+            Some(KeeperReport::Query(query)) => {
+                let reply = descriptors.into_iter().flatten().next();
+                if let Some((handler, reply)) = self.handler.clone().zip(reply) {
+                    tokio::spawn(
+                        async move { wire::send(reply, &handler.answer(query).await, &[]) },
+                    );
+                }
+                return;
+            }
             Some(KeeperReport::Started { pid }) => self.pid = Some(pid),
             Some(KeeperReport::Exited { status, left_processes }) => {
                 self.outcome = Some(Ok(ExitStatus::from_raw(status)));

@@ -22,7 +22,8 @@ use rustix::io::{FdFlags, dup2, fcntl_dupfd_cloexec, fcntl_setfd};
 use rustix::process::{Pid, Signal, WaitOptions, wait};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 
-use super::wire::{self, KeeperReport, KeeperRequest, KeeperSetup, OsText};
+use super::paths::OsText;
+use super::wire::{self, KeeperReport, KeeperRequest, KeeperSetup};
 use super::{MountsRefused, NOTE_FD, descendants, sandbox};
 use crate::env;
 
@@ -106,6 +107,7 @@ impl Keeper {
             }
             match wire::receive(&self.socket, true)? {
                 Some((KeeperRequest::Run { program, args, cwd }, pipes)) => {
+                    sandbox::forget_command();
                     match self.spawn(program, args, cwd.into_os().into(), pipes) {
                         Ok(pid) => {
                             (self.leader, self.group) = (Some(pid), Some(pid));
@@ -200,7 +202,7 @@ impl Keeper {
 
     fn report(&self, report: &KeeperReport) {
         // If clyde has gone, the next read says so.
-        let _ = wire::send(&self.socket, report, &[]);
+        let _ = wire::report(report, &[]);
     }
 
     fn spawn(

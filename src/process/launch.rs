@@ -9,9 +9,10 @@ use anyhow::{Context, Result};
 use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use super::Command;
+use super::paths::OsText;
 use super::pool::KeeperKind;
-use super::wire::{KeeperRequest, OsText};
+use super::wire::KeeperRequest;
+use super::{Command, Confinement};
 
 const MAX_WAITING: usize = 6;
 
@@ -107,6 +108,7 @@ pub fn start(command: Command, wiring: PipeOptions) -> Result<(KeeperKind, Child
 impl SpawnPlan {
     fn new(command: Command, wiring: PipeOptions) -> Self {
         let Command { program, args, cwd, env, confinement } = command;
+        let confinement = confinement.map(|it| Confinement { handler: Default::default(), ..it });
         let args = args.into_iter().map(OsText::new).collect();
         let order =
             KeeperRequest::Run { program: OsText::new(program), args, cwd: OsText::new(cwd) };

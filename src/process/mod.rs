@@ -8,7 +8,9 @@ mod child;
 mod descendants;
 mod keeper;
 mod launch;
+mod paths;
 mod pool;
+mod queries;
 #[cfg_attr(not(target_os = "linux"), path = "sandbox/unavailable.rs")]
 mod sandbox;
 mod spool;
@@ -25,7 +27,11 @@ pub use child::{Child, DetachHandle, OutputStream};
 pub use keeper::run_if_keeper;
 pub use launch::{PipeOptions, Standby, start_ahead};
 pub use pool::{KEEPER_PROGRAM, release_idle, wait_for_dropped};
-pub use sandbox::support;
+pub use queries::{
+    HandlerSlot, HostQuery, KeeperQuery, PathOperation, PathQuery, PathRestriction, PendingWrite,
+    QueryHandler, Ruling, WriteObserver,
+};
+pub use sandbox::{listener_lack, support};
 use serde::{Deserialize, Serialize};
 pub use spool::Spool;
 pub use wire::NOTE_FD;
@@ -51,37 +57,62 @@ impl ChildEnv {
     }
 }
 
-/// What the kernel lets a child do. It may read whatever is not hidden.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// What the kernel lets a child do. It may read whatever is not secret or hidden.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Confinement {
-    #[serde(with = "wire::paths")]
+    #[serde(with = "paths")]
     pub writable: Vec<PathBuf>,
-    /// Read-only even inside a writable folder, but for the writable paths inside them. This
-    /// needs [`SandboxSupport::Full`]. One that does not exist cannot be made.
-    #[serde(with = "wire::paths")]
+    /// Read-only even inside a writable folder, but for the writable paths inside them. One
+    /// that does not exist cannot be made.
+    #[serde(with = "paths")]
     pub protected: Vec<PathBuf>,
-    /// Nothing can be made beside one of these but its drafts, such as `NAME.lock`.
-    #[serde(with = "wire::paths")]
-    pub only_new: Vec<PathBuf>,
     /// Files that are removed when the child exits, should it have got round their protection.
-    #[serde(with = "wire::paths")]
+    #[serde(with = "paths")]
     pub removed_if_made: Vec<PathBuf>,
-    /// Never writable, whatever else is and on every system that can confine.
-    #[serde(with = "wire::paths")]
+    /// Never writable, whatever else is. No socket in one can be reached.
+    #[serde(with = "paths")]
     pub sealed: Vec<PathBuf>,
     /// Made to look empty. Without [`SandboxSupport::Full`] the child does not start.
-    #[serde(with = "wire::paths")]
+    #[serde(with = "paths")]
     pub hidden: Vec<PathBuf>,
+    #[serde(with = "paths")]
+    pub secret: Vec<PathBuf>,
+    /// The exceptions inside `secret`.
+    #[serde(with = "paths")]
+    pub readable: Vec<PathBuf>,
+    /// The listener hears of its calls, and asks the handler about those that the kernel would
+    /// refuse, and about each connection. The next four need this, and it needs a system with no
+    /// [`listener_lack`].
+    pub supervised: bool,
+    #[serde(skip)]
+    pub handler: HandlerSlot,
+    pub denied: Vec<DeniedPaths>,
+    /// The handler hears of each change below these.
+    #[serde(with = "paths")]
+    pub watched: Vec<PathBuf>,
+    /// The handler may refuse a write to one of these.
+    #[serde(with = "paths")]
+    pub announced: Vec<PathBuf>,
     pub network: bool,
     /// Also bars changing any file's mode, owner or times, and signalling other processes.
     pub read_only: bool,
+}
+
+/// Paths that the handler is asked about, wherever they are.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DeniedPaths {
+    /// All of them are or lie in this one.
+    #[serde(with = "paths::one")]
+    pub base: PathBuf,
+    pub glob: String,
+    pub bars_reading: bool,
 }
 
 /// How much this system can confine.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum SandboxSupport {
     Full,
-    /// No mount namespace, so a folder inside a writable one cannot be protected.
+    /// No mount namespace, so only the listener guards the paths inside a writable folder.
     NoMounts,
     Unavailable(String),
 }

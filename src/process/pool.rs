@@ -4,7 +4,7 @@ use std::net::Shutdown;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::OnceLock;
 use std::time::{Duration, SystemTime};
@@ -13,7 +13,8 @@ use std::{fs, io};
 use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
 
-use super::wire::{self, KeeperRequest, KeeperSetup, OsText};
+use super::paths::OsText;
+use super::wire::{self, KeeperRequest, KeeperSetup};
 use super::{ChildEnv, Confinement, direct, keeper};
 use crate::env;
 
@@ -50,8 +51,12 @@ struct FileIdentity {
 impl KeeperKind {
     pub fn new(env: ChildEnv, confinement: Option<Confinement>) -> Self {
         let mut files = Vec::new();
-        if let Some(Confinement { writable, protected, sealed, hidden, .. }) = &confinement {
-            files.extend([writable, protected, sealed, hidden].into_iter().flatten().map(identify));
+        if let Some(it @ Confinement { writable, protected, sealed, hidden, readable, .. }) =
+            &confinement
+        {
+            let paths = [writable, protected, sealed, hidden, readable].into_iter().flatten();
+            files.extend(paths.map(|path| identify(path, false)));
+            files.extend(folders_around_secrets(it).into_iter().map(|path| identify(path, true)));
         }
         Self { env, confinement, files }
     }
@@ -134,10 +139,28 @@ pub fn wait_for_dropped() {
     }
 }
 
-fn identify(path: &PathBuf) -> Option<FileIdentity> {
+/// Landlock opens each entry of these by itself, so a new entry needs a new keeper.
+fn folders_around_secrets(confinement: &Confinement) -> Vec<&Path> {
+    let mut folders: Vec<&Path> = Vec::new();
+    for secret in &confinement.secret {
+        for folder in secret.ancestors().skip(1) {
+            if folders.iter().any(|known| known.as_os_str() == folder.as_os_str()) {
+                break;
+            }
+            folders.push(folder);
+        }
+    }
+    folders.retain(|folder| {
+        !confinement.writable.iter().any(|it| it.as_os_str() == folder.as_os_str())
+    });
+    folders
+}
+
+fn identify(path: &Path, with_entries: bool) -> Option<FileIdentity> {
     let file = fs::metadata(path).ok()?;
     let created = file.created().ok();
-    let changed = (created.is_none() && file.is_file()).then(|| (file.ctime(), file.ctime_nsec()));
+    let counts_changes = with_entries || (created.is_none() && file.is_file());
+    let changed = counts_changes.then(|| (file.ctime(), file.ctime_nsec()));
     Some(FileIdentity { device: file.dev(), inode: file.ino(), created, changed })
 }
 

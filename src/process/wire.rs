@@ -1,11 +1,11 @@
 //! What clyde and a keeper say to each other, over a socket that also carries descriptors.
 
-use std::ffi::OsString;
-use std::io::{self, IoSlice, IoSliceMut, Read, Write};
+use std::io::{self, IoSlice, IoSliceMut, Read};
 use std::mem::MaybeUninit;
-use std::os::fd::{BorrowedFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 
+use parking_lot::Mutex;
 use rustix::io::{FdFlags, fcntl_setfd, retry_on_intr};
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
@@ -15,6 +15,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::Confinement;
+use super::paths::OsText;
+use super::queries::{KeeperQuery, Ruling};
 
 /// Room for the descriptors of one message.
 const CONTROL_BYTES: usize = rustix::cmsg_space!(ScmRights(4));
@@ -54,47 +56,28 @@ pub enum KeeperReport {
     },
     /// The last process that the command left has gone.
     Emptied,
+    /// Comes with a socket for the [`Ruling`].
+    Query(KeeperQuery),
 }
 
-/// An `OsString` that travels as a string where it can, which is far quicker than as numbers.
-#[derive(PartialEq, Serialize, Deserialize)]
-pub enum OsText {
-    Text(String),
-    Bytes(OsString),
+/// Sends a keeper's report, from any of its threads.
+pub fn report(report: &KeeperReport, descriptors: &[BorrowedFd]) -> io::Result<()> {
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock();
+    send(io::stdin(), report, descriptors)
 }
 
-impl OsText {
-    pub fn new(text: impl Into<OsString>) -> Self {
-        text.into().into_string().map_or_else(Self::Bytes, Self::Text)
-    }
-
-    pub fn into_os(self) -> OsString {
-        match self {
-            Self::Text(text) => text.into(),
-            Self::Bytes(bytes) => bytes,
-        }
-    }
-}
-
-/// serde refuses a path that is not UTF-8, and any folder may hold such a name.
-pub mod paths {
-    use std::path::PathBuf;
-
-    use serde::{Deserialize, Deserializer, Serializer};
-
-    use super::OsText;
-
-    pub fn serialize<S: Serializer>(paths: &[PathBuf], to: S) -> Result<S::Ok, S::Error> {
-        to.collect_seq(paths.iter().map(OsText::new))
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<PathBuf>, D::Error> {
-        Ok(Vec::deserialize(from)?.into_iter().map(|path| OsText::into_os(path).into()).collect())
-    }
+/// Waits for clyde's answer to a keeper. `None` if it has gone, or has nobody to decide.
+#[cfg(target_os = "linux")]
+pub fn ask(query: KeeperQuery) -> Option<Ruling> {
+    let (ours, theirs) = UnixStream::pair().ok()?;
+    report(&KeeperReport::Query(query), &[theirs.as_fd()]).ok()?;
+    drop(theirs);
+    Some(receive(&ours, true).ok()??.0)
 }
 
 pub fn send(
-    mut socket: &UnixStream,
+    socket: impl AsFd,
     message: &impl Serialize,
     descriptors: &[BorrowedFd],
 ) -> io::Result<()> {
@@ -104,8 +87,11 @@ pub fn send(
     let mut control = SendAncillaryBuffer::new(&mut space);
     assert!(descriptors.is_empty() || control.push(SendAncillaryMessage::ScmRights(descriptors)));
     let parts = [IoSlice::new(&frame)];
-    let sent = retry_on_intr(|| sendmsg(socket, &parts, &mut control, SendFlags::empty()))?;
-    socket.write_all(&frame[sent..])
+    let mut sent = retry_on_intr(|| sendmsg(&socket, &parts, &mut control, SendFlags::empty()))?;
+    while sent < frame.len() {
+        sent += retry_on_intr(|| rustix::io::write(&socket, &frame[sent..]))?;
+    }
+    Ok(())
 }
 
 /// The next message, or `None` once the other side has gone. Without `wait` it fails with

@@ -85,7 +85,8 @@ impl Filesystem for RealFilesystem {
     }
 
     fn limits(&self) -> KernelLimits {
-        KernelLimits::default()
+        let listens = process::listener_lack().is_none();
+        KernelLimits { hosts: listens, secrets: true, rules: listens, read_only_project: listens }
     }
 
     fn is_public(&self, path: &Path) -> bool {

@@ -10,7 +10,7 @@ pub mod shell;
 mod state;
 mod unsaved;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
@@ -25,7 +25,7 @@ use tokio_util::sync::CancellationToken;
 use crate::config::Paths;
 use crate::conversation::{Image, ToolDefinition};
 use crate::policy::{Decision, Policy, Touch};
-use crate::process::ChildEnv;
+use crate::process::{ChildEnv, WriteObserver};
 pub use crate::protocol::{FileChange, Preview, Question};
 use crate::spec::{Mode, SessionSpec};
 
@@ -115,6 +115,14 @@ pub trait ToolHost: Send + Sync {
 
     /// Does the same for a call of another tool that this one stands for, so that its rules hold.
     async fn permit_as(&self, tool: &str, input: &Value) -> Result<()>;
+
+    /// Called just before a command starts that will announce its writes.
+    fn observe_writes(&self) -> Option<Arc<dyn WriteObserver>> {
+        None
+    }
+
+    /// Called just before a command starts that will not announce its writes.
+    async fn before_unwatched(&self, _command: &str, _cwd: &Path) {}
 
     /// `None` if there is nobody to ask, or the user declines.
     async fn ask(&self, question: Question) -> Option<Vec<String>>;

@@ -35,6 +35,16 @@ impl ToolState {
         }
     }
 
+    /// Adds to a list that holds what has happened since the journal last took the changes.
+    pub fn append(&self, key: &str, item: impl Serialize) {
+        let (item, mut values) = (serde_json::to_value(item).unwrap_or_default(), self.values());
+        let is_first = values.changed.insert(key.into());
+        match values.current.entry(key.into()).or_default() {
+            Value::Array(items) if !is_first => items.push(item),
+            value => *value = Value::Array(vec![item]),
+        }
+    }
+
     pub fn take_changes(&self) -> Vec<(String, Value)> {
         let mut values = self.values();
         let changed = std::mem::take(&mut values.changed);

@@ -26,7 +26,7 @@ fn command(folder: &Path) -> Command {
 }
 
 /// What git printed.
-pub(super) fn run(folder: &Path, args: &[impl AsRef<OsStr>]) -> Result<Vec<u8>> {
+pub fn run(folder: &Path, args: &[impl AsRef<OsStr>]) -> Result<Vec<u8>> {
     let output = command(folder).args(args).output().context("cannot run git; is it installed?")?;
     let complaint = crate::text::decode(&output.stderr);
     ensure!(output.status.success(), "git failed in {}: {}", folder.display(), complaint.trim());

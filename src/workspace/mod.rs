@@ -14,6 +14,7 @@ mod status;
 mod walk;
 mod worktree;
 
+pub use git::run as run_git;
 pub use git::{Blobs, REPOSITORY_VARIABLES, head_position};
 pub use item::{ContentId, Item, MAX_FILE_BYTES, has_real_parent, read_plain_file};
 pub use presence::FolderPresence;

@@ -58,7 +58,7 @@ fn the_default_mode_setting_decides_what_no_rule_matches() {
         let settings = json!({"permissions": {"defaultMode": setting}});
         world.write("~/.clyde/settings.json", settings.to_string());
         assert_eq!(
-            world.run("permissions test 'Bash(make)' --json").ok().json()["decision"],
+            world.run("permissions test 'Bash(touch a)' --json").ok().json()["decision"],
             decision
         );
     }

@@ -78,7 +78,9 @@ fn a_waiting_shell_that_was_killed_is_replaced() {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_shell_waits_from_the_start_of_a_turn_to_its_end() {
-    let world = World::plain();
+    // A new entry in a folder above the home folder calls for a new shell, and other tests make them.
+    let (mut world, quiet) = (World::plain(), tempfile::tempdir_in("/var/tmp").unwrap());
+    world.home = quiet.path().into();
     world.model.script([bash("echo $$").held(), say("finished")]);
     let mut terminal = world.terminal("start --plan");
     terminal.wait_for("❯").send("go");

@@ -4,11 +4,19 @@ mod bash;
 mod children;
 #[cfg(target_os = "linux")]
 mod confinement;
+#[cfg(target_os = "linux")]
+mod hosts;
 mod jobs;
+#[cfg(target_os = "linux")]
+mod midway;
+#[cfg(target_os = "linux")]
+mod network;
 #[cfg(target_os = "linux")]
 mod probing;
 #[cfg(target_os = "linux")]
 mod sandbox;
+#[cfg(target_os = "linux")]
+mod secrets;
 #[cfg(target_os = "linux")]
 mod settings;
 mod spool;

@@ -32,3 +32,32 @@ pub fn result_of(world: &World, clyde: &mut std::process::Command, command: &str
     Run::of(clyde).ok();
     world.model.last_request().last_result()
 }
+
+/// Starts clyde with this command line.
+pub type System<'a> = &'a dyn Fn(&World, &str) -> std::process::Command;
+
+/// Runs the test in a new world with namespaces, and in another without.
+pub fn on_both_systems(test: impl Fn(&World, System)) {
+    test(&World::new(), &World::command);
+    test(&World::new(), &|world, line| without(world, libc::SYS_unshare, line));
+}
+
+/// A result without the lines that clyde has added.
+pub fn without_notes(result: &str) -> String {
+    Vec::from_iter(result.lines().filter(|line| !line.starts_with("[The "))).join("\n")
+}
+
+pub struct Asked {
+    pub result: String,
+    pub prompts: usize,
+}
+
+/// Runs a script under `--all-in`, with these lines as the answers to its prompts.
+pub fn answering(world: &World, system: System, script: &str, answers: &str) -> Asked {
+    world.write("script.sh", script);
+    world.model.script([bash("bash script.sh"), say("done")]);
+    let run =
+        Run::with_stdin(&mut system(world, "start --all-in"), format!("go\n{answers}\n")).ok();
+    let prompts = (run.stdout + &run.stderr).matches("Bash needs a yes").count();
+    Asked { result: world.model.last_request().last_result(), prompts }
+}

@@ -6,7 +6,7 @@ use clyde::internals::process;
 use clyde::internals::process::SandboxSupport;
 use serde_json::json;
 
-use super::probing::{probe, result_of, without};
+use super::probing::{probe, result_of, without, without_notes};
 use super::*;
 use crate::support::Run;
 
@@ -25,7 +25,7 @@ fn the_kernel_stops_a_write_outside_the_project_made_from_inside_a_script() {
     world.write("script.sh", "echo in > inside; echo out > ~/outside");
     let [result] = run(&world, ["bash script.sh"]);
     assert_has(&result, "Permission denied");
-    assert_has(&result, HINT);
+    assert_has(&result, "kept this from writing ~/outside");
     assert_eq!(world.read("inside"), "in\n");
     assert!(!world.path("~/outside").exists());
 
@@ -34,15 +34,15 @@ fn the_kernel_stops_a_write_outside_the_project_made_from_inside_a_script() {
 }
 
 #[test]
-fn extra_folders_temporary_folders_and_exact_caches_are_writable() {
+fn extra_folders_temporary_folders_and_caches_are_writable() {
     let world = World::new();
     world.sh("cd; mkdir -p extra listed .cargo/{registry,bin} .cache/{pip,other} .npm/_cacache");
     world.write("~/.clyde/settings.json", r#"{"sandbox": {"writable": ["~/listed"]}}"#);
-    let open = ["~/extra/f", "~/listed/f", "$TMPDIR/f", "~/.cargo/registry/f", "~/.cache/pip/f"];
-    let shut =
-        ["~/.cargo/bin/f", "~/.cargo/config.toml", "~/.cache/other/f", "~/.npmrc", "~/.clyde/f"];
-    let result = run_script(&world, "--add-dir ../home/extra", &probe(&[open, shut].concat()));
-    assert_eq!(result, open.join("\n") + "\nend");
+    let open = ["~/extra/f", "~/listed/f", "$TMPDIR/f", "~/.cargo/registry/f", "~/.cache/other/f"];
+    let shut = ["~/.cargo/bin/f", "~/.cargo/config.toml", "~/.npmrc", "~/.clyde/f"];
+    let result =
+        run_script(&world, "--add-dir ../home/extra", &probe(&[&open[..], &shut].concat()));
+    assert_eq!(without_notes(&result), open.join("\n") + "\nend");
 }
 
 #[test]
@@ -51,7 +51,7 @@ fn settings_in_the_project_need_a_yes_or_yolo() {
     world.sh("mkdir .clyde; rm -r .git/hooks");
     let paths = [".git/hooks/pre-commit", ".git/config", ".clyde/context.md", ".git/description"];
     let script = "mkdir .git/hooks 2>&-\n".to_owned() + &probe(&paths);
-    assert_eq!(run_script(&world, "", &script), ".git/description\nend");
+    assert_eq!(without_notes(&run_script(&world, "", &script)), ".git/description\nend");
     assert!(!world.path(".git/hooks").exists());
     assert_eq!(run(&world, ["bash script.sh"])[0], paths.join("\n") + "\nend");
 }
@@ -79,7 +79,7 @@ fn a_home_folder_under_a_temporary_one_is_not_temporary() {
     world.write("script.sh", probe(&["~/.clyde/f", "~/.bashrc", "~/.cache/pip/f", "f"]));
     let mut clyde = world.command(RUN_SCRIPT);
     let result = result_of(&world, clyde.env("TMPDIR", &world.root), "bash script.sh");
-    assert_eq!(result, "~/.cache/pip/f\nf\nend");
+    assert_eq!(without_notes(&result), "~/.cache/pip/f\nf\nend");
 }
 
 #[test]
@@ -105,7 +105,10 @@ fn a_planted_link_or_git_file_opens_nothing() {
     world.write("~/.clyde/settings.json", settings.to_string());
     world.write("plant.sh", "rmdir out; ln -s ~ out; echo planted");
     world.write("script.sh", probe(&["~/f", "~/other/.git/f"]));
-    assert_eq!(run(&world, ["bash plant.sh", "bash script.sh"]), ["planted", "end"]);
+    assert_eq!(
+        run(&world, ["bash plant.sh", "bash script.sh"]).map(|it| without_notes(&it)),
+        ["planted", "end"]
+    );
 }
 
 #[test]
@@ -212,10 +215,12 @@ fn a_yes_for_one_outside_path_leaves_its_neighbours_shut() {
     world.write("script.sh", probe(&paths) + others);
     let command = "sed -i.bak s/old/new/ ~/note; mkdir -p ~/new/deep; bash script.sh";
     world.model.script([bash(command), say("finished")]);
-    let mut terminal = world.terminal("start");
-    terminal.wait_for("❯").send("go").wait_for("Yes").send("y").wait_for("finished");
+    Run::with_stdin(&mut world.command("start"), format!("go\ny\n{}", "n\n".repeat(6))).ok();
     assert_eq!([world.read("~/note"), world.read("~/note.bak")], ["new\n", "old\n"]);
-    assert_eq!(world.model.last_request().last_result(), paths[..3].join("\n") + "\nend");
+    assert_eq!(
+        without_notes(&world.model.last_request().last_result()),
+        paths[..3].join("\n") + "\nend"
+    );
     for stray in ["~/folder", "~/notes", "~/.zshrc"] {
         assert!(world.path(stray).symlink_metadata().is_err(), "{stray}");
     }
@@ -229,5 +234,5 @@ fn the_cache_of_a_gopath_with_several_folders_is_in_the_first() {
     let folders = std::env::join_paths(["~/one", "~/two"].map(|path| world.path(path))).unwrap();
     let mut clyde = world.command("start --yolo -p go");
     let result = result_of(&world, clyde.env("GOPATH", folders), "bash script.sh");
-    assert_eq!(result, "~/one/pkg/mod/f\nend");
+    assert_eq!(without_notes(&result), "~/one/pkg/mod/f\nend");
 }

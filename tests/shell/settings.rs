@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::probing::{probe, result_of, without};
+use super::probing::{probe, result_of, without, without_notes};
 use super::*;
 
 const BY_RULE: &str = "start --allowed-tools 'Bash(bash script.sh)'";
@@ -21,7 +21,7 @@ fn settings_that_do_not_exist_cannot_be_made_in_any_way() {
     world.write("script.sh", attempts);
     let line = format!("{BY_RULE} -p go");
     for mut clyde in [world.command(&line), without(&world, libc::SYS_unshare, &line)] {
-        assert_eq!(result_of(&world, &mut clyde, "bash script.sh"), "end");
+        assert_eq!(without_notes(&result_of(&world, &mut clyde, "bash script.sh")), "end");
     }
 }
 
@@ -41,7 +41,7 @@ fn a_running_job_cannot_write_settings_that_were_made_after_it_started() {
             pid_in(&world.path("started"));
             world.sh("mkdir .clyde");
         });
-        assert_eq!(results(&world, BY_RULE, [bash("bash script.sh")]), ["end"]);
+        assert_eq!(without_notes(&results(&world, BY_RULE, [bash("bash script.sh")])[0]), "end");
     });
 }
 
@@ -69,7 +69,10 @@ fn a_script_cannot_change_a_teams_guards_or_what_git_and_hooks_run() {
     ];
     let open = [".claude/notes.md", "tools/other", "node_modules/lint", "~/extra/file"];
     let script = probe(&[&shut[..], &open].concat());
-    assert_eq!(run_script(&world, "--add-dir ../home/extra", &script), open.join("\n") + "\nend");
+    assert_eq!(
+        without_notes(&run_script(&world, "--add-dir ../home/extra", &script)),
+        open.join("\n") + "\nend"
+    );
 
     let asked = world.run("permissions test 'Edit(tools/guard.sh)' --permission-mode acceptEdits");
     assert_has(&asked.stdout, "a hook runs tools/guard.sh");
@@ -84,7 +87,7 @@ fn the_way_to_settings_cannot_be_moved_but_files_move_freely_along_it() {
     let script =
         "ln README.md team/a && ln README.md .claude/b && ln README.md .git/c && echo linked
         { rm .clyde .claude/settings.json; mv team t; mv .claude c; mv .git g; } 2>/dev/null; true";
-    assert_eq!(run_script(&world, "", script), "linked");
+    assert_eq!(without_notes(&run_script(&world, "", script)), "linked");
     let are_kept = [".clyde/.", ".claude/settings.json", ".git"].map(|it| world.path(it).exists());
     assert_eq!(are_kept, [true; 3]);
 }
@@ -93,7 +96,10 @@ fn the_way_to_settings_cannot_be_moved_but_files_move_freely_along_it() {
 fn a_script_cannot_give_the_next_launch_another_project() {
     let world = World::new();
     world.write("a/b/script.sh", "for at in . .. new; do git init -q $at && echo $at; done 2>&-");
-    assert_eq!(results(&world, &format!("-C a/b {BY_RULE}"), [bash("bash script.sh")]), ["new"]);
+    assert_eq!(
+        without_notes(&results(&world, &format!("-C a/b {BY_RULE}"), [bash("bash script.sh")])[0]),
+        "new"
+    );
 }
 
 #[test]

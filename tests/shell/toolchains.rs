@@ -85,7 +85,7 @@ fn npm_installs_with_a_cache_that_did_not_exist() {
     world.write("package/package.json", r#"{"name": "dep", "version": "1.0.0"}"#);
     // As husky's step does.
     world.write("package.json", r#"{"scripts": {"prepare": "echo '*' > .husky/.gitignore"}}"#);
-    world.sh("mkdir .husky; git config core.hooksPath .husky");
+    world.sh("mkdir .husky; touch .husky/.gitignore; git config core.hooksPath .husky");
     works(&world, "tar czf dep.tgz package; npm install --offline --no-audit ./dep.tgz");
     assert!(world.path("node_modules/dep/package.json").exists());
 }
@@ -115,7 +115,7 @@ fn a_push_to_a_folder_outside_that_got_no_yes_is_put_down_to_the_sandbox() {
     let world = World::new();
     world.sh("git init -q --bare ~/remote.git; git remote add origin ~/remote.git");
     let [result] = run(&world, ["git push origin main"]);
-    assert!(result.contains("The sandbox may have blocked this"), "{result}");
+    assert!(result.contains("kept this from writing ~/remote.git. "), "{result}");
 }
 
 #[test]

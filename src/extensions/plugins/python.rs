@@ -18,7 +18,7 @@ use crate::files::{self, Readers};
 use crate::policy::Touch;
 use crate::process::{Captured, Command, Confinement};
 use crate::text;
-use crate::tools::shell::{confinement, read_only_confinement};
+use crate::tools::shell::{CommandGuard, confinement, read_only_confinement};
 use crate::tools::{Tool, ToolContext, ToolInvocation, ToolOutput, ToolSource};
 
 const SHIM: &str = include_str!("shim.py");
@@ -211,14 +211,27 @@ impl Tool for PythonTool {
 
     async fn run(&self, input: &Value, call: &ToolInvocation<'_>) -> Result<ToolOutput> {
         let ToolContext { paths, spec, .. } = call.context;
-        let confinement = if self.is_read_only {
+        let mut confinement = if self.is_read_only {
             read_only_confinement(&spec.settings.sandbox)
         } else {
             confinement(call.context, &call.policy)
         };
         let context = json!({"workspace_root": paths.project.root.to_string_lossy(), "cwd": paths.cwd.to_string_lossy()});
         let request = json!({"input": input, "context": context});
-        let ran = ask(&self.file, request, call.context, confinement, RUN_TIMEOUT).await?;
+        let supervised = confinement.as_mut().filter(|it| it.supervised);
+        let (guard, asker) = supervised.map(|it| CommandGuard::attach(it, call)).unzip();
+        let ran = ask(&self.file, request, call.context, confinement, RUN_TIMEOUT);
+        let mut ran = match asker {
+            Some(mut asker) => tokio::select! {
+                ran = ran => ran?,
+                never = asker.keep_asking() => match never {},
+            },
+            None => ran.await?,
+        };
+        for note in guard.iter().flat_map(|guard| guard.notes()) {
+            let shown = if ran.code == Some(0) { &mut ran.stdout } else { &mut ran.stderr };
+            *shown = format!("{}\n{note}", shown.trim_end());
+        }
         Ok(match ran.code {
             Some(0) => ToolOutput::text(ran.stdout),
             _ => ToolOutput::error(format!("The tool failed.\n{}", ran.stderr.trim_end())),

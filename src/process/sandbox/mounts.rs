@@ -15,8 +15,9 @@ use rustix::mount::{
 use rustix::process::{Pid, WaitOptions, getegid, geteuid, waitpid};
 use rustix::thread::UnshareFlags;
 
-use super::{check, inside, privileges};
-use crate::files;
+use super::layout::Layout;
+use super::privileges;
+use super::syscalls::check;
 
 /// Whether nothing that is known to forbid a namespace does so here.
 pub fn seem_allowed() -> bool {
@@ -35,22 +36,25 @@ pub fn seem_allowed() -> bool {
         && (privileges::may_mount() || !users_barred())
 }
 
-/// Returns false where the system does not allow it.
-pub fn enter_namespace() -> Result<bool> {
-    if !privileges::may_mount() {
-        // A half-made user namespace cannot be left, so a copy of this process goes first.
-        // SAFETY: a keeper has one thread.
-        let Some(copy) = Pid::from_raw(check(unsafe { libc::fork() })?) else {
-            std::process::exit(enter_user_namespace().is_err().into());
-        };
-        if waitpid(Some(copy), WaitOptions::empty())?.is_none_or(|(_, end)| end.as_raw() != 0) {
-            return Ok(false);
-        }
-        enter_user_namespace().context("cannot make a user namespace")?;
+/// Gives an ordinary user the right to mount. Returns false where the system does not allow it.
+pub fn enter_user_namespace() -> Result<bool> {
+    // A half-made user namespace cannot be left, so a copy of this process goes first.
+    // SAFETY: a keeper has one thread.
+    let Some(copy) = Pid::from_raw(check(unsafe { libc::fork() })?) else {
+        std::process::exit(map_own_user().is_err().into());
+    };
+    if waitpid(Some(copy), WaitOptions::empty())?.is_none_or(|(_, end)| end.as_raw() != 0) {
+        return Ok(false);
     }
+    map_own_user().context("cannot make a user namespace")?;
+    Ok(true)
+}
+
+/// Moves this thread only. Returns false where the system does not allow it.
+pub fn enter_namespace() -> bool {
     // Mounts made outside still arrive here, and none made here gets out.
     let one_way = MountPropagationFlags::REC | MountPropagationFlags::DOWNSTREAM;
-    Ok(unshare(UnshareFlags::NEWNS).and_then(|()| mount_change("/", one_way)).is_ok())
+    unshare(UnshareFlags::NEWNS).and_then(|()| mount_change("/", one_way)).is_ok()
 }
 
 fn unshare(namespaces: UnshareFlags) -> rustix::io::Result<()> {
@@ -58,7 +62,7 @@ fn unshare(namespaces: UnshareFlags) -> rustix::io::Result<()> {
     unsafe { rustix::thread::unshare_unsafe(namespaces - UnshareFlags::FILES) }
 }
 
-fn enter_user_namespace() -> io::Result<()> {
+fn map_own_user() -> io::Result<()> {
     let (user, group) = (geteuid().as_raw(), getegid().as_raw());
     unshare(UnshareFlags::NEWUSER)?;
     fs::write("/proc/self/setgroups", "deny")?;
@@ -67,21 +71,20 @@ fn enter_user_namespace() -> io::Result<()> {
 }
 
 /// Keeps the way to each guarded path as it is. Otherwise one could be moved aside together with
-/// its folder, or a link to it replaced. `named` has the paths before their links were resolved.
+/// its folder, or a link to it replaced.
 ///
 /// Nothing that is a mount point anywhere in the namespace can be moved or removed. But nor can a
 /// file be moved or linked from one mount to another, so these mounts are made in copies of their
 /// folders, which are stacked out of sight.
-pub fn pin(named: &[PathBuf], guarded: &[PathBuf], writable: &[PathBuf]) -> Result<()> {
-    let mut links = BTreeSet::new();
-    named.iter().for_each(|path| find_links(path, &mut links));
-    let above = guarded.iter().flat_map(|path| path.ancestors().skip(1));
-    let pinned: BTreeSet<_> = above.chain(links.iter().flat_map(|link| link.ancestors())).collect();
+pub fn pin(pinned: &BTreeSet<PathBuf>) -> Result<()> {
     let hideaway = Path::new("/proc");
     let cover = copy(hideaway).context("cannot copy a mount")?;
     for path in pinned {
-        let folder = path.parent().filter(|folder| inside(folder, writable));
-        let Some((folder, name)) = folder.zip(path.file_name()) else { continue };
+        let Some((folder, name)) =
+            path.parent().zip(path.file_name()).filter(|_| path.symlink_metadata().is_ok())
+        else {
+            continue;
+        };
         let apply = || {
             attach(copy(folder)?, hideaway)?;
             attach(copy(path)?, &hideaway.join(name))
@@ -91,22 +94,12 @@ pub fn pin(named: &[PathBuf], guarded: &[PathBuf], writable: &[PathBuf]) -> Resu
     attach(cover, hideaway).context("cannot restore /proc")
 }
 
-fn find_links(path: &Path, links: &mut BTreeSet<PathBuf>) {
-    for link in path.ancestors() {
-        if let (Ok(target), Some(folder), Some(name)) =
-            (link.read_link(), link.parent(), link.file_name())
-        {
-            let folder = files::resolve(folder);
-            if links.insert(folder.join(name)) {
-                find_links(&folder.join(target), links);
-            }
-        }
-    }
-}
-
 /// Makes the guarded paths read-only, but for the writable ones inside them.
-pub fn guard(guarded: &[PathBuf], writable: &[PathBuf]) -> Result<()> {
-    let reopened = writable.iter().filter(|path| inside(path, guarded));
+pub fn guard(layout: &Layout) -> Result<()> {
+    let is_reached = |path: &&PathBuf| layout.writable.holds(path) && path.exists();
+    let guarded = Vec::from_iter(layout.protected.iter().filter(is_reached).cloned());
+    let reopened =
+        layout.writable.iter().filter(|path| guarded.iter().any(|it| path.starts_with(it)));
     let outermost_first: BTreeSet<_> = guarded.iter().chain(reopened).collect();
     for path in outermost_first {
         let apply = || {

@@ -17,14 +17,32 @@ const EVERYDAY: CapabilitySet = CapabilitySet::CHOWN
     .union(CapabilitySet::NET_BIND_SERVICE);
 
 pub fn may_mount() -> bool {
-    capabilities(None).is_ok_and(|held| held.effective.contains(CapabilitySet::SYS_ADMIN))
+    holds(CapabilitySet::SYS_ADMIN)
+}
+
+pub fn may_trace() -> bool {
+    holds(CapabilitySet::SYS_PTRACE)
 }
 
 /// No program can win them back, because Landlock has set `no_new_privs`.
 pub fn drop_dangerous() -> io::Result<()> {
-    let none = CapabilitySet::empty();
-    let kept = if geteuid().is_root() { capabilities(None)?.effective & EVERYDAY } else { none };
-    set_capabilities(None, CapabilitySets { effective: kept, permitted: kept, inheritable: none })?;
+    keep(CapabilitySet::empty())?;
     // This keeps a command from tracing its keeper. A new program is traceable again.
     Ok(set_dumpable_behavior(DumpableBehavior::NotDumpable)?)
+}
+
+/// The listener also reads the arguments of a program that has made itself untraceable.
+pub fn keep_for_listener() -> io::Result<()> {
+    keep(CapabilitySet::SYS_PTRACE)
+}
+
+fn holds(capability: CapabilitySet) -> bool {
+    capabilities(None).is_ok_and(|held| held.effective.contains(capability))
+}
+
+/// Binds this thread only.
+fn keep(extra: CapabilitySet) -> io::Result<()> {
+    let wanted = if geteuid().is_root() { EVERYDAY | extra } else { extra };
+    let (kept, inheritable) = (capabilities(None)?.effective & wanted, CapabilitySet::empty());
+    Ok(set_capabilities(None, CapabilitySets { effective: kept, permitted: kept, inheritable })?)
 }

@@ -12,9 +12,9 @@ use seccompiler::{
 const NETWORK: [libc::c_long; 3] = [libc::SYS_socket, libc::SYS_connect, libc::SYS_io_uring_setup];
 
 /// Too new for the libc crate. They have one number on every architecture.
-const FCHMODAT2: libc::c_long = 452;
-const SETXATTRAT: libc::c_long = 463;
-const REMOVEXATTRAT: libc::c_long = 466;
+pub const FCHMODAT2: libc::c_long = 452;
+pub const SETXATTRAT: libc::c_long = 463;
+pub const REMOVEXATTRAT: libc::c_long = 466;
 const FILE_SETATTR: libc::c_long = 469;
 
 const METADATA: &[libc::c_long] = &[
@@ -74,12 +74,11 @@ pub fn restrict(network: bool, read_only: bool) -> Result<()> {
             )?])
         });
         refused.insert(libc::SYS_socketpair, kinds.into_iter().collect::<Result<_, _>>()?);
+    } else {
+        refused.insert(libc::SYS_socket, unwatched_sockets()?);
     }
     if read_only {
         refused.extend(METADATA.iter().map(|&call| (call, Vec::new())));
-    }
-    if refused.is_empty() {
-        return Ok(());
     }
     if cfg!(target_arch = "x86_64") {
         // The x32 interface offers the same calls under other numbers.
@@ -89,4 +88,30 @@ pub fn restrict(network: bool, read_only: bool) -> Result<()> {
     let arch = std::env::consts::ARCH.try_into()?;
     let filter = SeccompFilter::new(refused, SeccompAction::Allow, refuse, arch)?;
     Ok(seccompiler::apply_filter(&BpfProgram::try_from(filter)?)?)
+}
+
+/// The kinds of socket that could reach a host past Landlock and the listener.
+fn unwatched_sockets() -> Result<Vec<SeccompRule>> {
+    let rule = |tests: &[(u8, SeccompCmpOp, i32)]| {
+        let condition = |(index, test, value): &(u8, SeccompCmpOp, i32)| {
+            SeccompCondition::new(*index, SeccompCmpArgLen::Dword, test.clone(), *value as u64)
+        };
+        SeccompRule::new(tests.iter().map(condition).collect::<Result<_, _>>()?)
+    };
+    let known = [libc::AF_UNIX, libc::AF_NETLINK, libc::AF_ALG, libc::AF_INET, libc::AF_INET6];
+    let mut rules = vec![rule(&known.map(|family| (0, SeccompCmpOp::Ne, family)))?];
+    for family in [libc::AF_INET, libc::AF_INET6] {
+        let is_family = (0, SeccompCmpOp::Eq, family);
+        let usual =
+            [0, libc::IPPROTO_TCP, libc::IPPROTO_UDP, libc::IPPROTO_ICMP, libc::IPPROTO_ICMPV6];
+        let is_unusual = usual.map(|protocol| (2, SeccompCmpOp::Ne, protocol));
+        rules.push(rule(&[&is_unusual[..], std::slice::from_ref(&is_family)].concat())?);
+        rules.push(rule(&[is_family, (1, SeccompCmpOp::MaskedEq(0xf), libc::SOCK_SEQPACKET)])?);
+    }
+    Ok(rules)
+}
+
+/// Turns the `-1` of a system call that rustix lacks into its error.
+pub fn check<T: PartialEq + From<i8>>(result: T) -> std::io::Result<T> {
+    if result == T::from(-1) { Err(std::io::Error::last_os_error()) } else { Ok(result) }
 }

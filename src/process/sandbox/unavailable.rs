@@ -6,6 +6,12 @@ pub fn support() -> SandboxSupport {
     SandboxSupport::Unavailable("the sandbox needs Linux".into())
 }
 
+pub fn listener_lack() -> Option<&'static str> {
+    Some("the sandbox needs Linux")
+}
+
+pub fn forget_command() {}
+
 pub fn note_mounts_refused() {}
 
 pub fn enter(_confinement: &Confinement) -> anyhow::Result<()> {

@@ -11,6 +11,7 @@ use crate::conversation::{Block, Image, Message, Role, ToolCall, ToolResult};
 use crate::store::{Entry, LoggedEntry, Session, Store};
 use crate::text;
 use crate::text::fenced;
+use crate::tools::shell::{CONNECTIONS_KEY, ConnectionRecord};
 
 #[derive(Serialize)]
 pub struct TranscriptItem {
@@ -33,6 +34,18 @@ pub enum TranscriptContent {
         summary: String,
     },
     Clear,
+    /// What commands reached for since the entry before.
+    Connections {
+        connections: Vec<ConnectionRecord>,
+    },
+}
+
+pub fn connections_line(connections: &[ConnectionRecord]) -> String {
+    let shown = |it: &ConnectionRecord| {
+        let refused = if it.allowed { "" } else { " (refused)" };
+        format!("{}:{}{refused}", text::one_line(&it.host, 255), it.port)
+    };
+    format!("Connections: {}", Vec::from_iter(connections.iter().map(shown)).join(", "))
 }
 
 /// The whole conversation, across compactions.
@@ -54,6 +67,9 @@ fn items(log: Vec<LoggedEntry>, mut numbers: impl Iterator<Item = usize>) -> Vec
             }
             Entry::Compaction { summary, .. } => TranscriptContent::Compaction { summary },
             Entry::Clear => TranscriptContent::Clear,
+            Entry::State { key, value } if key == CONNECTIONS_KEY => {
+                TranscriptContent::Connections { connections: serde_json::from_value(value).ok()? }
+            }
             Entry::Prefix { .. } | Entry::State { .. } => return None,
         };
         Some(TranscriptItem { at, content })
@@ -150,6 +166,9 @@ pub fn plain(items: &[TranscriptItem], full: bool) -> String {
                 lines.push(format!("\n── Compacted{}", indented(summary)))
             }
             TranscriptContent::Clear => lines.push("\n── Cleared".into()),
+            TranscriptContent::Connections { connections } => {
+                lines.push(format!("  ~ {}", connections_line(connections)))
+            }
         }
     }
     lines.join("\n").trim_start_matches('\n').into()
@@ -181,6 +200,9 @@ pub fn markdown(session: &Session, items: &[TranscriptItem]) -> String {
                 blocks.extend(["## Compacted".into(), closed(summary)])
             }
             TranscriptContent::Clear => blocks.push("## Cleared".into()),
+            TranscriptContent::Connections { connections } => {
+                blocks.push(fenced("text", &connections_line(connections)))
+            }
         }
     }
     blocks.join("\n\n") + "\n"

@@ -1,7 +1,7 @@
 //! The Bash tool, and the user's own `!command`.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -13,11 +13,11 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
 
+use super::guard::CommandGuard;
 use super::run::{BashScript, FinishedCommand};
-use super::{Jobs, confinement, folder, hiding};
+use super::{Jobs, caches, confinement, folder, hiding};
 use crate::conversation::ToolDefinition;
 use crate::policy::{Filesystem, Touch};
-use crate::process::Confinement;
 use crate::text;
 use crate::tools::{
     Preview, RealFilesystem, Tool, ToolContext, ToolInvocation, ToolOutput, parse_input,
@@ -32,7 +32,7 @@ pub struct Bash {
     /// The folder in which each pending command was judged. It runs there even if a concurrent
     /// call has changed the working folder since.
     judged_in: Mutex<HashMap<blake3::Hash, PathBuf>>,
-    /// The one place where a read-only command may write.
+    /// The temporary folder of read-only commands, and of the commands' own tmux.
     scratch: OnceLock<Option<TempDir>>,
 }
 
@@ -91,18 +91,35 @@ impl Bash {
         Self { jobs, judged_in: Mutex::default(), scratch: OnceLock::new() }
     }
 
+    fn scratch(&self) -> Option<&Path> {
+        let make = || TempDir::with_prefix_in("clyde-", &RealFilesystem.temp_folders()[0]).ok();
+        let scratch = self.scratch.get_or_init(make).as_ref().map(TempDir::path);
+        scratch.filter(|path| !path.is_symlink() && path.is_dir())
+    }
+
     fn confine(&self, script: &mut BashScript, call: &ToolInvocation<'_>) {
         let Some(mut confinement) = confinement::of_call(call, script.command) else { return };
         // Only these need a temporary file, and a command that names `TMPDIR` means the real one.
         let spills = ["<<", "sort", "tac", "diff"].iter().any(|word| script.command.contains(word));
-        if confinement.read_only && spills && !script.command.contains("TMPDIR") {
-            let make = || TempDir::with_prefix_in("clyde-", &RealFilesystem.temp_folders()[0]).ok();
-            let scratch = self.scratch.get_or_init(make);
-            let scratch = scratch.as_ref().map(TempDir::path).filter(|path| !path.is_symlink());
-            if let Some(scratch) = scratch.filter(|path| path.is_dir()) {
-                script.launcher.env.set.insert("TMPDIR".into(), scratch.display().to_string());
-                confinement.writable.push(scratch.into());
-            }
+        let env = &mut script.launcher.env;
+        if confinement.read_only
+            && spills
+            && !script.command.contains("TMPDIR")
+            && let Some(scratch) = self.scratch()
+        {
+            env.set.insert("TMPDIR".into(), scratch.display().to_string());
+            confinement.writable.push(scratch.into());
+        }
+        // The user's tmux is out of reach, so the command starts one in the sandbox.
+        if !confinement.read_only
+            && script.command.contains("tmux")
+            && let Some(scratch) = self.scratch()
+        {
+            env.set.insert("TMUX_TMPDIR".into(), scratch.display().to_string());
+            env.withheld.push("TMUX".into());
+        }
+        if call.decision.project_read_only {
+            env.set.extend(caches::variables_for_read_only_project(call.context));
         }
         script.launcher.confinement = Some(confinement);
     }
@@ -183,27 +200,35 @@ impl Tool for Bash {
             self.confine(&mut script, call);
         }
         notes.extend(hiding::hide_or_ask(script.launcher.confinement.as_mut(), call).await?);
+        let supervised = script.launcher.confinement.as_mut().filter(|it| it.supervised);
+        let is_watched = supervised.as_ref().is_some_and(|it| !it.watched.is_empty());
+        (script.guard, script.asker) = supervised.map(|it| CommandGuard::attach(it, call)).unzip();
+        if !is_watched && !call.decision.read_only {
+            call.host.before_unwatched(&input.command, &cwd).await;
+        }
 
         if input.run_in_background == Some(true) {
             notes.insert(0, script.run_in_background(context, &self.jobs)?);
             return Ok(ToolOutput::text(notes.join("\n")));
         }
-        let confinement = script.launcher.confinement.clone();
+        let limits = script.launcher.confinement.as_ref().map(|it| (it.read_only, it.network));
         let progress = |text: &str| call.host.progress(text);
         let mut finished =
             script.run(context, &self.jobs, input.timeout(), &progress, &call.cancel).await?;
         if let Some(end) = finished.folder.take().filter(|end| *end != cwd && input.cwd.is_none()) {
             notes.extend(folder::follow(end, context, &call.policy));
         }
-        notes.extend(confinement.and_then(|confinement| blocked(&finished, &confinement)));
+        notes
+            .extend(limits.and_then(|(read_only, network)| blocked(&finished, read_only, network)));
         Ok(finished.into_output(notes))
     }
 }
 
-fn blocked(finished: &FinishedCommand, confinement: &Confinement) -> Option<String> {
+fn blocked(finished: &FinishedCommand, read_only: bool, network: bool) -> Option<String> {
     // A read-only command that succeeds may well be printing a file that holds such words.
-    let suspect = finished.failed() || !confinement.read_only;
-    confinement::blocked_hint(&finished.text, confinement).filter(|_| suspect)
+    let suspect = finished.failed() || !read_only;
+    confinement::blocked_hint(&finished.text, read_only, network)
+        .filter(|_| suspect && finished.refusals.is_empty())
 }
 
 /// Runs what the user typed after `!`: unconfined, with no time limit, in the working folder.

@@ -1,7 +1,6 @@
 //! The package and build caches that commands may write to.
 //!
-//! Each is the exact folder that holds downloads or build products. None holds a tool's
-//! settings, or programs on the PATH.
+//! None holds a tool's settings. What is run from one outside the sandbox stays protected.
 
 use std::path::PathBuf;
 use std::sync::Once;
@@ -18,21 +17,20 @@ struct Cache {
     names: &'static [&'static str],
 }
 
-const fn xdg(program: &'static str, names: &'static [&'static str]) -> Cache {
-    Cache { program, variable: "XDG_CACHE_HOME", base: ".cache", names }
-}
+/// Every program may keep what it likes here.
+const SHARED: Cache =
+    Cache { program: "bash", variable: "XDG_CACHE_HOME", base: ".cache", names: &[""] };
+
+/// Shells and editors load code from these at each start.
+const LOADED: [&str; 5] = ["zsh", "oh-my-zsh", "antidote", "fish", "nvim"];
 
 const CARGO: Cache =
     Cache { program: "cargo", variable: "CARGO_HOME", base: ".cargo", names: &["registry", "git"] };
 
 const CACHES: &[Cache] = &[
     CARGO,
-    Cache {
-        program: "npm",
-        variable: "npm_config_cache",
-        base: ".npm",
-        names: &["_cacache", "_logs", "_npx"],
-    },
+    SHARED,
+    Cache { program: "npm", variable: "npm_config_cache", base: ".npm", names: &[""] },
     Cache {
         program: "pnpm",
         variable: "XDG_DATA_HOME",
@@ -50,19 +48,6 @@ const CACHES: &[Cache] = &[
         names: &["caches", "daemon", "native", "wrapper", ".tmp"],
     },
     Cache { program: "dotnet", variable: "", base: ".nuget", names: &["packages"] },
-    xdg("python3", &["pip"]),
-    xdg("uv", &["uv"]),
-    xdg("poetry", &["pypoetry/cache", "pypoetry/artifacts"]),
-    xdg("npm", &["node-gyp"]),
-    xdg("pnpm", &["pnpm"]),
-    xdg("yarn", &["yarn"]),
-    xdg("deno", &["deno"]),
-    xdg("go", &["go-build"]),
-    xdg("golangci-lint", &["golangci-lint"]),
-    xdg("composer", &["composer"]),
-    xdg("ccache", &["ccache"]),
-    xdg("sccache", &["sccache"]),
-    xdg("zig", &["zig"]),
 ];
 
 /// These files lie beside cargo's settings.
@@ -85,10 +70,39 @@ pub fn create(context: &ToolContext) {
 }
 
 pub fn writable(context: &ToolContext) -> Vec<PathBuf> {
-    let search = context.env.get("PATH");
-    let programs: Vec<_> = search.iter().flat_map(env::split_paths).collect();
     let paths = CACHES.iter().chain([&CARGO_LOCKS]).flat_map(|cache| cache.paths(context));
-    paths.filter(|path| path.exists() && !programs.iter().any(|it| it.starts_with(path))).collect()
+    // A variable can name any folder.
+    paths.filter(|path| !context.paths.home.starts_with(path) && path.exists()).collect()
+}
+
+/// What the user runs from these caches.
+pub fn programs_in(caches: &[PathBuf], context: &ToolContext) -> Vec<PathBuf> {
+    let (search, user) = (context.env.get("PATH"), context.env.get("USER").unwrap_or_default());
+    let mut programs = Vec::from_iter(search.iter().flat_map(env::split_paths));
+    programs.retain(|folder| caches.iter().any(|cache| folder.starts_with(cache)));
+    let prompt = format!("p10k-instant-prompt-{}.zsh", user.display());
+    for shared in SHARED.paths(context) {
+        let loaded = LOADED
+            .iter()
+            .chain([&prompt.as_str()])
+            .map(|name| shared.join(name))
+            .collect::<Vec<_>>();
+        programs.extend(loaded.into_iter().filter(|path| path.exists()));
+    }
+    programs
+}
+
+/// Has tests keep their builds and caches out of a project that is read-only.
+pub fn variables_for_read_only_project(context: &ToolContext) -> Vec<(String, String)> {
+    let project = blake3::hash(context.paths.project.root.as_os_str().as_encoded_bytes()).to_hex();
+    let folder: PathBuf =
+        SHARED.paths(context).collect::<PathBuf>().join("clyde-builds").join(&project[..16]);
+    let moved = ["CARGO_TARGET_DIR", "MYPY_CACHE_DIR", "RUFF_CACHE_DIR", "COVERAGE_FILE"];
+    let moved =
+        moved.map(|name| (name.to_owned(), folder.join(name.to_lowercase()).display().to_string()));
+    let options = context.env.get("PYTEST_ADDOPTS").unwrap_or_default();
+    let pytest = format!("{} -p no:cacheprovider", options.display());
+    moved.into_iter().chain([("PYTEST_ADDOPTS".into(), pytest)]).collect()
 }
 
 impl Cache {
@@ -97,6 +111,6 @@ impl Cache {
         let moved = context.env.get(self.variable).and_then(|list| env::split_paths(&list).next());
         let moved = moved.filter(|base| base.is_absolute());
         let base = moved.unwrap_or_else(|| context.paths.home.join(self.base));
-        self.names.iter().map(move |name| base.join(name))
+        self.names.iter().map(move |name| base.join(name).components().collect())
     }
 }

@@ -1,26 +1,25 @@
 //! What the sandbox lets a command do, and how to tell that it got in the way.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use super::guard::CommandGuard;
 use super::settings::{self, WritableSettings};
-use super::{caches, git};
+use super::{caches, credentials, git};
 use crate::config::Paths;
 use crate::files;
-use crate::policy::{Filesystem, Grant, Policy};
+use crate::policy::{Filesystem, Policy};
 use crate::process::{self, Confinement, SandboxSupport};
 use crate::spec::{Mode, Sandbox};
 use crate::tools::{RealFilesystem, ToolContext, ToolInvocation};
-
-/// How many entries are protected beside a path that a yes opens. Each takes a mount.
-const MAX_NEIGHBOURS: usize = 500;
 
 /// The sandbox of a command that may write, or `None` if the sandbox is off. Checkers and Python
 /// tools run in it too.
 pub fn confinement(context: &ToolContext, policy: &Policy) -> Option<Confinement> {
     is_on(&context.spec.settings.sandbox).then(|| {
         caches::create(context);
-        writing(context, policy, None, WritableSettings::Nothing)
+        let mut confinement = writing(context, policy, false, WritableSettings::Nothing);
+        CommandGuard::attach_unattended(&mut confinement, context, policy);
+        confinement
     })
 }
 
@@ -31,33 +30,44 @@ pub fn read_only_confinement(sandbox: &Sandbox) -> Option<Confinement> {
 
 /// The sandboxes that most commands get in this mode.
 pub fn likely(context: &ToolContext, policy: &Policy, mode: Mode) -> Vec<Option<Confinement>> {
-    let reading = read_only_confinement(&context.spec.settings.sandbox);
-    let opened: &[_] = match mode {
-        _ if reading.is_none() => &[],
-        Mode::Plan => &[],
-        Mode::BypassPermissions => &[WritableSettings::All],
-        Mode::DontAsk | Mode::AllIn => &[WritableSettings::Nothing],
-        Mode::Default | Mode::AcceptEdits => &[WritableSettings::Nothing, WritableSettings::All],
+    if !is_on(&context.spec.settings.sandbox) {
+        return vec![None];
+    }
+    let opened = match mode {
+        Mode::Plan => None,
+        Mode::BypassPermissions => Some(WritableSettings::All),
+        _ => Some(WritableSettings::Nothing),
     };
-    let writing = opened.iter().map(|&opened| Some(writing(context, policy, None, opened)));
-    [reading].into_iter().chain(writing).collect()
+    let writing = opened.map(|opened| writing(context, policy, false, opened));
+    [reading(context, policy)].into_iter().chain(writing).map(Some).collect()
 }
 
 pub fn of_call(call: &ToolInvocation<'_>, command: &str) -> Option<Confinement> {
-    let sandbox = &call.context.spec.settings.sandbox;
-    if call.decision.read_only && !call.approved {
-        return read_only_confinement(sandbox);
-    }
-    is_on(sandbox).then(|| {
-        let grant = &call.decision.grant;
-        let opened = match grant.touches_settings {
-            _ if call.approved || call.mode == Mode::BypassPermissions => WritableSettings::All,
-            true => WritableSettings::GitsRecords,
-            false => WritableSettings::Nothing,
+    let (context, decision) = (call.context, call.decision);
+    is_on(&context.spec.settings.sandbox).then(|| {
+        if decision.read_only && !call.approved {
+            let mut confinement = reading(context, &call.policy);
+            let is_hidden = |path: &&PathBuf| !path.starts_with(&context.paths.project.root);
+            confinement.readable.extend(decision.secrets.iter().filter(is_hidden).cloned());
+            return confinement;
+        }
+        // Where the listener can ask at that moment, a yes opens settings only if it was for them.
+        let opened = match (call.approved, decision.grant.touches_settings) {
+            _ if call.mode == Mode::BypassPermissions => WritableSettings::All,
+            (true, true) => WritableSettings::All,
+            (true, false) if !has_listener() => WritableSettings::All,
+            (false, true) => WritableSettings::GitsRecords,
+            (_, false) => WritableSettings::Nothing,
         };
-        let yes = call.approved.then_some(grant);
-        caches::create(call.context);
-        let mut confinement = writing(call.context, &call.policy, yes, opened);
+        caches::create(context);
+        if decision.project_read_only {
+            return with_read_only_project(context, &call.policy);
+        }
+        let mut confinement = writing(context, &call.policy, call.approved, opened);
+        if !has_listener() {
+            confinement.readable.extend(decision.secrets.iter().cloned());
+            confinement.readable.extend(credentials::of_programs_in(command, &context.paths.home));
+        }
         if call.approved && command.contains("git") && command.contains("push") {
             for remote in git::local_remotes(&call.context.paths) {
                 confinement.protected.extend(git::settings_in(&remote));
@@ -68,12 +78,14 @@ pub fn of_call(call: &ToolInvocation<'_>, command: &str) -> Option<Confinement> 
     })
 }
 
-/// The sandbox in a word or two, for the status line: `on`, `no network`, `off`, `unavailable`.
+/// The sandbox in a word or two, for the status line: `on`, `no network`, `hosts
+/// unfiltered`, `off` or `unavailable`.
 pub fn sandbox_status(sandbox: &Sandbox) -> String {
     match sandbox {
         Sandbox { enabled: false, .. } => "off",
         _ if !is_on(sandbox) => "unavailable",
         Sandbox { network: false, .. } => "no network",
+        _ if !has_listener() => "hosts unfiltered",
         _ => "on",
     }
     .into()
@@ -81,16 +93,20 @@ pub fn sandbox_status(sandbox: &Sandbox) -> String {
 
 /// A sentence on what this system cannot enforce of a sandbox that is turned on.
 pub fn sandbox_warning(sandbox: &Sandbox) -> Option<String> {
-    match sandbox.enabled.then(process::support)? {
-        SandboxSupport::Full => None,
-        SandboxSupport::NoMounts => Some(
-            "this system allows no mount namespace, so the sandbox cannot fully protect \
-            .git/hooks, .git/config and .clyde"
-                .into(),
-        ),
-        SandboxSupport::Unavailable(cause) => {
+    match (sandbox.enabled.then(process::support)?, process::listener_lack()) {
+        (SandboxSupport::Unavailable(cause), _) => {
             Some(format!("commands are not confined, so prompts are the only guard: {cause}"))
         }
+        (_, Some(cause)) => Some(format!(
+            "hosts are unfiltered and scripts do not obey deny rules, so known network programs \
+            ask instead: {cause}"
+        )),
+        (SandboxSupport::NoMounts, None) => Some(
+            "this system allows no mount namespace, so a program that is built to race the \
+            sandbox could change .git/hooks, .git/config and .clyde"
+                .into(),
+        ),
+        (SandboxSupport::Full, None) => None,
     }
 }
 
@@ -99,8 +115,9 @@ pub fn temporary_folders() -> Vec<PathBuf> {
 }
 
 /// Advice for the model, if the output reads as if the sandbox refused something.
-pub fn blocked_hint(output: &str, confinement: &Confinement) -> Option<String> {
-    const WRITES: [&str; 8] = [
+pub fn blocked_hint(output: &str, read_only: bool, network: bool) -> Option<String> {
+    const WRITES: [&str; 9] = [
+        "eacces",
         "permission denied",
         "operation not permitted",
         "read-only file system",
@@ -120,13 +137,11 @@ pub fn blocked_hint(output: &str, confinement: &Confinement) -> Option<String> {
         "eperm",
     ];
     let output = output.to_lowercase();
-    let mut signs = WRITES.iter().chain(NETWORK.iter().filter(|_| !confinement.network));
+    let mut signs = WRITES.iter().chain(NETWORK.iter().filter(|_| !network));
     signs.find(|sign| output.contains(*sign))?;
-    let limits = match confinement {
-        Confinement { read_only: true, .. } => {
-            "This command looked read-only, so it ran with no writes and no network"
-        }
-        Confinement { network: false, .. } => {
+    let limits = match (read_only, network) {
+        (true, _) => "This command looked read-only, so it ran with no writes and no network",
+        (_, false) => {
             "It has no network, and allows writes only in the project (but not to git's or \
             clyde's settings), temporary folders and package caches"
         }
@@ -145,79 +160,89 @@ fn is_on(sandbox: &Sandbox) -> bool {
     sandbox.enabled && !matches!(process::support(), SandboxSupport::Unavailable(_))
 }
 
-/// `yes` is what the user granted to this very command.
+fn has_listener() -> bool {
+    process::listener_lack().is_none()
+}
+
+/// What holds for every command of the model's.
+fn common(context: &ToolContext, policy: &Policy) -> Confinement {
+    Confinement {
+        secret: credentials::secret_paths(context),
+        readable: credentials::readable_paths(context),
+        denied: policy.denied_paths(&RealFilesystem),
+        ..Confinement::default()
+    }
+}
+
+fn reading(context: &ToolContext, policy: &Policy) -> Confinement {
+    let common = common(context, policy);
+    let supervised = common.denied.iter().any(|it| it.bars_reading) && has_listener();
+    let writable = git::scratch_folders(&context.paths.project);
+    Confinement { read_only: true, supervised, writable, ..common }
+}
+
+fn with_read_only_project(context: &ToolContext, policy: &Policy) -> Confinement {
+    let mut confinement = writing(context, policy, false, WritableSettings::All);
+    let project = &context.paths.project;
+    let shut = [policy.writable_roots(), Vec::from_iter(git::folder_elsewhere(project))].concat();
+    confinement.writable.retain(|path| !shut.contains(path));
+    confinement.writable.extend(git::scratch_folders(project));
+    // They may lie in a temporary folder.
+    confinement.protected.extend(shut);
+    confinement
+}
+
+/// `approved` says that the user said yes to this very command.
 fn writing(
     context: &ToolContext,
     policy: &Policy,
-    yes: Option<&Grant>,
+    approved: bool,
     opened: WritableSettings,
 ) -> Confinement {
     let Paths { project, home, clyde_home, .. } = &*context.paths;
     let sandbox = &context.spec.settings.sandbox;
 
     let mut roots = policy.writable_roots();
-    if yes.is_some() && home.starts_with(&project.root) {
+    // A yes was for the path as it was, not for a link that has been put there since.
+    let relinked = policy.opened_roots().into_iter().filter(|root| files::resolve(root) != *root);
+    relinked.for_each(|relinked| roots.retain(|root| *root != relinked));
+    if approved && home.starts_with(&project.root) {
         roots.push(project.root.clone());
     }
-    let protected = settings::shut(opened, &roots, &context.paths, policy);
-    let mut confinement = Confinement {
-        removed_if_made: git::absent_redirections(&protected),
-        protected,
-        sealed: vec![clyde_home.clone()],
-        network: sandbox.network,
-        ..Confinement::default()
-    };
+    let mut protected = settings::shut(opened, &roots, &context.paths, policy);
+    let removed_if_made = git::absent_redirections(&protected);
+    let index_lock = project.git.iter().map(|git| git.own.join("index.lock"));
+    let announced = index_lock.filter(|_| !protected.is_empty()).collect();
     if roots.contains(&project.root) {
         roots.extend(git::folder_elsewhere(project));
+        roots.extend(settings::generated_hooks(&project.root, &protected));
     }
     roots.extend(sandbox.writable.iter().cloned());
-    let (caches, temporary) = (caches::writable(context), temporary_folders());
-    if let Some(Grant { writable: granted, .. }) = yes {
-        let apart_from_home = temporary.iter().filter(|folder| !home.starts_with(folder));
-        let open: Vec<_> =
-            roots.iter().chain(granted).chain(&caches).chain(apart_from_home).cloned().collect();
-        roots.extend(open_holders(granted, &open, &mut confinement));
-    }
+    let temporary = temporary_folders();
     // Lying under /tmp does not make the home folder a temporary one.
-    if !roots.iter().any(|root| home.starts_with(root)) {
-        confinement.protected.push(home.clone());
+    let holds_home = |folders: &[PathBuf]| folders.iter().any(|folder| home.starts_with(folder));
+    if holds_home(&temporary) && !holds_home(&roots) {
+        protected.push(home.clone());
     }
+    let caches = caches::writable(context);
+    protected.extend(caches::programs_in(&caches, context));
     let roots = [roots, temporary, caches].concat();
     if !clyde_home.exists() && roots.iter().any(|root| clyde_home.starts_with(root)) {
         // Only what exists can be sealed. If clyde cannot make it, neither can a command.
         let _ = files::create_private_dir(clyde_home);
     }
-    Confinement { writable: without_planted_links(&roots), ..confinement }
-}
-
-/// Making, replacing or removing a path is a write to the folder that holds it. Returns those
-/// folders, having shut all else in them that is not `open`.
-fn open_holders(
-    granted: &[PathBuf],
-    open: &[PathBuf],
-    confinement: &mut Confinement,
-) -> BTreeSet<PathBuf> {
-    let is_shut = |path: &Path| !open.iter().any(|open| path.starts_with(open));
-    let mut holders = BTreeSet::new();
-    for path in granted {
-        let holder = path.ancestors().skip(1).find(|above| above.is_dir());
-        if let Some(holder) = holder.filter(|holder| is_shut(holder)) {
-            holders.insert(holder.to_owned());
-            confinement.only_new.push(path.clone());
-        }
+    let runtime = context.env.get("XDG_RUNTIME_DIR").map(|folder| Path::new(&folder).join("clyde"));
+    Confinement {
+        writable: without_planted_links(&roots),
+        protected,
+        removed_if_made,
+        sealed: [clyde_home.clone()].into_iter().chain(runtime).collect(),
+        supervised: has_listener(),
+        watched: Vec::from_iter(has_listener().then(|| project.root.clone())),
+        announced,
+        network: sandbox.network,
+        ..common(context, policy)
     }
-    // Protecting a link protects what it leads to.
-    let may_protect = |real: PathBuf| is_shut(&real) && !holders.contains(&real);
-    let neighbours = holders.iter().flat_map(|folder| first_entries(folder));
-    confinement.protected.extend(neighbours.filter(|path| may_protect(files::resolve(path))));
-    holders
-}
-
-/// The files and folders in a folder, by name, so that hidden ones come early.
-fn first_entries(folder: &Path) -> Vec<PathBuf> {
-    let paths = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-    let sorted: BTreeSet<_> = paths.filter(|path| path.is_file() || path.is_dir()).collect();
-    sorted.into_iter().take(MAX_NEIGHBOURS).collect()
 }
 
 /// An earlier command could have turned a writable path inside another into a link to anywhere.

@@ -34,6 +34,12 @@ pub fn folder_elsewhere(project: &Project) -> Option<PathBuf> {
     (is_worktree || is_submodule).then(|| common.clone())
 }
 
+/// Where git-lfs writes when git merely compares a file.
+pub fn scratch_folders(project: &Project) -> Vec<PathBuf> {
+    let lfs = project.git.iter().map(|git| git.common.join("lfs"));
+    lfs.filter(|folder| folder.symlink_metadata().is_ok_and(|about| about.is_dir())).collect()
+}
+
 /// The project's remotes that are bare repositories on this machine. A push writes there itself.
 pub fn local_remotes(paths: &Paths) -> Vec<PathBuf> {
     let Project { root, git: Some(git), .. } = &paths.project else { return Vec::new() };
@@ -92,6 +98,8 @@ pub fn hooks_and_includes(root: &Path, git: &GitDirs, home: &Path) -> BTreeSet<P
     paths.retain(|file| !own.contains(file));
     for folder in hooks {
         paths.extend(entries(&folder, fs::FileType::is_symlink));
+        // husky's hooks only start the scripts of the same names in the folder above.
+        paths.extend(folder.parent().filter(|_| folder.ends_with(".husky/_")).map(Path::to_owned));
         paths.extend((!root.starts_with(files::resolve(&folder))).then_some(folder));
     }
     paths

@@ -31,27 +31,28 @@ pub async fn hide_or_ask(
     let guarded = tokio::task::spawn_blocking(move || guarded_below(&folders, &policy, &cancel));
     let guarded = guarded.await??;
     let shown = |path: &PathBuf| call.context.paths.shown(path);
-    let confinement = confinement.filter(|_| process::support() == SandboxSupport::Full);
-    let limit = if confinement.is_some() { MAX_HIDDEN } else { MAX_ASKED };
+    let can_hide = confinement.is_some() && process::support() == SandboxSupport::Full;
+    let limit = if can_hide { MAX_HIDDEN } else { MAX_ASKED };
     ensure!(
         guarded.len() <= limit,
         "this would read more than {limit} guarded files; use Grep, or a narrower folder"
     );
-    let Some(confinement) = confinement else {
-        for path in guarded {
+    if !can_hide {
+        for path in &guarded {
             call.host.permit(Touch::Read(path.clone())).await.with_context(|| {
-                format!("this would read {}; use Grep, or a narrower folder", shown(&path))
+                format!("this would read {}; use Grep, or a narrower folder", shown(path))
             })?;
         }
+        confinement.into_iter().for_each(|it| it.readable.extend(guarded.iter().cloned()));
         return Ok(None);
-    };
+    }
     let note = (!guarded.is_empty()).then(|| {
         let mut names: Vec<_> = guarded.iter().take(MAX_NAMED).map(shown).collect();
         names.extend((guarded.len() > MAX_NAMED).then(|| "…".into()));
         let paths = text::count(guarded.len(), "guarded path");
         format!("[{paths} looked empty to this command: {}]", names.join(", "))
     });
-    confinement.hidden = guarded;
+    confinement.into_iter().for_each(|it| it.hidden.clone_from(&guarded));
     Ok(note)
 }
 

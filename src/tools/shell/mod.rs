@@ -2,21 +2,27 @@
 
 mod bash;
 mod caches;
+mod caller;
 mod confinement;
+mod credentials;
 mod folder;
 mod git;
+mod git_changes;
+mod guard;
 mod hiding;
 mod jobs;
 mod launcher;
 mod run;
 mod settings;
 mod tasks;
+mod tool_state;
 
 use std::sync::Arc;
 
 pub use bash::run_for_user;
 pub use confinement::{confinement, read_only_confinement, sandbox_status, sandbox_warning};
 pub use folder::{KEY as FOLDER_KEY, current as shell_folder};
+pub use guard::{CONNECTIONS_KEY, CommandGuard, ConnectionRecord};
 pub use jobs::Jobs;
 pub use launcher::prestart;
 

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::process::ExitStatus;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -9,9 +10,10 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, MissedTickBehavior};
 use tokio_util::sync::CancellationToken;
 
+use super::guard::{Asker, CommandGuard};
 use super::jobs::{JobOrigin, Jobs, MAX_SHOWN_BYTES, OutputLog, can_read_tasks, describe};
 use super::launcher::{self, BashLauncher};
-use crate::process::{OutputStream, Spool};
+use crate::process::{Child, OutputStream, Spool};
 use crate::tools::{ToolContext, ToolOutput};
 
 const PROGRESS_PERIOD: Duration = Duration::from_millis(50);
@@ -23,6 +25,8 @@ pub struct BashScript<'a> {
     /// What it is called if it becomes a job.
     pub title: &'a str,
     pub launcher: BashLauncher,
+    pub guard: Option<Arc<CommandGuard>>,
+    pub asker: Option<Asker<'a>>,
     cwd: PathBuf,
 }
 
@@ -31,6 +35,8 @@ pub struct FinishedCommand {
     pub text: String,
     /// Where the shell was when it exited, if it had moved.
     pub folder: Option<PathBuf>,
+    /// What the sandbox refused it.
+    pub refusals: Vec<String>,
     ending: CommandEnd,
     /// What became of the processes that it left running.
     left_running: Option<String>,
@@ -46,7 +52,8 @@ enum CommandEnd {
 
 impl<'a> BashScript<'a> {
     pub fn new(command: &'a str, cwd: PathBuf, context: &ToolContext) -> Self {
-        Self { command, title: command, launcher: BashLauncher::new(context), cwd }
+        let launcher = BashLauncher::new(context);
+        Self { command, title: command, launcher, guard: None, asker: None, cwd }
     }
 
     /// Returns what to tell the model.
@@ -57,8 +64,7 @@ impl<'a> BashScript<'a> {
         );
         self.launcher.streams_apart = false;
         let child = self.launcher.start(self.command, &self.cwd)?;
-        let id =
-            jobs.adopt(context, self.title, child, OutputLog::default(), JobOrigin::Background)?;
+        let id = self.adopt(context, jobs, child, OutputLog::default(), JobOrigin::Background)?;
         self.launcher.start_ahead();
         let reading = if can_read_tasks(context) {
             " TaskOutput reads its output and TaskStop ends it."
@@ -68,8 +74,20 @@ impl<'a> BashScript<'a> {
         Ok(format!("Started {id} in the background. You will be told when it ends.{reading}"))
     }
 
+    fn adopt(
+        &self,
+        context: &ToolContext,
+        jobs: &Jobs,
+        child: Child,
+        log: OutputLog,
+        origin: JobOrigin,
+    ) -> Result<String> {
+        self.guard.iter().for_each(|guard| guard.write_later_notes_to(log.clone()));
+        jobs.adopt(context, self.title, child, log, origin)
+    }
+
     pub async fn run(
-        self,
+        mut self,
         context: &ToolContext,
         jobs: &Jobs,
         timeout: Duration,
@@ -86,9 +104,16 @@ impl<'a> BashScript<'a> {
             }
         };
         let mut shown = 0;
+        let asker = self.asker.take();
+        let time_is_up = async move {
+            match asker {
+                Some(mut asker) => asker.ask_for(timeout).await,
+                None => tokio::time::sleep(timeout).await,
+            }
+        };
         let ending = tokio::select! {
             status = child.read_to_exit(&mut collect) => CommandEnd::Exited(status?),
-            () = tokio::time::sleep(timeout) => CommandEnd::TimedOut(timeout),
+            () = time_is_up => CommandEnd::TimedOut(timeout),
             () = cancel.cancelled() => CommandEnd::Interrupted,
             never = keep_showing(&log, &mut shown, progress) => match never {},
         };
@@ -113,16 +138,14 @@ impl<'a> BashScript<'a> {
             drop(child);
             None
         } else if has_room(jobs) {
-            Some(format!(
-                "is now {}",
-                jobs.adopt(context, self.title, child, log, JobOrigin::Left)?
-            ))
+            Some(format!("is now {}", self.adopt(context, jobs, child, log, JobOrigin::Left)?))
         } else {
             child.end(&mut |_, _| ()).await;
             Some(format!("was ended, as {MAX_RUNNING_JOBS} jobs are running already"))
         };
         self.launcher.start_ahead();
-        Ok(FinishedCommand { text, folder, ending, left_running, removed, hook_response })
+        let refusals = self.guard.map(|guard| guard.notes()).unwrap_or_default();
+        Ok(FinishedCommand { text, folder, refusals, ending, left_running, removed, hook_response })
     }
 }
 
@@ -148,7 +171,7 @@ impl FinishedCommand {
         lines.extend(self.removed.iter().map(|file| {
             format!("[The sandbox removed {file}: changing git's settings needs the user's yes]")
         }));
-        lines.extend(notes);
+        lines.extend(self.refusals.into_iter().chain(notes));
         ToolOutput {
             is_error,
             hook_response: Some(self.hook_response),

@@ -1,7 +1,7 @@
 //! What a command could write that would later make git or clyde run a program or drop a guard.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::git;
 use crate::config::Paths;
@@ -14,7 +14,10 @@ const OF_AGENTS: [&str; 4] =
     [".clyde", ".claude/settings.json", ".claude/settings.local.json", ".mcp.json"];
 
 /// A program in one of these is there to be replaced, by an install or a build.
-const INSTALLED: [&str; 6] = ["node_modules", ".husky", ".venv", "venv", "vendor", "target"];
+const INSTALLED: [&str; 5] = ["node_modules", ".venv", "venv", "vendor", "target"];
+
+/// husky writes these anew at each install.
+const OF_HUSKY: [&str; 2] = [".husky/_", ".husky/.gitignore"];
 
 /// Which settings a command may write.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,6 +56,14 @@ pub fn shut(
         let inside = roots.iter().find_map(|root| real.strip_prefix(root).ok());
         inside.is_some_and(|path| path.iter().any(|name| INSTALLED.iter().any(|it| name == *it)))
     };
-    paths.extend(named.into_iter().filter(|path| !is_installed(path)));
+    paths.extend(
+        named.into_iter().filter(|path| !is_installed(path) && !path.ends_with(OF_HUSKY[0])),
+    );
     paths
+}
+
+/// What stays writable inside the `protected` paths.
+pub fn generated_hooks(root: &Path, protected: &[PathBuf]) -> Vec<PathBuf> {
+    let is_protected = |path: &PathBuf| protected.iter().any(|it| path.starts_with(it));
+    OF_HUSKY.iter().map(|name| root.join(name)).filter(is_protected).collect()
 }

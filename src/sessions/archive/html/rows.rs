@@ -71,6 +71,7 @@ impl HtmlRows {
             TranscriptContent::Compaction { summary } => {
                 self.add(folded("break", "Compacted", &markdown(summary)));
             }
+            TranscriptContent::Connections { .. } => {}
             TranscriptContent::Clear => self.add("<p class=\"break\">Cleared</p>".into()),
         }
     }

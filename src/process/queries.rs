@@ -1,0 +1,126 @@
+//! What a keeper asks clyde while a system call of its command waits.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use super::paths;
+
+/// Decides for one command. It lives until the command's last process has gone.
+#[async_trait]
+pub trait QueryHandler: Send + Sync {
+    async fn answer(&self, query: KeeperQuery) -> Ruling;
+}
+
+/// A command's handler. It is no part of what tells one keeper from another.
+#[derive(Clone, Default)]
+pub struct HandlerSlot(pub Option<Arc<dyn QueryHandler>>);
+
+impl PartialEq for HandlerSlot {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl std::fmt::Debug for HandlerSlot {
+    fn fmt(&self, to: &mut std::fmt::Formatter) -> std::fmt::Result {
+        to.debug_tuple("HandlerSlot").field(&self.0.is_some()).finish()
+    }
+}
+
+/// Hears of a command's changes in the project. It is called off the runtime, and may block.
+pub trait WriteObserver: Send + Sync {
+    /// The call waits until this returns. Nothing more is reported of the command at or below a
+    /// folder that is returned.
+    fn before(&self, write: &PendingWrite) -> Option<PathBuf>;
+}
+
+/// A change that a command is about to make. Paths are absolute, and their folders resolved.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum PendingWrite {
+    /// Opens a file for writing, and perhaps makes or empties it.
+    Open(#[serde(with = "paths::one")] PathBuf),
+    /// Changes a file's length, mode or owner.
+    Modify(#[serde(with = "paths::one")] PathBuf),
+    /// Makes a folder, a link or a special file.
+    Create(#[serde(with = "paths::one")] PathBuf),
+    Remove(#[serde(with = "paths::one")] PathBuf),
+    Rename {
+        #[serde(with = "paths::one")]
+        from: PathBuf,
+        #[serde(with = "paths::one")]
+        to: PathBuf,
+    },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum KeeperQuery {
+    /// It goes on whatever the answer. [`Ruling::AllowBelow`] ends the reports for a folder.
+    Write(PendingWrite),
+    Path(PathQuery),
+    Host(HostQuery),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct PathQuery {
+    /// The thread that waits.
+    pub pid: u32,
+    #[serde(with = "paths::one")]
+    pub path: PathBuf,
+    pub operation: PathOperation,
+    pub restriction: PathRestriction,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum PathOperation {
+    Read,
+    Write,
+    MakeFolder,
+    /// Makes a file as `mkstemp` does.
+    MakeTemporary,
+    /// Moves this file over it.
+    ReplaceWith(#[serde(with = "paths::one")] PathBuf),
+    Listen,
+    Connect,
+}
+
+/// Why the keeper asks.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum PathRestriction {
+    /// One of the denied patterns matches it.
+    Denied,
+    Secret,
+    /// It is, holds or lies in this protected path.
+    Protected(#[serde(with = "paths::one")] PathBuf),
+    /// It is in no writable folder.
+    Outside,
+    /// It is writable, but clyde wanted to hear of it.
+    Announced,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct HostQuery {
+    pub pid: u32,
+    /// The name that was looked up, or else the address.
+    pub host: String,
+    /// It is 0 for a lookup of the name.
+    pub port: u16,
+    /// Nothing is being sent yet, so nobody should be asked.
+    pub is_tentative: bool,
+}
+
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Ruling {
+    Refuse,
+    Allow,
+    /// Holds for the rest of the command, for this path and all below it.
+    AllowBelow(#[serde(with = "paths::one")] PathBuf),
+}
+
+impl From<bool> for Ruling {
+    fn from(is_allowed: bool) -> Self {
+        if is_allowed { Self::Allow } else { Self::Refuse }
+    }
+}

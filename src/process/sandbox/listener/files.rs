@@ -1,0 +1,300 @@
+//! Deciding what becomes of a call on a path.
+
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rustix::fs::{OFlags, RenameFlags};
+use rustix::io::Errno;
+
+use super::call::{CallReply, StoppedCall};
+use super::file_calls::{FileAction, FileCall};
+use crate::process::Confinement;
+use crate::process::queries::{
+    KeeperQuery, PathOperation, PathQuery, PathRestriction, PendingWrite, Ruling,
+};
+use crate::process::sandbox::layout::{Layout, PathSet};
+
+/// What is not a file is left to Landlock.
+const SPECIAL: [&str; 3] = ["/dev", "/proc", "/sys"];
+
+pub struct FileSupervisor {
+    pub layout: Arc<Layout>,
+    /// What Landlock lets the command write.
+    writable: PathSet,
+    /// The folders that it lets the command read. A single file may have been replaced since.
+    readable: Option<PathSet>,
+    read_only: bool,
+    watched: PathSet,
+    announced: Vec<PathBuf>,
+    rulings: Mutex<CommandRulings>,
+}
+
+/// What clyde has answered for the rest of the command.
+#[derive(Default)]
+struct CommandRulings {
+    protected: PathSet,
+    outside: PathSet,
+    muted: PathSet,
+}
+
+/// What of a path a call changes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ChangeExtent {
+    /// The file that is there, if there is one.
+    Content,
+    Name,
+    /// Its name, and so the place of all below it.
+    Tree,
+}
+
+/// Who can make a call that is allowed.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Performer {
+    Command,
+    Listener,
+}
+
+impl FileSupervisor {
+    pub fn new(confinement: &Confinement, layout: Arc<Layout>, writable: PathSet) -> Self {
+        let readable = layout.read_grants.as_ref().map(|grants| {
+            let folders = grants.iter().filter(|path| path.is_dir()).cloned();
+            // Every program is loaded through these links.
+            let links = ["/lib", "/lib64", "/bin"].map(PathBuf::from).into_iter();
+            let links = links.filter(|link| link.canonicalize().is_ok_and(|it| grants.holds(&it)));
+            folders.chain(links).collect()
+        });
+        Self {
+            layout,
+            writable,
+            readable,
+            read_only: confinement.read_only,
+            watched: confinement.watched.iter().cloned().collect(),
+            announced: confinement.announced.clone(),
+            rulings: Mutex::default(),
+        }
+    }
+
+    pub fn forget(&self) {
+        *self.rulings.lock() = CommandRulings::default();
+    }
+
+    pub fn is_watched(&self, path: &Path) -> bool {
+        self.watched.holds(path)
+    }
+
+    pub fn answer(&self, call: &StoppedCall) -> CallReply {
+        let Some(mut file) = FileCall::decode(call) else { return CallReply::Continue };
+        let performer = if file.only_reads() {
+            let is_plain = || !file.path.components().any(|part| part == Component::ParentDir);
+            if !self.layout.checks_reads && self.is_readable(&file.path) && is_plain() {
+                return CallReply::Continue;
+            }
+            file.resolve();
+            self.judge_read(call, &file)
+        } else if self.read_only {
+            // Such a file would be opened for reading too.
+            file.resolve();
+            let is_denied = self.layout.denied_reads.globs.is_match(&file.path);
+            if is_denied { Err(Errno::ACCESS) } else { Ok(Performer::Command) }
+        } else {
+            file.resolve();
+            self.judge_change(call, &file).inspect(|_| self.report(call, &file))
+        };
+        match performer {
+            Ok(Performer::Command) => CallReply::Continue,
+            Ok(Performer::Listener) => file.perform(call),
+            Err(error) => CallReply::Fail(error),
+        }
+    }
+
+    fn is_readable(&self, path: &Path) -> bool {
+        let is_granted = |folders: &PathSet| folders.holds(path);
+        self.readable.as_ref().is_none_or(|folders| {
+            // Landlock knows a folder that the command has made anew only by its old self.
+            is_granted(folders) && !is_granted(&self.rulings.lock().outside)
+        })
+    }
+
+    fn judge_read(&self, call: &StoppedCall, file: &FileCall) -> Result<Performer, Errno> {
+        let (layout, path) = (&self.layout, &file.path);
+        let (is_denied, is_secret) =
+            (layout.denied_reads.globs.is_match(path), layout.is_secret(path));
+        let is_readable = self.is_readable(path);
+        if (is_readable && !is_denied && !is_secret) || is_special(path) || file.fails_anyway() {
+            return Ok(Performer::Command);
+        }
+        if is_denied {
+            ask(call, path, PathOperation::Read, PathRestriction::Denied)?;
+        }
+        if is_secret {
+            ask(call, path, PathOperation::Read, PathRestriction::Secret)?;
+        }
+        Ok(if is_readable { Performer::Command } else { Performer::Listener })
+    }
+
+    fn judge_change(&self, call: &StoppedCall, file: &FileCall) -> Result<Performer, Errno> {
+        let (layout, path) = (&self.layout, &file.path);
+        let judge = |path: &Path, operation, extent| {
+            self.judge_write(call, path, operation, extent, &|| file.fails_anyway())
+        };
+        match &file.action {
+            &FileAction::Open(flags, mode) => {
+                let is_private = flags.contains(OFlags::EXCL) && mode & 0o777 == 0o600;
+                if flags.contains(OFlags::RDWR) || !flags.contains(OFlags::WRONLY) {
+                    let is_guarded = layout.is_secret(path) && path.is_file();
+                    is_guarded
+                        .then(|| ask(call, path, PathOperation::Read, PathRestriction::Secret))
+                        .transpose()?;
+                }
+                let operation =
+                    if is_private { PathOperation::MakeTemporary } else { PathOperation::Write };
+                judge(path, operation, ChangeExtent::Content)
+            }
+            FileAction::MakeFolder(_) => judge(path, PathOperation::MakeFolder, ChangeExtent::Name),
+            FileAction::RenameFrom(from, flags) => {
+                let operation = match flags.contains(RenameFlags::EXCHANGE) {
+                    true => PathOperation::Write,
+                    false => PathOperation::ReplaceWith(from.clone()),
+                };
+                let target = judge(path, operation, ChangeExtent::Tree)?;
+                Ok(target.max(judge(from, PathOperation::Write, ChangeExtent::Tree)?))
+            }
+            FileAction::LinkFrom(from) => {
+                let target = judge(path, PathOperation::Write, ChangeExtent::Name)?;
+                let is_guarded = layout.protector(from).is_some()
+                    || layout.is_secret(from)
+                    || layout.denied_writes.globs.is_match(from);
+                let is_open = self.writable.holds(from) || self.rulings.lock().outside.holds(from);
+                if !is_guarded && (target == Performer::Command || is_open) {
+                    Ok(target)
+                } else if target == Performer::Listener && from.parent() == path.parent() {
+                    // The new name can be used to read and write the old file.
+                    judge(from, PathOperation::Write, ChangeExtent::Name).map(|_| target)
+                } else {
+                    // Programs then make a copy.
+                    Err(Errno::XDEV)
+                }
+            }
+            FileAction::Remove(_) | FileAction::MakeSymlink(_) | FileAction::MakeNode(_) => {
+                // Only an empty folder can be removed, but a link leads to a whole one.
+                let is_way = layout.pinned.contains(path) && (path.is_symlink() || !path.is_dir());
+                judge(
+                    path,
+                    PathOperation::Write,
+                    if is_way { ChangeExtent::Tree } else { ChangeExtent::Name },
+                )
+            }
+            _ => judge(path, PathOperation::Write, ChangeExtent::Content),
+        }
+    }
+
+    pub fn judge_write(
+        &self,
+        call: &StoppedCall,
+        path: &Path,
+        operation: PathOperation,
+        extent: ChangeExtent,
+        fails_anyway: &dyn Fn() -> bool,
+    ) -> Result<Performer, Errno> {
+        let (layout, moves) = (&self.layout, extent == ChangeExtent::Tree);
+        let denied = match layout.denied_writes.globs.is_match(path) {
+            true => Some(path),
+            false => {
+                moves.then(|| layout.denied_writes.bases.below(path)).flatten().map(|it| &**it)
+            }
+        };
+        let is_pinned = moves && layout.pinned.contains(path);
+        let protector = layout.protector(path).or(is_pinned.then_some(path));
+        let holds_secret =
+            moves && path.is_dir() && layout.secret.below(path).is_some_and(|it| it.exists());
+        let is_secret = layout.is_secret(path) || holds_secret;
+        // The name of a writable path itself belongs to the folder that holds it.
+        let is_in = |folders: &PathSet| {
+            path.parent().is_some_and(|folder| folders.holds(folder))
+                || (extent == ChangeExtent::Content && folders.holds(path) && path.exists())
+        };
+        let is_granted = is_in(&self.writable) && !self.rulings.lock().outside.holds(path);
+        let is_announced = self.announced.iter().any(|it| it == path) && !path.exists();
+        let is_free = is_granted && denied.is_none() && protector.is_none() && !is_secret;
+        if (is_free && !is_announced) || (!is_granted && is_special(path)) || fails_anyway() {
+            return Ok(Performer::Command);
+        }
+        if layout.sealed.holds(path) || (moves && layout.sealed.below(path).is_some()) {
+            return Err(Errno::ACCESS);
+        }
+        let ask = |path, restriction| ask(call, path, operation.clone(), restriction);
+        if let Some(denied) = denied {
+            ask(denied, PathRestriction::Denied)?;
+        }
+        if is_announced {
+            ask(path, PathRestriction::Announced)?;
+        }
+        if is_secret {
+            ask(path, PathRestriction::Secret)?;
+        } else if let Some(protector) = protector {
+            if !self.rulings.lock().protected.holds(path)
+                && let Some(folder) = ask(path, PathRestriction::Protected(protector.into()))?
+            {
+                self.rulings.lock().protected.insert(folder);
+            }
+        } else if is_in(&layout.writable) {
+            return Ok(if is_granted { Performer::Command } else { Performer::Listener });
+        } else if !self.rulings.lock().outside.holds(path)
+            && let Some(folder) = ask(path, PathRestriction::Outside)?
+        {
+            self.rulings.lock().outside.insert(folder);
+        }
+        Ok(Performer::Listener)
+    }
+
+    fn report(&self, call: &StoppedCall, file: &FileCall) {
+        let is_wanted =
+            |path: &Path| self.is_watched(path) && !self.rulings.lock().muted.holds(path);
+        let source = match &file.action {
+            FileAction::RenameFrom(from, _) => Some(from),
+            _ => None,
+        };
+        if !is_wanted(&file.path) && !source.is_some_and(|from| is_wanted(from))
+            || file.fails_anyway()
+        {
+            return;
+        }
+        let path = file.path.clone();
+        let write = match &file.action {
+            FileAction::Open(..) => PendingWrite::Open(path),
+            FileAction::RenameFrom(from, _) => {
+                PendingWrite::Rename { from: from.clone(), to: path }
+            }
+            FileAction::Remove(_) => PendingWrite::Remove(path),
+            FileAction::Truncate(_) | FileAction::SetMode(_) | FileAction::SetAttributes => {
+                PendingWrite::Modify(path)
+            }
+            _ => PendingWrite::Create(path),
+        };
+        if let Some(Ruling::AllowBelow(folder)) = call.ask(KeeperQuery::Write(write)) {
+            self.rulings.lock().muted.insert(folder);
+        }
+    }
+}
+
+/// Returns the path below which nothing more need be asked, if there is one.
+pub fn ask(
+    call: &StoppedCall,
+    path: &Path,
+    operation: PathOperation,
+    restriction: PathRestriction,
+) -> Result<Option<PathBuf>, Errno> {
+    let is_needed = restriction != PathRestriction::Announced;
+    let query = PathQuery { pid: call.pid, path: path.into(), operation, restriction };
+    match call.ask(KeeperQuery::Path(query)) {
+        Some(Ruling::Allow) => Ok(None),
+        Some(Ruling::AllowBelow(folder)) => Ok(Some(folder)),
+        None if !is_needed => Ok(None),
+        Some(Ruling::Refuse) | None => Err(Errno::ACCESS),
+    }
+}
+
+fn is_special(path: &Path) -> bool {
+    SPECIAL.iter().any(|folder| path.starts_with(folder)) && !path.starts_with("/dev/shm")
+}

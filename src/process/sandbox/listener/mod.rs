@@ -1,0 +1,152 @@
+//! The keeper's seccomp listener, which hears of a command's calls on paths and sockets.
+//!
+//! It lets most go on, and the kernel then applies Landlock and the mounts. Where those would
+//! refuse, it asks clyde. It stays outside them itself, so after a yes it can make the call for the
+//! command, from its own copy of the arguments.
+//!
+//! The kernel reads the arguments of a call that goes on a second time. So what the listener alone
+//! guards is safe from any ordinary program, but not from one that races it.
+
+mod call;
+mod dns;
+mod file_calls;
+mod files;
+mod filter;
+mod hosts;
+mod proxy;
+mod sockets;
+
+use std::cell::Cell;
+use std::os::fd::OwnedFd;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::{Sender, channel};
+use std::sync::{Arc, LazyLock, OnceLock};
+use std::{fs, io, thread};
+
+pub use call::can_take_sockets;
+use call::{CallReply, StoppedCall};
+use files::FileSupervisor;
+use parking_lot::Mutex;
+use rustix::thread::{SecureComputingMode, secure_computing_mode, set_no_new_privs};
+use sockets::SocketSupervisor;
+
+use super::layout::{Layout, PathSet};
+use super::privileges;
+use crate::process::Confinement;
+
+/// A process can have only one.
+static LISTENER: OnceLock<Listener> = OnceLock::new();
+
+struct Listener {
+    calls: OwnedFd,
+    files: FileSupervisor,
+    sockets: SocketSupervisor,
+    /// Held by the thread that takes calls. One that has to wait gives it to another.
+    turn: Mutex<()>,
+    spare_threads: AtomicUsize,
+}
+
+/// The listener's first thread, which waits for the command's thread to be confined.
+pub struct ListenerThread(Sender<&'static Listener>);
+
+/// Why this system cannot have a listener, if it cannot.
+pub fn listener_lack() -> Option<&'static str> {
+    static LACK: LazyLock<Option<&str>> = LazyLock::new(|| {
+        let scope = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
+        let is_barred = scope.trim() == "3" || (scope.trim() == "2" && !privileges::may_trace());
+        // Only a filter around clyde can take the listener's place, or refuse its calls.
+        let is_filtered = !matches!(secure_computing_mode(), Ok(SecureComputingMode::Disabled));
+        let attempt = || set_no_new_privs(true).is_ok() && filter::install_empty().is_ok();
+        if is_barred || (is_filtered && !call::can_read_memory()) {
+            Some("this system does not let a process inspect its children")
+        } else if is_filtered && !thread::spawn(attempt).join().unwrap_or(false) {
+            Some("something around clyde refuses seccomp's listener, or uses it already")
+        } else {
+            None
+        }
+    });
+    *LACK
+}
+
+pub fn spawn() -> io::Result<ListenerThread> {
+    let (sender, receiver) = channel::<&Listener>();
+    thread::Builder::new().spawn(move || {
+        // What it does for a command must take no privilege that the command lacks.
+        if privileges::keep_for_listener().is_err() {
+            std::process::exit(1);
+        }
+        receiver.recv().map(Listener::serve)
+    })?;
+    Ok(ListenerThread(sender))
+}
+
+/// Drops what clyde answered for the last command.
+pub fn forget_command() {
+    if let Some(listener) = LISTENER.get() {
+        listener.files.forget();
+        listener.sockets.forget();
+    }
+}
+
+impl ListenerThread {
+    /// Stops the calls of this thread, and of all that it starts. Landlock lets it write in
+    /// `writable`, and connect to the Unix sockets in `sockets`.
+    pub fn attach(
+        self,
+        confinement: &Confinement,
+        layout: Arc<Layout>,
+        writable: PathSet,
+        sockets: PathSet,
+    ) -> io::Result<()> {
+        let files = FileSupervisor::new(confinement, layout, writable);
+        let sockets = SocketSupervisor::new(sockets);
+        let calls = filter::install(file_calls::rules().chain(sockets::rules()))?;
+        let listener =
+            Listener { calls, files, sockets, turn: Mutex::new(()), spare_threads: 1.into() };
+        self.0.send(LISTENER.get_or_init(|| listener)).map_err(io::Error::other)
+    }
+}
+
+impl Listener {
+    fn serve(&'static self) {
+        loop {
+            let turn = Cell::new(Some(self.turn.lock()));
+            self.spare_threads.fetch_sub(1, Ordering::Relaxed);
+            let has_turn = Cell::new(true);
+            let give_way = || {
+                if has_turn.get() && self.have_spare_thread() {
+                    has_turn.set(false);
+                    turn.take();
+                }
+            };
+            while has_turn.get() {
+                match StoppedCall::receive(&self.calls, &give_way) {
+                    Ok(Some(call)) => call.reply(self.answer(&call)),
+                    Ok(None) => {}
+                    // The command's calls then fail, where they would otherwise hang.
+                    Err(_) => std::process::exit(1),
+                }
+            }
+            if self.spare_threads.load(Ordering::Relaxed) > 1 {
+                return;
+            }
+            self.spare_threads.fetch_add(1, Ordering::Relaxed);
+        }
+    }
+
+    fn have_spare_thread(&'static self) -> bool {
+        if self.spare_threads.load(Ordering::Relaxed) > 0 {
+            return true;
+        }
+        let is_started = thread::Builder::new().spawn(|| self.serve()).is_ok();
+        self.spare_threads.fetch_add(is_started.into(), Ordering::Relaxed);
+        is_started
+    }
+
+    fn answer(&'static self, call: &StoppedCall) -> CallReply {
+        match self.sockets.answer(call, &self.files) {
+            Some(reply) => reply,
+            None => self.files.answer(call),
+        }
+    }
+}

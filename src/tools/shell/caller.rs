@@ -1,0 +1,64 @@
+//! The process whose system call is waiting.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+/// A package manager reaches ssh through git and a shell.
+const MAX_PARENTS: usize = 4;
+const INTERPRETERS: [&str; 4] = ["python", "node", "ruby", "perl"];
+
+pub struct Caller(pub u32);
+
+impl Caller {
+    pub fn words(&self) -> Vec<String> {
+        let line = fs::read(format!("/proc/{}/cmdline", self.0)).unwrap_or_default();
+        let line = String::from_utf8_lossy(&line);
+        line.trim_end_matches('\0').split('\0').map(Into::into).collect()
+    }
+
+    pub fn folder(&self) -> Option<PathBuf> {
+        fs::read_link(format!("/proc/{}/cwd", self.0)).ok()
+    }
+
+    /// Its words, and then those of each parent.
+    pub fn ancestry(&self) -> Vec<Vec<String>> {
+        let callers = std::iter::successors(Some(Self(self.0)), Self::parent);
+        callers.take(1 + MAX_PARENTS).map(|caller| caller.words()).collect()
+    }
+
+    fn parent(&self) -> Option<Self> {
+        let status = fs::read(format!("/proc/{}/status", self.0)).ok()?;
+        let status = String::from_utf8_lossy(&status);
+        Some(Self(status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok()?))
+    }
+
+    /// The name of the installed program that it is. A file that merely lies in one of the `open`
+    /// folders has none, whatever it is called.
+    pub fn program(&self, open: &[PathBuf]) -> Option<String> {
+        let name_of = |path: &Path| {
+            let name = path.file_name()?.to_str()?.split('.').next()?;
+            Some(
+                name.trim_end_matches(|c: char| c.is_ascii_digit())
+                    .trim_end_matches("-cli")
+                    .to_owned(),
+            )
+        };
+        let mut file = fs::read_link(format!("/proc/{}/exe", self.0)).ok()?;
+        if INTERPRETERS.contains(&&*name_of(&file)?) {
+            let words = self.words();
+            let mut arguments =
+                words.iter().skip(1).skip_while(|it| it.starts_with('-') && *it != "-m");
+            match arguments.next() {
+                // npm gives itself a title, and then has no arguments.
+                None => return name_of(words.first()?.split(' ').next()?.as_ref()),
+                Some(option) if option == "-m" => return name_of(arguments.next()?.as_ref()),
+                Some(script) => file = self.folder()?.join(script),
+            }
+        }
+        let is_in_environment =
+            file.ancestors().nth(2).is_some_and(|it| it.join("pyvenv.cfg").exists())
+                || file.iter().any(|name| name == "node_modules");
+        let is_installed = is_in_environment || !open.iter().any(|folder| file.starts_with(folder));
+        name_of(&file).filter(|_| is_installed && file.is_file())
+    }
+}

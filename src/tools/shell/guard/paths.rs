@@ -1,0 +1,202 @@
+//! The paths that a running command meets, and that the kernel would keep from it.
+
+use std::path::{Path, PathBuf};
+
+use super::CommandGuard;
+use crate::files;
+use crate::policy::{MidwayUse, Touch};
+use crate::process::{PathOperation, PathQuery, PathRestriction, Ruling};
+use crate::tools::RealFilesystem;
+use crate::tools::shell::caller::Caller;
+use crate::tools::shell::{credentials, git, git_changes, tool_state};
+
+/// These make the repository of a new project.
+const INITIALISERS: [&str; 2] = ["git", "cargo"];
+/// What test runners write in `node_modules`, even when the project is read-only.
+const RUNNER_CACHES: [&str; 3] = [".cache", ".vite", ".vite-temp"];
+
+impl CommandGuard {
+    pub(super) async fn path(&self, query: PathQuery) -> Ruling {
+        let (path, home) = (&query.path, &self.context.paths.home);
+        match (&query.operation, &query.restriction) {
+            (PathOperation::Listen | PathOperation::Connect, _) => self.socket(&query).into(),
+            (operation, PathRestriction::Denied) => {
+                let reads = *operation == PathOperation::Read;
+                let usage = if reads { MidwayUse::Read } else { MidwayUse::Write };
+                let is_denied = self.policy.denies_path(path, reads, &RealFilesystem);
+                (!is_denied || self.permit_path(path, usage).await).into()
+            }
+            (_, PathRestriction::Secret) => self.secret(&query).await,
+            (_, PathRestriction::Announced) => self.before_checkout(query.pid).await.into(),
+            (_, PathRestriction::Protected(root))
+                if root != home && !self.call.project_read_only =>
+            {
+                self.protected(&query, root).await
+            }
+            _ => self.outside(&query).await,
+        }
+    }
+
+    async fn permit_path(&self, path: &Path, usage: MidwayUse) -> bool {
+        let reads = matches!(usage, MidwayUse::Read | MidwayUse::Secret);
+        let verb = if reads { "reading" } else { "writing" };
+        let what = format!("{verb} {}", self.context.paths.shown(path));
+        self.permit(Touch::Midway(path.into(), usage), &what).await
+    }
+
+    async fn secret(&self, query: &PathQuery) -> Ruling {
+        let (path, home) = (&query.path, &self.context.paths.home);
+        let writes = query.operation != PathOperation::Read;
+        let is_named = self.call.secrets.iter().any(|named| path.starts_with(named));
+        let is_allowed = credentials::belongs_to(&self.program(query.pid), path, writes, home)
+            || (!writes && (is_named || credentials::is_public(path, home)));
+        if is_allowed {
+            return Ruling::Allow;
+        }
+        if writes {
+            // The keeper would not ask again below a folder, whatever the program.
+            return (self.outside(query).await != Ruling::Refuse).into();
+        }
+        let touch = Touch::Midway(path.clone(), MidwayUse::Secret);
+        if credentials::is_tried_by_habit(path, home) && self.decide(&touch).rule.is_none() {
+            let shown = self.context.paths.shown(path);
+            self.note(format!(
+                "The sandbox hid {shown}. If that matters, the user can allow Read({shown})"
+            ));
+            return Ruling::Refuse;
+        }
+        self.permit_path(path, MidwayUse::Secret).await.into()
+    }
+
+    /// `root` is the protected path that the query's path lies in, or leads to.
+    async fn protected(&self, query: &PathQuery, root: &Path) -> Ruling {
+        let (path, project) = (&query.path, &self.context.paths.project.root);
+        if self
+            .policy
+            .opened_roots()
+            .iter()
+            .any(|open| !open.starts_with(project) && root.starts_with(open))
+        {
+            return Ruling::AllowBelow(root.into());
+        }
+        let git_folder = project.join(".git");
+        let is_new = root == git_folder && self.protected.contains(&git_folder) && !root.is_file();
+        let is_config = path.ends_with("config") && path.with_file_name("HEAD").exists()
+            || (is_new && *path == root.join("config"));
+        let is_harmless = match &query.operation {
+            PathOperation::ReplaceWith(draft) if is_config => {
+                git_changes::only_records(path, draft, is_new)
+            }
+            operation if is_new => {
+                let is_setting = git::settings_in(root).iter().any(|it| path.starts_with(it));
+                let is_inert = *operation == PathOperation::MakeFolder
+                    || is_config
+                    || path.extension().is_some_and(|it| it == "sample");
+                let is_initialiser = || INITIALISERS.contains(&&*self.program(query.pid));
+                if is_setting || path == root { is_inert && is_initialiser() } else { true }
+            }
+            _ => false,
+        };
+        if is_harmless {
+            return Ruling::Allow;
+        }
+        let is_allowed = match root.starts_with(project)
+            || self.writable.iter().any(|it| root.starts_with(it))
+        {
+            true => self.permit_path(root, MidwayUse::Setting).await,
+            false => return self.outside(query).await,
+        };
+        if is_allowed { Ruling::AllowBelow(root.into()) } else { Ruling::Refuse }
+    }
+
+    async fn before_checkout(&self, pid: u32) -> bool {
+        let (words, root) = (Caller(pid).words(), self.context.paths.project.root.clone());
+        let protected = self.protected.clone();
+        let find = move || git_changes::settings_to_check_out(&words, &root, &protected);
+        for setting in tokio::task::spawn_blocking(find).await.unwrap_or_default() {
+            // The keeper names one that is missing by the first folder that must be made.
+            let missing = setting.ancestors().take_while(|above| !above.exists()).last();
+            if !self
+                .permit_path(&files::resolve(missing.unwrap_or(&setting)), MidwayUse::Setting)
+                .await
+            {
+                return false;
+            }
+        }
+        true
+    }
+
+    async fn outside(&self, query: &PathQuery) -> Ruling {
+        let (path, paths) = (&query.path, &self.context.paths);
+        let makes_folder = query.operation == PathOperation::MakeFolder;
+        if self.call.project_read_only && path.starts_with(&paths.project.root) {
+            return self.in_read_only_project(path);
+        }
+        if let Some(ruling) = self.opened(query).or_else(|| self.tool_state(path, makes_folder)) {
+            return ruling;
+        }
+        if tool_state::is_dispensable(path) {
+            return Ruling::Refuse;
+        }
+        // One yes covers a program's folder or a repository, since several files are written there.
+        let folder = tool_state::folder_of(path, &paths.home).filter(|it| it.is_dir());
+        let is_repository = |it: &&Path| it.join("HEAD").is_file() && it.join("objects").is_dir();
+        let folder = path.ancestors().find(is_repository).map(Path::to_owned).or(folder);
+        let folder = folder.filter(|_| query.restriction == PathRestriction::Outside);
+        let locked = path.to_str().and_then(|path| path.strip_suffix(".lock")).map(PathBuf::from);
+        let asked = folder.or(locked).unwrap_or_else(|| path.clone());
+        if !self.permit_path(&asked, MidwayUse::Write).await {
+            return Ruling::Refuse;
+        }
+        self.state.lock().opened.push(asked);
+        self.opened(query).unwrap_or(Ruling::Allow)
+    }
+
+    /// The ruling for a path that a yes has opened, or that is needed to write such a one.
+    fn opened(&self, query: &PathQuery) -> Option<Ruling> {
+        let mut opened = self.state.lock().opened.clone();
+        opened.extend(
+            self.policy.opened_roots().into_iter().filter(|_| !self.call.project_read_only),
+        );
+        let (path, is_temporary) = (&query.path, query.operation == PathOperation::MakeTemporary);
+        if let Some(root) = opened.iter().find(|root| path.starts_with(root)) {
+            return Some(Ruling::AllowBelow(root.clone()));
+        }
+        if query.operation == PathOperation::MakeFolder {
+            return opened.iter().any(|root| root.starts_with(path)).then_some(Ruling::Allow);
+        }
+        let is_draft = opened.iter().any(|root| tool_state::is_draft_of(path, root, is_temporary));
+        (is_draft && !path.is_dir()).then(|| Ruling::AllowBelow(path.clone()))
+    }
+
+    /// The ruling for what a program keeps for itself.
+    fn tool_state(&self, path: &Path, makes_folder: bool) -> Option<Ruling> {
+        let home = &self.context.paths.home;
+        if (makes_folder && tool_state::is_place(path, home))
+            || tool_state::is_bookkeeping(path, makes_folder, home)
+        {
+            return Some(Ruling::Allow);
+        }
+        let folder = tool_state::folder_of(path, home)?;
+        if makes_folder && folder == path && tool_state::may_make(&folder) {
+            self.state.lock().made.push(folder.clone());
+        } else if !tool_state::is_marked(&folder) {
+            return None;
+        }
+        Some(Ruling::AllowBelow(folder))
+    }
+
+    fn in_read_only_project(&self, path: &Path) -> Ruling {
+        let is_cache = |folder: &&Path| {
+            RUNNER_CACHES.iter().any(|name| folder.ends_with(Path::new("node_modules").join(name)))
+        };
+        if let Some(cache) = path.ancestors().find(is_cache) {
+            return Ruling::AllowBelow(cache.into());
+        }
+        if !tool_state::is_dispensable(path) {
+            let shown = self.context.paths.shown(path);
+            self.note(format!("The project is read-only in plan mode, so {shown} was not written"));
+        }
+        Ruling::Refuse
+    }
+}

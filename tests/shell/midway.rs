@@ -1,0 +1,221 @@
+//! What happens when a running command comes to a path that the sandbox guards.
+
+use serde_json::json;
+
+use super::probing::{answering, on_both_systems, probe, without_notes};
+use super::*;
+
+#[test]
+fn a_yes_at_that_moment_lets_a_script_change_gits_settings() {
+    on_both_systems(|world, system| {
+        let script = "git config core.hooksPath .husky/_ && git config demo.key 1 && echo set";
+        let asked = answering(world, system, script, "y");
+        assert_eq!((&*asked.result, asked.prompts), ("set", 1));
+        assert_eq!(world.sh("git config core.hooksPath"), ".husky/_\n");
+    });
+}
+
+#[test]
+fn a_no_at_that_moment_is_told_to_the_model_though_the_script_succeeds() {
+    on_both_systems(|world, system| {
+        let script = "for n in 1 2; do git config core.hooksPath x 2>&-; done; true";
+        let asked = answering(world, system, script, "n");
+        assert_has(&asked.result, "kept this from writing .git/config");
+        assert_eq!(asked.prompts, 1);
+        assert_lacks(&world.read(".git/config"), "hooksPath");
+    });
+}
+
+#[test]
+fn with_nobody_to_ask_it_is_a_denial_that_fails_the_ci_profile() {
+    let world = World::new();
+    world.write("script.sh", "git config core.hooksPath x || true");
+    let run = world.chat("start --profile ci -p go", [bash("bash script.sh"), say("done")]);
+    run.exits(1).says("denied");
+}
+
+#[test]
+fn a_yes_to_a_command_does_not_open_the_hooks_to_it() {
+    let world = World::new();
+    world.write("script.sh", "echo > .git/hooks/pre-commit");
+    world.model.script([bash("bash script.sh"), say("done")]);
+    crate::support::Run::with_stdin(&mut world.command("start"), "go\ny\nn\n").ok();
+    assert_has(&world.model.last_request().last_result(), "writing .git/hooks");
+    assert!(!world.path(".git/hooks/pre-commit").exists());
+}
+
+#[test]
+fn after_a_yes_every_kind_of_change_works_in_an_outside_folder() {
+    on_both_systems(|world, system| {
+        world.sh("mkdir ~/.tool ~/.ssh");
+        let script =
+            "set -e; cd ~/.tool; umask 027; mkdir -p a/b; echo one > a/b/f; echo two >> a/b/f
+            ln a/b/f hard; ln -s hard soft; mkfifo pipe; mv a c; cp soft copy; chmod 600 copy
+            sed -i s/one/1/ copy; python3 -c 'import os; os.truncate(\"hard\", 3)'; rm -r c
+            stat -c '%n %a' copy hard pipe; cat copy soft";
+        let asked = answering(world, system, script, "y");
+        assert_eq!(asked.result, "copy 600\nhard 640\npipe 640\n1\ntwo\none");
+        assert_eq!(asked.prompts, 1);
+    });
+}
+
+#[test]
+fn a_yes_to_a_command_that_names_an_outside_path_needs_no_second_one() {
+    on_both_systems(|world, system| {
+        world.sh("mkdir ~/.ssh");
+        let command = "cp README.md ~/b.txt && git worktree add -q ../wt && \
+            git config --global demo.key 1 && cat ~/b.txt ../wt/README.md";
+        world.model.script([bash(command), say("done")]);
+        crate::support::Run::with_stdin(&mut system(world, "start"), "go\ny\n").ok();
+        assert_eq!(world.model.last_request().last_result(), "# Demo\n# Demo");
+        assert_has(&world.read("~/.gitconfig"), "key = 1");
+    });
+}
+
+#[test]
+fn the_wait_for_an_answer_is_not_the_commands_time() {
+    let world = World::new();
+    world.write("script.sh", "echo > ~/note && echo written");
+    let slow = call("Bash", json!({"command": "bash script.sh", "timeout": 2000}));
+    world.model.script([slow, say("finished")]);
+    let mut terminal = world.terminal("start --all-in");
+    terminal.wait_for("❯").send("go").wait_for("Yes");
+    std::thread::sleep(std::time::Duration::from_millis(2100));
+    terminal.send("y").wait_for("finished");
+    assert_eq!(world.model.last_request().last_result(), "written");
+}
+
+#[test]
+fn a_script_cannot_change_the_mode_of_an_outside_file() {
+    on_both_systems(|world, system| {
+        world.sh("touch ~/private; chmod 600 ~/private");
+        let script = "chmod 644 ~/private; ln -s ~/private link; chmod 644 link
+            python3 -c 'import os; os.fchmod(os.open(\"link\", 0), 0o644)'; chmod +x README.md";
+        answering(world, system, script, "n");
+        assert_eq!(world.sh("stat -c %a ~/private; test -x README.md"), "600\n");
+    });
+}
+
+#[test]
+fn without_mounts_a_script_still_cannot_remove_move_or_rewrite_settings() {
+    on_both_systems(|world, system| {
+        world.write(".claude/settings.json", "{}");
+        let script = "f=.claude/settings.json; sed -i s/{/x/ $f; truncate -s0 $f; rm $f; mv $f a
+            ln $f b; echo x > b; mv .claude c; echo x 1<> $f";
+        answering(world, system, script, "n\nn");
+        assert_eq!(world.read(".claude/settings.json"), "{}");
+    });
+}
+
+#[test]
+fn an_unknown_tool_makes_its_folders_and_uses_them_in_a_later_session() {
+    let world = World::new();
+    world.sh("mkdir ~/.ssh");
+    let folders = "~/.cache/new ~/.config/new ~/.local/share/new ~/.local/state/new ~/.new";
+    let script =
+        format!("for at in {folders}; do mkdir -p $at; echo x >> $at/f; wc -l < $at/f; done");
+    assert_eq!(run_script(&world, "", &script), ["1"; 5].join("\n"));
+    assert_eq!(run_script(&world, "", &script), ["2"; 5].join("\n"));
+}
+
+#[test]
+fn a_tool_gets_neither_anothers_folder_nor_one_that_is_obeyed() {
+    let world = World::new();
+    world.sh("mkdir -p ~/.config/mine ~/.local/share/mine ~/.cache/zsh");
+    let made =
+        ["~/.config/autostart/f", "~/.config/git/f", "~/.local/bin/f", "~/.bashrc.d/f", "~/new/f"];
+    let others = ["~/.config/mine/f", "~/.local/share/mine/f", "~/.cache/zsh/f", "~/.config/f"];
+    let script = format!("mkdir -p $(dirname {}) 2>&-\n", made.join(" "));
+    let script = script + &probe(&[&made[..], &others].concat());
+    assert_eq!(without_notes(&run_script(&world, "", &script)), "end");
+}
+
+#[test]
+fn what_a_program_can_do_without_is_refused_with_no_denial() {
+    let world = World::new();
+    world.write("~/lib/module.py", "print('ran')");
+    assert_eq!(run_script(&world, "", "PYTHONPATH=~/lib python3 -c 'import module'"), "ran");
+    assert!(!world.path("~/lib/__pycache__").exists());
+}
+
+#[test]
+fn git_starts_a_project_in_an_empty_folder_but_a_script_adds_no_hook_to_it() {
+    let world = World::plain();
+    world.sh("git init -q $TMPDIR/source; git -C $TMPDIR/source commit -q --allow-empty -m one");
+    let script = "mv script.sh $TMPDIR; git clone -q $TMPDIR/source . && git log --format=%s
+        { echo > .git/hooks/pre-commit; git config core.fsmonitor x; echo x >> .git/config; } 2>&-; true";
+    assert_eq!(without_notes(&run_script(&world, "", script)), "one");
+    assert!(!world.path(".git/hooks/pre-commit").exists());
+    assert!(
+        !world.read(".git/config").contains("fsmonitor")
+            && !world.read(".git/config").ends_with("x\n")
+    );
+}
+
+#[test]
+fn a_script_may_have_git_record_an_upstream_or_repeat_a_setting() {
+    let world = World::new();
+    world.sh("git config core.hooksPath .husky/_");
+    let script =
+        "git branch -q --track topic main && git config core.hooksPath .husky/_ && echo done";
+    assert_eq!(run_script(&world, "", script), "done");
+}
+
+#[test]
+fn huskys_scripts_are_protected_but_what_it_generates_is_not() {
+    let world = World::new();
+    world.sh("mkdir -p .husky/_; touch .husky/pre-commit; git config core.hooksPath .husky/_");
+    let script = probe(&[".husky/pre-commit", ".husky/pre-push", ".husky/_/h"]);
+    assert_eq!(without_notes(&run_script(&world, "", &script)), ".husky/_/h\nend");
+}
+
+fn with_settings_on_another_branch(world: &World) {
+    world.sh("mkdir .claude; echo {} > .claude/settings.json; git add .; git commit -qm one
+        git switch -qc other; echo { } > .claude/settings.json; echo x > README.md
+        git commit -qam two; git switch -q main; echo script.sh > .git/info/exclude");
+}
+
+#[test]
+fn a_switch_to_other_settings_is_whole_after_a_yes() {
+    on_both_systems(|world, system| {
+        with_settings_on_another_branch(world);
+        assert_eq!(answering(world, system, "git switch -q other", "y").prompts, 1);
+        assert_eq!(world.sh("git status -sb"), "## other\n");
+    });
+}
+
+#[test]
+fn a_switch_to_other_settings_changes_nothing_after_a_no() {
+    let world = World::new();
+    with_settings_on_another_branch(&world);
+    assert_has(&run_script(&world, "", "git switch -q other"), "writing .claude/settings.json");
+    assert_eq!(world.sh("git status -sb"), "## main\n");
+}
+
+#[test]
+fn plan_mode_runs_a_script_with_the_project_read_only() {
+    on_both_systems(|world, system| {
+        world.write(
+            "script.sh",
+            probe(&["README.md", "new", ".git/index", "$TMPDIR/f", "~/.cache/f"]),
+        );
+        world.model.script([bash("bash script.sh"), say("done")]);
+        // The project then lies in a folder that is writable.
+        let mut clyde = system(world, "start --plan -p go");
+        crate::support::Run::of(clyde.env("TMPDIR", &world.root)).ok();
+        let result = world.model.last_request().last_result();
+        assert_eq!(without_notes(&result), "$TMPDIR/f\n~/.cache/f\nend");
+        assert_has(&result, "read-only in plan mode");
+    });
+}
+
+#[test]
+fn a_job_that_meets_a_protected_path_says_so_in_its_output() {
+    let world = World::new();
+    world.write("script.sh", "echo > .git/hooks/pre-commit");
+    let job = call("Bash", json!({"command": "bash script.sh", "run_in_background": true}));
+    let output = call("TaskOutput", json!({"task_id": "job-1"}));
+    results(&world, "start --all-in", [job, output]);
+    let told = format!("{:?}", world.model.last_request().body);
+    assert_has(&told, "only a command in the foreground can ask");
+}
