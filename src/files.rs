@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Error, Result, ensure};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -87,6 +87,31 @@ pub fn read_cache<T: DeserializeOwned>(path: &Path) -> Option<T> {
 
 pub fn write_cache(path: &Path, value: &impl Serialize) -> Result<()> {
     replace(path, &serde_json::to_vec(value)?, Readers::OwnerOnly)
+}
+
+/// Reads one of clyde's own JSON files, which may be missing or empty. `damaged` words the error.
+pub fn read_json<T: Default + DeserializeOwned>(
+    path: &Path,
+    damaged: impl Fn(serde_json::Error) -> Error,
+) -> Result<T> {
+    parse_json(&text::read_optional(path)?.unwrap_or_default()).map_err(damaged)
+}
+
+/// Changes such a file under a lock. Only its owner can read it.
+pub fn update_json<T: Default + DeserializeOwned + Serialize>(
+    path: &Path,
+    damaged: impl Fn(serde_json::Error) -> Error,
+    edit: impl FnOnce(&mut T),
+) -> Result<()> {
+    update(path, Readers::OwnerOnly, |old| {
+        let mut value = parse_json(old).map_err(damaged)?;
+        edit(&mut value);
+        Ok(serde_json::to_string_pretty(&value)? + "\n")
+    })
+}
+
+fn parse_json<T: Default + DeserializeOwned>(text: &str) -> serde_json::Result<T> {
+    if text.trim().is_empty() { Ok(T::default()) } else { serde_json::from_str(text) }
 }
 
 /// What a folder holds, in order. One that cannot be read holds nothing.

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::AgentConfig;
 use crate::protocol::NoticeLevel;
-use crate::provider::{Deal, Model, Tier};
+use crate::provider::{Model, Tier, TierChoice};
 use crate::spec::{Mode, ModelChoice};
 
 /// How many models cardShuffle tries after the one that it dealt.
@@ -59,7 +59,7 @@ impl ModelChain {
         self.is_shuffled
     }
 
-    /// Each turn starts with the session's own model again, or with a new deal.
+    /// Each turn starts with the session's own model again, or with its tier's new choice.
     pub(super) async fn start_turn(&mut self, config: &AgentConfig) -> Result<()> {
         let tier = Tier::of(&config.context.spec.model)?;
         (self.stand_in, self.is_shuffled) = (None, tier.is_some());
@@ -68,8 +68,8 @@ impl ModelChain {
             return Ok(());
         };
         let is_planning = config.mode() == Mode::Plan;
-        let Deal { model, rest, skipped } =
-            config.providers.deal(tier, is_planning, Some(&self.first)).await?;
+        let TierChoice { model, rest, skipped } =
+            config.providers.choose_in_tier(tier, is_planning, Some(&self.first)).await?;
         skipped.into_iter().for_each(|why| config.warn(why));
         config
             .session

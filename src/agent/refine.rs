@@ -11,7 +11,7 @@ use super::Agent;
 use super::compaction::transcript;
 use crate::conversation::Message;
 use crate::conversation::tokens::bytes_in;
-use crate::extensions::notes::{NoteEdit, NoteScope, NotesFile, worded};
+use crate::extensions::notes::{NoteEdit, NoteScope, NotesFile, format_note};
 use crate::protocol::{Event, NoticeLevel};
 use crate::spec::AutoRefine;
 use crate::text::head_and_tail;
@@ -98,15 +98,15 @@ impl Agent<'_> {
         let is_long = quoted.chars().count() >= SHORTEST_QUOTE_CHARS;
         let is_theirs = typed.any(|typed| typed == quoted || is_long && typed.contains(&quoted));
         ensure!(is_theirs, "its quote is in none of your messages");
-        let notebook = NotesFile::of(&self.config.context.paths, scope);
-        let old = || notebook.numbered(number.context("it names no note")?);
-        let new = || worded(&text, cue.as_deref());
+        let file = NotesFile::of(&self.config.context.paths, scope);
+        let old = || file.numbered(number.context("it names no note")?);
+        let new = || format_note(&text, cue.as_deref());
         let (old, new) = match action.as_str() {
             "remove" | "forget" | "drop" => (Some(old()?), None),
             "replace" | "update" => (Some(old()?), Some(new()?)),
             _ => (None, Some(new()?)),
         };
-        Ok(NoteProposal { edit: NoteEdit { notebook, old, new }, quote })
+        Ok(NoteProposal { edit: NoteEdit { file, old, new }, quote })
     }
 
     pub(super) async fn refine_before_compaction(&mut self, count: usize) {

@@ -123,7 +123,7 @@ impl Tool for SkillTool {
         let skill = self.skills.asked_for(skill.trim().trim_start_matches('/'))?;
         let args = args.as_deref().unwrap_or_default().trim();
         // A rule on a skill holds under whichever name it was asked for.
-        call.host.permit_as(TOOL, &json!({"skill": skill.listing.name})).await?;
+        call.host.permit_as(TOOL, &json!({"skill": skill.info.name})).await?;
         let spawner = self.spawner.as_ref().filter(|_| !call.policy.denies_tool("Agent"));
         let Some((agent_type, spawner)) = skill.header.agent.as_ref().zip(spawner) else {
             let text = self.skills.activate_here(skill, args, call.context);

@@ -13,5 +13,5 @@ pub struct AgentsArgs {
 
 pub async fn run(AgentsArgs { flags }: AgentsArgs, paths: Paths) -> Result<()> {
     let installed = flags.installed(&paths)?;
-    flags.show(installed.agents.iter().map(|(listing, _)| listing).collect(), "No agent types.")
+    flags.show(installed.agents.iter().map(|(info, _)| info).collect(), "No agent types.")
 }

@@ -1,7 +1,5 @@
 //! `clyde check`
 
-use std::sync::Arc;
-
 use anyhow::Result;
 
 use super::interrupt::until_interrupted;
@@ -11,8 +9,6 @@ use crate::extensions::checks::Checks;
 use crate::frontend::output;
 use crate::launch;
 use crate::policy::Policy;
-use crate::provider::Providers;
-use crate::tools::{ToolContext, ToolState};
 
 #[derive(clap::Args)]
 pub struct CheckArgs {
@@ -28,14 +24,7 @@ pub struct CheckArgs {
 pub async fn run(args: CheckArgs, paths: Paths) -> Result<()> {
     let spec = Config::load(&paths, args.trust_project)?.base()?;
     let policy = Policy::new(&spec, &paths)?;
-    let context = ToolContext {
-        env: launch::child_env(&Providers::new(&spec.settings, &paths), &spec),
-        paths: Arc::new(paths),
-        spec: Arc::new(spec),
-        state: ToolState::default(),
-        session_uuid: String::new(),
-        incognito: false,
-    };
+    let context = launch::bare_context(&paths, &spec);
     let checks = Checks::new(args.trust_project);
     let starting = |name: &str| output::say(format_args!("Running {name}…"));
     let report =

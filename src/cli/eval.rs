@@ -51,6 +51,6 @@ pub async fn run(args: EvalArgs, paths: Paths) -> Result<()> {
         output::show(results.table())?;
     }
     results.problems.iter().for_each(output::say);
-    output::say(results.bill());
+    output::say(results.cost_summary());
     if results.problems.is_empty() { Ok(()) } else { Err(Exit::FAILED.into()) }
 }

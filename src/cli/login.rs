@@ -47,7 +47,7 @@ pub async fn first_run(paths: &Paths) -> Result<()> {
     } else {
         let provider = pick(&providers)?;
         log_in(&providers, &provider, true, paths).await?;
-        if providers.full_name(&ModelChoice::WhateverIsThere).is_some() {
+        if providers.full_name(&ModelChoice::Automatic).is_some() {
             return Ok(());
         }
         // A provider from the settings has no usual model.

@@ -38,7 +38,7 @@ enum McpAction {
         name: String,
         /// The settings to remove it from, where several have it
         #[arg(short, long)]
-        scope: Option<McpLayerFlags>,
+        scope: Option<SettingsScope>,
     },
     /// Copy your servers from Claude Code, Cursor, Gemini CLI, Codex and Copilot CLI
     Import {
@@ -72,24 +72,7 @@ struct McpAddArgs {
     header: Vec<String>,
     /// The settings to add it to
     #[arg(short, long, default_value = "user")]
-    scope: McpLayerFlags,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum McpLayerFlags {
-    User,
-    Project,
-    Local,
-}
-
-impl From<McpLayerFlags> for SettingsScope {
-    fn from(layer: McpLayerFlags) -> Self {
-        match layer {
-            McpLayerFlags::User => Self::User,
-            McpLayerFlags::Project => Self::Project,
-            McpLayerFlags::Local => Self::Local,
-        }
-    }
+    scope: SettingsScope,
 }
 
 pub async fn run(args: McpArgs, paths: Paths) -> Result<()> {
@@ -168,13 +151,13 @@ fn add(paths: &Paths, addition: McpAddArgs) -> Result<()> {
     } else if entry.url.as_ref().is_some_and(|url| !is_url(url) && !url.starts_with("${")) {
         return Err(usage("the URL must start with http:// or https://"));
     }
-    if let Some(file) = config::files_with(paths, scope.into(), &["mcpServers", &name])?.first() {
+    if let Some(file) = config::files_with(paths, scope, &["mcpServers", &name])?.first() {
         let file = paths.shown(file);
         return Err(usage(format!(
             "{file} has a server {name} already; `clyde mcp remove {name}` first"
         )));
     }
-    let file = save(paths, scope.into(), &name, &entry)?;
+    let file = save(paths, scope, &name, &entry)?;
     output::say(format_args!("Added {name} to {file}. `clyde mcp list` tries it."));
     Ok(())
 }
@@ -197,9 +180,6 @@ fn save(paths: &Paths, scope: SettingsScope, name: &str, entry: &McpServer) -> R
     }
     let before = Config::load(paths, false)?.trust_items();
     let file = config::edit(paths, scope, &["mcpServers", name], Some(written))?;
-    if scope == SettingsScope::Local {
-        paths.project.exclude_from_git(&[".clyde/settings.local.*"])?;
-    }
     if scope != SettingsScope::User {
         let mut added = Config::load(paths, false)?.trust_items();
         added.retain(|item| {
@@ -210,15 +190,11 @@ fn save(paths: &Paths, scope: SettingsScope, name: &str, entry: &McpServer) -> R
     Ok(paths.shown(&file))
 }
 
-fn remove(paths: &Paths, name: &str, layer: Option<McpLayerFlags>) -> Result<()> {
+fn remove(paths: &Paths, name: &str, layer: Option<SettingsScope>) -> Result<()> {
     let key = ["mcpServers", name];
     let mut holders = Vec::new();
-    for layer in layer
-        .map_or(vec![McpLayerFlags::User, McpLayerFlags::Project, McpLayerFlags::Local], |layer| {
-            vec![layer]
-        })
-    {
-        if !config::files_with(paths, layer.into(), &key)?.is_empty() {
+    for layer in layer.map_or(SettingsScope::ALL.into(), |layer| vec![layer]) {
+        if !config::files_with(paths, layer, &key)?.is_empty() {
             holders.push(layer);
         }
     }
@@ -234,7 +210,7 @@ fn remove(paths: &Paths, name: &str, layer: Option<McpLayerFlags>) -> Result<()>
     if let Ok(spec) = only(paths, name) {
         let _ = mcp_servers(paths, &spec, false).logout(name);
     }
-    let file = config::edit(paths, layer.into(), &key, None)?;
+    let file = config::edit(paths, layer, &key, None)?;
     output::say(format_args!("Removed {name} from {}.", paths.shown(&file)));
     Ok(())
 }

@@ -63,15 +63,15 @@ pub async fn run(args: PluginArgs, paths: Paths) -> Result<()> {
 
 fn list(paths: &Paths, flags: &ListFlags) -> Result<()> {
     let plugins = flags.installed(paths)?.plugins;
-    plugins.iter().flat_map(Plugin::faults).for_each(output::say);
+    plugins.iter().flat_map(Plugin::errors).for_each(output::say);
     if !flags.json {
-        let listings = plugins.iter().map(|plugin| &plugin.listing).collect();
+        let infos = plugins.iter().map(|plugin| &plugin.info).collect();
         let if_none = "No plugins. `clyde plugin install` and `clyde plugin import` add them.";
-        return flags.show(listings, if_none);
+        return flags.show(infos, if_none);
     }
     let (_, policy) = flags.settings(paths)?;
     let row = |plugin: &Plugin| {
-        let mut row = json!(plugin.listing);
+        let mut row = json!(plugin.info);
         row["version"] = json!(plugin.version);
         row["contents"] = contents_json(plugin, paths, &policy);
         row
@@ -102,14 +102,13 @@ fn show_contents(plugin: &Plugin, paths: &Paths, policy: &Policy) -> Result<Scan
         !(contents.is_empty() && has_market),
         "it is a marketplace; name one plugin's folder in it, as in URL#plugins/NAME"
     );
-    plugin.faults().for_each(output::say);
+    plugin.errors().for_each(output::say);
     ensure!(
         !contents.is_empty(),
         "it has no skills, commands, agents, hooks, MCP servers or Python tools"
     );
     let version = plugin.version.as_deref().unwrap_or_default();
-    let mut lines =
-        vec![format!("{} {version}  {}", plugin.listing.name, plugin.listing.description)];
+    let mut lines = vec![format!("{} {version}  {}", plugin.info.name, plugin.info.description)];
     for (kind, names) in contents {
         let separator = if kind == "hooks" { "\n    " } else { ", " };
         lines.push(format!("  {kind}: {}", names.join(separator)));
@@ -123,7 +122,7 @@ fn show_contents(plugin: &Plugin, paths: &Paths, policy: &Policy) -> Result<Scan
 }
 
 fn install_staged(staged: StagedPlugin, paths: &Paths, enabled: bool) -> Result<()> {
-    let name = staged.plugin.listing.name.clone();
+    let name = staged.plugin.info.name.clone();
     staged.install(paths, false)?;
     if enabled {
         return set_enabled(paths, &name, true);
@@ -136,7 +135,7 @@ fn install(paths: &Paths, policy: &Policy, source: &str, yes: bool) -> Result<()
     let staged = StagedPlugin::fetch(paths, source)?;
     show_contents(&staged.plugin, paths, policy)
         .map_err(|error| usage(format!("cannot install {source}: {error}")))?;
-    let name = &staged.plugin.listing.name;
+    let name = &staged.plugin.info.name;
     let verb = if library::locate(paths, name).is_ok() { "Replace" } else { "Install" };
     if !yes
         && !output::confirm(&format!("{verb} and enable {name}?"), "--yes to install it disabled")?
@@ -171,7 +170,7 @@ fn import(paths: &Paths, policy: &Policy, yes: bool, as_json: bool) -> Result<()
         let off = if foreign.is_enabled { "" } else { ", where it is switched off" };
         output::say(format!("\n{}, from {}{off}", foreign.name, foreign.agent));
         let staged = StagedPlugin::copy(paths, &foreign.folder, &foreign.name).and_then(|staged| {
-            let is_new = library::locate(paths, &staged.plugin.listing.name).is_err();
+            let is_new = library::locate(paths, &staged.plugin.info.name).is_err();
             ensure!(is_new, "it is installed already");
             Ok((show_contents(&staged.plugin, paths, policy)?, staged))
         });
@@ -180,7 +179,7 @@ fn import(paths: &Paths, policy: &Policy, yes: bool, as_json: bool) -> Result<()
             Ok((_, staged)) if yes => install_staged(staged, paths, false)?,
             Ok(_) if !output::can_ask() => unasked = true,
             Ok((verdict, staged)) => {
-                let question = format!("Copy and enable {}?", staged.plugin.listing.name);
+                let question = format!("Copy and enable {}?", staged.plugin.info.name);
                 let likely = foreign.is_enabled && verdict != ScanVerdict::Held;
                 if output::yes_or_no(&question, likely)? {
                     install_staged(staged, paths, true)?;

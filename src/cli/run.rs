@@ -145,11 +145,14 @@ async fn converse(paths: &Paths, opening: OpenRequest, prompt: Option<String>) -
     let resolve = || sessions::resolve(paths, opening.clone());
     let mut resolution = resolve()?;
     let untrusted = &resolution.resolved.untrusted;
-    if !untrusted.is_empty() && output::can_ask() && trust::offer(&resolution.paths, untrusted)? {
+    if !untrusted.is_empty()
+        && output::can_ask()
+        && trust::ask_at_launch(&resolution.paths, untrusted)?
+    {
         resolution = resolve()?;
     }
     resolution.check_trust(output::can_ask())?;
-    if let Some(news) = daily::news(paths, &resolution.resolved.spec.settings) {
+    if let Some(news) = daily::update_notice(paths, &resolution.resolved.spec.settings) {
         output::say(news);
     }
     let first = prompt.map(UserInput::from).or_else(|| resolution.declared_prompt());

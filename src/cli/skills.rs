@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::flags::with_profile;
 use crate::config::Paths;
 use crate::extensions::DiscoveryOptions;
-use crate::extensions::installed::InstalledExtensions;
+use crate::extensions::installed::Extensions;
 use crate::extensions::listing::{self, ExtensionInfo};
 use crate::frontend::output;
 use crate::policy::Policy;
@@ -44,20 +44,20 @@ impl ListFlags {
         Ok((spec, policy))
     }
 
-    pub fn installed(&self, paths: &Paths) -> Result<InstalledExtensions> {
+    pub fn installed(&self, paths: &Paths) -> Result<Extensions> {
         let (spec, policy) = self.settings(paths)?;
         let discovery = DiscoveryOptions { thorough: true, ..DiscoveryOptions::default() };
-        Ok(InstalledExtensions::find(paths, &spec, &policy, discovery))
+        Ok(Extensions::find(paths, &spec, &policy, discovery))
     }
 
-    pub fn show(&self, listings: Vec<&ExtensionInfo>, if_none: &str) -> Result<()> {
+    pub fn show(&self, infos: Vec<&ExtensionInfo>, if_none: &str) -> Result<()> {
         if self.json {
-            output::json(&listings)
-        } else if listings.is_empty() {
+            output::json(&infos)
+        } else if infos.is_empty() {
             output::say(if_none);
             Ok(())
         } else {
-            output::show(listing::table(listings))
+            output::show(listing::table(infos))
         }
     }
 }
@@ -69,9 +69,9 @@ pub async fn run(SkillsArgs { action, flags }: SkillsArgs, paths: Paths) -> Resu
             let servers = crate::launch::mcp_servers(&paths, &spec, true);
             return servers.allow(server).await.map(output::say);
         }
-        return InstalledExtensions::allow(&paths, &spec, &policy, &name, false).map(output::say);
+        return Extensions::allow(&paths, &spec, &policy, &name, false).map(output::say);
     }
     let installed = flags.installed(&paths)?;
-    let listings = installed.skills.iter().map(|skill| &skill.listing).collect();
-    flags.show(listings, "No skills. Write one in .clyde/skills/NAME/SKILL.md.")
+    let infos = installed.skills.iter().map(|skill| &skill.info).collect();
+    flags.show(infos, "No skills. Write one in .clyde/skills/NAME/SKILL.md.")
 }

@@ -22,8 +22,11 @@ pub fn edit(
 ) -> Result<PathBuf> {
     let holders = files_with(paths, scope, key)?;
     let target = file_to_change(paths, scope, &holders)?;
-    for path in if value.is_some() { std::slice::from_ref(&target) } else { &holders } {
-        change(path, scope, key, |_| value.clone())?;
+    if value.is_some() {
+        change(&target, scope, key, |_| value)?;
+        keep_out_of_git(paths, scope)?;
+    } else {
+        holders.iter().try_for_each(|path| change(path, scope, key, |_| None))?;
     }
     Ok(target)
 }
@@ -37,7 +40,14 @@ pub fn append(
 ) -> Result<PathBuf> {
     let target = file_to_change(paths, scope, &files_with(paths, scope, key)?)?;
     change(&target, scope, key, |old| Some(with_items(old, items)))?;
-    Ok(target)
+    keep_out_of_git(paths, scope).map(|()| target)
+}
+
+fn keep_out_of_git(paths: &Paths, scope: SettingsScope) -> Result<()> {
+    if scope == SettingsScope::Local {
+        paths.project.exclude_from_git(&[".clyde/settings.local.*"])?;
+    }
+    Ok(())
 }
 
 /// Writes a commented file, unless the layer has a file. Returns the file, and whether it is new.
@@ -81,10 +91,7 @@ pub(super) fn update_record(path: &Path, change: impl FnOnce(&mut Value)) -> Res
 }
 
 pub(super) fn with_items(old: Option<&Value>, new: &[Value]) -> Value {
-    let mut items = match old {
-        Some(Value::Array(items)) => items.clone(),
-        one => one.into_iter().cloned().collect(),
-    };
+    let mut items = old.map(tree::one_or_many).unwrap_or_default().to_vec();
     let mut listed: HashSet<_> = items.iter().cloned().collect();
     items.extend(new.iter().filter(|&item| listed.insert(item.clone())).cloned());
     items.into()
@@ -127,15 +134,10 @@ pub(super) fn change(
         let is_shorthand =
             |parents: &&[&str]| tree::at(&before.value, parents).is_some_and(|it| !it.is_object());
         if let Some(parents) = (0..key.len()).map(|depth| &key[..depth]).find(is_shorthand) {
-            let what = if parents.is_empty() {
-                "the whole".into()
-            } else {
-                format!("`{}`", parents.join("."))
-            };
-            return Err(usage(format!(
-                "in {}, {what} is not a table; write it as one first",
-                path.display()
-            )));
+            let key = format!("`{}`", parents.join("."));
+            let (file, what) =
+                (path.display(), if parents.is_empty() { "the whole" } else { &key });
+            return Err(usage(format!("in {file}, {what} is not a table; write it as one first")));
         }
         let value = new_value(tree::at(&before.value, key));
         let mut after = before.value.clone();
@@ -146,11 +148,11 @@ pub(super) fn change(
         // A file that was wrong already may be mended one key at a time.
         let check =
             |values: &Value| spec::normalise(&mut values.clone(), TableKind::File, &mut Vec::new());
-        if let Err(fault) = check(&after)
-            && check(&before.value) != Err(fault.clone())
+        if let Err(error) = check(&after)
+            && check(&before.value) != Err(error.clone())
             && value.is_some()
         {
-            return Err(usage(format!("{fault}. Nothing was changed.")));
+            return Err(usage(format!("{error}. Nothing was changed.")));
         }
         if !is_toml(path) {
             return Ok(format!("{after:#}\n"));
@@ -234,7 +236,7 @@ fn remove_keeping_comments(table: &mut dyn TableLike, name: &str) {
 
 /// A list that only grows keeps the comments between its items.
 fn starts(items: &[Value], old: &Value) -> bool {
-    items.starts_with(old.as_array().map_or(std::slice::from_ref(old), Vec::as_slice))
+    items.starts_with(tree::one_or_many(old))
 }
 
 fn push_in_style(list: &mut toml_edit::Array, item: toml_edit::Value) {

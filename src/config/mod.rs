@@ -69,11 +69,16 @@ pub struct ResolvedSpec {
     pub needs_trust: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum SettingsScope {
     User,
     Project,
     Local,
+}
+
+impl SettingsScope {
+    /// Lowest first.
+    pub const ALL: [Self; 3] = [Self::User, Self::Project, Self::Local];
 }
 
 /// Every settings file, profile and variable that bears on this folder, read once.
@@ -96,7 +101,7 @@ impl Config {
         let SourceReader { mut sources, warnings, .. } = reader;
         let variables = variables::layers(paths)?.into_iter();
         sources.extend(
-            variables.map(|layer| SettingsSource { subject: SourceTarget::Everything, layer }),
+            variables.map(|layer| SettingsSource { target: SourceTarget::Everything, layer }),
         );
         sources.sort_by_key(|source| source.layer.origin.layer);
         let (record, requests) = (trust::read_record(paths)?, Vec::new());
@@ -126,8 +131,8 @@ impl Config {
     pub fn declarations(&self) -> Vec<(String, Declaration)> {
         let mut names = Vec::new();
         let mut parts: HashMap<&str, Vec<Layer>> = HashMap::new();
-        for SettingsSource { subject, layer } in &self.sources {
-            let SourceTarget::Session(name) = subject else { continue };
+        for SettingsSource { target, layer } in &self.sources {
+            let SourceTarget::Session(name) = target else { continue };
             names.push(name);
             parts.entry(name).or_default().push(layer.clone());
         }
@@ -139,8 +144,7 @@ impl Config {
         names.into_iter().filter_map(declared).collect()
     }
 
-    fn layers_for(&self, subject: &SourceTarget) -> Vec<Layer> {
-        let sources = self.sources.iter().filter(|source| source.subject == *subject);
-        sources.map(|source| source.layer.clone()).collect()
+    fn layers_for(&self, target: &SourceTarget) -> Vec<Layer> {
+        self.layers_where(target, &|_| true)
     }
 }

@@ -36,7 +36,7 @@ pub(super) fn is_preset(name: &str) -> bool {
 
 impl Config {
     pub fn profile_names(&self) -> Vec<String> {
-        let defined = self.sources.iter().filter_map(|source| match &source.subject {
+        let defined = self.sources.iter().filter_map(|source| match &source.target {
             SourceTarget::Profile(name) => Some(name.as_str()),
             _ => None,
         });
@@ -48,8 +48,8 @@ impl Config {
 
     pub fn profiles(&self) -> Result<Vec<ProfileSummary>> {
         let summary = |name: String| {
-            let subject = SourceTarget::Profile(name.clone());
-            let mut parts = self.layers_for(&subject);
+            let target = SourceTarget::Profile(name.clone());
+            let mut parts = self.layers_for(&target);
             if parts.is_empty() {
                 parts.extend(self.preset(&name)?);
             }
@@ -57,7 +57,7 @@ impl Config {
                 description: last_text(&parts, "description"),
                 extends: last_text(&parts, "extends"),
                 origin: parts.last().map(|part| part.origin.clone()).unwrap_or_default(),
-                needs_trust: self.requests.iter().any(|it| !it.granted && it.subject == subject),
+                needs_trust: self.requests.iter().any(|it| !it.granted && it.target == target),
                 name,
             })
         };
@@ -105,10 +105,10 @@ impl Config {
 
     pub(super) fn layers_where(
         &self,
-        subject: &SourceTarget,
+        target: &SourceTarget,
         counts: &dyn Fn(&SettingsSource) -> bool,
     ) -> Vec<Layer> {
-        let parts = self.sources.iter().filter(|it| it.subject == *subject && counts(it));
+        let parts = self.sources.iter().filter(|it| it.target == *target && counts(it));
         parts.map(|source| source.layer.clone()).collect()
     }
 

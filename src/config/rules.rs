@@ -36,14 +36,12 @@ fn add_to(record: &str, paths: &Paths, key: &str, rules: &[String]) -> Result<()
 /// bear on this project. Returns the files that held it.
 pub fn remove_rule(paths: &Paths, rule: &str, only: Option<SettingsScope>) -> Result<Vec<PathBuf>> {
     let is_it = |item: &Value| item.as_str().is_some_and(|text| text.trim() == rule);
-    let listed =
-        |list: Option<&Value>| with_items(list, &[]).as_array().cloned().unwrap_or_default();
+    let listed = |list: Option<&Value>| list.map(tree::one_or_many).unwrap_or_default().to_vec();
     let without = |list: Option<&Value>| listed(list).into_iter().filter(|it| !is_it(it)).collect();
     let holds = |file: &PathBuf, key: &str| -> Result<bool> {
         let document = SettingsDocument::read(file)?;
         Ok(document.is_some_and(|it| listed(tree::get(&it.value, key)).iter().any(is_it)))
     };
-    let scopes = [SettingsScope::User, SettingsScope::Project, SettingsScope::Local];
     let mut changed = Vec::new();
     for key in KEYS {
         for file in [SAVED_RULES, ADDED_RULES].map(|name| paths.project_record(name)) {
@@ -53,7 +51,8 @@ pub fn remove_rule(paths: &Paths, rule: &str, only: Option<SettingsScope>) -> Re
             }
         }
         let names: Vec<_> = key.split('.').collect();
-        for scope in scopes.into_iter().filter(|scope| only.is_none_or(|only| only == *scope)) {
+        for scope in SettingsScope::ALL.into_iter().filter(|it| only.is_none_or(|only| only == *it))
+        {
             for file in files_with(paths, scope, &names)? {
                 if holds(&file, key)? {
                     super::edit::refuse_link_out(paths, scope, &file)?;

@@ -81,7 +81,7 @@ impl Config {
 
         let mut spec = spec::resolve(&layers)?;
         if let Some(CurrentModel { name, name_in }) = &launch.current_model
-            && (spec.model == ModelChoice::WhateverIsThere
+            && (spec.model == ModelChoice::Automatic
                 || name_in(&spec, &self.paths).as_ref() != Some(name))
         {
             // Even where it gives way, it tells a `fast` profile which provider is in use.
@@ -134,9 +134,9 @@ impl Config {
 
     /// An untrusted `from` brings none of the parent's powers. Returns whether it had any.
     fn limit_inheritance(&self, inherited: &mut Layer, session: Option<&String>) -> Result<bool> {
-        let subject = session.cloned().map(SourceTarget::Session);
+        let target = session.cloned().map(SourceTarget::Session);
         let mut parents = self.requests.iter().filter(|it| it.item.kind == PARENT && !it.granted);
-        if !parents.any(|request| Some(&request.subject) == subject.as_ref()) {
+        if !parents.any(|request| Some(&request.target) == target.as_ref()) {
             return Ok(false);
         }
         let withheld;
@@ -149,7 +149,7 @@ impl Config {
         if let Some(name) = layer.values["profile"].as_str() {
             let mut chain = self.chain(name, &|_| true)?;
             chain.iter_mut().try_for_each(read_text_files)?;
-            own.iter_mut().for_each(|below| spec::give_way(&mut below.values, &chain));
+            own.iter_mut().for_each(|below| spec::yield_to_profile(&mut below.values, &chain));
         }
         own.push(layer);
         Ok(())
@@ -167,7 +167,7 @@ impl Config {
         let mut items = Vec::new();
         let mut reason = None;
         for request in self.requests.iter().filter(|request| !request.granted) {
-            let named = match &request.subject {
+            let named = match &request.target {
                 SourceTarget::Session(name) if lapsed.contains(&request.item.digest()) => {
                     Some(format!("the session `{name}`"))
                 }

@@ -29,7 +29,7 @@ pub(super) enum SourceTarget {
 /// One normalised table of settings. Its origin is that of the file that holds it.
 #[derive(Clone, Debug)]
 pub(super) struct SettingsSource {
-    pub subject: SourceTarget,
+    pub target: SourceTarget,
     pub layer: Layer,
 }
 
@@ -42,18 +42,13 @@ impl SettingsSource {
 impl Paths {
     /// The files of one layer, lowest first.
     pub fn settings_files(&self, scope: SettingsScope) -> Vec<PathBuf> {
-        let (folder, names): (_, &[_]) = match scope {
-            SettingsScope::User => {
-                (self.clyde_home.clone(), &["config.json", "settings.json", "settings.toml"])
-            }
-            SettingsScope::Project => (
-                self.project.root.join(".clyde"),
-                &["config.json", "settings.json", "settings.toml"],
-            ),
+        let usual: &[_] = &["config.json", "settings.json", "settings.toml"];
+        let local: &[_] = &["settings.local.json", "settings.local.toml"];
+        let (folder, names) = match scope {
+            SettingsScope::User => (self.clyde_home.clone(), usual),
+            SettingsScope::Project => (self.project.root.join(".clyde"), usual),
             // Ignored files are not in a session's worktree.
-            SettingsScope::Local => {
-                (self.project.main.join(".clyde"), &["settings.local.json", "settings.local.toml"])
-            }
+            SettingsScope::Local => (self.project.main.join(".clyde"), local),
         };
         names.iter().map(|name| self.or_in_main(folder.join(name))).collect()
     }
@@ -140,7 +135,7 @@ impl SourceReader<'_> {
         }
         self.settings(SettingsScope::Local, LayerName::Local)?;
         let mut named =
-            self.sources.iter().filter(|source| source.subject != SourceTarget::Everything);
+            self.sources.iter().filter(|source| source.target != SourceTarget::Everything);
         if let Some(one_too_many) = named.nth(MAX_NAMED) {
             return Err(usage(format!(
                 "there are over {MAX_NAMED} profiles and declared sessions; remove some from {}",
@@ -150,8 +145,8 @@ impl SourceReader<'_> {
         self.claude_guards()
     }
 
-    fn add(&mut self, subject: SourceTarget, values: Value, origin: Origin) {
-        self.sources.push(SettingsSource { subject, layer: self.paths.layer(values, origin) });
+    fn add(&mut self, target: SourceTarget, values: Value, origin: Origin) {
+        self.sources.push(SettingsSource { target, layer: self.paths.layer(values, origin) });
     }
 
     fn settings(&mut self, scope: SettingsScope, name: LayerName) -> Result<()> {
@@ -208,7 +203,7 @@ impl SourceReader<'_> {
         let path = self.paths.or_in_main(self.paths.project.root.join(".mcp.json"));
         let Some(mut values) = foreign(&path, &["mcpServers"])? else { return Ok(()) };
         if let Some(Value::Object(servers)) = values.get_mut("mcpServers") {
-            for own in self.sources.iter().filter(|own| own.subject == SourceTarget::Everything) {
+            for own in self.sources.iter().filter(|own| own.target == SourceTarget::Everything) {
                 servers.retain(|name, _| own.layer.values["mcpServers"].get(name).is_none());
             }
         }
@@ -223,7 +218,7 @@ impl SourceReader<'_> {
                 if name == LayerName::User {
                     layer.anchor = self.paths.home.join(".claude");
                 }
-                self.sources.push(SettingsSource { subject: SourceTarget::Everything, layer });
+                self.sources.push(SettingsSource { target: SourceTarget::Everything, layer });
             }
         }
         Ok(())
@@ -244,7 +239,7 @@ pub fn foreign(path: &Path, keys: &[&str]) -> Result<Option<Value>> {
 
 /// The files in a folder by their names without extension, in order. Hidden ones are an editor's.
 pub(super) fn named_files(folder: &Path) -> Vec<(String, PathBuf)> {
-    let paths = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let paths = crate::files::children(folder).into_iter();
     let named = paths.filter_map(|path| Some((path.file_stem()?.to_str()?.to_owned(), path)));
     let mut files: Vec<_> = named.filter(|(name, _)| !name.starts_with('.')).collect();
     files.sort();

@@ -43,7 +43,7 @@ impl TrustItem {
 
 #[derive(Clone, Debug)]
 pub(super) struct TrustRequest {
-    pub subject: SourceTarget,
+    pub target: SourceTarget,
     pub item: TrustItem,
     /// The key and value, as they are in the subject's own table.
     setting: (String, Value),
@@ -135,8 +135,8 @@ impl Config {
         session: &str,
         inherited: &Layer,
     ) -> Result<()> {
-        let subject = SourceTarget::Session(session.into());
-        for request in self.requests.iter().filter(|it| it.granted && it.subject == subject) {
+        let target = SourceTarget::Session(session.into());
+        for request in self.requests.iter().filter(|it| it.granted && it.target == target) {
             let (key, value) = &request.setting;
             if request.item.kind == PARENT {
                 for power in self.powers_in(inherited)? {
@@ -202,8 +202,8 @@ impl Config {
         baseline: &PowerBaseline<'_>,
         requests: &mut Vec<TrustRequest>,
     ) -> bool {
-        let SettingsSource { subject, layer: Layer { values, origin, .. } } = source;
-        let prefix = match &*subject {
+        let SettingsSource { target, layer: Layer { values, origin, .. } } = source;
+        let prefix = match &*target {
             SourceTarget::Everything => String::new(),
             SourceTarget::Profile(name) => format!("profiles.{name}."),
             SourceTarget::Session(name) => format!("sessions.{name}."),
@@ -220,10 +220,10 @@ impl Config {
             let item = TrustItem { file, kind: kind.into(), content };
             let granted = self.is_trusted(&item);
             let setting = (key.into(), value);
-            requests.push(TrustRequest { subject: subject.clone(), item, setting, granted });
+            requests.push(TrustRequest { target: target.clone(), item, setting, granted });
             granted
         };
-        let usable = !self.shadows(subject) || request(SHADOW, "", values);
+        let usable = !self.shadows(target) || request(SHADOW, "", values);
         if let Some(parent) = values.get("from") {
             request(PARENT, "from", parent);
         }
@@ -234,10 +234,10 @@ impl Config {
         usable
     }
 
-    fn shadows(&self, subject: &SourceTarget) -> bool {
-        let SourceTarget::Profile(name) = subject else { return false };
+    fn shadows(&self, target: &SourceTarget) -> bool {
+        let SourceTarget::Profile(name) = target else { return false };
         is_preset(name)
-            || self.sources.iter().any(|own| own.subject == *subject && !own.is_from_checkout())
+            || self.sources.iter().any(|own| own.target == *target && !own.is_from_checkout())
     }
 
     fn withhold(&self, layer: &mut Value, granted: &mut dyn FnMut(Power) -> bool) -> Result<()> {

@@ -69,9 +69,9 @@ pub(super) fn find(
 ) -> Vec<(ExtensionInfo, AgentType)> {
     let built_in = AgentType::general_purpose();
     let (name, description) = (built_in.name.clone(), built_in.description.clone());
-    let listing =
+    let info =
         ExtensionInfo { name, description, origin: "built in".into(), ..ExtensionInfo::default() };
-    let mut types = vec![(listing, built_in)];
+    let mut types = vec![(info, built_in)];
 
     let own = FOLDERS.iter().map(|location| DefinitionFolder::at(paths, location));
     let folders = own.chain(plugins.iter().flat_map(|plugin| plugin.folders("agents")));
@@ -108,9 +108,9 @@ fn load(found: &DefinitionFile, cache: &mut ScanCache<()>) -> Result<(ExtensionI
 
     let (status, ()) = cache.check(&found.file, std::slice::from_ref(metadata), || ());
     let name = header.text("name").map(|name| text::one_line(&name, 100));
-    let listing = found.listing(name.as_deref(), description.clone(), status);
+    let info = found.info(name.as_deref(), description.clone(), status);
     let kind = AgentType {
-        name: listing.name.clone(),
+        name: info.name.clone(),
         description,
         instructions: found.folder.variables.fill(&header.body),
         tools: allowed.as_ref().map(|all| all.iter().flat_map(|it| tool_patterns(it)).collect()),
@@ -126,5 +126,5 @@ fn load(found: &DefinitionFile, cache: &mut ScanCache<()>) -> Result<(ExtensionI
         background: header.flag("background").unwrap_or(false),
         programs,
     };
-    Ok((listing, kind))
+    Ok((info, kind))
 }

@@ -73,7 +73,7 @@ impl DefinitionFolder {
 
 impl DefinitionFile {
     /// `name` is the one that the file gives itself, if it does.
-    pub fn listing(
+    pub fn info(
         &self,
         name: Option<&str>,
         description: String,
@@ -110,7 +110,7 @@ impl DefinitionFile {
 
     pub fn broken(&self, cause: &str) -> ExtensionInfo {
         let reason = format!("{}: {cause}", self.file.display());
-        self.listing(None, String::new(), LoadStatus::because(LoadState::Broken, reason))
+        self.info(None, String::new(), LoadStatus::because(LoadState::Broken, reason))
     }
 }
 

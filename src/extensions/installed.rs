@@ -19,7 +19,7 @@ use crate::spec::{Hook, SessionSpec};
 const MAX_WARNINGS: usize = 5;
 
 /// Those that do not load are here too, each with the reason.
-pub struct InstalledExtensions {
+pub struct Extensions {
     pub plugins: Vec<Plugin>,
     pub skills: Vec<Skill>,
     pub agents: Vec<(ExtensionInfo, AgentType)>,
@@ -29,14 +29,14 @@ pub struct InstalledExtensions {
 pub fn trust_items(paths: &Paths) -> Result<Vec<TrustItem>> {
     let spec = SessionSpec::default();
     let discovery = DiscoveryOptions { thorough: false, incognito: true, trust_project: true };
-    let installed = InstalledExtensions::find(paths, &spec, &Policy::new(&spec, paths)?, discovery);
+    let installed = Extensions::find(paths, &spec, &Policy::new(&spec, paths)?, discovery);
     let of_skills = installed.skills.into_iter().flat_map(|skill| skill.programs.trust_items);
     let of_type = |kind: AgentType| kind.programs.trust_items.into_iter().chain(kind.model_trust);
     let of_agents = installed.agents.into_iter().flat_map(|(_, kind)| of_type(kind));
     Ok(of_skills.chain(of_agents).collect())
 }
 
-impl InstalledExtensions {
+impl Extensions {
     pub fn find(
         paths: &Paths,
         spec: &SessionSpec,
@@ -45,7 +45,7 @@ impl InstalledExtensions {
     ) -> Self {
         let settings = &spec.settings;
         let plugins = plugins::installed(paths, &settings.plugins, discovery);
-        let loaded: Vec<_> = plugins.iter().filter(|it| it.listing.status.loads()).collect();
+        let loaded: Vec<_> = plugins.iter().filter(|it| it.info.status.loads()).collect();
         let mut skills = skills::find(paths, policy, &loaded, discovery);
         let mut agents = agent_types::find(paths, policy, &loaded, discovery);
 
@@ -53,8 +53,8 @@ impl InstalledExtensions {
         let config = LazyCell::new(|| Config::load(paths, false));
         let is_trusted =
             |item| discovery.trust_project || config.as_ref().is_ok_and(|it| it.is_trusted(item));
-        let of_skills = skills.iter_mut().map(|skill| (&mut skill.listing, &skill.programs));
-        let of_agents = agents.iter_mut().map(|(listing, kind)| (listing, &kind.programs));
+        let of_skills = skills.iter_mut().map(|skill| (&mut skill.info, &skill.programs));
+        let of_agents = agents.iter_mut().map(|(info, kind)| (info, &kind.programs));
         for (ExtensionInfo { status, .. }, programs) in of_skills.chain(of_agents) {
             if status.loads() && !programs.trust_items.iter().all(is_trusted) {
                 status.state = LoadState::Untrusted;
@@ -62,7 +62,7 @@ impl InstalledExtensions {
             }
         }
         listing::apply_selection(
-            skills.iter_mut().map(|it| &mut it.listing),
+            skills.iter_mut().map(|it| &mut it.info),
             "skills",
             &settings.skills,
         );
@@ -71,11 +71,11 @@ impl InstalledExtensions {
     }
 
     pub fn loaded_plugins(&self) -> impl Iterator<Item = &Plugin> {
-        self.plugins.iter().filter(|plugin| plugin.listing.status.loads())
+        self.plugins.iter().filter(|plugin| plugin.info.status.loads())
     }
 
     pub fn agent_types(&self) -> Vec<AgentType> {
-        let loaded = self.agents.iter().filter(|(listing, _)| listing.status.loads());
+        let loaded = self.agents.iter().filter(|(info, _)| info.status.loads());
         loaded.map(|(_, kind)| kind.clone()).collect()
     }
 
@@ -86,26 +86,26 @@ impl InstalledExtensions {
 
     /// What each skill and agent type that loads brings with it.
     fn loaded_programs(&self) -> impl Iterator<Item = (&ExtensionInfo, &BundledPrograms)> {
-        let of_skills = self.skills.iter().map(|skill| (&skill.listing, &skill.programs));
-        let of_agents = self.agents.iter().map(|(listing, kind)| (listing, &kind.programs));
-        of_skills.chain(of_agents).filter(|(listing, _)| listing.status.loads())
+        let of_skills = self.skills.iter().map(|skill| (&skill.info, &skill.programs));
+        let of_agents = self.agents.iter().map(|(info, kind)| (info, &kind.programs));
+        of_skills.chain(of_agents).filter(|(info, _)| info.status.loads())
     }
 
     /// Everything, each with the word for its kind.
-    pub fn listings(&self) -> impl Iterator<Item = (&'static str, &ExtensionInfo)> {
-        let plugins = self.plugins.iter().map(|plugin| ("plugin", &plugin.listing));
-        let skills = self.skills.iter().map(|skill| ("skill", &skill.listing));
-        plugins.chain(skills).chain(self.agents.iter().map(|(listing, _)| ("agent type", listing)))
+    pub fn infos(&self) -> impl Iterator<Item = (&'static str, &ExtensionInfo)> {
+        let plugins = self.plugins.iter().map(|plugin| ("plugin", &plugin.info));
+        let skills = self.skills.iter().map(|skill| ("skill", &skill.info));
+        plugins.chain(skills).chain(self.agents.iter().map(|(info, _)| ("agent type", info)))
     }
 
     pub fn warnings(&self) -> Vec<String> {
         let mut problems: Vec<_> = self
-            .listings()
+            .infos()
             .filter_map(|(kind, it)| Some((it.status.state, it.status.warning(kind, &it.name)?)))
             .collect();
         problems.sort_by_key(|(state, _)| *state == LoadState::Caution);
         let mut warnings: Vec<_> = problems.into_iter().map(|(_, warning)| warning).collect();
-        warnings.extend(self.loaded_plugins().flat_map(|plugin| plugin.faults()));
+        warnings.extend(self.loaded_plugins().flat_map(|plugin| plugin.errors()));
         for (ExtensionInfo { name, .. }, programs) in self.loaded_programs() {
             warnings.extend(programs.skipped.iter().map(|skipped| format!("in {name}: {skipped}")));
         }
@@ -134,7 +134,7 @@ impl InstalledExtensions {
         for _ in 0..2 {
             let installed = Self::find(paths, spec, policy, discovery);
             let named =
-                installed.listings().filter(|(_, it)| it.name == name || it.origin == of_plugin);
+                installed.infos().filter(|(_, it)| it.name == name || it.origin == of_plugin);
             for (kind, ExtensionInfo { name, status, .. }) in named {
                 is_known = true;
                 if status.is_flagged() {

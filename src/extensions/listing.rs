@@ -96,18 +96,17 @@ pub fn apply_selection<'a>(
     kept: &Selection,
 ) {
     let mut first: HashMap<String, &'a ExtensionInfo> = HashMap::new();
-    for listing in all {
-        let name = listing.name.to_lowercase();
-        if !kept.keeps(&listing.name) {
-            listing.status.state = LoadState::LeftOut;
-            listing.status.reason = Some(format!("the `{setting}` setting leaves it out"));
+    for info in all {
+        let name = info.name.to_lowercase();
+        if !kept.keeps(&info.name) {
+            info.status.state = LoadState::LeftOut;
+            info.status.reason = Some(format!("the `{setting}` setting leaves it out"));
         } else if let Some(winner) = first.get(&name) {
             let place =
                 winner.path.as_ref().map_or("the built-in one".into(), |it| it.to_string_lossy());
-            listing.status =
-                LoadStatus::because(LoadState::Shadowed, format!("{place} has its name"));
-        } else if listing.status.loads() {
-            first.insert(name, listing);
+            info.status = LoadStatus::because(LoadState::Shadowed, format!("{place} has its name"));
+        } else if info.status.loads() {
+            first.insert(name, info);
         }
     }
 }
@@ -119,10 +118,10 @@ pub fn is_name(name: &str) -> bool {
         && name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c))
 }
 
-pub fn table<'a>(listings: impl IntoIterator<Item = &'a ExtensionInfo>) -> String {
+pub fn table<'a>(infos: impl IntoIterator<Item = &'a ExtensionInfo>) -> String {
     let row = |ExtensionInfo { name, description, origin, status, .. }: &ExtensionInfo| {
         let about = status.reason.clone().unwrap_or_else(|| text::one_line(description, 70));
         vec![name.clone(), origin.clone(), status.state.name().into(), about]
     };
-    text::table(&["NAME", "FROM", "STATE", "ABOUT"], listings.into_iter().map(row))
+    text::table(&["NAME", "FROM", "STATE", "ABOUT"], infos.into_iter().map(row))
 }

@@ -9,7 +9,7 @@ mod subagents;
 use std::sync::Arc;
 
 use anyhow::Result;
-pub use parts::child_env;
+pub use parts::{bare_context, child_env};
 pub use servers::{check_servers, mcp_servers};
 pub use services::{RunOptions, file_history};
 

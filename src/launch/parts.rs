@@ -7,10 +7,11 @@ use super::subagents::SubagentFactory;
 use super::{CheckedSpec, LastingParts};
 use crate::agent::subagents::{self, SubagentSpawner};
 use crate::agent::{self, AgentConfig, SessionPolicy, Toolbox, plan};
+use crate::config::Paths;
 use crate::extensions::active_skills::{self, Skills};
 use crate::extensions::checks::Checks;
 use crate::extensions::hooks::Hooks;
-use crate::extensions::installed::InstalledExtensions;
+use crate::extensions::installed::Extensions;
 use crate::extensions::instructions::Instructions;
 use crate::extensions::map_context::MapContext;
 use crate::extensions::notes::{NotesContext, Remember};
@@ -38,7 +39,7 @@ fn assemble(
     let (incognito, trust_project) = (session.incognito, session.trust_project);
     let env = child_env(providers, spec);
     let discovery = DiscoveryOptions { thorough: false, incognito, trust_project };
-    let installed = InstalledExtensions::find(paths, spec, policy, discovery);
+    let installed = Extensions::find(paths, spec, policy, discovery);
     installed.warnings().into_iter().chain(policy.warnings()).for_each(|it| session.warn_once(it));
     let of_plugins = installed.loaded_plugins().flat_map(Plugin::server_entries);
     let servers = mcp::entries(spec, paths).into_iter().chain(of_plugins);
@@ -102,6 +103,14 @@ fn assemble(
         jobs,
         mcp,
     }
+}
+
+/// For running commands as a session with this spec would, where no session is open.
+pub fn bare_context(paths: &Paths, spec: &SessionSpec) -> ToolContext {
+    let env = child_env(&Providers::new(&spec.settings, paths), spec);
+    let (paths, spec) = (Arc::new(paths.clone()), Arc::new(spec.clone()));
+    let (state, session_uuid) = Default::default();
+    ToolContext { paths, spec, env, state, session_uuid, incognito: false }
 }
 
 /// What commands, hooks and servers get: the session's variables, and no provider's key.

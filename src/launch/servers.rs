@@ -12,7 +12,7 @@ use crate::provider::Providers;
 use crate::spec::SessionSpec;
 use crate::trace::Trace;
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const CONNECT_WAIT: Duration = Duration::from_secs(30);
 
 pub fn mcp_servers(paths: &Paths, spec: &SessionSpec, starts: bool) -> McpServers {
     let mcp_context = McpContext {
@@ -25,7 +25,7 @@ pub fn mcp_servers(paths: &Paths, spec: &SessionSpec, starts: bool) -> McpServer
     let servers = McpServers::new(mcp_context, starts);
     let env = child_env(&Providers::new(&spec.settings, paths), spec);
     let plugins = plugins::installed(paths, &spec.settings.plugins, DiscoveryOptions::default());
-    let loaded = plugins.iter().filter(|plugin| plugin.listing.status.loads());
+    let loaded = plugins.iter().filter(|plugin| plugin.info.status.loads());
     let entries =
         mcp::entries(spec, paths).into_iter().chain(loaded.flat_map(Plugin::server_entries));
     servers.configure(entries.collect(), &spec.settings.mcp, &env);
@@ -35,6 +35,6 @@ pub fn mcp_servers(paths: &Paths, spec: &SessionSpec, starts: bool) -> McpServer
 /// Connects to each server, reports its state, and ends it again.
 pub async fn check_servers(paths: &Paths, spec: &SessionSpec) -> Vec<ServerReport> {
     let servers = mcp_servers(paths, spec, true);
-    servers.connected(PATIENCE).await;
+    servers.wait_for_connections(CONNECT_WAIT).await;
     servers.reports()
 }

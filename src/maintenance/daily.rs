@@ -21,7 +21,7 @@ struct UpdateCheck {
 }
 
 /// The line to show if the last check found a newer version. Starts a new check if one is due.
-pub fn news(paths: &Paths, settings: &Settings) -> Option<String> {
+pub fn update_notice(paths: &Paths, settings: &Settings) -> Option<String> {
     if settings.no_update_check {
         return None;
     }

@@ -119,9 +119,7 @@ fn settings(resolved: &ResolvedSpec, paths: &Paths) -> CheckResult {
         let untrusted = text::count(resolved.untrusted.len(), "setting");
         notes.push(format!("not trusted yet: {untrusted} of this project's; see `clyde trust`"));
     }
-    let files = [SettingsScope::User, SettingsScope::Project, SettingsScope::Local]
-        .map(|scope| paths.settings_files(scope))
-        .concat();
+    let files = SettingsScope::ALL.map(|scope| paths.settings_files(scope)).concat();
     let files: Vec<_> =
         files.iter().filter(|file| file.exists()).map(|file| paths.shown(file)).collect();
     match (notes.is_empty(), files.is_empty()) {

@@ -11,13 +11,13 @@ use crate::text;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AttemptCause {
     /// An overload, a rate limit, or a stream that broke or fell silent.
-    Passing,
+    Transient,
     Unreachable,
     Certificate,
     /// An answer that is not in the protocol.
-    Garbage,
+    Malformed,
     /// A reply past one of clyde's own limits.
-    Runaway,
+    OverLimit,
     Overflow,
     Key,
     KeyCommand,
@@ -31,7 +31,7 @@ pub struct AttemptError {
     pub cause: AttemptCause,
     /// In the provider's words, on one line.
     pub detail: String,
-    /// How long the provider asked to be left alone.
+    /// How long the provider asked clyde to wait.
     pub wait: Option<Duration>,
 }
 
@@ -66,23 +66,24 @@ const FINAL: [&str; 3] = ["invalid_", "_policy", "permission_error"];
 /// A chat template that refuses the conversation is reported as the server's own error.
 const TEMPLATE: [&str; 2] = ["must alternate", "image input is not supported"];
 
-impl AttemptError {
-    pub fn new(cause: AttemptCause, detail: &str) -> Self {
-        Self { cause, detail: text::printable(&text::one_line(detail, 400)).into(), wait: None }
+impl AttemptCause {
+    pub fn error(self, detail: &str) -> AttemptError {
+        let detail = text::printable(&text::one_line(detail, 400)).into();
+        AttemptError { cause: self, detail, wait: None }
     }
+}
 
+impl AttemptError {
     pub fn silence(limit: Duration) -> Self {
-        Self::new(AttemptCause::Passing, &format!("it was silent for {} s", limit.as_secs_f32()))
+        AttemptCause::Transient.error(&format!("it was silent for {} s", limit.as_secs_f32()))
     }
 
     pub fn network(error: reqwest::Error) -> Self {
         let cause =
-            if error.is_connect() { AttemptCause::Unreachable } else { AttemptCause::Passing };
+            if error.is_connect() { AttemptCause::Unreachable } else { AttemptCause::Transient };
         let detail = anyhow::Error::from(error.without_url()).root_cause().to_string();
-        Self::new(
-            if detail.contains("certificate") { AttemptCause::Certificate } else { cause },
-            &detail,
-        )
+        if detail.contains("certificate") { AttemptCause::Certificate } else { cause }
+            .error(&detail)
     }
 
     pub fn http(status: StatusCode, headers: &HeaderMap, body: &str) -> Self {
@@ -97,8 +98,8 @@ impl AttemptError {
             None => message_in(parsed).unwrap_or(body).into(),
         };
         let cause = match (header("x-should-retry"), cause_of(Some(status.as_u16()), body)) {
-            (Some("true"), cause) if cause != AttemptCause::Overflow => AttemptCause::Passing,
-            (Some("false"), AttemptCause::Passing) => AttemptCause::Request,
+            (Some("true"), cause) if cause != AttemptCause::Overflow => AttemptCause::Transient,
+            (Some("false"), AttemptCause::Transient) => AttemptCause::Request,
             (_, cause) => cause,
         };
         let in_milliseconds =
@@ -109,17 +110,15 @@ impl AttemptError {
         let wait = seconds
             .map(|seconds| Duration::try_from_secs_f64(seconds.max(0.0)).unwrap_or(Duration::MAX));
         let detail = format!("HTTP {}: {said}", status.as_u16());
-        Self { wait, ..Self::new(cause, detail.trim_end_matches([':', ' ', '.'])) }
+        Self { wait, ..cause.error(detail.trim_end_matches([':', ' ', '.'])) }
     }
 
     /// An error that came inside a stream.
     pub fn in_stream(error: &Value) -> Self {
         let whole = error.to_string();
-        let status = error["code"]
-            .as_u64()
-            .and_then(|code| u16::try_from(code).ok())
-            .filter(|code| (400..600).contains(code));
-        Self::new(cause_of(status, &whole), message_in(error).unwrap_or(&whole))
+        let code = error["code"].as_u64().and_then(|code| u16::try_from(code).ok());
+        let status = code.filter(|code| (400..600).contains(code));
+        cause_of(status, &whole).error(message_in(error).unwrap_or(&whole))
     }
 
     pub fn mentions(&self, words: &[&str]) -> bool {
@@ -133,21 +132,21 @@ fn cause_of(status: Option<u16>, body: &str) -> AttemptCause {
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| body.contains(phrase));
     match status {
         _ if says(&QUOTA) => AttemptCause::Quota,
-        Some(429) => AttemptCause::Passing,
+        Some(429) => AttemptCause::Transient,
         _ if says(&OVERFLOW) => AttemptCause::Overflow,
         _ if says(&KEY) => AttemptCause::Key,
         _ if says(&MODEL) => AttemptCause::NoSuchModel,
         _ if says(&TEMPLATE) => AttemptCause::Request,
         // Groq's word for a call that the model wrote badly, which it may not do twice.
-        _ if says(&["tool_use_failed"]) => AttemptCause::Passing,
+        _ if says(&["tool_use_failed"]) => AttemptCause::Transient,
         Some(401) => AttemptCause::Key,
         Some(402) => AttemptCause::Quota,
         Some(404) if says(&["model"]) => AttemptCause::NoSuchModel,
         Some(413) => AttemptCause::Overflow,
-        Some(408 | 409 | 500..) => AttemptCause::Passing,
-        Some(..=399 | 405) => AttemptCause::Garbage,
-        Some(404) if !says(&["image"]) => AttemptCause::Garbage,
-        None if !says(&FINAL) => AttemptCause::Passing,
+        Some(408 | 409 | 500..) => AttemptCause::Transient,
+        Some(..=399 | 405) => AttemptCause::Malformed,
+        Some(404) if !says(&["image"]) => AttemptCause::Malformed,
+        None if !says(&FINAL) => AttemptCause::Transient,
         _ => AttemptCause::Request,
     }
 }

@@ -8,11 +8,11 @@ pub const ALIASES: [(&str, &str); 3] =
     [("haiku", "claude-haiku-5-5"), ("sonnet", "claude-sonnet-5-6"), ("opus", "claude-opus-5-6")];
 
 /// For a model that nothing describes. Where the window is smaller, an overflow leads to compaction.
-const CAUTIOUS_WINDOW: u64 = 128_000;
-const CAUTIOUS_OUTPUT: u64 = 8_192;
-pub const CAUTIOUS_LOCAL_WINDOW: u64 = 32_768;
+const DEFAULT_WINDOW: u64 = 128_000;
+const DEFAULT_OUTPUT: u64 = 8_192;
+pub const DEFAULT_LOCAL_WINDOW: u64 = 32_768;
 /// Providers count the output limit against the window and rate limits, so all of it is not asked for.
-pub const USUAL_OUTPUT: u64 = 64_000;
+pub const MAX_OUTPUT: u64 = 64_000;
 
 #[derive(Clone, Debug, Default)]
 pub struct ModelFacts {
@@ -74,42 +74,34 @@ impl ModelFacts {
             _ => None,
         };
         let has_budget = efforts == "budget";
-        Some(Self {
-            known,
-            has_budget,
-            efforts: Some(if has_budget { "olmhxM" } else { efforts }),
-            long_prompt,
-        })
-    }
-
-    /// Fills in what is not yet known.
-    pub fn fill(&mut self, more: &ModelSettings) {
-        let known = &mut self.known;
-        known.context_window = known.context_window.or(more.context_window);
-        known.max_output_tokens = known.max_output_tokens.or(more.max_output_tokens);
-        known.input_price = known.input_price.or(more.input_price);
-        known.output_price = known.output_price.or(more.output_price);
-        known.cache_read_price = known.cache_read_price.or(more.cache_read_price);
-        known.cache_write_price = known.cache_write_price.or(more.cache_write_price);
-        known.vision = known.vision.or(more.vision);
-        known.reasoning = known.reasoning.or(more.reasoning);
+        let efforts = Some(if has_budget { "olmhxM" } else { efforts });
+        Some(Self { known, has_budget, efforts, long_prompt })
     }
 
     pub fn override_with(&mut self, set: &ModelSettings) {
-        let below = std::mem::replace(&mut self.known, set.clone());
-        self.fill(&below);
+        let known = &self.known;
+        self.known = ModelSettings {
+            context_window: set.context_window.or(known.context_window),
+            max_output_tokens: set.max_output_tokens.or(known.max_output_tokens),
+            input_price: set.input_price.or(known.input_price),
+            output_price: set.output_price.or(known.output_price),
+            cache_read_price: set.cache_read_price.or(known.cache_read_price),
+            cache_write_price: set.cache_write_price.or(known.cache_write_price),
+            vision: set.vision.or(known.vision),
+            reasoning: set.reasoning.or(known.reasoning),
+        };
         if set.input_price.is_some() {
             self.long_prompt = None;
         }
     }
 
     pub fn window(&self) -> u64 {
-        self.known.context_window.filter(|window| *window > 0).unwrap_or(CAUTIOUS_WINDOW)
+        self.known.context_window.filter(|window| *window > 0).unwrap_or(DEFAULT_WINDOW)
     }
 
     /// At most a fifth of the window, which is what is left when compaction is due.
     pub fn output_limit(&self) -> u64 {
-        self.known.max_output_tokens.unwrap_or(CAUTIOUS_OUTPUT).min(self.window() / 5).max(1)
+        self.known.max_output_tokens.unwrap_or(DEFAULT_OUTPUT).min(self.window() / 5).max(1)
     }
 
     pub fn has_price(&self) -> bool {
@@ -128,24 +120,18 @@ impl ModelFacts {
 
     /// One request's tokens with their cost: what the provider says it `charged`, else by the prices.
     pub fn priced(&self, usage: Usage, charged: Option<f64>) -> Usage {
-        let by_prices =
-            self.known.input_price.zip(self.known.output_price).map(|(input, output)| {
-                let long =
-                    self.long_prompt.filter(|long| usage.prompt_tokens() as f64 > long.tokens);
-                let (input_factor, output_factor) =
-                    long.map_or((1.0, 1.0), |long| (long.input, long.output));
-                let prompt = usage.input_tokens as f64 * input
-                    + usage.cache_read_tokens as f64 * self.known.cache_read_price.unwrap_or(input)
-                    + usage.cache_write_tokens as f64
-                        * self.known.cache_write_price.unwrap_or(input);
-                (prompt * input_factor + usage.output_tokens as f64 * output * output_factor) / 1e6
-            });
+        let known = &self.known;
+        let by_prices = known.input_price.zip(known.output_price).map(|(input, output)| {
+            let long = self.long_prompt.filter(|long| usage.prompt_tokens() as f64 > long.tokens);
+            let (input_factor, output_factor) =
+                long.map_or((1.0, 1.0), |long| (long.input, long.output));
+            let prompt = usage.input_tokens as f64 * input
+                + usage.cache_read_tokens as f64 * known.cache_read_price.unwrap_or(input)
+                + usage.cache_write_tokens as f64 * known.cache_write_price.unwrap_or(input);
+            (prompt * input_factor + usage.output_tokens as f64 * output * output_factor) / 1e6
+        });
         let cost = charged.or(by_prices).filter(|cost| *cost >= 0.0);
-        Usage {
-            cost: cost.unwrap_or(0.0),
-            requests: 1,
-            unpriced_requests: cost.is_none().into(),
-            ..usage
-        }
+        let unpriced_requests = cost.is_none().into();
+        Usage { cost: cost.unwrap_or(0.0), requests: 1, unpriced_requests, ..usage }
     }
 }

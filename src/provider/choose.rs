@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::catalogue::{self, CAUTIOUS_LOCAL_WINDOW, ModelFacts, USUAL_OUTPUT};
+use super::catalogue::{self, DEFAULT_LOCAL_WINDOW, MAX_OUTPUT, ModelFacts};
 use super::endpoint::Endpoint;
 use super::model::Model;
 use super::table::{self, Provider};
@@ -43,8 +43,7 @@ impl Providers {
 
     /// The built-in providers, and then those that the settings add.
     pub fn all(&self) -> impl Iterator<Item = Provider> {
-        self.names()
-            .map(|name| Provider::new(name, self.settings.get(name).cloned().unwrap_or_default()))
+        self.names().map(|name| self.provider(name))
     }
 
     pub fn get(&self, name: &str) -> Result<Provider> {
@@ -57,13 +56,17 @@ impl Providers {
             };
             return Err(usage(format!("there is no provider {name:?}; {hint}")));
         };
-        Ok(Provider::new(name, self.settings.get(name).cloned().unwrap_or_default()))
+        Ok(self.provider(name))
+    }
+
+    fn provider(&self, name: &str) -> Provider {
+        Provider::new(name, self.settings.get(name).cloned().unwrap_or_default())
     }
 
     /// A model ready to use. It fails for an unknown provider or a missing key.
     pub async fn choose(&self, choice: &ModelChoice) -> Result<Model> {
         match Tier::of(choice)? {
-            Some(tier) => Ok(self.deal(tier, false, None).await?.model),
+            Some(tier) => Ok(self.choose_in_tier(tier, false, None).await?.model),
             None => self.choose_real(choice).await,
         }
     }
@@ -79,13 +82,10 @@ impl Providers {
         if provider.is_local || provider.protocol == Protocol::Ollama {
             // Only the server knows what it has loaded, so it outranks any other source.
             facts.override_with(&self.ask_server(&endpoint, &id).await?);
-            facts.fill(&ModelSettings {
-                context_window: Some(CAUTIOUS_LOCAL_WINDOW),
-                ..Default::default()
-            });
+            facts.known.context_window.get_or_insert(DEFAULT_LOCAL_WINDOW);
         }
         facts.known.max_output_tokens =
-            facts.known.max_output_tokens.map(|limit| limit.min(USUAL_OUTPUT));
+            facts.known.max_output_tokens.map(|limit| limit.min(MAX_OUTPUT));
         self.apply_settings(&mut facts, provider, &id);
         let target =
             WireTarget { id, facts, dialect: provider.dialect, is_local: provider.is_local };
@@ -136,7 +136,7 @@ impl Providers {
     fn facts(&self, provider: &Provider, id: &str) -> ModelFacts {
         let mut facts = ModelFacts::built_in(&provider.name, id).unwrap_or_default();
         if !facts.has_price()
-            && let Some(listed) = self.kept_listing(provider).get(id)
+            && let Some(listed) = self.cached_listing(provider).get(id)
         {
             facts.override_with(listed);
         }
@@ -163,16 +163,13 @@ impl Providers {
             ModelChoice::Named(name) | ModelChoice::Small { displaced: Some(name) } => {
                 Some(self.split(name)?)
             }
-            ModelChoice::WhateverIsThere | ModelChoice::Small { displaced: None } => {
+            ModelChoice::Automatic | ModelChoice::Small { displaced: None } => {
                 self.first_with_key()?
             }
         };
         Ok(usual.map(|(provider, id)| {
-            let small = provider
-                .settings
-                .small_model
-                .as_ref()
-                .filter(|_| matches!(choice, ModelChoice::Small { .. }));
+            let is_small = matches!(choice, ModelChoice::Small { .. });
+            let small = provider.settings.small_model.as_ref().filter(|_| is_small);
             let id = expand(&provider, small.unwrap_or(&id));
             (provider, id)
         }))
@@ -180,7 +177,7 @@ impl Providers {
 
     fn first_with_key(&self) -> Result<Option<(Provider, String)>> {
         for provider in self.all() {
-            if let Some(id) = provider.usual_model
+            if let Some(id) = provider.default_model
                 && self.key(&provider)?.is_some()
             {
                 return Ok(Some((provider, id.into())));

@@ -55,12 +55,11 @@ impl DraftPart {
 
 impl<'a> ReplyDraft<'a> {
     pub fn new(on_delta: &'a mut (dyn FnMut(Delta<'_>) + Send)) -> Self {
-        let (parts, usage) = Default::default();
         Self {
-            parts,
+            parts: Vec::new(),
             sealed: false,
             size: 0,
-            usage,
+            usage: Usage::default(),
             charged: None,
             stop: None,
             complete: false,
@@ -127,7 +126,7 @@ impl<'a> ReplyDraft<'a> {
 
     /// Keeps something that the provider wants back with the next part.
     pub fn mark(&mut self, replay: Value) {
-        self.weigh(&replay);
+        self.add_size(&replay);
         self.seal();
         self.reasoning("").replay = replay;
         self.seal();
@@ -141,7 +140,7 @@ impl<'a> ReplyDraft<'a> {
     }
 
     pub fn begin_call(&mut self, key: Value, id: &str, name: &str) {
-        self.weigh(&key);
+        self.add_size(&key);
         self.size += id.len();
         self.parts.push(DraftPart::Call(DraftCall { key, id: id.into(), ..DraftCall::default() }));
         self.name_call(&Value::Null, name);
@@ -187,7 +186,7 @@ impl<'a> ReplyDraft<'a> {
     }
 
     /// Counts against the limit something that is kept of the reply besides what streams.
-    pub fn weigh(&mut self, kept: &Value) {
+    pub fn add_size(&mut self, kept: &Value) {
         self.size += kept.to_string().len();
     }
 
@@ -208,8 +207,8 @@ impl<'a> ReplyDraft<'a> {
     }
 
     /// What the provider has counted, and for the rest an estimate: `prompt`, and the size so far.
-    pub fn usage_so_far(&self, prompt: Usage, most_output: u64) -> Usage {
-        let written = (self.size.div_ceil(BYTES_PER_TOKEN) as u64).min(most_output);
+    pub fn usage_so_far(&self, prompt: Usage, max_output: u64) -> Usage {
+        let written = (self.size.div_ceil(BYTES_PER_TOKEN) as u64).min(max_output);
         let written = written.max(self.usage.output_tokens);
         let prompt = if self.usage.prompt_tokens() > 0 { self.usage } else { prompt };
         let is_final = self.stop.is_some() && self.usage.output_tokens > 0;
@@ -219,9 +218,9 @@ impl<'a> ReplyDraft<'a> {
     pub fn check_limits(&self) -> Result<(), AttemptError> {
         if self.size > MAX_REPLY_BYTES {
             let detail = format!("it passed the limit of {}", text::size(MAX_REPLY_BYTES as u64));
-            return Err(AttemptError::new(AttemptCause::Runaway, &detail));
+            return Err(AttemptCause::OverLimit.error(&detail));
         }
-        few(&self.parts).map(drop)
+        within_limit(&self.parts).map(drop)
     }
 
     /// The finished blocks, with no half-formed call and no id that `is_taken`.
@@ -231,15 +230,11 @@ impl<'a> ReplyDraft<'a> {
         is_taken: impl Fn(&str) -> bool,
     ) -> Vec<Block> {
         let mut ids = HashSet::new();
-        match &self.stop {
-            Some(StopReason::Refused(_)) => {
-                self.parts.retain(|part| !matches!(part, DraftPart::Call(_)))
-            }
-            Some(StopReason::Length) => self.parts.retain(
-                |part| !matches!(part, DraftPart::Call(call) if !call.arguments.is_whole()),
-            ),
-            _ => {}
-        }
+        self.parts.retain(|part| match (&self.stop, part) {
+            (Some(StopReason::Refused(_)), DraftPart::Call(_)) => false,
+            (Some(StopReason::Length), DraftPart::Call(call)) => call.arguments.is_whole(),
+            _ => true,
+        });
         let block = |part| match part {
             DraftPart::Text(text) => (!text.trim().is_empty()).then_some(Block::Text(text)),
             DraftPart::Reasoning(reasoning) if !is_shallow(&reasoning.replay) => None,
@@ -253,11 +248,8 @@ impl<'a> ReplyDraft<'a> {
                 let is_usable =
                     is_valid_id(&call.id) && !is_taken(&call.id) && ids.insert(call.id.clone());
                 let input = call.arguments.value();
-                let id = if is_usable {
-                    call.id
-                } else {
-                    format!("{OWN_ID}{}", uuid::Uuid::new_v4().simple())
-                };
+                let new_id = || format!("{OWN_ID}{}", uuid::Uuid::new_v4().simple());
+                let id = if is_usable { call.id } else { new_id() };
                 let tool = tools.iter().find(|tool| wire_name(&tool.name) == call.name);
                 let name = tool.map_or(call.name, |tool| tool.name.clone());
                 Some(Block::ToolCall(ToolCall { id, name, input }))
@@ -268,10 +260,10 @@ impl<'a> ReplyDraft<'a> {
 }
 
 /// Calls or blocks, unless there are more than a reply may have.
-pub fn few<T>(parts: &[T]) -> Result<&[T], AttemptError> {
+pub fn within_limit<T>(parts: &[T]) -> Result<&[T], AttemptError> {
     if parts.len() > MAX_PARTS {
         let detail = format!("it passed the limit of {MAX_PARTS} calls and blocks");
-        return Err(AttemptError::new(AttemptCause::Runaway, &detail));
+        return Err(AttemptCause::OverLimit.error(&detail));
     }
     Ok(parts)
 }

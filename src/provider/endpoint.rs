@@ -11,7 +11,8 @@ use serde_json::Value;
 use tokio::sync::Mutex;
 use url::Url;
 
-use super::attempt_error::{AttemptCause, AttemptError};
+use super::attempt_error::AttemptCause::*;
+use super::attempt_error::AttemptError;
 use super::http::{http_client, is_loopback};
 use super::keys::{ApiKey, KeySource, is_plausible, run_key_command};
 use super::table::{BEARER_VARIABLE, Provider};
@@ -41,12 +42,9 @@ impl Endpoint {
         }
         for (name, value) in &provider.settings.headers {
             let header = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
-            let (name, value) = header.ok_or_else(|| {
-                usage(format!(
-                    "providers.{}.headers: {name:?} is not a valid header",
-                    provider.name
-                ))
-            })?;
+            let invalid =
+                || format!("providers.{}.headers: {name:?} is not a valid header", provider.name);
+            let (name, value) = header.ok_or_else(|| usage(invalid()))?;
             headers.insert(name, value);
         }
         if let Some(key) =
@@ -64,7 +62,7 @@ impl Endpoint {
         Ok(Self { provider, base_url, key_source, secret, headers, client, cwd: paths.cwd.clone() })
     }
 
-    /// Posts the body, or without one gets the path. Any answer but a success is a fault.
+    /// Posts the body, or without one gets the path. Any answer but a success is an error.
     pub async fn send(&self, path: &str, body: Option<&[Bytes]>) -> Result<Response, AttemptError> {
         let mut may_renew = self.key_source == Some(KeySource::Command);
         loop {
@@ -94,18 +92,15 @@ impl Endpoint {
         &self,
         path: &str,
         body: Option<Value>,
-        patience: Duration,
+        limit: Duration,
     ) -> Result<Value, AttemptError> {
         let body = body.map(|body| [Bytes::from(body.to_string())]);
         let fetch = async {
             let response = self.send(path, body.as_ref().map(|body| &body[..])).await?;
             let bytes = read_up_to(response, MAX_DOCUMENT_BYTES).await?;
-            serde_json::from_slice(&bytes)
-                .map_err(|_| AttemptError::new(AttemptCause::Garbage, "its answer is not JSON"))
+            serde_json::from_slice(&bytes).map_err(|_| Malformed.error("its answer is not JSON"))
         };
-        tokio::time::timeout(patience, fetch)
-            .await
-            .unwrap_or_else(|_| Err(AttemptError::silence(patience)))
+        tokio::time::timeout(limit, fetch).await.map_err(|_| AttemptError::silence(limit))?
     }
 
     pub fn is_on_this_machine(&self) -> bool {
@@ -120,55 +115,53 @@ impl Endpoint {
     }
 
     /// One line, with the cause and the next step.
-    pub fn explain(&self, fault: &AttemptError, model: Option<&str>) -> String {
-        let (name, url, detail) = (&self.provider.name, self.shown_url(), &fault.detail);
+    pub fn explain(&self, error: &AttemptError, model: Option<&str>) -> String {
+        let (name, url, detail) = (&self.provider.name, self.shown_url(), &error.detail);
         let login = format!("run `clyde login {name}`");
-        match (fault.cause, &self.key_source, model) {
-            (AttemptCause::Key, None, _) => format!("{name} wants an API key ({detail}); {login}"),
-            (AttemptCause::Key, Some(KeySource::Stored), _) => {
+        match (error.cause, &self.key_source, model) {
+            (Key, None, _) => format!("{name} wants an API key ({detail}); {login}"),
+            (Key, Some(KeySource::Stored), _) => {
                 format!("{name} refused the API key ({detail}); {login} with a valid one")
             }
-            (AttemptCause::Key, Some(source), _) => {
+            (Key, Some(source), _) => {
                 format!("{name} refused the API key from {source} ({detail}); correct it there")
             }
-            (AttemptCause::NoSuchModel, _, Some(model))
-                if self.provider.protocol == Protocol::Ollama =>
-            {
+            (NoSuchModel, _, Some(model)) if self.provider.protocol == Protocol::Ollama => {
                 format!(
                     "{name} has no model {model}; get it with `clyde models local {model}`, or see `clyde models`"
                 )
             }
-            (AttemptCause::NoSuchModel, _, Some(model)) => {
+            (NoSuchModel, _, Some(model)) => {
                 format!(
                     "{name} has no model {model} at {url} ({detail}); `clyde models refresh` lists those that it has"
                 )
             }
-            (AttemptCause::Unreachable, ..) if self.provider.is_local => format!(
+            (Unreachable, ..) if self.provider.is_local => format!(
                 "cannot reach {name} at {url} ({detail}); start it, or set providers.{name}.baseUrl"
             ),
-            (AttemptCause::Unreachable, ..) => format!(
+            (Unreachable, ..) => format!(
                 "cannot reach {name} at {url} ({detail}); check the network, any proxy and the address"
             ),
-            (AttemptCause::Certificate, ..) => format!(
+            (Certificate, ..) => format!(
                 "cannot trust {name} at {url} ({detail}); add its authority to the system's certificates, or name it in SSL_CERT_FILE"
             ),
-            (AttemptCause::Garbage | AttemptCause::NoSuchModel, ..) => format!(
+            (Malformed | NoSuchModel, ..) => format!(
                 "{name} at {url} does not answer in its protocol ({detail}); check providers.{name}.baseUrl and .protocol"
             ),
-            (AttemptCause::Passing, ..) => format!(
+            (Transient, ..) => format!(
                 "{name} is unavailable ({detail}); try again later, or choose another model"
             ),
-            (AttemptCause::Quota, ..) => {
+            (Quota, ..) => {
                 format!("{name} refused for lack of credit ({detail}); check the account's billing")
             }
-            (AttemptCause::Overflow, ..) => {
+            (Overflow, ..) => {
                 format!("the conversation does not fit the model's window ({detail})")
             }
-            (AttemptCause::Runaway, ..) => format!(
+            (OverLimit, ..) => format!(
                 "the reply from {name} was dropped: {detail}; try again, or choose another model"
             ),
-            (AttemptCause::KeyCommand, ..) => detail.clone(),
-            (AttemptCause::Request, ..) => format!("{name} rejected the request: {detail}"),
+            (KeyCommand, ..) => detail.clone(),
+            (Request, ..) => format!("{name} rejected the request: {detail}"),
         }
     }
 
@@ -176,9 +169,7 @@ impl Endpoint {
         let mut secret = self.secret.lock().await;
         if secret.is_empty() && self.key_source == Some(KeySource::Command) {
             let key = run_key_command(&self.provider, &self.cwd).await;
-            *secret = key.map_err(|error| {
-                AttemptError::new(AttemptCause::KeyCommand, &format!("{error:#}"))
-            })?;
+            *secret = key.map_err(|error| KeyCommand.error(&format!("{error:#}")))?;
         }
         Ok(secret.clone())
     }

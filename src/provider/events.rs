@@ -13,7 +13,7 @@ const MAX_EVENT_BYTES: usize = 16 << 20;
 const MAX_STREAM_BYTES: usize = 256 << 20;
 /// How long the end of the body is awaited after the last event, to keep the connection.
 const LINGER: Duration = Duration::from_millis(200);
-/// The front end shares this thread, and hears no key while a flood is being read.
+/// The session's thread can handle no interrupt while it is parsing.
 const BYTES_BETWEEN_YIELDS: usize = 32 << 10;
 
 pub enum StreamEvent {
@@ -38,14 +38,13 @@ pub struct EventStream {
 
 impl EventStream {
     pub fn new(response: Response, idle_timeout: Duration) -> Self {
-        let (buffer, pending) = Default::default();
         Self {
             response,
             idle_timeout,
-            buffer,
+            buffer: Vec::new(),
             start: 0,
             searched: 0,
-            pending,
+            pending: String::new(),
             received: 0,
             read_since_yield: 0,
             ended: false,
@@ -88,7 +87,7 @@ impl EventStream {
     async fn fill(&mut self) -> Result<(), AttemptError> {
         let too_large = |what, limit| {
             let detail = format!("{what} passed the limit of {}", text::size(limit as u64));
-            Err(AttemptError::new(AttemptCause::Runaway, &detail))
+            Err(AttemptCause::OverLimit.error(&detail))
         };
         if self.buffer.len() + self.pending.len() > MAX_EVENT_BYTES {
             return too_large("one event", MAX_EVENT_BYTES);
@@ -97,9 +96,8 @@ impl EventStream {
             return too_large("the stream", MAX_STREAM_BYTES);
         }
         let chunk = timeout(self.idle_timeout, self.response.chunk()).await;
-        let chunk = chunk
-            .map_err(|_| AttemptError::silence(self.idle_timeout))?
-            .map_err(AttemptError::network)?;
+        let chunk = chunk.map_err(|_| AttemptError::silence(self.idle_timeout))?;
+        let chunk = chunk.map_err(AttemptError::network)?;
         self.ended = chunk.is_none();
         // The last event need not be followed by a line end.
         let bytes = chunk.as_deref().unwrap_or(b"\n\n");
@@ -110,24 +108,23 @@ impl EventStream {
 }
 
 fn read_line(line: &str, pending: &mut String) -> Result<Option<StreamEvent>, AttemptError> {
-    let garbage = |text: &str| {
-        AttemptError::new(AttemptCause::Garbage, &format!("it sent {:?}", text::clip(text, 80)))
-    };
+    let malformed =
+        |text: &str| AttemptCause::Malformed.error(&format!("it sent {:?}", text::clip(text, 80)));
     if line.is_empty() && !pending.is_empty() {
         let whole = std::mem::take(pending);
         return match serde_json::from_str(&whole) {
             Ok(event) => Ok(Some(StreamEvent::Json(event))),
             Err(error) if error.is_eof() => {
-                Err(AttemptError::new(AttemptCause::Passing, "the stream broke off"))
+                Err(AttemptCause::Transient.error("the stream broke off"))
             }
-            Err(_) => Err(garbage(&whole)),
+            Err(_) => Err(malformed(&whole)),
         };
     }
     let data = match line.split_once(':').unwrap_or((line, "")) {
         ("data" | "error", data) => data.trim_start(),
         ("" | "event" | "id" | "retry", _) => return Ok(None),
         _ if line.starts_with('{') || !pending.is_empty() => line,
-        _ => return Err(garbage(line)),
+        _ => return Err(malformed(line)),
     };
     if data == "[DONE]" {
         return Ok(Some(StreamEvent::Done));
@@ -137,7 +134,7 @@ fn read_line(line: &str, pending: &mut String) -> Result<Option<StreamEvent>, At
         match serde_json::from_str::<Value>(data) {
             Ok(error) if line.starts_with("error") => return Err(AttemptError::in_stream(&error)),
             Ok(event) => return Ok(Some(StreamEvent::Json(event))),
-            Err(error) if !error.is_eof() => return Err(garbage(data)),
+            Err(error) if !error.is_eof() => return Err(malformed(data)),
             Err(_) => {}
         }
     }

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::conversation::{Block, Image, Message, Reasoning, Role, ToolResult};
 
 const NO_RESULT: &str = "No result was recorded for this call, so its outcome is unknown.";
-const CARRY_ON: &str = "Continue.";
+const CONTINUE: &str = "Continue.";
 const MAX_IMAGES_IN_TURN: usize = 20;
 const MAX_IMAGE_BYTES_IN_TURN: usize = 15 << 20;
 
@@ -23,7 +23,7 @@ pub struct HistoryRules {
     pub reasoning_from: usize,
     /// Images before this message become notes.
     pub images_from: usize,
-    /// Without tools on offer, calls and results are told as text.
+    /// In a request with no tools, calls and results are told as text.
     pub has_tools: bool,
     /// Mistral's templates: nine-character ids, and never two turns in a row that are not the model's.
     pub alternates: bool,
@@ -94,29 +94,26 @@ impl WireHistory {
         messages: &'a [Arc<Message>],
         emit: &mut dyn FnMut(WireTurn<'a>),
     ) -> bool {
-        let mut is_settled = true;
+        let mut is_final = true;
         while let Some(message) = messages.get(self.taken) {
             let index = self.taken;
             self.taken += 1;
             if message.role == Role::User {
-                self.user_turn(
-                    Vec::new(),
-                    self.inputs(message, index, &[], &mut ImageBudget::new()),
-                    emit,
-                );
+                let parts = self.inputs(message, index, &[], &mut ImageBudget::new());
+                self.user_turn(Vec::new(), parts, emit);
                 continue;
             }
             let calls = self.model_turn(message, index, emit);
             if !calls.is_empty() {
-                is_settled &= self.answer(calls, messages, emit);
+                is_final &= self.pair_results(calls, messages, emit);
             }
         }
-        is_settled
+        is_final
     }
 
     /// The turn that gives the user the last word, if the messages do not.
     pub fn closing(&self) -> Option<WireTurn<'static>> {
-        (self.last != Some(Role::User)).then(carry_on)
+        (self.last != Some(Role::User)).then(continue_turn)
     }
 
     fn user_turn<'a>(
@@ -133,12 +130,8 @@ impl WireHistory {
                 !parts.is_empty() || results.iter().any(|result| !result.images.is_empty());
             if !results.is_empty() && has_more {
                 let (mut results, mut parts) = (results, parts);
-                parts.extend(
-                    results
-                        .iter_mut()
-                        .flat_map(|result| result.images.drain(..))
-                        .map(UserPart::Image),
-                );
+                let images = results.iter_mut().flat_map(|result| result.images.drain(..));
+                parts.extend(images.map(UserPart::Image));
                 self.user_turn(results, Vec::new(), emit);
                 return self.user_turn(Vec::new(), parts, emit);
             }
@@ -190,24 +183,23 @@ impl WireHistory {
     }
 
     /// Gathers the results of these calls from the user's messages that follow them.
-    fn answer<'a>(
+    fn pair_results<'a>(
         &mut self,
         calls: Vec<WireCall>,
         messages: &'a [Arc<Message>],
         emit: &mut dyn FnMut(WireTurn<'a>),
     ) -> bool {
         let mut found: Vec<Option<(&ToolResult, usize)>> = vec![None; calls.len()];
-        let (mut beside, mut after, mut room) = (Vec::new(), Vec::new(), ImageBudget::new());
+        let (mut beside, mut after, mut budget) = (Vec::new(), Vec::new(), ImageBudget::new());
         while found.iter().any(Option::is_none)
             && let Some(message) =
                 messages.get(self.taken).filter(|message| message.role == Role::User)
         {
             let mut paired = Vec::new();
             for result in message.tool_results() {
-                let open = found
-                    .iter_mut()
-                    .zip(&calls)
-                    .find(|(slot, call)| slot.is_none() && call.journal_id == result.call_id);
+                let mut slots = found.iter_mut().zip(&calls);
+                let open =
+                    slots.find(|(slot, call)| slot.is_none() && call.journal_id == result.call_id);
                 if let Some((slot, _)) = open {
                     *slot = Some((result, self.taken));
                     paired.push(result);
@@ -216,37 +208,33 @@ impl WireHistory {
             if paired.is_empty() {
                 after.push(self.inputs(message, self.taken, &[], &mut ImageBudget::new()));
             } else {
-                beside.extend(self.inputs(message, self.taken, &paired, &mut room));
+                beside.extend(self.inputs(message, self.taken, &paired, &mut budget));
             }
             self.taken += 1;
         }
-        let is_settled = self.taken < messages.len() || found.iter().all(Option::is_some);
-        let answer = |(call, found): (WireCall, Option<(&'a ToolResult, usize)>)| {
+        let is_final = self.taken < messages.len() || found.iter().all(Option::is_some);
+        let to_wire = |(call, found): (WireCall, Option<(&'a ToolResult, usize)>)| {
             let Some((result, index)) = found else {
-                return WireResult {
-                    call,
-                    text: NO_RESULT.into(),
-                    images: Vec::new(),
-                    is_error: true,
-                };
+                let text = NO_RESULT.into();
+                return WireResult { call, text, images: Vec::new(), is_error: true };
             };
             let mut text =
                 Cow::from(if is_blank(&result.text) { "(no output)" } else { &result.text });
             let mut images = Vec::new();
             for image in &result.images {
-                match self.image(image, index, &mut room) {
+                match self.image(image, index, &mut budget) {
                     UserPart::Image(image) => images.push(image),
                     UserPart::Text(note) => text = format!("{text}\n{note}").into(),
                 }
             }
             WireResult { call, text, images, is_error: result.is_error }
         };
-        let results = calls.into_iter().zip(found).map(answer).collect();
+        let results = calls.into_iter().zip(found).map(to_wire).collect();
         self.user_turn(results, beside, emit);
         for parts in after {
             self.user_turn(Vec::new(), parts, emit);
         }
-        is_settled
+        is_final
     }
 
     /// All of a user's message but the results that are `paired` with calls.
@@ -255,21 +243,22 @@ impl WireHistory {
         message: &'a Message,
         index: usize,
         paired: &[&ToolResult],
-        room: &mut ImageBudget,
+        budget: &mut ImageBudget,
     ) -> Vec<UserPart<'a>> {
         let mut inputs = Vec::new();
         for block in &message.blocks {
             match block {
                 Block::Text(text) if !is_blank(text) => inputs.push(UserPart::Text(text.into())),
                 Block::Context(context) => inputs.push(UserPart::Text(context.fenced().into())),
-                Block::Image(image) => inputs.push(self.image(image, index, room)),
+                Block::Image(image) => inputs.push(self.image(image, index, budget)),
                 Block::ToolResult(result)
                     if !paired.iter().any(|paired| std::ptr::eq(*paired, result)) =>
                 {
                     // Fenced, so that a tool's output is not taken for the user's words.
                     let told = crate::conversation::Context::new("tool result", &result.text);
                     inputs.push(UserPart::Text(told.fenced().into()));
-                    inputs.extend(result.images.iter().map(|image| self.image(image, index, room)));
+                    inputs
+                        .extend(result.images.iter().map(|image| self.image(image, index, budget)));
                 }
                 _ => {}
             }
@@ -277,14 +266,14 @@ impl WireHistory {
         inputs
     }
 
-    fn image<'a>(&self, image: &'a Image, index: usize, room: &mut ImageBudget) -> UserPart<'a> {
+    fn image<'a>(&self, image: &'a Image, index: usize, budget: &mut ImageBudget) -> UserPart<'a> {
         let note = |why| UserPart::Text(format!("[An image was left out: {why}.]").into());
         if index < self.rules.images_from {
             return note("this model cannot read it");
         }
         let Some(image) = image.sendable() else { return note("it is damaged") };
-        match (room.0.checked_sub(1), room.1.checked_sub(image.base64.len())) {
-            (Some(count), Some(bytes)) => *room = ImageBudget(count, bytes),
+        match (budget.0.checked_sub(1), budget.1.checked_sub(image.base64.len())) {
+            (Some(count), Some(bytes)) => *budget = ImageBudget(count, bytes),
             _ => return note("there are too many at once"),
         }
         UserPart::Image(image)
@@ -316,8 +305,8 @@ impl WireTurn<'_> {
     }
 }
 
-fn carry_on() -> WireTurn<'static> {
-    WireTurn::User { results: Vec::new(), parts: vec![UserPart::Text(CARRY_ON.into())] }
+fn continue_turn() -> WireTurn<'static> {
+    WireTurn::User { results: Vec::new(), parts: vec![UserPart::Text(CONTINUE.into())] }
 }
 
 pub fn is_blank(text: &str) -> bool {

@@ -16,14 +16,13 @@ use super::choose::Providers;
 use super::endpoint::Endpoint;
 use super::table::{ChatDialect, Provider};
 use super::tier::Tier;
-use super::wire::list;
-use crate::files::{self, Readers};
+use crate::spec::tree::items;
 use crate::spec::{ModelSettings, Protocol};
-use crate::text;
+use crate::{files, text};
 
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 /// For a server that may well not be running.
-pub const LOCAL_PATIENCE: Duration = Duration::from_secs(3);
+pub const LOCAL_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_PAGES: usize = 20;
 
 pub type Models = BTreeMap<String, ModelSettings>;
@@ -91,7 +90,7 @@ impl Providers {
         let mut names = BTreeSet::from_iter(built_in.chain(self.models.keys().cloned()));
         names.extend(Tier::ALL.map(Tier::name));
         for provider in self.all() {
-            let listed = self.kept_listing(&provider).into_keys();
+            let listed = self.cached_listing(&provider).into_keys();
             names.extend(listed.map(|id| format!("{}:{id}", provider.name)));
         }
         catalogue::ALIASES.iter().map(|(alias, _)| alias.to_string()).chain(names).collect()
@@ -105,12 +104,12 @@ impl Providers {
     pub(super) async fn check_key(&self, endpoint: &Endpoint) -> Result<()> {
         // OpenRouter lists its models to anybody.
         if endpoint.provider.dialect == ChatDialect::OpenRouter {
-            let checked = endpoint.document("/key", None, PATIENCE).await;
-            checked.map_err(|fault| anyhow!(endpoint.explain(&fault, None)))?;
+            let checked = endpoint.document("/key", None, TIMEOUT).await;
+            checked.map_err(|error| anyhow!(endpoint.explain(&error, None)))?;
         }
         let models = listed(endpoint).await?;
         // A full disk is no fault of the provider's.
-        let _ = self.keep(endpoint, models);
+        let _ = self.save_listing(endpoint, models);
         Ok(())
     }
 
@@ -127,7 +126,7 @@ impl Providers {
         let built_in = catalogue::built_in().filter(|(owner, _)| *owner == provider.name);
         let mut models: Vec<(String, ModelSettings)> =
             built_in.map(|(_, id)| (id.into(), ModelSettings::default())).collect();
-        let mut listed = self.kept_listing(&provider);
+        let mut listed = self.cached_listing(&provider);
         let is_unlisted = models.is_empty() && listed.is_empty();
         if usable && (scope == ListingScope::Refresh || provider.is_local || is_unlisted) {
             match async { self.refresh(&self.endpoint(provider.clone())?).await }.await {
@@ -151,42 +150,33 @@ impl Providers {
             facts.override_with(&listed);
             self.apply_settings(&mut facts, &provider, &id);
             let name = format!("{}:{id}", provider.name);
-            ListedModel {
-                name,
-                provider: provider.name.clone(),
-                usable,
-                failed_eval: false,
-                facts: facts.known,
-            }
+            let provider = provider.name.clone();
+            ListedModel { name, provider, usable, failed_eval: false, facts: facts.known }
         };
         models.retain(|_| usable || scope == ListingScope::All);
         ModelListing { models: models.into_iter().map(describe).collect(), problems }
     }
 
     async fn refresh(&self, endpoint: &Endpoint) -> Result<Models> {
-        self.keep(endpoint, listed(endpoint).await?)
+        self.save_listing(endpoint, listed(endpoint).await?)
     }
 
-    fn keep(&self, endpoint: &Endpoint, models: Models) -> Result<Models> {
+    fn save_listing(&self, endpoint: &Endpoint, models: Models) -> Result<Models> {
         // What a local server has is asked each time, since it changes from hour to hour.
         if endpoint.provider.is_local {
             return Ok(models);
         }
-        let kept = CachedListing { base_url: endpoint.base_url.clone(), models };
-        files::replace(
-            &self.listing_file(&endpoint.provider),
-            &serde_json::to_vec(&kept)?,
-            Readers::OwnerOnly,
-        )?;
-        Ok(kept.models)
+        let cached = CachedListing { base_url: endpoint.base_url.clone(), models };
+        files::write_cache(&self.listing_file(&endpoint.provider), &cached)?;
+        Ok(cached.models)
     }
 
     /// A listing that is missing, damaged or from another address is as good as none.
-    pub(super) fn kept_listing(&self, provider: &Provider) -> Models {
-        let text = text::read(&self.listing_file(provider)).unwrap_or_default();
-        let kept = serde_json::from_str::<CachedListing>(&text).ok();
-        let kept = kept.filter(|kept| provider.base_url().is_ok_and(|url| url == kept.base_url));
-        kept.map(|kept| kept.models).unwrap_or_default()
+    pub(super) fn cached_listing(&self, provider: &Provider) -> Models {
+        let cached = files::read_cache::<CachedListing>(&self.listing_file(provider));
+        let cached =
+            cached.filter(|cached| provider.base_url().is_ok_and(|url| url == cached.base_url));
+        cached.map(|cached| cached.models).unwrap_or_default()
     }
 
     fn listing_file(&self, provider: &Provider) -> PathBuf {
@@ -210,19 +200,11 @@ impl ModelListing {
             let notes: Vec<_> =
                 notes.iter().filter(|note| note.0 == Some(true)).map(|note| note.1).collect();
             let (window, limit) = (tokens(facts.context_window), tokens(facts.max_output_tokens));
-            vec![
-                model.name.clone(),
-                window,
-                limit,
-                price(facts.input_price),
-                price(facts.output_price),
-                notes.join(", "),
-            ]
+            let (input, output) = (price(facts.input_price), price(facts.output_price));
+            vec![model.name.clone(), window, limit, input, output, notes.join(", ")]
         };
-        text::table(
-            &["MODEL", "WINDOW", "OUTPUT", "IN/M", "OUT/M", ""],
-            self.models.iter().map(row),
-        )
+        let header = ["MODEL", "WINDOW", "OUTPUT", "IN/M", "OUT/M", ""];
+        text::table(&header, self.models.iter().map(row))
     }
 }
 
@@ -238,17 +220,14 @@ pub async fn fetch(endpoint: &Endpoint) -> Result<Models, AttemptError> {
         Protocol::Gemini => ("/v1beta/models?pageSize=1000", "models"),
         Protocol::Ollama => ("/api/tags", "models"),
     };
-    let patience = if provider.is_local { LOCAL_PATIENCE } else { PATIENCE };
+    let limit = if provider.is_local { LOCAL_TIMEOUT } else { TIMEOUT };
     let (mut models, mut path) = (Models::new(), first.to_owned());
     for _ in 0..MAX_PAGES {
-        let page = endpoint.document(&path, None, patience).await?;
+        let page = endpoint.document(&path, None, limit).await?;
         if !page.is_object() {
-            return Err(AttemptError::new(
-                AttemptCause::Garbage,
-                "its answer is not a list of models",
-            ));
+            return Err(AttemptCause::Malformed.error("its answer is not a list of models"));
         }
-        models.extend(list(&page[field]).iter().filter_map(|entry| describe(entry, provider)));
+        models.extend(items(&page[field]).iter().filter_map(|entry| describe(entry, provider)));
         path = match (provider.protocol, page["last_id"].as_str(), page["nextPageToken"].as_str()) {
             (Protocol::Anthropic, Some(last), _) if page["has_more"] == true => {
                 format!("{first}&after_id={}", escaped(last))
@@ -320,5 +299,5 @@ fn describe(entry: &Value, provider: &Provider) -> Option<(String, ModelSettings
 }
 
 async fn listed(endpoint: &Endpoint) -> Result<Models> {
-    fetch(endpoint).await.map_err(|fault| anyhow!(endpoint.explain(&fault, None)))
+    fetch(endpoint).await.map_err(|error| anyhow!(endpoint.explain(&error, None)))
 }

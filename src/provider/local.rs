@@ -9,13 +9,13 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::attempt_error::{AttemptCause, AttemptError};
-use super::catalogue::CAUTIOUS_LOCAL_WINDOW;
+use super::catalogue::DEFAULT_LOCAL_WINDOW;
 use super::choose::Providers;
 use super::endpoint::Endpoint;
 use super::events::{EventStream, StreamEvent};
-use super::listing::{self, LOCAL_PATIENCE};
+use super::listing::{self, LOCAL_TIMEOUT};
 use super::table::Provider;
-use super::wire::list;
+use crate::spec::tree::items;
 use crate::spec::{ModelSettings, Protocol, is_relayed};
 use crate::text;
 
@@ -63,37 +63,33 @@ pub struct PullProgress<'a> {
 
 /// The machine's memory, or its container's share of it.
 pub fn memory_bytes() -> u64 {
-    // SAFETY: sysconf only reads the system's configuration.
-    let (pages, size) =
-        unsafe { (libc::sysconf(libc::_SC_PHYS_PAGES), libc::sysconf(libc::_SC_PAGESIZE)) };
-    let physical = u64::try_from(pages.saturating_mul(size)).unwrap_or(0);
-    let share = text::read("/sys/fs/cgroup/memory.max".as_ref())
-        .ok()
-        .and_then(|limit| limit.trim().parse().ok());
-    physical.min(share.unwrap_or(u64::MAX))
+    #[cfg(target_os = "linux")]
+    let physical = {
+        let system = rustix::system::sysinfo();
+        u64::from(system.mem_unit).saturating_mul(system.totalram as _)
+    };
+    // SAFETY: sysconf only reads the system's configuration. rustix has no such call for macOS.
+    #[cfg(not(target_os = "linux"))]
+    let physical =
+        unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) * libc::sysconf(libc::_SC_PAGESIZE) } as u64;
+    let share = text::read("/sys/fs/cgroup/memory.max".as_ref()).unwrap_or_default();
+    physical.min(share.trim().parse().unwrap_or(u64::MAX))
 }
 
 /// The models that fit in three quarters of this much memory, smallest first.
 pub fn fitting(memory: u64, installed: &[(String, u64)]) -> Vec<LocalModel> {
     let budget = memory / 4 * 3;
     let is_new = |name: &str| installed.iter().all(|model| model.0 != name);
-    let suggested = SUGGESTED
-        .iter()
-        .filter(|model| is_new(model.0))
-        .map(|&(name, size)| (name, size * 1_000_000));
+    let suggested = SUGGESTED.iter().filter(|model| is_new(model.0));
+    let suggested = suggested.map(|&(name, size)| (name, size * 1_000_000));
     let rate = |(name, download_bytes): (&str, u64)| {
-        // Besides its weights, a model needs room for its context.
+        // Besides its weights, a model needs memory for its context.
         let memory_bytes = download_bytes.saturating_add(download_bytes / 10 + 1_500_000_000);
         let limits =
             [(budget / 2, Fit::Relax), (budget / 5 * 4, Fit::Balance), (budget, Fit::Hard)];
         let (_, fit) = limits.into_iter().find(|(limit, _)| memory_bytes <= *limit)?;
-        Some(LocalModel {
-            name: name.into(),
-            download_bytes,
-            memory_bytes,
-            fit,
-            installed: !is_new(name),
-        })
+        let installed = !is_new(name);
+        Some(LocalModel { name: name.into(), download_bytes, memory_bytes, fit, installed })
     };
     let all = installed.iter().map(|(name, size)| (name.as_str(), *size)).chain(suggested);
     let mut models: Vec<_> = all.filter_map(rate).collect();
@@ -134,10 +130,10 @@ impl Providers {
     /// The name and size of each model that Ollama has, newest first.
     pub async fn installed(&self) -> Result<Vec<(String, u64)>> {
         let endpoint = self.ollama()?;
-        let tags = endpoint.document("/api/tags", None, LOCAL_PATIENCE).await;
-        let tags = tags.map_err(|fault| ollama_error(&endpoint, &fault))?;
+        let tags = endpoint.document("/api/tags", None, LOCAL_TIMEOUT).await;
+        let tags = tags.map_err(|error| ollama_error(&endpoint, &error))?;
         // A model that Ollama only relays is not on this machine.
-        let here = list(&tags["models"]).iter().filter(|model| model["remote_host"].is_null());
+        let here = items(&tags["models"]).iter().filter(|model| model["remote_host"].is_null());
         let entry = |model: &Value| {
             Some((model["name"].as_str()?.into(), model["size"].as_u64().unwrap_or(0)))
         };
@@ -152,7 +148,7 @@ impl Providers {
     ) -> Result<()> {
         let endpoint = self.ollama()?;
         let body = [Bytes::from(json!({"model": name, "stream": true}).to_string())];
-        let failed = |fault| ollama_error(&endpoint, &fault).context(format!("cannot pull {name}"));
+        let failed = |error| ollama_error(&endpoint, &error).context(format!("cannot pull {name}"));
         let response = timeout(PULL_IDLE_TIMEOUT, endpoint.send("/api/pull", Some(&body))).await;
         let response =
             response.unwrap_or(Err(AttemptError::silence(PULL_IDLE_TIMEOUT))).map_err(failed)?;
@@ -190,21 +186,18 @@ impl Providers {
         let mut facts = match (endpoint.provider.protocol, endpoint.provider.name.as_str()) {
             (Protocol::Ollama, _) => match show(endpoint, id).await {
                 Ok(shown) => shown_facts(&shown),
-                Err(fault) if fault.cause == AttemptCause::NoSuchModel => {
-                    bail!(endpoint.explain(&fault, Some(id)))
+                Err(error) if error.cause == AttemptCause::NoSuchModel => {
+                    bail!(endpoint.explain(&error, Some(id)))
                 }
                 Err(_) => ModelSettings::default(),
             },
             (_, "llamacpp") => {
                 let props =
-                    endpoint.document("/../props", None, LOCAL_PATIENCE).await.unwrap_or_default();
+                    endpoint.document("/../props", None, LOCAL_TIMEOUT).await.unwrap_or_default();
                 let context_window =
                     props["default_generation_settings"]["n_ctx"].as_u64().filter(|size| *size > 0);
-                ModelSettings {
-                    context_window,
-                    vision: props["modalities"]["vision"].as_bool(),
-                    ..Default::default()
-                }
+                let vision = props["modalities"]["vision"].as_bool();
+                ModelSettings { context_window, vision, ..Default::default() }
             }
             _ => listing::fetch(endpoint).await.unwrap_or_default().remove(id).unwrap_or_default(),
         };
@@ -219,18 +212,18 @@ impl Providers {
     }
 }
 
-fn ollama_error(endpoint: &Endpoint, fault: &AttemptError) -> anyhow::Error {
-    match fault.cause {
+fn ollama_error(endpoint: &Endpoint, error: &AttemptError) -> anyhow::Error {
+    match error.cause {
         AttemptCause::Unreachable => anyhow!(
             "Ollama is not running at {}; install it from https://ollama.com and run `ollama serve`",
             endpoint.shown_url()
         ),
-        _ => anyhow!(endpoint.explain(fault, None)),
+        _ => anyhow!(endpoint.explain(error, None)),
     }
 }
 
 async fn show(endpoint: &Endpoint, name: &str) -> Result<Value, AttemptError> {
-    endpoint.document("/api/show", Some(json!({"model": name})), 5 * LOCAL_PATIENCE).await
+    endpoint.document("/api/show", Some(json!({"model": name})), 5 * LOCAL_TIMEOUT).await
 }
 
 fn can(shown: &Value, capability: &str) -> Option<bool> {
@@ -239,18 +232,13 @@ fn can(shown: &Value, capability: &str) -> Option<bool> {
 
 fn shown_facts(shown: &Value) -> ModelSettings {
     let info = &shown["model_info"];
-    let trained = info
-        [format!("{}.context_length", info["general.architecture"].as_str().unwrap_or_default())]
-    .as_u64();
+    let architecture = info["general.architecture"].as_str().unwrap_or_default();
+    let trained = info[format!("{architecture}.context_length")].as_u64();
     let mut parameters = shown["parameters"].as_str().unwrap_or_default().lines();
     let chosen = parameters.find_map(|line| line.strip_prefix("num_ctx")?.trim().parse().ok());
-    // Ollama sets aside memory for the whole window, so a model's longest is not asked for unbidden.
+    // Ollama sets aside memory for the whole window, so a model's longest is not the default.
     let context_window =
-        Some(chosen.unwrap_or(CAUTIOUS_LOCAL_WINDOW).min(trained.unwrap_or(u64::MAX)));
-    ModelSettings {
-        context_window,
-        vision: can(shown, "vision"),
-        reasoning: can(shown, "thinking"),
-        ..Default::default()
-    }
+        Some(chosen.unwrap_or(DEFAULT_LOCAL_WINDOW).min(trained.unwrap_or(u64::MAX)));
+    let (vision, reasoning) = (can(shown, "vision"), can(shown, "thinking"));
+    ModelSettings { context_window, vision, reasoning, ..Default::default() }
 }

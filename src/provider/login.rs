@@ -8,8 +8,7 @@ use super::endpoint::Endpoint;
 use super::keys::{ApiKey, KeySource, StoredKey, is_plausible, key_file};
 use super::table::{Provider, variable};
 use crate::error::usage;
-use crate::files::Readers;
-use crate::{files, text};
+use crate::files;
 
 impl Providers {
     /// Where this provider's key would come from. It runs no command.
@@ -74,27 +73,18 @@ impl Providers {
     }
 
     fn stored(&self) -> Result<BTreeMap<String, StoredKey>> {
-        self.parse_stored(&text::read_optional(&key_file(&self.paths))?.unwrap_or_default())
+        files::read_json(&key_file(&self.paths), |error| self.damaged_keys(&error))
     }
 
-    fn parse_stored(&self, text: &str) -> Result<BTreeMap<String, StoredKey>> {
-        if text.trim().is_empty() {
-            return Ok(BTreeMap::new());
-        }
-        // The parser's own message could quote a key.
-        serde_json::from_str(text).map_err(|error| {
-            let (file, line) = (self.paths.shown(&key_file(&self.paths)), error.line());
-            usage(format!(
-                "{file} is damaged at line {line}; mend it, or delete it and run `clyde login`"
-            ))
-        })
+    /// The parser's own message could quote a key.
+    fn damaged_keys(&self, error: &serde_json::Error) -> anyhow::Error {
+        let (file, line) = (self.paths.shown(&key_file(&self.paths)), error.line());
+        usage(format!(
+            "{file} is damaged at line {line}; mend it, or delete it and run `clyde login`"
+        ))
     }
 
     fn edit_stored(&self, edit: impl FnOnce(&mut BTreeMap<String, StoredKey>)) -> Result<()> {
-        files::update(&key_file(&self.paths), Readers::OwnerOnly, |old| {
-            let mut keys = self.parse_stored(old)?;
-            edit(&mut keys);
-            Ok(serde_json::to_string_pretty(&keys)? + "\n")
-        })
+        files::update_json(&key_file(&self.paths), |error| self.damaged_keys(&error), edit)
     }
 }

@@ -29,7 +29,7 @@ pub use http::http_client;
 pub use keys::{KeySource, key_file};
 pub use listing::ListingScope;
 pub use model::Model;
-pub use shuffle::Deal;
+pub use shuffle::TierChoice;
 pub use table::Provider;
 pub use tier::Tier;
 

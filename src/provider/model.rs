@@ -24,14 +24,14 @@ const MAX_RETRIES: u32 = 6;
 /// A server on this machine that is not running seldom starts by itself.
 const MAX_LOCAL_RETRIES: u32 = 2;
 const FIRST_BACK_OFF: Duration = Duration::from_millis(500);
-const LONGEST_BACK_OFF: Duration = Duration::from_secs(16);
+const MAX_BACK_OFF: Duration = Duration::from_secs(16);
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 /// A server on this machine says nothing while it loads the model and reads the prompt.
 const LOCAL_IDLE_TIMEOUT: Duration = Duration::from_secs(900);
 const LONGEST_REPLY: Duration = Duration::from_secs(2 * 3600);
 /// Even a reply that says nothing is counted as a few tokens.
-const MOST_TOKENS_OF_SILENCE: u64 = 8;
+const MAX_EMPTY_REPLY_TOKENS: u64 = 8;
 
 #[derive(Clone)]
 pub struct Model(Arc<ModelInner>);
@@ -41,7 +41,7 @@ struct ModelInner {
     target: WireTarget,
     endpoint: Endpoint,
     wire: &'static dyn Wire,
-    memory: Mutex<ModelState>,
+    state: Mutex<ModelState>,
 }
 
 #[derive(Default)]
@@ -68,11 +68,11 @@ impl Model {
     pub(super) fn new(endpoint: Endpoint, target: WireTarget) -> Self {
         let name = format!("{}:{}", endpoint.provider.name, target.id);
         let wire = wire::of(endpoint.provider.protocol);
-        let memory = ModelState {
+        let state = ModelState {
             alternates: target.dialect == ChatDialect::Mistral,
             ..ModelState::default()
         };
-        Self(Arc::new(ModelInner { name, target, endpoint, wire, memory: Mutex::new(memory) }))
+        Self(Arc::new(ModelInner { name, target, endpoint, wire, state: Mutex::new(state) }))
     }
 
     /// `provider:model`.
@@ -115,22 +115,22 @@ impl Model {
     ) -> Result<ModelReply, ProviderError> {
         let (mut attempt, mut omitted) = (0, Omitted::default());
         loop {
-            let fault = match self.attempt(&request, &omitted, on_delta).await {
+            let error = match self.attempt(&request, &omitted, on_delta).await {
                 Ok(reply) => return Ok(reply),
-                Err(fault) => fault,
+                Err(error) => error,
             };
-            if let Some(change) = self.adjust(&fault, &request, &mut omitted) {
-                let cause = format!("{}; {change}", fault.detail);
+            if let Some(change) = self.adjust(&error, &request, &mut omitted) {
+                let cause = format!("{}; {change}", error.detail);
                 on_delta(Delta::Retry { attempt: 1, of: 1, wait: Duration::ZERO, cause: &cause });
                 continue;
             }
             attempt += 1;
             let (of, wait) =
-                (self.retries(fault.cause), fault.wait.unwrap_or_else(|| back_off(attempt)));
+                (self.retries(error.cause), error.wait.unwrap_or_else(|| back_off(attempt)));
             if attempt > of || wait > LONGEST_WAIT {
-                return Err(self.failure(fault));
+                return Err(self.failure(error));
             }
-            on_delta(Delta::Retry { attempt, of, wait, cause: &fault.detail });
+            on_delta(Delta::Retry { attempt, of, wait, cause: &error.detail });
             tokio::time::sleep(wait).await;
         }
     }
@@ -153,7 +153,7 @@ impl Model {
 
         let mut draft = ReplyDraft::new(on_delta);
         let read = async {
-            let mut told = Usage::default();
+            let mut reported = Usage::default();
             while !draft.complete {
                 match events.next().await? {
                     Some(StreamEvent::Json(event)) => wire::read(*wire, &event, &mut draft)?,
@@ -161,38 +161,35 @@ impl Model {
                     None => break,
                 }
                 let so_far = draft.usage_so_far(prompt, self.max_output_tokens());
-                if std::mem::replace(&mut told, so_far) != so_far {
+                if std::mem::replace(&mut reported, so_far) != so_far {
                     (draft.on_delta)(Delta::Usage(target.facts.priced(so_far, draft.charged)));
                 }
                 draft.check_limits()?;
             }
             Ok(())
         };
-        let endless =
-            |_| AttemptError::new(AttemptCause::Runaway, "it had not ended after two hours");
-        match timeout(LONGEST_REPLY.saturating_sub(started.elapsed()), read)
-            .await
-            .map_err(endless)?
-        {
+        let endless = |_| AttemptCause::OverLimit.error("it had not ended after two hours");
+        let time_left = LONGEST_REPLY.saturating_sub(started.elapsed());
+        match timeout(time_left, read).await.map_err(endless)? {
             Ok(()) => events.finish().await,
             // Only the count of tokens can follow the reason for stopping.
-            Err(AttemptError { cause: AttemptCause::Passing, .. }) if draft.stop.is_some() => {}
-            Err(fault) => return Err(fault),
+            Err(AttemptError { cause: AttemptCause::Transient, .. }) if draft.stop.is_some() => {}
+            Err(error) => return Err(error),
         }
         let stop =
-            draft.stop.clone().map_or_else(|| wire.unexplained_end(target, &mut draft), Ok)?;
+            draft.stop.clone().map_or_else(|| wire.end_without_reason(target, &mut draft), Ok)?;
 
         let usage = target.facts.priced(draft.usage, draft.charged);
         if request.cache_key.is_some() {
-            self.0.memory.lock().cached_tokens = usage.prompt_tokens();
+            self.0.state.lock().cached_tokens = usage.prompt_tokens();
         }
         let blocks = draft.into_blocks(&request.prefix.tools, |id| {
-            self.0.memory.lock().prompt.as_ref().is_some_and(|prompt| prompt.history.has_id(id))
+            self.0.state.lock().prompt.as_ref().is_some_and(|prompt| prompt.history.has_id(id))
         });
         // Ollama, for one, silently drops a call that it cannot parse.
         if blocks.is_empty()
             && stop == StopReason::Done
-            && usage.output_tokens > MOST_TOKENS_OF_SILENCE
+            && usage.output_tokens > MAX_EMPTY_REPLY_TOKENS
         {
             let written = usage.output_tokens;
             on_delta(Delta::Notice(&format!(
@@ -201,11 +198,8 @@ impl Model {
         }
         let message = Message::assistant(blocks, name);
         // With calls to answer, the conversation is sent again in any case.
-        let stop = if stop == StopReason::Paused && message.tool_calls().next().is_some() {
-            StopReason::Done
-        } else {
-            stop
-        };
+        let is_done = stop == StopReason::Paused && message.tool_calls().next().is_some();
+        let stop = if is_done { StopReason::Done } else { stop };
         Ok(ModelReply { message, stop, usage })
     }
 
@@ -219,8 +213,7 @@ impl Model {
             tokens += IMAGE_TOKENS;
         }
         tokens += (bytes / BYTES_PER_TOKEN) as u64;
-        let cached =
-            request.cache_key.map_or(0, |_| self.0.memory.lock().cached_tokens).min(tokens);
+        let cached = request.cache_key.map_or(0, |_| self.0.state.lock().cached_tokens).min(tokens);
         Usage { input_tokens: tokens - cached, cache_read_tokens: cached, ..Usage::default() }
     }
 
@@ -231,14 +224,12 @@ impl Model {
     ) -> Result<Vec<Bytes>, AttemptError> {
         let ModelInner { name, target, wire, .. } = &*self.0;
         let ModelRequest { prefix, messages, cache_key, .. } = *request;
-        let mut memory = self.0.memory.lock();
-        let kept = memory
-            .prompt
-            .take_if(|_| cache_key.is_some())
-            .filter(|prompt| prompt.leads_to(prefix, messages));
+        let mut state = self.0.state.lock();
+        let kept = state.prompt.take_if(|_| cache_key.is_some());
+        let kept = kept.filter(|prompt| prompt.leads_to(prefix, messages));
         let mut rules =
             kept.as_ref().map_or_else(HistoryRules::default, |prompt| prompt.history.rules.clone());
-        let mut is_unchanged = kept.is_some() && rules.alternates == memory.alternates;
+        let mut is_unchanged = kept.is_some() && rules.alternates == state.alternates;
         if omitted.reasoning || omitted.images || cache_key.is_none() {
             (rules.reasoning_from, is_unchanged) = (messages.len(), false);
         }
@@ -248,50 +239,44 @@ impl Model {
             rules.images_from = messages.len();
         }
         let mut prompt =
-            kept.filter(|prompt| is_unchanged && prompt.is_settled()).unwrap_or_else(|| {
+            kept.filter(|prompt| is_unchanged && prompt.is_final()).unwrap_or_else(|| {
                 let rules =
-                    HistoryRules { model: name.clone(), alternates: memory.alternates, ..rules };
+                    HistoryRules { model: name.clone(), alternates: state.alternates, ..rules };
                 Prompt::new(*wire, target, prefix, rules, cache_key.is_some())
             });
 
         let limit = self.max_output_tokens();
+        let effort = request.effort.filter(|_| !state.takes_no_effort);
+        let asked = request.max_output_tokens;
         let options = RequestOptions {
-            effort: request
-                .effort
-                .filter(|_| !memory.takes_no_effort)
-                .and_then(|effort| target.facts.nearest(effort)),
-            thinks: target.facts.known.reasoning == Some(true) && !memory.takes_no_effort,
-            max_output_tokens: request
-                .max_output_tokens
-                .map_or(limit, |asked| asked.clamp(1, limit)),
-            is_limit_known: request
-                .max_output_tokens
-                .or(target.facts.known.max_output_tokens)
-                .is_some(),
+            effort: effort.and_then(|effort| target.facts.nearest(effort)),
+            thinks: target.facts.known.reasoning == Some(true) && !state.takes_no_effort,
+            max_output_tokens: asked.map_or(limit, |asked| asked.clamp(1, limit)),
+            is_limit_known: asked.or(target.facts.known.max_output_tokens).is_some(),
             cache_key,
         };
         let body = prompt.body(*wire, target, messages, &options);
         if cache_key.is_some() {
-            memory.prompt = Some(prompt);
+            state.prompt = Some(prompt);
         }
         body
     }
 
-    /// Leaves out what the server named in refusing the request, so that it cannot wedge the session.
+    /// Leaves out what the server named in refusing the request, so that the session can go on.
     fn adjust(
         &self,
-        fault: &AttemptError,
+        error: &AttemptError,
         request: &ModelRequest<'_>,
         omitted: &mut Omitted,
     ) -> Option<&'static str> {
-        let mut memory = self.0.memory.lock();
-        let blames = |words: &[&str], done: &mut bool| {
-            fault.cause == AttemptCause::Request
-                && fault.mentions(words)
+        let mut state = self.0.state.lock();
+        let names_any = |words: &[&str], done: &mut bool| {
+            error.cause == AttemptCause::Request
+                && error.mentions(words)
                 && !std::mem::replace(done, true)
         };
         let has_images =
-            request.cache_key.is_none() || memory.prompt.as_ref().is_some_and(Prompt::has_images);
+            request.cache_key.is_none() || state.prompt.as_ref().is_some_and(Prompt::has_images);
         let has_effort =
             request.effort.is_some() || self.0.target.facts.known.reasoning == Some(true);
         let replayed = [
@@ -304,15 +289,17 @@ impl Model {
             "type 'reasoning'",
             "reasoning_content",
         ];
-        if blames(&replayed, &mut omitted.reasoning) {
+        if names_any(&replayed, &mut omitted.reasoning) {
             Some("leaving out earlier reasoning")
-        } else if has_images && blames(&["image", "vision", "multimodal"], &mut omitted.images) {
+        } else if has_images && names_any(&["image", "vision", "multimodal"], &mut omitted.images) {
             Some("leaving out the images so far")
-        } else if blames(&["alternate", "after role 'tool'", "length of 9"], &mut memory.alternates)
-        {
+        } else if names_any(
+            &["alternate", "after role 'tool'", "length of 9"],
+            &mut state.alternates,
+        ) {
             Some("making the roles alternate")
         } else if has_effort
-            && blames(&["effort", "think", "reasoning"], &mut memory.takes_no_effort)
+            && names_any(&["effort", "think", "reasoning"], &mut state.takes_no_effort)
         {
             Some("leaving the effort to the model")
         } else {
@@ -330,7 +317,7 @@ impl Model {
         let provider = &self.0.endpoint.provider;
         let usual = match cause {
             AttemptCause::Unreachable if self.0.endpoint.is_on_this_machine() => MAX_LOCAL_RETRIES,
-            AttemptCause::Passing | AttemptCause::Unreachable => MAX_RETRIES,
+            AttemptCause::Transient | AttemptCause::Unreachable => MAX_RETRIES,
             _ => return 0,
         };
         provider.settings.max_retries.unwrap_or(usual)
@@ -339,11 +326,11 @@ impl Model {
     fn failure(&self, fault: AttemptError) -> ProviderError {
         let kind = match fault.cause {
             AttemptCause::Overflow => ProviderErrorKind::Overflow,
-            AttemptCause::Passing
+            AttemptCause::Transient
             | AttemptCause::Unreachable
             | AttemptCause::Quota
-            | AttemptCause::Garbage
-            | AttemptCause::Runaway => ProviderErrorKind::Unavailable,
+            | AttemptCause::Malformed
+            | AttemptCause::OverLimit => ProviderErrorKind::Unavailable,
             _ => ProviderErrorKind::Rejected,
         };
         let fault = match fault.wait.filter(|wait| *wait > LONGEST_WAIT) {
@@ -359,6 +346,6 @@ impl Model {
 
 /// Doubles with each attempt, less up to a quarter so that parallel sessions do not retry in step.
 fn back_off(attempt: u32) -> Duration {
-    let full = FIRST_BACK_OFF.saturating_mul(1 << (attempt - 1).min(16)).min(LONGEST_BACK_OFF);
+    let full = FIRST_BACK_OFF.saturating_mul(1 << (attempt - 1).min(16)).min(MAX_BACK_OFF);
     full.mul_f64(1.0 - (RandomState::new().hash_one(attempt) % 250) as f64 / 1000.0)
 }

@@ -22,7 +22,7 @@ pub struct Prompt {
     /// Held so that no other message can come to have the same address.
     messages: Vec<Arc<Message>>,
     pub history: WireHistory,
-    is_settled: bool,
+    is_final: bool,
     encoded: Encoded,
 }
 
@@ -48,14 +48,14 @@ impl Prompt {
     ) -> Self {
         let system = Some(prefix.system.as_str()).filter(|system| !is_blank(system));
         let head =
-            wire.head(RequestHead { target, system, tools: &offered(&prefix.tools), is_cached });
+            wire.head(RequestHead { target, system, tools: &wire_tools(&prefix.tools), is_cached });
         // The head ends with the list of messages, which is reopened here to be added to.
         let mut open = head.to_string().into_bytes();
         open.truncate(open.len() - "]}".len());
         let encoded = Encoded { has_items: !open.ends_with(b"["), open, ..Encoded::default() };
         let history =
             WireHistory::new(HistoryRules { has_tools: !prefix.tools.is_empty(), ..rules });
-        Self { prefix: prefix.clone(), messages: Vec::new(), history, is_settled: true, encoded }
+        Self { prefix: prefix.clone(), messages: Vec::new(), history, is_final: true, encoded }
     }
 
     /// Whether what is encoded here is the start of this request.
@@ -65,8 +65,8 @@ impl Prompt {
             && self.prefix == *prefix
     }
 
-    pub fn is_settled(&self) -> bool {
-        self.is_settled
+    pub fn is_final(&self) -> bool {
+        self.is_final
     }
 
     pub fn has_images(&self) -> bool {
@@ -81,7 +81,7 @@ impl Prompt {
         options: &RequestOptions,
     ) -> Result<Vec<Bytes>, AttemptError> {
         let encoded = &mut self.encoded;
-        self.is_settled =
+        self.is_final =
             self.history.advance(messages, &mut |turn| encoded.add(wire, target, &turn));
         self.messages.extend_from_slice(&messages[self.messages.len()..]);
 
@@ -90,17 +90,14 @@ impl Prompt {
             body.add(wire, target, &turn);
         }
         if body.images > MAX_IMAGES {
-            return Err(AttemptError::new(
-                AttemptCause::Overflow,
-                &format!("it holds over {MAX_IMAGES} images"),
-            ));
+            return Err(AttemptCause::Overflow.error(&format!("it holds over {MAX_IMAGES} images")));
         }
         if body.length() > MAX_BODY_BYTES {
-            return Err(AttemptError::new(AttemptCause::Overflow, "it is larger than 32 MB"));
+            return Err(AttemptCause::Overflow.error("it is larger than 32 MB"));
         }
         body.open.extend_from_slice(b"],");
-        body.open
-            .extend_from_slice(&wire.options(target, options).to_string().as_bytes()["{".len()..]);
+        let rest = wire.options(target, options).to_string();
+        body.open.extend_from_slice(&rest.as_bytes()["{".len()..]);
         body.seal();
         // Marking where the request before ended finds its cache however many blocks came since.
         if let Some((before, mark)) = wire.cache_mark().filter(|_| options.cache_key.is_some()) {
@@ -158,9 +155,9 @@ fn splice(chunks: &mut Vec<Bytes>, mut offset: usize, text: &'static str) {
 }
 
 /// The tools under distinct, valid names, each with a schema whose root is a plain object.
-fn offered(tools: &[ToolDefinition]) -> Vec<ToolDefinition> {
+fn wire_tools(tools: &[ToolDefinition]) -> Vec<ToolDefinition> {
     let mut names = HashSet::new();
-    let offer = |tool: &ToolDefinition| {
+    let wire_tool = |tool: &ToolDefinition| {
         let mut schema = tool.input_schema.as_object().cloned().unwrap_or_default();
         schema.retain(|key, _| {
             !matches!(key.as_str(), "$schema" | "oneOf" | "anyOf" | "allOf" | "not" | "enum")
@@ -170,5 +167,5 @@ fn offered(tools: &[ToolDefinition]) -> Vec<ToolDefinition> {
         let (name, description) = (wire_name(&tool.name).into(), tool.description.clone());
         ToolDefinition { name, description, input_schema: Value::Object(schema) }
     };
-    tools.iter().filter(|tool| names.insert(&tool.name)).map(offer).collect()
+    tools.iter().filter(|tool| names.insert(&tool.name)).map(wire_tool).collect()
 }

@@ -1,4 +1,4 @@
-//! cardShuffle, a provider in name only: it deals each turn to a model that has passed its eval.
+//! cardShuffle, a provider in name only: it gives each turn to a model that has passed its eval.
 
 use anyhow::Result;
 
@@ -9,7 +9,7 @@ use crate::error::usage;
 use crate::spec::ModelChoice;
 
 /// The model that gets a turn.
-pub struct Deal {
+pub struct TierChoice {
     pub model: Model,
     /// Those that the turn can be passed on to, in order.
     pub rest: Vec<String>,
@@ -20,8 +20,8 @@ pub struct Deal {
 impl Tier {
     pub const ALL: [Self; 4] = [Self::HighRoller, Self::House, Self::Free, Self::Small];
 
-    /// The names of the models that this tier deals, in order.
-    pub fn deck(self, mut scores: Vec<Score>, is_planning: bool) -> Vec<String> {
+    /// The names of the models in this tier, in the order in which they are tried.
+    pub fn ranked(self, mut scores: Vec<Score>, is_planning: bool) -> Vec<String> {
         scores.retain(|score| score.passed && (score.local || self != Self::Free));
         scores.sort_by(Score::strongest_first);
         match self {
@@ -38,26 +38,26 @@ impl Tier {
 }
 
 impl Providers {
-    /// `at_hand` is used again if the deal falls to it, which keeps its connection.
-    pub async fn deal(
+    /// `current` is used again if it is the one chosen, which keeps its connection.
+    pub async fn choose_in_tier(
         &self,
         tier: Tier,
         is_planning: bool,
-        at_hand: Option<&Model>,
-    ) -> Result<Deal> {
+        current: Option<&Model>,
+    ) -> Result<TierChoice> {
         let mut scores: Vec<_> = self.scores()?.into_values().collect();
         // A provider may have lost its key, or have been set up for another project.
         scores.retain(|score| {
             self.split(&score.model).and_then(|(provider, _)| self.endpoint(provider)).is_ok()
         });
-        let (mut deck, mut skipped) = (tier.deck(scores, is_planning).into_iter(), Vec::new());
-        while let Some(name) = deck.next() {
-            let model = match at_hand.filter(|model| model.name() == name) {
+        let (mut ranked, mut skipped) = (tier.ranked(scores, is_planning).into_iter(), Vec::new());
+        while let Some(name) = ranked.next() {
+            let model = match current.filter(|model| model.name() == name) {
                 Some(model) => Ok(model.clone()),
                 None => self.choose_real(&ModelChoice::Named(name.clone())).await,
             };
             match model {
-                Ok(model) => return Ok(Deal { model, rest: deck.collect(), skipped }),
+                Ok(model) => return Ok(TierChoice { model, rest: ranked.collect(), skipped }),
                 Err(error) => skipped.push(format!("cannot use {name}: {error:#}")),
             }
         }

@@ -155,7 +155,7 @@ pub struct Provider {
     /// Whether this is one of the built-in servers that users run themselves.
     pub is_local: bool,
     pub(super) dialect: ChatDialect,
-    pub(super) usual_model: Option<&'static str>,
+    pub(super) default_model: Option<&'static str>,
     pub(super) settings: ProviderSettings,
     /// The address, and the setting or variable that gave it.
     address: (String, String),
@@ -197,7 +197,7 @@ impl Provider {
             needs_key: is_hosted || settings.api_key_env.is_some(),
             is_local: row.name == name && row.models.is_none(),
             dialect: row.dialect,
-            usual_model: row.models.map(|models| models.0),
+            default_model: row.models.map(|models| models.0),
             settings,
             address,
         }

@@ -156,19 +156,15 @@ pub fn hooks_from(
         Value::Array(hooks) => {
             for hook in hooks {
                 let hook = Hook::deserialize(hook).map_err(|error| {
-                    SettingError::new(
-                        &["hooks"],
-                        format!("{error}; list hooks under their event's name"),
-                    )
+                    let cause = format!("{error}; list hooks under their event's name");
+                    SettingError::new(&["hooks"], cause)
                 })?;
                 reader.hooks.push(Hook { origin: origin.clone(), ..hook });
             }
         }
         _ => {
-            return Err(SettingError::new(
-                &["hooks"],
-                "expected a table of events, such as PreToolUse",
-            ));
+            let cause = "expected a table of events, such as PreToolUse";
+            return Err(SettingError::new(&["hooks"], cause));
         }
     }
     Ok(reader.hooks)

@@ -22,7 +22,7 @@ pub use hook::{Hook, HookDialect, HookPoint, hooks_from};
 pub use normalise::{DECLARATION_KEYS, TEXT_FILES, TableKind, normalise};
 pub use patch::SettingsPatch;
 pub use powers::{Power, PowerBaseline};
-pub use resolve::{Layer, NO_BYPASS, flatten, give_way, resolve};
+pub use resolve::{Layer, NO_BYPASS, flatten, resolve, yield_to_profile};
 pub use schema::json_schema;
 use serde::Serialize;
 pub use settings::*;
@@ -96,7 +96,7 @@ pub struct SessionSpec {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum ModelChoice {
     #[default]
-    WhateverIsThere,
+    Automatic,
     Named(String),
     /// `--fast`: the small model of the provider of the model that it displaced.
     Small {
@@ -104,7 +104,7 @@ pub enum ModelChoice {
     },
 }
 
-/// The provider in name only, whose models are tiers that deal to real ones.
+/// The provider in name only, whose models are tiers of real ones.
 pub const CARD_SHUFFLE: &str = "cardShuffle";
 
 /// Whether this is one of Ollama's cloud models, which the local server only passes requests on to.

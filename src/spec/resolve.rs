@@ -63,7 +63,7 @@ pub fn flatten(layers: &[Layer]) -> Result<Value> {
 }
 
 /// Takes out of an inherited layer what would otherwise hide a profile that was named after it.
-pub fn give_way(inherited: &mut Value, profile: &[Layer]) {
+pub fn yield_to_profile(inherited: &mut Value, profile: &[Layer]) {
     tree::take(inherited, "permissionMode");
     for layer in profile {
         for (path, _) in tree::leaves(&layer.values) {
@@ -183,7 +183,7 @@ impl ModelChoice {
     /// The last model that a layer named outright.
     fn name(&self) -> Option<String> {
         match self {
-            Self::WhateverIsThere => None,
+            Self::Automatic => None,
             Self::Named(name) => Some(name.clone()),
             Self::Small { displaced } => displaced.clone(),
         }

@@ -137,16 +137,16 @@ proptest! {
             let eligible = scores.iter().filter(|it| it.passed && (it.local || tier != Tier::Free));
             let (names, mut solved): (Vec<_>, Vec<_>) = eligible.map(|it| (it.model.clone(), it.solved)).unzip();
             solved.sort();
-            let mut deck = tier.deck(scores.clone(), false);
-            let first = deck.first().map(|name| &models[name.parse::<usize>().unwrap()].1);
+            let mut ranked = tier.ranked(scores.clone(), false);
+            let first = ranked.first().map(|name| &models[name.parse::<usize>().unwrap()].1);
             let expected = match tier {
                 Tier::HighRoller | Tier::Free => solved.last(),
                 Tier::House => solved.get(solved.len() / 2),
                 Tier::Small => solved.first(),
             };
             prop_assert_eq!(first, expected);
-            deck.sort();
-            prop_assert_eq!(deck, names);
+            ranked.sort();
+            prop_assert_eq!(ranked, names);
         }
     }
 }

@@ -148,9 +148,6 @@ fn set(paths: &Paths, scope: SettingsScope, written: &str, text: &str, add: bool
     } else {
         config::edit(paths, scope, &key.path(), Some(value))?
     };
-    if scope == Local {
-        paths.project.exclude_from_git(&[".clyde/settings.local.*"])?;
-    }
     output::say(format_args!("Set {written} in {}.", paths.shown(&file)));
     if !dropped.is_empty() {
         let dropped = dropped.join(", ");

@@ -53,11 +53,11 @@ impl Skills {
         let asked_words = asked.to_lowercase();
         let words: Vec<_> =
             asked_words.split([' ', '-', '_', ':']).filter(|word| word.len() > 2).collect();
-        let near = text::nearest(asked, self.for_model().map(|skill| skill.listing.name.as_str()));
+        let near = text::nearest(asked, self.for_model().map(|skill| skill.info.name.as_str()));
         let score = |skill: &Skill| {
             let summary = line(skill, usize::MAX).to_lowercase();
             words.iter().filter(|word| summary.contains(**word)).count()
-                + usize::from(near == Some(&skill.listing.name))
+                + usize::from(near == Some(&skill.info.name))
         };
         let mut scored: Vec<_> = self.for_model().map(|skill| (score(skill), skill)).collect();
         scored.retain(|(score, _)| *score > 0);
@@ -72,7 +72,7 @@ impl Skills {
 }
 
 fn line(skill: &Skill, chars: usize) -> String {
-    let (name, description) = (&skill.listing.name, &skill.listing.description);
+    let (name, description) = (&skill.info.name, &skill.info.description);
     if chars == 0 { name.clone() } else { format!("{name}: {}", text::clip(description, chars)) }
 }
 
@@ -91,7 +91,7 @@ impl ContextSource for SkillsContext {
             topics.extend([Context::new("skills", list), Context::new(ACTIVE, active)]);
         }
         if let Some(names) = context.state.get::<BTreeSet<String>>(RELEVANT) {
-            let list = self.skills.list(|it| self.can_load && names.contains(&it.listing.name));
+            let list = self.skills.list(|it| self.can_load && names.contains(&it.info.name));
             topics.push(Context::new(RELEVANT, list));
         }
         Ok(topics)
@@ -106,7 +106,7 @@ impl ContextSource for SkillsContext {
             let Ok(file) = file.strip_prefix(&context.paths.project.root) else { continue };
             for skill in waiting.iter().filter(|skill| skill.is_for(file)) {
                 let mut names: BTreeSet<String> = context.state.get(RELEVANT).unwrap_or_default();
-                names.insert(skill.listing.name.clone());
+                names.insert(skill.info.name.clone());
                 context.state.set(RELEVANT, names);
             }
         }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::skills::{RenderedSkill, Skill, ToolLimit, ensure_loads};
 use crate::extensions::GENERAL_PURPOSE;
-use crate::extensions::installed::InstalledExtensions;
+use crate::extensions::installed::Extensions;
 use crate::extensions::programs::in_sub_agent;
 use crate::policy::Action;
 use crate::spec::{Effort, Hook};
@@ -33,7 +33,7 @@ pub(super) struct ActiveSkill {
 
 #[derive(Clone)]
 pub struct Skills {
-    pub installed: Arc<InstalledExtensions>,
+    pub installed: Arc<Extensions>,
     is_sub_agent: bool,
     turn: Arc<Mutex<SkillTurnState>>,
 }
@@ -62,7 +62,7 @@ pub fn forget_loaded(state: &ToolState) {
 }
 
 impl Skills {
-    pub fn new(installed: InstalledExtensions) -> Self {
+    pub fn new(installed: Extensions) -> Self {
         Self { installed: Arc::new(installed), is_sub_agent: false, turn: Arc::default() }
     }
 
@@ -73,7 +73,7 @@ impl Skills {
     }
 
     pub fn loaded(&self) -> impl Iterator<Item = &Skill> {
-        self.installed.skills.iter().filter(|skill| skill.listing.status.loads())
+        self.installed.skills.iter().filter(|skill| skill.info.status.loads())
     }
 
     pub(super) fn for_model(&self) -> impl Iterator<Item = &Skill> {
@@ -83,11 +83,11 @@ impl Skills {
     /// By its name, else by its folder's, or without its plugin's. One that loads comes first.
     pub fn named(&self, name: &str) -> Option<&Skill> {
         let rank = |skill: &Skill| {
-            let own = skill.listing.name.as_str();
+            let own = skill.info.name.as_str();
             let short = own.split_once(':').map_or(own, |(_, short)| short);
             let rank =
                 [own, short, &skill.alias].iter().position(|it| it.eq_ignore_ascii_case(name))?;
-            Some((rank > 0, !skill.listing.status.loads()))
+            Some((rank > 0, !skill.info.status.loads()))
         };
         let ranked = self.installed.skills.iter().filter_map(|skill| Some((rank(skill)?, skill)));
         ranked.min_by_key(|(rank, _)| *rank).map(|(_, skill)| skill)
@@ -95,9 +95,9 @@ impl Skills {
 
     /// The skill that a call of the Skill tool may have.
     pub fn asked_for(&self, asked: &str) -> Result<&Skill> {
-        let skill = self.named(asked).filter(|skill| skill.listing.status.loads());
+        let skill = self.named(asked).filter(|skill| skill.info.status.loads());
         let skill = skill.ok_or_else(|| self.unknown(asked))?;
-        let name = &skill.listing.name;
+        let name = &skill.info.name;
         let was_typed = self.turn.lock().typed.take_if(|(typed, _)| typed == name).is_some();
         ensure!(
             skill.header.for_model || was_typed,
@@ -108,8 +108,8 @@ impl Skills {
 
     /// Has the coming turn open with a call of the Skill tool, which starts the sub-agent.
     pub fn delegate(&self, skill: &Skill, arguments: &str) -> Result<()> {
-        ensure_loads(&skill.listing.name, &skill.listing.status)?;
-        self.turn.lock().typed = Some((skill.listing.name.clone(), arguments.into()));
+        ensure_loads(&skill.info.name, &skill.info.status)?;
+        self.turn.lock().typed = Some((skill.info.name.clone(), arguments.into()));
         Ok(())
     }
 
@@ -124,7 +124,7 @@ impl Skills {
         arguments: &str,
         context: &ToolContext,
     ) -> Result<String> {
-        let (name, agent) = (&skill.listing.name, skill.header.agent.as_deref());
+        let (name, agent) = (&skill.info.name, skill.header.agent.as_deref());
         let agent = agent.unwrap_or(GENERAL_PURPOSE);
         ensure!(
             agent == GENERAL_PURPOSE,
@@ -155,8 +155,8 @@ impl Skills {
 
     /// From here on its limit and its hooks hold.
     fn load(&self, skill: &Skill, arguments: &str, context: &ToolContext) -> Result<RenderedSkill> {
-        let name = &skill.listing.name;
-        ensure_loads(name, &skill.listing.status)?;
+        let name = &skill.info.name;
+        ensure_loads(name, &skill.info.status)?;
         let mut rendered = skill.render(arguments, context)?;
         self.limit(rendered.limit.take());
         let mut used: BTreeSet<String> = context.state.get(USED).unwrap_or_default();
@@ -199,6 +199,6 @@ impl Skills {
     /// Those that this conversation has loaded.
     fn used(&self, state: &ToolState) -> Vec<&Skill> {
         let Some(used) = state.get::<BTreeSet<String>>(USED) else { return Vec::new() };
-        self.loaded().filter(|skill| used.contains(&skill.listing.name)).collect()
+        self.loaded().filter(|skill| used.contains(&skill.info.name)).collect()
     }
 }

@@ -116,11 +116,13 @@ fn cursor(hook: &Hook, event: HookEvent<'_>, fields: &Value, paths: &Paths) -> V
         overlay(&mut own, &json!({"status": "completed", "loop_count": u8::from(active)}));
     }
     let Some((tool, _, output)) = event.call() else { return own };
-    let (input, said) = (&fields["tool_input"], output.map(|output| &output.text));
+    let (input, printed) = (&fields["tool_input"], output.map(|output| &output.text));
     let file = file_of(input);
     let particular = match hook.implied_tools() {
-        None => json!({"tool_name": tool_name_in(HookDialect::Cursor, tool), "tool_output": said}),
-        Some("Bash") => json!({"command": input["command"], "output": said}),
+        None => {
+            json!({"tool_name": tool_name_in(HookDialect::Cursor, tool), "tool_output": printed})
+        }
+        Some("Bash") => json!({"command": input["command"], "output": printed}),
         Some("Read") => {
             let ordinary = file.map(Path::new).filter(|file| file.is_file());
             let content = ordinary.and_then(|file| text::read(file).ok());
@@ -128,7 +130,7 @@ fn cursor(hook: &Hook, event: HookEvent<'_>, fields: &Value, paths: &Paths) -> V
         }
         Some(_) if tool.starts_with("mcp__") => {
             let name = tool.splitn(3, "__").last();
-            json!({"tool_name": name, "tool_input": input.to_string(), "result_json": json!(said).to_string()})
+            json!({"tool_name": name, "tool_input": input.to_string(), "result_json": json!(printed).to_string()})
         }
         Some(_) => {
             let new = ["new_string", "content", "new_source"].iter().find_map(|key| input.get(key));

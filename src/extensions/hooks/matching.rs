@@ -68,11 +68,11 @@ impl HookMatcher {
             }
             HookEvent::PostToolUse { tool, input, output, .. } => {
                 // Only Claude Code and Cursor keep failed calls for an event of their own.
-                let hears_failures =
+                let gets_failures =
                     matches!(hook.dialect(), HookDialect::Gemini | HookDialect::Copilot)
                         || hook.implied_tools() == Some("Bash");
                 let listens = match hook.event {
-                    HookPoint::PostToolUse => !output.is_error || hears_failures,
+                    HookPoint::PostToolUse => !output.is_error || gets_failures,
                     HookPoint::PostToolUseFailure => output.is_error,
                     _ => false,
                 };

@@ -106,9 +106,9 @@ pub struct Hooks {
 
 /// Turns a table of events, or a file such as a plugin's `hooks.json`, into hooks and warnings.
 pub fn from_table(table: &Value, origin: &Origin) -> Result<(Vec<Hook>, Vec<String>)> {
-    let mut faults = Vec::new();
-    let hooks = spec::hooks_from(table, origin, &mut faults)?;
-    Ok((hooks, faults.iter().map(ToString::to_string).collect()))
+    let mut warnings = Vec::new();
+    let hooks = spec::hooks_from(table, origin, &mut warnings)?;
+    Ok((hooks, warnings.iter().map(ToString::to_string).collect()))
 }
 
 impl Hooks {
@@ -136,18 +136,18 @@ impl Hooks {
     }
 
     /// Returns at once if no hook matches. Dropping the future ends the hooks.
-    pub async fn run(&self, event: HookEvent<'_>, scene: HookSession<'_>) -> HookOutcome {
+    pub async fn run(&self, event: HookEvent<'_>, session: HookSession<'_>) -> HookOutcome {
         let mut outcome = HookOutcome::default();
         let mut chosen: Vec<&Hook> = Vec::new();
-        for (hook, selector) in self.hooks.iter() {
-            let is_twin = |other: &&Hook| {
+        for (hook, matcher) in self.hooks.iter() {
+            let is_same = |other: &&Hook| {
                 (&other.command, &other.env, &other.written_for, other.in_background)
                     == (&hook.command, &hook.env, &hook.written_for, hook.in_background)
             };
-            match selector.selects(hook, event, &self.paths) {
-                Ok(true) if !chosen.iter().any(is_twin) => chosen.push(hook),
+            match matcher.selects(hook, event, &self.paths) {
+                Ok(true) if !chosen.iter().any(is_same) => chosen.push(hook),
                 Ok(_) => {}
-                Err(cause) => outcome.take_in(hook, event, &Err(cause), &self.paths),
+                Err(cause) => outcome.add_result(hook, event, &Err(cause), &self.paths),
             }
         }
         if chosen.is_empty() {
@@ -155,7 +155,7 @@ impl Hooks {
         }
 
         let cwd = &self.paths.cwd;
-        let transcript = self.transcript.render(scene.messages, &self.session_uuid, cwd);
+        let transcript = self.transcript.render(session.messages, &self.session_uuid, cwd);
         let transcript = transcript
             .inspect_err(|error| outcome.notices.push(format!("hooks get no transcript: {error}")))
             .ok();
@@ -163,7 +163,7 @@ impl Hooks {
             "session_id": self.session_uuid,
             "transcript_path": transcript::path_of(transcript.as_deref()),
             "cwd": cwd.to_string_lossy(),
-            "permission_mode": scene.mode,
+            "permission_mode": session.mode,
         });
         let is_start = matches!(event, HookEvent::SessionStart { .. });
         let env_file = is_start.then(EnvFile::new).and_then(Result::ok);
@@ -179,7 +179,7 @@ impl Hooks {
         }
         let results = futures::future::join_all(chosen.iter().map(|hook| start(hook))).await;
         for (hook, result) in chosen.iter().zip(&results) {
-            outcome.take_in(hook, event, result, &self.paths);
+            outcome.add_result(hook, event, result, &self.paths);
         }
         if let Some(file) = env_file {
             match file.read(&self.paths.project.root, &self.env).await {

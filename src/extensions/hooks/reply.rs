@@ -11,7 +11,7 @@ use crate::spec::{Hook, HookDialect, HookPoint, Verdict, tree};
 use crate::text;
 
 /// The most characters of one thing that a hook says.
-const MAX_SAID: usize = 10_000;
+const MAX_TEXT_CHARS: usize = 10_000;
 
 /// A JSON reply, whose fields may stand at its top or inside `hookSpecificOutput`.
 struct HookReply(Value);
@@ -33,7 +33,7 @@ impl HookReply {
     }
 
     fn text(&self, keys: &'static [&str]) -> Option<String> {
-        self.all(keys).find_map(|value| said(value.as_str()?))
+        self.all(keys).find_map(|value| clipped(value.as_str()?))
     }
 
     /// The strictest, where it gives several.
@@ -61,8 +61,10 @@ impl HookReply {
     }
 }
 
-fn said(text: &str) -> Option<String> {
-    Some(text.trim()).filter(|text| !text.is_empty()).map(|text| text::clip(text, MAX_SAID).into())
+fn clipped(text: &str) -> Option<String> {
+    Some(text.trim())
+        .filter(|text| !text.is_empty())
+        .map(|text| text::clip(text, MAX_TEXT_CHARS).into())
 }
 
 /// Why a hook gave no answer at all, if it gave none.
@@ -76,14 +78,14 @@ fn failure(hook: &Hook, result: &Result<Captured>) -> Option<String> {
         None => Some("was ended by a signal".into()),
         // The shell's codes for a program that is missing or cannot be run.
         Some(126 | 127) => {
-            Some(format!("could not start: {}", said(&ran.stderr).unwrap_or_default()))
+            Some(format!("could not start: {}", clipped(&ran.stderr).unwrap_or_default()))
         }
         Some(_) => None,
     }
 }
 
 impl HookOutcome {
-    pub(super) fn take_in(
+    pub(super) fn add_result(
         &mut self,
         hook: &Hook,
         event: HookEvent<'_>,
@@ -101,21 +103,21 @@ impl HookOutcome {
                 self.add_block(format!("{who} {cause}"));
             }
             (Some(cause), _) => self.notices.push(format!("{who} {cause}")),
-            (None, Ok(ran)) => self.take_answer(hook, event, ran, &who),
+            (None, Ok(ran)) => self.add_reply(hook, event, ran, &who),
             (None, Err(_)) => {}
         }
     }
 
-    fn take_answer(&mut self, hook: &Hook, event: HookEvent<'_>, ran: &Captured, who: &str) {
+    fn add_reply(&mut self, hook: &Hook, event: HookEvent<'_>, ran: &Captured, who: &str) {
         let starts = matches!(hook.event, HookPoint::SessionStart | HookPoint::UserPromptSubmit);
         let reply = HookReply::parse(&ran.stdout);
         if reply.is_none() && starts && ran.code == Some(0) {
-            self.context.extend(said(&ran.stdout));
+            self.context.extend(clipped(&ran.stdout));
         } else if reply.is_none() && ran.stdout.trim_start().starts_with('{') {
             self.notices.push(format!("{who} gave a reply that is not valid JSON, and is ignored"));
         }
         let reply = reply.unwrap_or(HookReply(Value::Null));
-        let (stderr, verdict) = (said(&ran.stderr), reply.verdict());
+        let (stderr, verdict) = (clipped(&ran.stderr), reply.verdict());
         let follow_up = reply.text(&["followup_message"]);
         let blocks = ran.code == Some(2) || verdict == Some(Verdict::Deny) || follow_up.is_some();
         let reason = reply.reason().or(follow_up);
@@ -146,7 +148,7 @@ impl HookOutcome {
             if let Some(verdict) = verdict.filter(counts).filter(stricter) {
                 self.permission = Some((verdict, reply.reason().unwrap_or_else(|| who.into())));
             }
-            self.take_new_input(&reply, input);
+            self.add_new_input(&reply, input);
         }
         if let Some(output) = reply.all(&["updatedToolOutput", "updatedMCPToolOutput"]).next() {
             self.updated_output =
@@ -160,7 +162,7 @@ impl HookOutcome {
         }
     }
 
-    fn take_new_input(&mut self, reply: &HookReply, input: &Value) {
+    fn add_new_input(&mut self, reply: &HookReply, input: &Value) {
         let table = |keys| reply.all(keys).find(|value| value.is_object()).cloned();
         if let Some(whole) = table(&["updatedInput", "updated_input"]) {
             self.updated_input = Some(whole);

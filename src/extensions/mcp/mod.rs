@@ -165,7 +165,7 @@ impl McpServers {
     }
 
     /// Waits until no server is still connecting, or for `limit`.
-    pub async fn connected(&self, limit: Duration) {
+    pub async fn wait_for_connections(&self, limit: Duration) {
         let servers = self.running();
         let _ = tokio::time::timeout(
             limit,

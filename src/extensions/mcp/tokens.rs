@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow};
 use async_trait::async_trait;
 use rmcp::transport::auth::{AuthorizationMetadata, OAuthClientConfig};
 use rmcp::transport::{
@@ -15,8 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::endpoint::RemoteEndpoint;
 use crate::config::Paths;
-use crate::files::{self, Readers};
-use crate::text;
+use crate::files;
 
 /// The server wants a token, or one with more scopes. It holds the `WWW-Authenticate` challenge.
 #[derive(Debug, thiserror::Error)]
@@ -44,39 +43,32 @@ pub(super) struct Account {
     pub challenge: Option<String>,
 }
 
+type Accounts = BTreeMap<String, Account>;
+
 impl TokenStore {
     pub fn of(paths: &Paths, remote: &RemoteEndpoint) -> Self {
         Self { file: paths.clyde_home.join("mcp_oauth.json"), url: remote.url.to_string() }
     }
 
     pub fn read(&self) -> Result<Option<Account>> {
-        let text = text::read_optional(&self.file)?.unwrap_or_default();
-        Ok(self.parse(&text)?.remove(&self.url))
+        Ok(files::read_json::<Accounts>(&self.file, |error| self.damaged(error))?.remove(&self.url))
     }
 
     pub fn change(&self, change: impl FnOnce(&mut Option<Account>)) -> Result<()> {
-        files::update(&self.file, Readers::OwnerOnly, |old| {
-            let mut accounts = self.parse(old)?;
+        let edit = |accounts: &mut Accounts| {
             let mut account = accounts.remove(&self.url);
             change(&mut account);
             accounts.extend(account.map(|account| (self.url.clone(), account)));
-            Ok(serde_json::to_string_pretty(&accounts)? + "\n")
-        })
+        };
+        files::update_json(&self.file, |error| self.damaged(error), edit)
     }
 
     /// What sends and refreshes the tokens, if the user has signed in.
     pub async fn manager(&self, remote: &RemoteEndpoint) -> Result<Option<AuthorizationManager>> {
         let account = if remote.may_use_oauth() { self.read()? } else { None };
-        let Some(Account {
-            credentials: Some(credentials),
-            metadata: Some(metadata),
-            client_secret,
-            resource,
-            ..
-        }) = account
-        else {
-            return Ok(None);
-        };
+        let Account { credentials, metadata, client_secret, resource, .. } =
+            account.unwrap_or_default();
+        let Some((credentials, metadata)) = credentials.zip(metadata) else { return Ok(None) };
         let mut manager = new_manager(remote).await?;
         if resource.is_some_and(|resource| resource != self.url) {
             // A refresh must name the same resource, which rmcp learns only by discovery. If that
@@ -91,10 +83,9 @@ impl TokenStore {
         Ok(Some(manager))
     }
 
-    fn parse(&self, text: &str) -> Result<BTreeMap<String, Account>> {
-        serde_json::from_str(if text.trim().is_empty() { "{}" } else { text }).with_context(|| {
-            format!("{} is damaged; remove it and sign in again", self.file.display())
-        })
+    fn damaged(&self, error: serde_json::Error) -> anyhow::Error {
+        let file = self.file.display();
+        anyhow!(error).context(format!("{file} is damaged; remove it and sign in again"))
     }
 
     fn set(&self, credentials: Option<StoredCredentials>) -> Result<(), AuthError> {

@@ -16,8 +16,7 @@ const MAX_LOGGED: usize = 1_000;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NoteEdit {
-    #[serde(rename = "file")]
-    pub notebook: NotesFile,
+    pub file: NotesFile,
     pub old: Option<String>,
     pub new: Option<String>,
 }
@@ -34,7 +33,7 @@ struct LoggedEdit {
 
 impl NoteEdit {
     pub fn apply(&self, paths: &Paths) -> Result<()> {
-        self.notebook.change(self.old.as_deref(), self.new.as_deref())?;
+        self.file.change(self.old.as_deref(), self.new.as_deref())?;
         self.new.as_ref().map_or(Ok(()), |note| context::record_saved(paths, note))
     }
 
@@ -54,12 +53,12 @@ pub fn undo_latest(paths: &Paths) -> Result<NoteEdit> {
     {
         if undo { drop(applied.pop()) } else { applied.push(edit) }
     }
-    let NoteEdit { notebook, old, new } =
+    let NoteEdit { file, old, new } =
         applied.pop().context("no edit of /refine is left to undo")?;
     // The user may have dropped the note by hand since.
-    let is_there = |note: &String| notebook.notes().is_ok_and(|notes| notes.contains(note));
+    let is_there = |note: &String| file.notes().is_ok_and(|notes| notes.contains(note));
     let reverse =
-        NoteEdit { old: new.filter(is_there), new: old.filter(|old| !is_there(old)), notebook };
+        NoteEdit { old: new.filter(is_there), new: old.filter(|old| !is_there(old)), file };
     reverse.apply(paths)?;
     log(paths, &reverse, true)?;
     Ok(reverse)

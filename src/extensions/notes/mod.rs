@@ -58,7 +58,7 @@ impl NotesFile {
         })
     }
 
-    /// The notebook to change, which an incognito session never does.
+    /// The file to change, which an incognito session never does.
     pub fn to_write(context: &ToolContext, scope: NoteScope) -> Result<Self> {
         ensure!(!context.incognito, "an incognito session reads notes and never changes them");
         Ok(Self::of(&context.paths, scope))
@@ -109,7 +109,7 @@ impl NotesFile {
 }
 
 /// The note as it is saved: one line, led by its cue if it is a lesson.
-pub fn worded(text: &str, cue: Option<&str>) -> Result<String> {
+pub fn format_note(text: &str, cue: Option<&str>) -> Result<String> {
     let on_one_line = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
     let mut note = on_one_line(text);
     ensure!(!note.is_empty(), "the note is empty");

@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{NoteEdit, NoteScope, NotesFile, worded};
+use super::{NoteEdit, NoteScope, NotesFile, format_note};
 use crate::conversation::ToolDefinition;
 use crate::policy::Touch;
 use crate::tools::{Preview, Tool, ToolContext, ToolInvocation, ToolOutput, parse_input};
@@ -23,8 +23,8 @@ struct RememberInput {
 
 fn edit(input: &Value, context: &ToolContext) -> Result<NoteEdit> {
     let RememberInput { text, scope, cue } = parse_input(input)?;
-    let notebook = NotesFile::to_write(context, scope)?;
-    Ok(NoteEdit { notebook, old: None, new: Some(worded(&text, cue.as_deref())?) })
+    let file = NotesFile::to_write(context, scope)?;
+    Ok(NoteEdit { file, old: None, new: Some(format_note(&text, cue.as_deref())?) })
 }
 
 #[async_trait]
@@ -58,7 +58,7 @@ impl Tool for Remember {
 
     fn preview(&self, input: &Value, context: &ToolContext) -> Result<Preview> {
         let edit = edit(input, context)?;
-        Ok(Preview::Text(format!("{edit}\nin {}", context.paths.shown(edit.notebook.path()))))
+        Ok(Preview::Text(format!("{edit}\nin {}", context.paths.shown(edit.file.path()))))
     }
 
     async fn run(&self, input: &Value, call: &ToolInvocation<'_>) -> Result<ToolOutput> {

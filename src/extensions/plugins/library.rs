@@ -113,7 +113,7 @@ impl StagedPlugin {
 
     /// Takes the place of any plugin of the same name.
     pub fn install(self, paths: &Paths, enabled: bool) -> Result<()> {
-        let name = &self.plugin.listing.name;
+        let name = &self.plugin.info.name;
         let (target, old) = (folder(paths).join(name), self.scratch.path().join("old"));
         set_enabled(paths, name, false)?;
         let replaces = fs::rename(&target, &old).is_ok();

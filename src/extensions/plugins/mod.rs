@@ -35,14 +35,14 @@ const SERVERS: [&str; 2] = [".mcp.json", "mcp.json"];
 
 #[derive(Default)]
 pub struct Plugin {
-    pub listing: ExtensionInfo,
+    pub info: ExtensionInfo,
     pub version: Option<String>,
     /// With links resolved.
     pub root: PathBuf,
     pub programs: BundledPrograms,
     variables: PluginVariables,
     /// Parts that could not be read.
-    faults: Vec<String>,
+    errors: Vec<String>,
     manifest: Value,
     /// The files that say what it runs.
     sources: Vec<PathBuf>,
@@ -62,29 +62,28 @@ pub fn installed(paths: &Paths, kept: &Selection, discovery: DiscoveryOptions) -
     let load = |(name, root, is_enabled): (String, PathBuf, bool)| {
         let mut plugin = Plugin::read(paths, &root, &name).unwrap_or_else(|error| {
             let mut broken = Plugin { root, ..Plugin::default() };
-            broken.listing.status = LoadStatus::because(LoadState::Broken, format!("{error:#}"));
+            broken.info.status = LoadStatus::because(LoadState::Broken, format!("{error:#}"));
             broken
         });
-        plugin.listing.name = name;
-        plugin.listing.origin = "user".into();
+        plugin.info.name = name;
+        plugin.info.origin = "user".into();
         if !is_enabled {
-            plugin.listing.status = LoadStatus { state: LoadState::Disabled, ..Default::default() };
-        } else if plugin.listing.status.loads() {
+            plugin.info.status = LoadStatus { state: LoadState::Disabled, ..Default::default() };
+        } else if plugin.info.status.loads() {
             let watched =
                 [vec![plugin.root.clone()], plugin.sources.clone(), plugin.tools()].concat();
             let watched: Vec<_> = watched.iter().flat_map(fs::metadata).collect();
-            plugin.listing.status = cache.check(&plugin.root, &watched, || ()).0;
+            plugin.info.status = cache.check(&plugin.root, &watched, || ()).0;
             if !discovery.incognito {
                 // A plugin that needs it says so itself.
-                let _ =
-                    files::create_private_dir(&library::data_folder(paths, &plugin.listing.name));
+                let _ = files::create_private_dir(&library::data_folder(paths, &plugin.info.name));
             }
         }
         plugin
     };
     let mut plugins: Vec<_> = library::contents(paths).into_iter().map(load).collect();
     cache.close();
-    let all = plugins.iter_mut().map(|it| &mut it.listing);
+    let all = plugins.iter_mut().map(|it| &mut it.info);
     let enabled = all.filter(|it| it.status.state != LoadState::Disabled);
     listing::apply_selection(enabled, "plugins", kept);
     plugins
@@ -93,7 +92,7 @@ pub fn installed(paths: &Paths, kept: &Selection, discovery: DiscoveryOptions) -
 /// `spec` with the hooks of those `plugins` that load, after its own.
 pub fn with_hooks(spec: &Arc<SessionSpec>, plugins: &[Plugin]) -> Arc<SessionSpec> {
     let mut whole = Arc::clone(spec);
-    let loaded = plugins.iter().filter(|plugin| plugin.listing.status.loads());
+    let loaded = plugins.iter().filter(|plugin| plugin.info.status.loads());
     for hook in loaded.flat_map(|plugin| &plugin.programs.hooks) {
         let spec = Arc::make_mut(&mut whole);
         spec.origins.entry("hooks".into()).or_insert_with(|| hook.origin.clone());
@@ -111,8 +110,8 @@ pub fn with_installed_hooks(spec: &SessionSpec, paths: &Paths) -> Arc<SessionSpe
 /// `spec` as it is shown: with the servers of the plugins that load, where their names are free.
 pub fn with_servers(spec: &SessionSpec, plugins: &[Plugin]) -> SessionSpec {
     let mut whole = spec.clone();
-    for plugin in plugins.iter().filter(|it| it.listing.status.loads()) {
-        let detail = format!("plugin {}", plugin.listing.name);
+    for plugin in plugins.iter().filter(|it| it.info.status.loads()) {
+        let detail = format!("plugin {}", plugin.info.name);
         let origin = Origin::of(LayerName::User).with_detail(detail);
         for (name, mut server) in plugin.programs.servers.clone() {
             server.env.retain(|name, _| plugin.variables.pairs().all(|(own, _)| own != *name));
@@ -142,26 +141,26 @@ impl Plugin {
         );
         let variables = PluginVariables::of_plugin(&root, &library::data_folder(paths, &name));
         let description = field("description").unwrap_or_default();
-        let listing =
+        let info =
             ExtensionInfo { name, description, path: Some(root.clone()), ..Default::default() };
         let (version, sources) = (field("version"), file.into_iter().collect());
         let mut plugin =
-            Self { listing, version, root, variables, manifest, sources, ..Self::default() };
+            Self { info, version, root, variables, manifest, sources, ..Self::default() };
         for outcome in [plugin.read_hooks(), plugin.read_servers()] {
-            plugin.faults.extend(outcome.err().map(|error| format!("{error:#}")));
+            plugin.errors.extend(outcome.err().map(|error| format!("{error:#}")));
         }
         Ok(plugin)
     }
 
-    pub fn faults(&self) -> impl Iterator<Item = String> {
-        let name = &self.listing.name;
-        self.faults
+    pub fn errors(&self) -> impl Iterator<Item = String> {
+        let name = &self.info.name;
+        self.errors
             .iter()
-            .map(move |fault| format!("part of the plugin {name} cannot load: {fault}"))
+            .map(move |error| format!("part of the plugin {name} cannot load: {error}"))
     }
 
     pub fn server_entries(&self) -> Vec<mcp::ServerEntry> {
-        self.programs.server_entries(&format!("plugin {}", self.listing.name))
+        self.programs.server_entries(&format!("plugin {}", self.info.name))
     }
 
     /// The usual place, and those that the manifest adds under `key`, if they are in the plugin.
@@ -191,7 +190,7 @@ impl Plugin {
 
     fn read_hooks(&mut self) -> Result<()> {
         for (file, table) in self.tables("hooks", HOOKS)? {
-            let detail = Some(format!("plugin {}", self.listing.name));
+            let detail = Some(format!("plugin {}", self.info.name));
             let origin = Origin { layer: LayerName::User, file: Some(file.clone()), detail };
             let added = self.programs.add_hooks(&table, &origin, &self.root, &self.variables);
             added.with_context(|| file.display().to_string())?;
@@ -211,7 +210,7 @@ impl Plugin {
     /// `kind` is `skills`, `commands` or `agents`.
     pub fn folders(&self, kind: &str) -> Vec<DefinitionFolder> {
         let is_native = self.sources.first().is_some_and(|file| file.ends_with(MANIFESTS[0]));
-        let owner = Owner::Plugin { name: self.listing.name.clone(), root: self.root.clone() };
+        let owner = Owner::Plugin { name: self.info.name.clone(), root: self.root.clone() };
         let folder = |path| {
             let (owner, variables) = (owner.clone(), self.variables.clone());
             DefinitionFolder { path, owner, has_bundles: kind == "skills", is_native, variables }

@@ -46,7 +46,7 @@ const USER_ONLY: &str = "disable-model-invocation";
 const MAX_DESCRIPTION_CHARS: usize = 1_024;
 
 pub struct Skill {
-    pub listing: ExtensionInfo,
+    pub info: ExtensionInfo,
     pub header: SkillHeader,
     pub programs: BundledPrograms,
     folder: Arc<DefinitionFolder>,
@@ -160,15 +160,15 @@ impl Skill {
             let programs = BundledPrograms::new(&found, &header.hooks, &Value::Null);
             Ok((header, programs.map_err(|error| format!("{error:#}"))?))
         });
-        let (listing, (header, programs)) = match with_programs {
+        let (info, (header, programs)) = match with_programs {
             Ok((mut header, programs)) => {
                 let description = std::mem::take(&mut header.description);
-                (found.listing(header.name.as_deref(), description, status), (header, programs))
+                (found.info(header.name.as_deref(), description, status), (header, programs))
             }
             Err(cause) => (found.broken(&cause), Default::default()),
         };
         let DefinitionFile { folder, name: alias, file, bundle, .. } = found;
-        Self { listing, header, programs, folder, alias, file, bundle, paths: OnceLock::new() }
+        Self { info, header, programs, folder, alias, file, bundle, paths: OnceLock::new() }
     }
 
     /// `file` is from the project's root.
@@ -186,7 +186,7 @@ impl Skill {
     }
 
     pub(super) fn render(&self, arguments: &str, context: &ToolContext) -> Result<RenderedSkill> {
-        let name = &self.listing.name;
+        let name = &self.info.name;
         self.ensure_unchanged(&context.paths)?;
         let header =
             text::read(&self.file).map_err(Into::into).and_then(|text| front_matter::parse(&text));
@@ -225,11 +225,11 @@ impl Skill {
 
     /// A launch looks at one file's stamp, and anything may have changed since.
     fn ensure_unchanged(&self, paths: &Paths) -> Result<()> {
-        let name = &self.listing.name;
+        let name = &self.info.name;
         let is_in_place = files::resolve(&self.file) == self.file && self.file.is_file();
         ensure!(is_in_place, "the skill {name} has moved or gone; `/skills scan` looks again");
         let content = ScannedFiles::at(self.bundle.as_ref().unwrap_or(&self.file));
-        if content.hash() != self.listing.status.hash {
+        if content.hash() != self.info.status.hash {
             ensure_loads(name, &content.scan().status(paths))?;
         }
         Ok(())

@@ -87,12 +87,8 @@ impl Evaluation {
     pub fn question(&self) -> Option<String> {
         let cost = |reply_tokens: fn(&Model) -> u64| -> f64 {
             let each = self.models.iter().map(|model| {
-                let output_tokens = reply_tokens(model);
-                model.cost_of(Usage {
-                    input_tokens: PROMPT_TOKENS,
-                    output_tokens,
-                    ..Usage::default()
-                })
+                let (input_tokens, output_tokens) = (PROMPT_TOKENS, reply_tokens(model));
+                model.cost_of(Usage { input_tokens, output_tokens, ..Usage::default() })
             });
             each.sum::<f64>() * model_run::REQUESTS as f64
         };
@@ -141,7 +137,7 @@ impl EvalResults {
         if self.scores.is_empty() { String::new() } else { scores::table(&self.scores) }
     }
 
-    pub fn bill(&self) -> String {
+    pub fn cost_summary(&self) -> String {
         let (read, written) = (self.spent.prompt_tokens(), self.spent.output_tokens);
         format!("Spent {read} tokens in and {written} out: {}.", self.spent.shown_cost())
     }

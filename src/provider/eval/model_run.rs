@@ -16,7 +16,7 @@ const TOOL: &str = "read_file";
 const FILE: &str = "release.txt";
 pub const REQUESTS: u64 = TASKS.len() as u64 + 2;
 
-/// Room for a model that cannot stop thinking. A local one gets less, since it writes slowly.
+/// Enough for a model that cannot stop thinking. A local one gets less, since it writes slowly.
 pub fn output_limit(model: &Model) -> u64 {
     model.max_output_tokens().min(if model.is_local() { 512 } else { 2_048 })
 }

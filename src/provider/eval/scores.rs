@@ -4,20 +4,19 @@ use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::conversation::Usage;
-use crate::files::{self, Readers};
 use crate::provider::Providers;
-use crate::text;
+use crate::{files, text};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Score {
     pub model: String,
-    /// Whether it called a tool and used the result. A model that did not is set no tasks.
+    /// Whether it called a tool and used the result. A model that did not is given no tasks.
     pub passed: bool,
     pub failure: Option<String>,
     pub solved: usize,
@@ -36,7 +35,7 @@ pub struct Score {
 type Scores = BTreeMap<String, Score>;
 
 impl Score {
-    /// So few tasks cannot tell the best models apart, so among equals the dearer ranks higher.
+    /// So few tasks cannot tell the best models apart, so among equals the costlier ranks higher.
     pub fn strongest_first(&self, other: &Self) -> Ordering {
         ((other.passed, other.solved).cmp(&(self.passed, self.solved)))
             .then(other.output_price.total_cmp(&self.output_price))
@@ -47,24 +46,17 @@ impl Score {
 impl Providers {
     /// By `provider:model`.
     pub fn scores(&self) -> Result<Scores> {
-        self.parse_scores(&text::read_optional(&self.scores_file())?.unwrap_or_default())
+        files::read_json(&self.scores_file(), |error| self.damaged_scores(error))
     }
 
     pub(super) fn keep_score(&self, score: &Score) -> Result<()> {
-        files::update(&self.scores_file(), Readers::OwnerOnly, |old| {
-            let mut scores = self.parse_scores(old)?;
-            scores.insert(score.model.clone(), score.clone());
-            Ok(serde_json::to_string_pretty(&scores)? + "\n")
-        })
+        let insert = |scores: &mut Scores| drop(scores.insert(score.model.clone(), score.clone()));
+        files::update_json(&self.scores_file(), |error| self.damaged_scores(error), insert)
     }
 
-    fn parse_scores(&self, text: &str) -> Result<Scores> {
-        if text.trim().is_empty() {
-            return Ok(Scores::new());
-        }
-        serde_json::from_str(text).with_context(|| {
-            format!("{} is damaged; delete it and run `clyde eval`", self.scores_file().display())
-        })
+    fn damaged_scores(&self, error: serde_json::Error) -> anyhow::Error {
+        let advice = "is damaged; delete it and run `clyde eval`";
+        anyhow!(error).context(format!("{} {advice}", self.scores_file().display()))
     }
 
     fn scores_file(&self) -> PathBuf {

@@ -3,16 +3,17 @@
 use serde_json::{Value, json};
 
 use super::{
-    RequestHead, RequestOptions, Wire, WireTarget, declaration, level, pruned, string, with,
+    RequestHead, RequestOptions, Wire, WireTarget, declaration, encode_parts, level, pruned,
+    string, with,
 };
 use crate::conversation::claude::{image, result_content, text};
 use crate::provider::StopReason;
 use crate::provider::attempt_error::{AttemptCause, AttemptError};
 use crate::provider::draft::{ReplyDraft, tokens};
-use crate::provider::history::{ModelPart, UserPart, WireResult, WireTurn};
+use crate::provider::history::{ModelPart, WireResult, WireTurn};
 use crate::spec::Effort;
 
-const LEAST_BUDGET: u64 = 1024;
+const MIN_BUDGET: u64 = 1024;
 
 pub struct Anthropic;
 
@@ -32,9 +33,10 @@ impl Wire for Anthropic {
 
     fn items(&self, _: &WireTarget, turn: &WireTurn) -> Vec<Value> {
         let (role, content): (_, Value) = match turn {
-            WireTurn::User { results, parts } => {
-                ("user", results.iter().map(result).chain(parts.iter().map(input)).collect())
-            }
+            WireTurn::User { results, parts } => (
+                "user",
+                results.iter().map(result).chain(encode_parts(parts, text, image)).collect(),
+            ),
             WireTurn::Model(outputs) => ("assistant", outputs.iter().filter_map(output).collect()),
         };
         vec![with(json!({"role": role}), "content", content)]
@@ -46,16 +48,15 @@ impl Wire for Anthropic {
         let adaptive = json!({"type": "adaptive", "display": "summarized"});
         match (options.effort, target.facts.has_budget) {
             (Some(Effort::Off), _) => with(body, "thinking", json!({"type": "disabled"})),
-            (Some(effort), true) if limit >= 2 * LEAST_BUDGET => {
+            (Some(effort), true) if limit >= 2 * MIN_BUDGET => {
                 // Low is the least, and each level has four times the one below.
-                let budget = (LEAST_BUDGET << (2 * (effort as u64 - 1))).min(limit / 2);
+                let budget = (MIN_BUDGET << (2 * (effort as u64 - 1))).min(limit / 2);
                 with(body, "thinking", json!({"type": "enabled", "budget_tokens": budget}))
             }
-            (Some(effort), false) => with(
-                with(body, "thinking", adaptive),
-                "output_config",
-                json!({"effort": level(effort)}),
-            ),
+            (Some(effort), false) => {
+                let config = json!({"effort": level(effort)});
+                with(with(body, "thinking", adaptive), "output_config", config)
+            }
             (None, false) if options.thinks => with(body, "thinking", adaptive),
             _ => body,
         }
@@ -85,16 +86,14 @@ impl Wire for Anthropic {
                         draft.stop = Some(StopReason::Length)
                     }
                     "pause_turn" => draft.stop = Some(StopReason::Paused),
-                    "refusal" => draft.refuse(
-                        delta["stop_details"]["explanation"]
-                            .as_str()
-                            .unwrap_or("no reason was given"),
-                    ),
+                    "refusal" => {
+                        let reason = delta["stop_details"]["explanation"].as_str();
+                        draft.refuse(reason.unwrap_or("no reason was given"));
+                    }
                     "schema_enforcement_failed" => {
-                        return Err(AttemptError::new(
-                            AttemptCause::Passing,
-                            "the model wrote a malformed call",
-                        ));
+                        return Err(
+                            AttemptCause::Transient.error("the model wrote a malformed call")
+                        );
                     }
                     _ => draft.stop = Some(StopReason::Done),
                 }
@@ -103,13 +102,6 @@ impl Wire for Anthropic {
             _ => {}
         }
         Ok(())
-    }
-}
-
-fn input(part: &UserPart) -> Value {
-    match part {
-        UserPart::Text(said) => text(said),
-        UserPart::Image(shown) => image(shown),
     }
 }
 
@@ -156,7 +148,7 @@ fn start_block(index: &Value, block: &Value, draft: &mut ReplyDraft) {
 
 fn sign(signature: &Value, draft: &mut ReplyDraft) {
     if !string(signature).is_empty() {
-        draft.weigh(signature);
+        draft.add_size(signature);
         draft.reasoning("").replay = json!({"signature": signature});
     }
 }

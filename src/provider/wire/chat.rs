@@ -3,17 +3,18 @@
 use serde_json::{Value, json};
 
 use super::{
-    IMAGES_OF_RESULTS, RequestHead, RequestOptions, Wire, WireTarget, chat_head, data_url, level,
-    list, pruned, spoken_text, string, typed_text, unfinished, with,
+    IMAGES_OF_RESULTS, RequestHead, RequestOptions, Wire, WireTarget, chat_head, data_url,
+    encode_parts, level, model_text, pruned, result_images, string, unfinished, user_text, with,
 };
 use crate::conversation::Image;
 use crate::conversation::claude::text;
 use crate::provider::StopReason;
 use crate::provider::attempt_error::{AttemptCause, AttemptError};
-use crate::provider::draft::{DraftCall, ReplyDraft, few, tokens};
+use crate::provider::draft::{DraftCall, ReplyDraft, tokens, within_limit};
 use crate::provider::history::{ModelPart, UserPart, WireResult, WireTurn};
-use crate::provider::table::ChatDialect;
+use crate::provider::table::ChatDialect::{DeepSeek, Mistral, OpenAi, OpenRouter};
 use crate::spec::Effort;
+use crate::spec::tree::items;
 
 const REASONING_FIELDS: [&str; 2] = ["reasoning_content", "reasoning"];
 /// Mistral puts reasoning among the parts of this field.
@@ -39,32 +40,23 @@ impl Wire for Chat {
 
     fn options(&self, target: &WireTarget, options: &RequestOptions) -> Value {
         let mut body = json!({"stream": true});
-        if target.dialect != ChatDialect::Mistral {
+        if target.dialect != Mistral {
             body["stream_options"] = json!({"include_usage": true});
         }
         if options.is_limit_known {
-            let field = if target.dialect == ChatDialect::OpenAi {
-                "max_completion_tokens"
-            } else {
-                "max_tokens"
-            };
+            let is_openai = target.dialect == OpenAi;
+            let field = if is_openai { "max_completion_tokens" } else { "max_tokens" };
             body[field] = options.max_output_tokens.into();
         }
         match (options.effort, target.dialect) {
             (None, _) => {}
-            (Some(effort), ChatDialect::OpenRouter) => {
-                body["reasoning"] = json!({"effort": level(effort)})
-            }
-            (Some(Effort::Off), ChatDialect::DeepSeek) => {
-                body["thinking"] = json!({"type": "disabled"})
-            }
+            (Some(effort), OpenRouter) => body["reasoning"] = json!({"effort": level(effort)}),
+            (Some(Effort::Off), DeepSeek) => body["thinking"] = json!({"type": "disabled"}),
             (Some(effort), _) => body["reasoning_effort"] = level(effort),
         }
         match (options.cache_key, target.dialect) {
-            (Some(key), ChatDialect::OpenAi | ChatDialect::Mistral) => {
-                with(body, "prompt_cache_key", key)
-            }
-            (Some(key), ChatDialect::OpenRouter) => {
+            (Some(key), OpenAi | Mistral) => with(body, "prompt_cache_key", key),
+            (Some(key), OpenRouter) => {
                 let mark = target.id.contains("anthropic/").then(|| json!({"type": "ephemeral"}));
                 // The id keeps requests with one of its providers, and so with one cache.
                 pruned(with(with(body, "session_id", key), "cache_control", mark))
@@ -79,12 +71,8 @@ impl Wire for Chat {
         {
             let details = &usage["prompt_tokens_details"];
             let read = details.get("cached_tokens").unwrap_or(&usage["prompt_cache_hit_tokens"]);
-            draft.count(
-                &usage["prompt_tokens"],
-                read,
-                &details["cache_write_tokens"],
-                tokens(&usage["completion_tokens"]),
-            );
+            let output = tokens(&usage["completion_tokens"]);
+            draft.count(&usage["prompt_tokens"], read, &details["cache_write_tokens"], output);
             draft.charged = usage["cost"].as_f64();
         }
         if let Some(error) = event["x_groq"].get("error").filter(|error| error.is_string()) {
@@ -95,65 +83,56 @@ impl Wire for Chat {
         let delta = choice.get("delta").unwrap_or(&choice["message"]);
         read_reasoning(delta, draft)?;
         draft.text(string(&delta[CONTENT]));
-        few(list(&delta[CONTENT]))?.iter().for_each(|part| read_part(part, draft));
+        within_limit(items(&delta[CONTENT]))?.iter().for_each(|part| read_part(part, draft));
         if !string(&delta["refusal"]).is_empty() {
             draft.text(string(&delta["refusal"]));
             draft.refuse("the model declined");
         }
-        few(list(&delta["tool_calls"]))?.iter().for_each(|fragment| read_call(fragment, draft));
+        within_limit(items(&delta["tool_calls"]))?
+            .iter()
+            .for_each(|fragment| read_call(fragment, draft));
         match string(&choice["finish_reason"]) {
             "" => {}
             "length" | "model_length" => draft.stop = Some(StopReason::Length),
             "content_filter" => draft.refuse("the provider's content filter stopped the reply"),
             reason @ ("error" | "insufficient_system_resource") => {
-                return Err(AttemptError::new(
-                    AttemptCause::Passing,
-                    &format!("the reply ended with {reason}"),
-                ));
+                return Err(
+                    AttemptCause::Transient.error(&format!("the reply ended with {reason}"))
+                );
             }
             _ => _ = draft.stop.get_or_insert(StopReason::Done),
         }
         Ok(())
     }
 
-    fn unexplained_end(
+    fn end_without_reason(
         &self,
         target: &WireTarget,
         draft: &mut ReplyDraft,
     ) -> Result<StopReason, AttemptError> {
         if draft.is_empty() && target.is_local {
             // This is how LM Studio reports a prompt that is too long.
-            return Err(AttemptError::new(
-                AttemptCause::Overflow,
-                "the server sent an empty reply",
-            ));
+            return Err(AttemptCause::Overflow.error("the server sent an empty reply"));
         }
         let has_whole_calls =
             draft.calls().next().is_some() && draft.calls().all(|call| call.arguments.is_whole());
-        if has_whole_calls || (draft.complete && !draft.is_empty()) {
-            Ok(StopReason::Done)
-        } else {
-            Err(unfinished())
-        }
+        let is_done = has_whole_calls || (draft.complete && !draft.is_empty());
+        if is_done { Ok(StopReason::Done) } else { Err(unfinished()) }
     }
 }
 
 fn user(results: &[WireResult], parts: &[UserPart]) -> Vec<Value> {
     let result = |answer: &WireResult| json!({"role": "tool", "tool_call_id": answer.call.id, "content": answer.text});
     let image = |image: &Image| json!({"type": "image_url", "image_url": {"url": data_url(image)}});
-    let mut content: Vec<_> =
-        results.iter().flat_map(|answer| &answer.images).map(|shown| image(shown)).collect();
+    let mut content: Vec<_> = result_images(results).map(image).collect();
     let content: Option<Value> =
         if content.is_empty() && parts.iter().all(|part| matches!(part, UserPart::Text(_))) {
-            (!parts.is_empty()).then(|| typed_text(parts).into())
+            (!parts.is_empty()).then(|| user_text(parts).into())
         } else {
             if !content.is_empty() {
                 content.insert(0, text(IMAGES_OF_RESULTS));
             }
-            content.extend(parts.iter().map(|part| match part {
-                UserPart::Text(said) => text(said),
-                UserPart::Image(shown) => image(shown),
-            }));
+            content.extend(encode_parts(parts, text, image));
             Some(content.into())
         };
     let message = content.map(|content| with(json!({"role": "user"}), "content", content));
@@ -161,10 +140,10 @@ fn user(results: &[WireResult], parts: &[UserPart]) -> Vec<Value> {
 }
 
 fn assistant(target: &WireTarget, outputs: &[ModelPart]) -> Value {
-    let mut message = with(json!({"role": "assistant"}), "content", spoken_text(outputs));
+    let mut message = with(json!({"role": "assistant"}), "content", model_text(outputs));
     let (mut calls, mut details, mut parts) = (Vec::new(), Vec::new(), Vec::new());
     // DeepSeek wants the field on every reply, even on one that another model wrote.
-    if target.dialect == ChatDialect::DeepSeek {
+    if target.dialect == DeepSeek {
         message[REASONING_FIELDS[0]] = "".into();
     }
     for output in outputs {
@@ -176,7 +155,7 @@ fn assistant(target: &WireTarget, outputs: &[ModelPart]) -> Value {
             })),
             // Reasoning goes back in the field that it came in, since servers reject the other.
             ModelPart::Reasoning(reasoning) => {
-                match (list(&reasoning.replay["details"]), string(&reasoning.replay["field"])) {
+                match (items(&reasoning.replay["details"]), string(&reasoning.replay["field"])) {
                     ([], field) if REASONING_FIELDS.contains(&field) => {
                         message[field] =
                             format!("{}{}", string(&message[field]), reasoning.text).into();
@@ -199,12 +178,12 @@ fn assistant(target: &WireTarget, outputs: &[ModelPart]) -> Value {
 
 fn read_part(part: &Value, draft: &mut ReplyDraft) {
     if part["type"] == "thinking" {
-        let thoughts = list(&part["thinking"]).iter().map(|thought| string(&thought["text"]));
+        let thoughts = items(&part["thinking"]).iter().map(|thought| string(&thought["text"]));
         let replay = &mut draft.reasoning(&thoughts.collect::<String>()).replay;
         replay["field"] = CONTENT.into();
         if part["signature"].is_string() {
             replay["signature"] = part["signature"].clone();
-            draft.weigh(&part["signature"]);
+            draft.add_size(&part["signature"]);
         }
     }
     draft.text(string(&part["text"]));
@@ -216,10 +195,13 @@ fn read_reasoning(delta: &Value, draft: &mut ReplyDraft) -> Result<(), AttemptEr
     {
         draft.reasoning(string(&delta[field])).replay["field"] = field.into();
     }
-    for detail in list(&delta["reasoning_details"]).iter().filter_map(Value::as_object) {
+    for detail in items(&delta["reasoning_details"]).iter().filter_map(Value::as_object) {
         // Not the labels, which come again with every few words.
         let is_label = |key: &str| ["type", "index", "format", "id"].contains(&key);
-        detail.iter().filter(|(key, _)| !is_label(key)).for_each(|(_, value)| draft.weigh(value));
+        detail
+            .iter()
+            .filter(|(key, _)| !is_label(key))
+            .for_each(|(_, value)| draft.add_size(value));
         let kept = &mut draft.first_reasoning().replay["details"];
         let mut details = std::mem::take(kept.as_array_mut().unwrap_or(&mut Vec::new()));
         // OpenRouter streams one detail in pieces, and wants it back whole.
@@ -238,7 +220,7 @@ fn read_reasoning(delta: &Value, draft: &mut ReplyDraft) -> Result<(), AttemptEr
                 }
             }
         }
-        few(&details)?;
+        within_limit(&details)?;
         *kept = details.into();
     }
     Ok(())

@@ -3,15 +3,16 @@
 use serde_json::{Value, json};
 
 use super::{
-    IMAGES_OF_RESULTS, RequestHead, RequestOptions, Wire, WireTarget, declaration, level, list,
-    pruned, string, with,
+    IMAGES_OF_RESULTS, RequestHead, RequestOptions, Wire, WireTarget, declaration, encode_parts,
+    level, pruned, result_images, string, with,
 };
 use crate::conversation::Image;
 use crate::provider::StopReason;
 use crate::provider::attempt_error::{AttemptCause, AttemptError};
 use crate::provider::draft::{OWN_ID, ReplyDraft, tokens};
-use crate::provider::history::{ModelPart, UserPart, WireCall, WireResult, WireTurn};
+use crate::provider::history::{ModelPart, WireCall, WireResult, WireTurn};
 use crate::spec::Effort;
+use crate::spec::tree::items;
 
 /// What Google documents as the signature for a call that the model did not make itself.
 const UNSIGNED: &str = "skip_thought_signature_validator";
@@ -20,10 +21,8 @@ pub struct Gemini;
 
 impl Wire for Gemini {
     fn path(&self, target: &WireTarget) -> String {
-        let id: String = url::form_urlencoded::byte_serialize(
-            target.id.trim_start_matches("models/").as_bytes(),
-        )
-        .collect();
+        let id = target.id.trim_start_matches("models/");
+        let id: String = url::form_urlencoded::byte_serialize(id.as_bytes()).collect();
         format!("/v1beta/models/{id}:streamGenerateContent?alt=sse")
     }
 
@@ -42,18 +41,11 @@ impl Wire for Gemini {
             WireTurn::Model(outputs) => vec![("model", reply(outputs))],
             // The turn that answers calls holds nothing else.
             WireTurn::User { results, parts } => {
-                let mut rest: Vec<_> = results
-                    .iter()
-                    .flat_map(|answer| &answer.images)
-                    .map(|shown| image(shown))
-                    .collect();
+                let mut rest: Vec<_> = result_images(results).map(image).collect();
                 if !rest.is_empty() {
                     rest.insert(0, json!({"text": IMAGES_OF_RESULTS}));
                 }
-                rest.extend(parts.iter().map(|part| match part {
-                    UserPart::Text(said) => json!({"text": said}),
-                    UserPart::Image(shown) => image(shown),
-                }));
+                rest.extend(encode_parts(parts, |text| json!({"text": text}), image));
                 vec![("user", results.iter().map(result).collect()), ("user", rest)]
             }
         };
@@ -72,16 +64,12 @@ impl Wire for Gemini {
 
     fn read(&self, event: &Value, draft: &mut ReplyDraft) -> Result<(), AttemptError> {
         let (candidate, usage) = (&event["candidates"][0], &event["usageMetadata"]);
-        list(&candidate["content"]["parts"]).iter().for_each(|part| read_part(part, draft));
+        items(&candidate["content"]["parts"]).iter().for_each(|part| read_part(part, draft));
         if usage["promptTokenCount"].is_u64() {
             let output =
                 tokens(&usage["candidatesTokenCount"]) + tokens(&usage["thoughtsTokenCount"]);
-            draft.count(
-                &usage["promptTokenCount"],
-                &usage["cachedContentTokenCount"],
-                &Value::Null,
-                output,
-            );
+            let cached = &usage["cachedContentTokenCount"];
+            draft.count(&usage["promptTokenCount"], cached, &Value::Null, output);
         }
         if let Some(reason) = event["promptFeedback"]["blockReason"].as_str() {
             draft.refuse(&format!("the prompt was blocked ({reason})"));
@@ -91,20 +79,16 @@ impl Wire for Gemini {
             "STOP" => draft.stop = Some(StopReason::Done),
             "MAX_TOKENS" | "CONTINUATION" => draft.stop = Some(StopReason::Length),
             "MISSING_THOUGHT_SIGNATURE" => {
-                return Err(AttemptError::new(
-                    AttemptCause::Request,
-                    "a thought signature is missing",
-                ));
+                return Err(AttemptCause::Request.error("a thought signature is missing"));
             }
             reason
                 if reason == "OTHER"
                     || reason.contains("MALFORMED")
                     || reason.contains("TOOL_CALL") =>
             {
-                return Err(AttemptError::new(
-                    AttemptCause::Passing,
-                    &format!("the reply ended with {reason}"),
-                ));
+                return Err(
+                    AttemptCause::Transient.error(&format!("the reply ended with {reason}"))
+                );
             }
             reason => draft.refuse(&format!("the reply was stopped ({reason})")),
         }

@@ -12,7 +12,7 @@ use super::StopReason;
 use super::attempt_error::{AttemptCause, AttemptError};
 use super::catalogue::ModelFacts;
 use super::draft::ReplyDraft;
-use super::history::{ModelPart, UserPart, WireTurn};
+use super::history::{ModelPart, UserPart, WireResult, WireTurn};
 use super::table::ChatDialect;
 use crate::conversation::{Image, ToolDefinition};
 use crate::spec::{Effort, Protocol};
@@ -66,7 +66,7 @@ pub trait Wire: Sync {
     fn read(&self, event: &Value, draft: &mut ReplyDraft) -> Result<(), AttemptError>;
 
     /// What to make of a stream that ended cleanly without giving a reason.
-    fn unexplained_end(
+    fn end_without_reason(
         &self,
         _target: &WireTarget,
         _draft: &mut ReplyDraft,
@@ -96,16 +96,12 @@ pub fn read(wire: &dyn Wire, event: &Value, draft: &mut ReplyDraft) -> Result<()
     }
 }
 
-pub fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
 fn string(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
 fn unfinished() -> AttemptError {
-    AttemptError::new(AttemptCause::Passing, "the stream ended before the reply did")
+    AttemptCause::Transient.error("the stream ended before the reply did")
 }
 
 /// An object without its null fields and empty lists, which providers reject.
@@ -133,7 +129,24 @@ fn data_url(image: &Image) -> String {
     format!("data:{};base64,{}", image.media_type, image.base64)
 }
 
-fn typed_text(parts: &[UserPart]) -> String {
+/// Each part in a protocol's own form.
+fn encode_parts(
+    parts: &[UserPart],
+    text: fn(&str) -> Value,
+    image: fn(&Image) -> Value,
+) -> Vec<Value> {
+    let encode = |part: &UserPart| match part {
+        UserPart::Text(it) => text(it),
+        UserPart::Image(it) => image(it),
+    };
+    parts.iter().map(encode).collect()
+}
+
+fn result_images<'a>(results: &'a [WireResult]) -> impl Iterator<Item = &'a Image> {
+    results.iter().flat_map(|result| &result.images).map(AsRef::as_ref)
+}
+
+fn user_text(parts: &[UserPart]) -> String {
     let texts = parts.iter().filter_map(|part| match part {
         UserPart::Text(text) => Some(text.as_ref()),
         UserPart::Image(_) => None,
@@ -141,7 +154,7 @@ fn typed_text(parts: &[UserPart]) -> String {
     texts.collect::<Vec<_>>().join("\n\n")
 }
 
-fn spoken_text(outputs: &[ModelPart]) -> String {
+fn model_text(outputs: &[ModelPart]) -> String {
     let texts = outputs.iter().filter_map(|output| match output {
         ModelPart::Text(text) => Some(text.as_ref()),
         _ => None,

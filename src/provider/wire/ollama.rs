@@ -3,14 +3,15 @@
 use serde_json::{Value, json};
 
 use super::{
-    IMAGES_OF_RESULTS, RequestHead, RequestOptions, Wire, WireTarget, chat_head, level, list,
-    pruned, spoken_text, string, typed_text, with,
+    IMAGES_OF_RESULTS, RequestHead, RequestOptions, Wire, WireTarget, chat_head, level, model_text,
+    pruned, result_images, string, user_text, with,
 };
 use crate::provider::StopReason;
 use crate::provider::attempt_error::AttemptError;
 use crate::provider::draft::{ReplyDraft, tokens};
 use crate::provider::history::{ModelPart, UserPart, WireResult, WireTurn};
 use crate::spec::Effort;
+use crate::spec::tree::items;
 
 pub struct Ollama;
 
@@ -50,22 +51,15 @@ impl Wire for Ollama {
             draft.reasoning(string(&message["thinking"]));
         }
         draft.text(string(&message["content"]));
-        for call in list(&message["tool_calls"]) {
+        for call in items(&message["tool_calls"]) {
             draft.begin_call(Value::Null, string(&call["id"]), string(&call["function"]["name"]));
             draft.arguments(&Value::Null, &call["function"]["arguments"]);
         }
         if event["done"] == true {
-            draft.count(
-                &event["prompt_eval_count"],
-                &Value::Null,
-                &Value::Null,
-                tokens(&event["eval_count"]),
-            );
-            draft.stop = Some(if event["done_reason"] == "length" {
-                StopReason::Length
-            } else {
-                StopReason::Done
-            });
+            let output = tokens(&event["eval_count"]);
+            draft.count(&event["prompt_eval_count"], &Value::Null, &Value::Null, output);
+            let is_cut = event["done_reason"] == "length";
+            draft.stop = Some(if is_cut { StopReason::Length } else { StopReason::Done });
             draft.complete = true;
         }
         Ok(())
@@ -74,12 +68,8 @@ impl Wire for Ollama {
 
 fn user(results: &[WireResult], parts: &[UserPart]) -> Vec<Value> {
     let result = |answer: &WireResult| json!({"role": "tool", "tool_name": answer.call.name, "tool_call_id": answer.call.id, "content": answer.text});
-    let mut images: Vec<&str> = results
-        .iter()
-        .flat_map(|answer| &answer.images)
-        .map(|image| image.base64.as_str())
-        .collect();
-    let mut text = typed_text(parts);
+    let mut images: Vec<_> = result_images(results).map(|image| image.base64.as_str()).collect();
+    let mut text = user_text(parts);
     if !images.is_empty() {
         text = format!("{text}\n\n{IMAGES_OF_RESULTS}").trim_start().into();
     }
@@ -105,6 +95,6 @@ fn assistant(outputs: &[ModelPart]) -> Value {
         }
     }
     pruned(
-        json!({"role": "assistant", "content": spoken_text(outputs), "thinking": thinking, "tool_calls": calls}),
+        json!({"role": "assistant", "content": model_text(outputs), "thinking": thinking, "tool_calls": calls}),
     )
 }

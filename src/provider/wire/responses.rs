@@ -1,21 +1,24 @@
 //! OpenAI Responses, with nothing stored at the provider.
 
+use std::iter::once;
+
 use serde_json::{Value, json};
 
 use super::{
-    RequestHead, RequestOptions, Wire, WireTarget, data_url, declaration, level, list, pruned,
-    string, with,
+    RequestHead, RequestOptions, Wire, WireTarget, data_url, declaration, encode_parts, level,
+    pruned, string, with,
 };
 use crate::conversation::Image;
 use crate::provider::StopReason;
 use crate::provider::arguments::Arguments;
 use crate::provider::attempt_error::AttemptError;
-use crate::provider::draft::{ReplyDraft, few, tokens};
-use crate::provider::history::{ModelPart, UserPart, WireResult, WireTurn};
+use crate::provider::draft::{ReplyDraft, tokens, within_limit};
+use crate::provider::history::{ModelPart, WireResult, WireTurn};
 use crate::spec::Effort;
+use crate::spec::tree::items;
 
 /// The API rejects a lower limit.
-const LEAST_OUTPUT: u64 = 16;
+const MIN_OUTPUT: u64 = 16;
 
 pub struct Responses;
 
@@ -35,11 +38,8 @@ impl Wire for Responses {
     fn items(&self, _: &WireTarget, turn: &WireTurn) -> Vec<Value> {
         match turn {
             WireTurn::User { results, parts } => {
-                let content = parts.iter().map(|part| match part {
-                    UserPart::Text(said) => text(said),
-                    UserPart::Image(shown) => image(shown),
-                });
-                let said = (!parts.is_empty()).then(|| message("user", content.collect()));
+                let content = encode_parts(parts, text, image);
+                let said = (!parts.is_empty()).then(|| message("user", content.into()));
                 results.iter().map(result).chain(said).collect()
             }
             WireTurn::Model(outputs) => reply(outputs),
@@ -53,7 +53,7 @@ impl Wire for Responses {
         pruned(json!({
             "stream": true,
             "store": false,
-            "max_output_tokens": options.is_limit_known.then_some(options.max_output_tokens.max(LEAST_OUTPUT)),
+            "max_output_tokens": options.is_limit_known.then_some(options.max_output_tokens.max(MIN_OUTPUT)),
             "reasoning": (thinks || options.effort.is_some()).then(|| pruned(reasoning)),
             "include": thinks.then_some(["reasoning.encrypted_content"]),
             "prompt_cache_key": options.cache_key,
@@ -66,11 +66,8 @@ impl Wire for Responses {
             "output_item.added" => {
                 draft.seal();
                 if item["type"] == "function_call" {
-                    draft.begin_call(
-                        index.clone(),
-                        string(&item["call_id"]),
-                        string(&item["name"]),
-                    );
+                    let (id, name) = (string(&item["call_id"]), string(&item["name"]));
+                    draft.begin_call(index.clone(), id, name);
                 }
             }
             "output_text.delta" => draft.text(string(delta)),
@@ -116,10 +113,7 @@ fn message(role: &str, content: Value) -> Value {
 fn result(answer: &WireResult) -> Value {
     let output = match &answer.images[..] {
         [] => json!(answer.text),
-        images => [text(&answer.text)]
-            .into_iter()
-            .chain(images.iter().map(|shown| image(shown)))
-            .collect(),
+        images => once(text(&answer.text)).chain(images.iter().map(|it| image(it))).collect(),
     };
     with(json!({"type": "function_call_output", "call_id": answer.call.id}), "output", output)
 }
@@ -149,15 +143,15 @@ fn finish_item(item: &Value, draft: &mut ReplyDraft) {
     match string(&item["type"]) {
         // Without its encrypted content, an item that was not stored cannot be sent back.
         "reasoning" if !string(&item["encrypted_content"]).is_empty() => {
-            draft.weigh(item);
+            draft.add_size(item);
             draft.reasoning("").replay = json!({"item": {
-                "type": "reasoning", "id": item["id"], "summary": list(&item["summary"]),
+                "type": "reasoning", "id": item["id"], "summary": items(&item["summary"]),
                 "encrypted_content": item["encrypted_content"],
             }});
         }
         "message" => {
             if draft.open_text().is_none() {
-                list(&item["content"]).iter().for_each(|part| draft.text(string(&part["text"])));
+                items(&item["content"]).iter().for_each(|part| draft.text(string(&part["text"])));
             }
             if item["phase"].is_string() {
                 draft.mark_text(json!({"phase": item["phase"]}));
@@ -172,7 +166,7 @@ fn finish_item(item: &Value, draft: &mut ReplyDraft) {
             let call = draft.calls().find(|call| call.id == id && call.arguments.text() != whole);
             if let Some(call) = call {
                 call.arguments = Arguments::of(whole);
-                draft.weigh(&item["arguments"]);
+                draft.add_size(&item["arguments"]);
             }
         }
         _ => {}
@@ -181,16 +175,12 @@ fn finish_item(item: &Value, draft: &mut ReplyDraft) {
 
 fn finish(response: &Value, draft: &mut ReplyDraft) -> Result<(), AttemptError> {
     if draft.is_empty() {
-        few(list(&response["output"]))?.iter().for_each(|item| finish_item(item, draft));
+        within_limit(items(&response["output"]))?.iter().for_each(|item| finish_item(item, draft));
     }
     let (usage, details) = (&response["usage"], &response["usage"]["input_tokens_details"]);
     let output = tokens(&usage["output_tokens"]);
-    draft.count(
-        &usage["input_tokens"],
-        &details["cached_tokens"],
-        &details["cache_write_tokens"],
-        output,
-    );
+    let (read, written) = (&details["cached_tokens"], &details["cache_write_tokens"]);
+    draft.count(&usage["input_tokens"], read, written, output);
     match string(&response["incomplete_details"]["reason"]) {
         "" => _ = draft.stop.get_or_insert(StopReason::Done),
         "content_filter" => draft.refuse("the provider's content filter stopped the reply"),

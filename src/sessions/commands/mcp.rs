@@ -13,7 +13,7 @@ pub(super) async fn mcp(runner: &mut SessionRunner, arguments: &str) -> Result<C
     let servers = runner.config().mcp.clone();
     let (action, name) = arguments.split_once(' ').unwrap_or((arguments, ""));
     match (action, name.trim()) {
-        ("", _) => servers.connected(Duration::from_secs(2)).await,
+        ("", _) => servers.wait_for_connections(Duration::from_secs(2)).await,
         ("login", name) if !name.is_empty() => {
             let control = runner.control.clone();
             anyhow::ensure!(

@@ -59,7 +59,7 @@ pub async fn eval(runner: &mut SessionRunner, filter: &str) -> Result<CommandOut
     };
     let results = evaluation.run(&mut follow).await?;
     let problems: String = results.problems.iter().flat_map(|line| [line.as_str(), "\n"]).collect();
-    plain(format!("{}{problems}{}", results.table(), results.bill()))
+    plain(format!("{}{problems}{}", results.table(), results.cost_summary()))
 }
 
 pub async fn models(runner: &mut SessionRunner, arguments: &str) -> Result<CommandOutcome> {

@@ -19,9 +19,9 @@ fn scoped(arguments: &str) -> (NoteScope, &str) {
 pub async fn remember(runner: &mut SessionRunner, arguments: &str) -> Result<CommandOutcome> {
     ensure!(!matches!(arguments, "" | "project"), "use /remember TEXT, or /remember project TEXT");
     let (scope, text) = scoped(arguments);
-    let notebook = NotesFile::to_write(&runner.config().context, scope)?;
-    let saved_in = runner.paths().shown(notebook.path());
-    NoteEdit { notebook, old: None, new: Some(notes::worded(text, None)?) }
+    let file = NotesFile::to_write(&runner.config().context, scope)?;
+    let saved_in = runner.paths().shown(file.path());
+    NoteEdit { file, old: None, new: Some(notes::format_note(text, None)?) }
         .apply(runner.paths())?;
     plain(format!("Saved in {saved_in}."))
 }
@@ -32,9 +32,9 @@ pub async fn forget(runner: &mut SessionRunner, arguments: &str) -> Result<Comma
         .parse()
         .ok()
         .context("use /forget N, or /forget project N, with a number from /memory")?;
-    let notebook = NotesFile::to_write(&runner.config().context, scope)?;
-    let note = notebook.numbered(number)?;
-    notebook.change(Some(&note), None)?;
+    let file = NotesFile::to_write(&runner.config().context, scope)?;
+    let note = file.numbered(number)?;
+    file.change(Some(&note), None)?;
     plain(format!("Forgot: {note}"))
 }
 
@@ -48,11 +48,11 @@ pub async fn memory(runner: &mut SessionRunner, arguments: &str) -> Result<Comma
     let shown = notes::shown(&runner.config().context)?;
     let mut report = String::new();
     for (scope, title) in [(NoteScope::User, "Your notes"), (NoteScope::Project, "Project notes")] {
-        let notebook = NotesFile::of(paths, scope);
-        let mut listed: Vec<_> = notebook.notes()?.into_iter().zip(1..).collect();
+        let file = NotesFile::of(paths, scope);
+        let mut listed: Vec<_> = file.notes()?.into_iter().zip(1..).collect();
         listed.retain(|(note, _)| only.as_ref().is_none_or(|only| only.contains(note)));
         if !listed.is_empty() {
-            writeln!(report, "{title} ({})", paths.shown(notebook.path()))?;
+            writeln!(report, "{title} ({})", paths.shown(file.path()))?;
         }
         for (note, number) in listed {
             let mark = if shown.contains(&note) { "" } else { " (not in the prompt yet)" };

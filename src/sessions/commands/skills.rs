@@ -6,7 +6,7 @@ use super::{COMMANDS, CommandOutcome, SessionRunner, plain};
 use crate::agent::AgentConfig;
 use crate::agent::skills::has_skill_tool;
 use crate::extensions::DiscoveryOptions;
-use crate::extensions::installed::InstalledExtensions;
+use crate::extensions::installed::Extensions;
 use crate::extensions::listing::{self, ExtensionInfo};
 use crate::extensions::skills::Skill;
 use crate::protocol::{CommandInfo, UserInput};
@@ -14,12 +14,11 @@ use crate::spec::SettingsPatch;
 
 /// A built-in command keeps its name.
 pub fn commands(config: &AgentConfig) -> Vec<CommandInfo> {
-    let is_free =
-        |skill: &&Skill| COMMANDS.iter().all(|command| command.name != skill.listing.name);
+    let is_free = |skill: &&Skill| COMMANDS.iter().all(|command| command.name != skill.info.name);
     let info = |skill: &Skill| CommandInfo {
-        name: skill.listing.name.clone(),
+        name: skill.info.name.clone(),
         arguments: skill.header.hint.clone(),
-        description: skill.listing.description.clone(),
+        description: skill.info.description.clone(),
     };
     config.skills.loaded().filter(|skill| skill.header.for_user).filter(is_free).map(info).collect()
 }
@@ -34,7 +33,7 @@ pub fn invoke(
     let config = runner.config();
     let skill = config.skills.named(name)?;
     let prompt = || {
-        let is_hidden = skill.listing.status.loads() && !skill.header.for_user;
+        let is_hidden = skill.info.status.loads() && !skill.header.for_user;
         ensure!(
             !is_hidden,
             "the skill {name} is for the model alone: it sets `user-invocable: false`"
@@ -67,7 +66,7 @@ pub async fn skills(runner: &mut SessionRunner, arguments: &str) -> Result<Comma
         match arguments.split_once(' ').map_or((arguments, ""), |(verb, name)| (verb, name.trim()))
         {
             ("", _) => {
-                let all = config.skills.installed.skills.iter().map(|skill| &skill.listing);
+                let all = config.skills.installed.skills.iter().map(|skill| &skill.info);
                 return show(all.collect(), "No skills. Write one in .clyde/skills/NAME/SKILL.md.");
             }
             ("scan", "") => {
@@ -76,11 +75,11 @@ pub async fn skills(runner: &mut SessionRunner, arguments: &str) -> Result<Comma
                     incognito,
                     trust_project: config.session.trust_project,
                 };
-                let found = InstalledExtensions::find(paths, spec, &config.policy(), discovery);
-                listing::table(found.listings().map(|(_, listing)| listing))
+                let found = Extensions::find(paths, spec, &config.policy(), discovery);
+                listing::table(found.infos().map(|(_, info)| info))
             }
             ("allow", name) if !name.is_empty() => {
-                InstalledExtensions::allow(paths, spec, &config.policy(), name, incognito)?
+                Extensions::allow(paths, spec, &config.policy(), name, incognito)?
             }
             _ => bail!("use /skills, /skills scan, or /skills allow NAME or mcp:SERVER"),
         };
@@ -89,10 +88,10 @@ pub async fn skills(runner: &mut SessionRunner, arguments: &str) -> Result<Comma
 }
 
 pub async fn plugins(runner: &mut SessionRunner, _: &str) -> Result<CommandOutcome> {
-    let all = runner.config().skills.installed.plugins.iter().map(|plugin| &plugin.listing);
+    let all = runner.config().skills.installed.plugins.iter().map(|plugin| &plugin.info);
     show(all.collect(), "No plugins. `clyde plugin install` and `clyde plugin import` add them.")
 }
 
-fn show(listings: Vec<&ExtensionInfo>, if_none: &str) -> Result<CommandOutcome> {
-    if listings.is_empty() { plain(if_none) } else { plain(listing::table(listings)) }
+fn show(infos: Vec<&ExtensionInfo>, if_none: &str) -> Result<CommandOutcome> {
+    if infos.is_empty() { plain(if_none) } else { plain(listing::table(infos)) }
 }

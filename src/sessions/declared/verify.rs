@@ -1,18 +1,16 @@
 //! Running the command that says whether a session's work is good.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::launch::child_env;
+use crate::launch::bare_context;
 use crate::policy::Policy;
 use crate::process::Command;
-use crate::provider::Providers;
 use crate::sessions::SessionResolution;
 use crate::spec::Seconds;
 use crate::text;
-use crate::tools::{ToolContext, ToolState, shell};
+use crate::tools::shell;
 
 const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(30 * 60);
 const MAX_OUTPUT_BYTES: usize = 12_000;
@@ -29,14 +27,8 @@ pub(super) async fn verify(
     session: &SessionResolution,
 ) -> Result<Option<VerifyFailure>> {
     let (paths, spec) = (&session.paths, &session.resolved.spec);
-    let context = ToolContext {
-        paths: Arc::new(paths.clone()),
-        spec: Arc::new(spec.clone()),
-        env: child_env(&Providers::new(&spec.settings, paths), spec),
-        state: ToolState::default(),
-        session_uuid: session.source.as_ref().map(|source| source.uuid.clone()).unwrap_or_default(),
-        incognito: false,
-    };
+    let mut context = bare_context(paths, spec);
+    context.session_uuid.extend(session.source.as_ref().map(|source| source.uuid.as_str()));
     let mut command = Command::shell(&format!("exec 2>&1\n{script}"), &paths.cwd, &context.env);
     command.confinement = shell::confinement(&context, &Policy::new(spec, paths)?);
     let limit = spec.settings.time_limit.map_or(DEFAULT_TIME_LIMIT, Seconds::duration);

@@ -72,9 +72,6 @@ pub fn add(
     };
     let items: Vec<Value> = texts.iter().map(|text| text.as_str().into()).collect();
     let file = config::append(paths, scope, &["permissions", verdict.name()], &items)?;
-    if scope == SettingsScope::Local {
-        paths.project.exclude_from_git(&[".clyde/settings.local.*"])?;
-    }
     // The user has just typed these, which is all that trusting them would ask.
     let mut typed = Config::load(paths, false)?.trust_items();
     typed.retain(|item| items.iter().any(|rule| item.content == format!("{key} = {rule}")));
