@@ -1,6 +1,7 @@
-//! Checkpoints in a repository of 50,000 files, and 32 declared sessions at once.
+//! Checkpoints in a repository of 50,000 files, the cost of watching builds, and 32 declared sessions at once.
 
 use std::fs;
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -14,29 +15,44 @@ use crate::{Bench, output, report, time};
 
 const RUNS: usize = 9;
 
-pub fn checkpoints(bench: &Bench) -> Result<()> {
-    let (model, files) = (Model::start(), bench.scaled(50_000));
-    commit_files(bench, files)?;
-    // The model runs one command a turn, and notes when each request came.
-    let asked = Arc::new(Mutex::new(Vec::new()));
-    let (clock, command) = (asked.clone(), Arc::new(Mutex::new(None::<String>)));
-    let next_command = command.clone();
-    model.stop_recording();
-    model.respond_with(move |_| {
-        clock.lock().push(Instant::now());
-        next_command
-            .lock()
-            .take()
-            .map_or_else(|| say("Done."), |it| call("Bash", json!({"command": it})))
-    });
-    let turn = |line: &str, script: &str| {
-        *command.lock() = Some(script.into());
-        let ran = bench.talking_to(&model, &format!("{line} --yolo -p go")).output()?;
+/// A model that runs one command a turn, and notes when each request came.
+struct TimedTurns<'a> {
+    bench: &'a Bench,
+    model: Model,
+    asked: Arc<Mutex<Vec<Instant>>>,
+    command: Arc<Mutex<Option<String>>>,
+}
+
+impl<'a> TimedTurns<'a> {
+    fn new(bench: &'a Bench) -> Self {
+        let turns =
+            Self { bench, model: Model::start(), asked: Arc::default(), command: Arc::default() };
+        let (asked, command) = (turns.asked.clone(), turns.command.clone());
+        turns.model.stop_recording();
+        turns.model.respond_with(move |_| {
+            asked.lock().push(Instant::now());
+            let run = |it| call("Bash", json!({"command": it, "timeout": 600_000}));
+            command.lock().take().map_or_else(|| say("Done."), run)
+        });
+        turns
+    }
+
+    /// The time from the first request to the second, and from that to the end of the process, and
+    /// whether the checkpoint was partial.
+    fn run(&self, line: &str, script: &str) -> Result<([Duration; 2], bool)> {
+        *self.command.lock() = Some(script.into());
+        let ran = self.bench.talking_to(&self.model, &format!("{line} --yolo -p go")).output()?;
         let (ended, said) = (Instant::now(), String::from_utf8_lossy(&ran.stderr));
         ensure!(ran.status.success(), "{said}");
-        let [first, second] = std::mem::take(&mut *asked.lock())[..] else { bail!("{said}") };
+        let [first, second] = std::mem::take(&mut *self.asked.lock())[..] else { bail!("{said}") };
         Ok(([second - first, ended - second], said.contains("partial")))
-    };
+    }
+}
+
+pub fn checkpoints(bench: &Bench) -> Result<()> {
+    let (turns, files) = (TimedTurns::new(bench), bench.scaled(50_000));
+    commit_files(bench, files)?;
+    let turn = |line: &str, script: &str| turns.run(line, script);
     // The first snapshot reads every file, and goes on in the background if it is late.
     turn("start s", "sleep 10")?;
     let stored = || -> Result<u64> {
@@ -44,28 +60,98 @@ pub fn checkpoints(bench: &Bench) -> Result<()> {
         sizes.map(|file| Ok(file?.metadata()?.len())).sum()
     };
     let stored_at_first = stored()?;
-    let (mut openings, mut closings) = (Vec::new(), Vec::new());
+    let (mut openings, mut closings, mut statuses) = (Vec::new(), Vec::new(), Vec::new());
     for run in 0..RUNS {
         let ([opening, closing], is_partial) =
             turn("resume s", &format!("echo {run} >> d0/f0.txt"))?;
         ensure!(!is_partial, "the checkpoint was partial");
         openings.push(opening);
         closings.push(closing);
+        statuses.push(timed(|| shell(bench, "git status --short"))?);
     }
     println!("  a later checkpoint of {files} files, with a model that answers at once");
-    report("opening: first request to the command's result", openings);
-    report("closing: last request to the end of the process", closings);
-    time("git status", RUNS, |_| shell(bench, "git status --short"))?;
+    let opening = report("opening: first request to the command's result", openings);
+    let closing = report("closing: last request to the end of the process", closings);
+    let status = report("git status", statuses);
+    let [opening, closing] = [opening, closing].map(|time| time.div_duration_f64(status));
+    println!("  against git status: {opening:.2} and {closing:.2} times");
     let each = stored()?.saturating_sub(stored_at_first) / RUNS as u64;
     println!("  stored: {} KB at first, then {} KB a turn", stored_at_first >> 10, each >> 10);
     let run = |line: &str| output(&mut bench.command(line));
     time("rewind of one file", RUNS, |_| run("rewind s --yes"))?;
-    time("fork --worktree, and a turn in it", 1, |_| {
-        turn("fork s w --worktree", "echo >> d0/f0.txt")
-    })?;
+    let (mut forks, mut adds) = (Vec::new(), Vec::new());
+    for name in ["u", "v", "w"] {
+        // Neither is to wait for the other's files to reach the disk.
+        shell(bench, "sync -f .")?;
+        forks.push(timed(|| {
+            output(
+                &mut bench.talking_to(&turns.model, &format!("fork s {name} --worktree -p /cost")),
+            )
+        })?);
+        shell(bench, "sync -f .")?;
+        adds.push(timed(|| shell(bench, &format!("git worktree add -q ../{name}")))?);
+    }
+    let ratio = report("fork --worktree", forks).div_duration_f64(report("git worktree add", adds));
+    println!("  against git worktree add: {ratio:.2} times");
+    turn("resume w", "echo >> d0/f0.txt")?;
     time("diff of the worktree", RUNS, |_| run("diff w"))?;
     time("merge", 1, |_| run("merge w"))?;
-    time("delete, with the worktree", 1, |_| run("delete w --force"))
+    time("delete, with the worktree", 1, |_| run("delete w --yes"))
+}
+
+/// Real builds, each from nothing: in the project, where their writes are watched, in a folder beside
+/// it, where they are only confined, and with no sandbox.
+pub fn watching(bench: &Bench) -> Result<()> {
+    let (turns, beside) = (TimedTurns::new(bench), bench.project.with_file_name("beside"));
+    let [home, repository] =
+        [&bench.home, Path::new(env!("CARGO_MANIFEST_DIR"))].map(Path::display);
+    // With this machine's own tools and settings, since it fetches the packages.
+    let set_up = format!(
+        "cp {repository}/tests/package.json {repository}/Cargo.lock .; mkdir src .cargo; touch src/lib.rs
+        printf '[package]\\nname = \"built\"\\nedition = \"2024\"\\n[dependencies]\\nregex = \"1\"\\n' > Cargo.toml
+        cargo vendor {home}/crates > .cargo/config.toml
+        npm install --silent --ignore-scripts --cache {home}/.npm; rm -r node_modules
+        printf 'target\\nnode_modules\\n' > .gitignore; cp -R . {}
+        echo $(rustc --print sysroot)/bin:$(dirname $(command -v node))",
+        beside.display()
+    );
+    let tools = output(Command::new("sh").args(["-ec", &set_up]).current_dir(&bench.project))?;
+    shell(bench, "git init -q && git add .")?;
+    let builds = [
+        ("cargo build --offline", "target"),
+        ("npm ci --offline --ignore-scripts --no-audit --no-update-notifier", "node_modules"),
+    ];
+    for (build, folder) in builds {
+        let ways = [
+            ("", &bench.project),
+            ("--add-dir ../beside", &beside),
+            ("--sandbox off", &bench.project),
+        ];
+        let mut times = [(); 3].map(|()| Vec::new());
+        for _ in 0..bench.scaled(RUNS) {
+            for ((flags, place), times) in ways.iter().zip(&mut times) {
+                let (tools, done) = (tools.trim(), place.join(folder).join("done"));
+                let script = format!(
+                    "cd {}; PATH={tools}:$PATH {build} && touch {folder}/done",
+                    place.display()
+                );
+                times.push(turns.run(&format!("start {flags}"), &script)?.0[0]);
+                ensure!(done.exists(), "`{build}` failed");
+                fs::remove_dir_all(place.join(folder))?;
+            }
+        }
+        println!("  {build}");
+        let [watched, confined, free] = times;
+        let (watched, confined) = (report("watched", watched), report("confined only", confined));
+        report("no sandbox", free);
+        println!("  watching adds {:.1}%", (watched.div_duration_f64(confined) - 1.0) * 100.0);
+    }
+    Ok(())
+}
+
+fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<Duration> {
+    let began = Instant::now();
+    work().map(|_| began.elapsed())
 }
 
 pub fn up(bench: &Bench) -> Result<()> {

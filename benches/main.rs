@@ -27,6 +27,7 @@ const AREAS: &[(&str, Area)] = &[
     ("store", store::run),
     ("forks", store::forks),
     ("checkpoints", branches::checkpoints),
+    ("watching", branches::watching),
     ("up", branches::up),
     #[cfg(feature = "data")]
     ("data", data::run),

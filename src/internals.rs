@@ -104,7 +104,9 @@ pub mod trace {
 }
 
 pub mod workspace {
-    pub use crate::workspace::Project;
+    pub use crate::workspace::{
+        GitDirs, IgnoreCheck, Project, files_not_ignored, head_position, list_refs,
+    };
 }
 
 pub mod protocol {

@@ -1,6 +1,6 @@
 //! The one path of every tool call: validate, hooks, policy, ask, checkpoint, run, hooks.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -14,10 +14,12 @@ use crate::conversation::{Context, Message, ToolCall, ToolResult};
 use crate::extensions::hooks::HookEvent;
 use crate::files;
 use crate::policy::{Action, Decision, Obstacle, Touch, Verdict};
+use crate::process::WriteObserver;
 use crate::protocol::{CallOrigin, Denial, Event};
 use crate::provider::Model;
 use crate::redact::placeholder;
 use crate::spec::Mode;
+use crate::store::checkpoints::CommandRecorder;
 use crate::tools::redaction::CallSecrets;
 use crate::tools::{
     Preview, Question, RealFilesystem, Tool, ToolHost, ToolInvocation, ToolOutput, describe_call,
@@ -243,6 +245,7 @@ impl Gate<'_> {
                 None => return ToolOutput::error(format!("{INTERRUPTED} It did not run.")),
             }
         }
+        let command = (!decision.read_only).then(|| config.session.checkpoints.command());
         let running = ToolInvocation {
             id: &call.id,
             context: &config.context,
@@ -251,7 +254,7 @@ impl Gate<'_> {
             decision: &decision,
             approved,
             cancel: self.cancel.child_token(),
-            host: &CallHost { gate: self, call, was_approved: approved },
+            host: &CallHost { gate: self, call, was_approved: approved, command: command.clone() },
         };
         let out_of_grace = async {
             self.cancel.cancelled().await;
@@ -269,7 +272,8 @@ impl Gate<'_> {
         let follow_up = self.follow_up(call, &touches, &mut output, effects);
         self.cancel.run_until_cancelled(follow_up).await;
         // After the hooks, because one may have formatted the file.
-        if !decision.read_only {
+        if let Some(command) = command {
+            command.finish().await;
             config.session.checkpoints.after_change(&written).await;
         }
         output
@@ -326,6 +330,8 @@ struct CallHost<'a> {
     gate: &'a Gate<'a>,
     call: &'a ToolCall,
     was_approved: bool,
+    /// `None` for a call that only reads.
+    command: Option<CommandRecorder>,
 }
 
 #[async_trait]
@@ -334,6 +340,17 @@ impl ToolHost for CallHost<'_> {
         if self.gate.config.session.control.attended {
             let (id, text) = (self.call.id.clone(), text.into());
             self.gate.config.emit(Event::ToolProgress { id, text });
+        }
+    }
+
+    fn observe_writes(&self) -> Option<Arc<dyn WriteObserver>> {
+        self.command.as_ref()?.observer()
+    }
+
+    async fn before_unwatched(&self, command: &str, cwd: &Path) {
+        if let Some(recorder) = &self.command {
+            let named = self.gate.config.policy().named_writes(command, cwd, &RealFilesystem);
+            recorder.foresee(named).await;
         }
     }
 

@@ -27,7 +27,15 @@ pub async fn run(args: DeleteArgs, paths: Paths) -> Result<()> {
     let mut sessions = Vec::new();
     for name in &args.names {
         let session = store.require(&paths.project.main, name)?;
-        if let Some(obstacle) = deletion::obstacle(&paths, &store, &session, args.force)? {
+        // The name may have been meant for this project.
+        if session.project != paths.project.main && *name != session.uuid {
+            let (folder, id) = (session.project.display(), &session.uuid);
+            bail!("{name} is a session of {folder}, which is gone. `clyde delete {id}` deletes it");
+        }
+        // With one session and no question, the delete itself finds what is in the way.
+        if !(args.yes && args.names.len() == 1)
+            && let Some(obstacle) = deletion::obstacle(&paths, &store, &session, args.force)?
+        {
             bail!(obstacle);
         }
         sessions.push(session);
@@ -39,11 +47,15 @@ pub async fn run(args: DeleteArgs, paths: Paths) -> Result<()> {
         output::say("Nothing was deleted.");
         return Err(Exit::FAILED.into());
     }
-    let outcome = deletion::delete(&paths, &store, &sessions, args.force)?;
+    let show: deletion::ShowDiscarded = &|session, losses| {
+        output::say(format_args!("Gone for good with {}:{losses}", session.name));
+    };
+    let outcome = deletion::delete(&paths, &store, &sessions, args.force.then_some(show))?;
     outcome
         .deleted
         .iter()
         .for_each(|session| output::say(format_args!("Deleted {}.", session.name)));
-    outcome.kept.iter().for_each(|(_, why)| output::say(format_args!("clyde: {why}")));
+    let remarks = outcome.kept.iter().map(|(_, why)| why).chain(&outcome.notices);
+    remarks.for_each(|remark| output::say(format_args!("clyde: {remark}")));
     if outcome.kept.is_empty() { Ok(()) } else { Err(Exit::FAILED.into()) }
 }

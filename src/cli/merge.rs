@@ -7,7 +7,7 @@ use crate::config::Paths;
 use crate::error::Exit;
 use crate::frontend::output;
 use crate::sessions::archive;
-use crate::sessions::branches::merge::{MergePlan, merge};
+use crate::sessions::branches::merge::{MergeOptions, MergePlan, merge};
 
 #[derive(clap::Args)]
 pub struct MergeArgs {
@@ -17,6 +17,9 @@ pub struct MergeArgs {
     /// On a conflict, merge the rest and leave conflict markers
     #[arg(long)]
     markers: bool,
+    /// Also bring what an earlier merge brought, and the parent no longer has
+    #[arg(long)]
+    again: bool,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -24,7 +27,8 @@ pub struct MergeArgs {
 
 pub async fn run(args: MergeArgs, paths: Paths) -> Result<()> {
     let (config, store, fork) = archive::find(&paths, &args.name)?;
-    let merged = merge(&paths, &config.base()?, &store, &fork, args.markers)?;
+    let options = MergeOptions { markers: args.markers, again: args.again };
+    let merged = merge(&paths, &config.base()?, &store, &fork, options)?;
     let MergePlan { fork, receiver, applied, conflicts, .. } = &merged;
     if args.json {
         output::json(&merged.to_json())?;
@@ -37,8 +41,10 @@ pub async fn run(args: MergeArgs, paths: Paths) -> Result<()> {
     } else if conflicts.is_empty() {
         output::say(format_args!("{fork} has nothing new to merge."));
     } else {
-        let next =
-            if args.markers { "" } else { "\n--markers merges the rest and marks the lines." };
+        let (name, again) = (shlex::try_quote(fork)?, if args.again { " --again" } else { "" });
+        let advice =
+            format!("\n`clyde merge {name}{again} --markers` merges the rest and marks the lines.");
+        let next = if args.markers { "" } else { &advice };
         bail!(
             "nothing was changed, because these files conflict:{}{next}",
             merged.conflict_lines()

@@ -61,6 +61,7 @@ use clap::{Arg, CommandFactory, FromArgMatches, Parser, Subcommand};
 use crate::config::Paths;
 use crate::error::{Exit, UsageError};
 use crate::frontend::output;
+use crate::sessions::archive::{recovery, relocation};
 
 /// A launcher and session manager for coding agents, with its own agent loop
 ///
@@ -229,6 +230,12 @@ fn run() -> Result<()> {
     let cli = parse()?;
     let paths = Paths::find(cli.folder.as_deref().unwrap_or(".".as_ref()))?;
     crate::store::announce_waits_with(|waiting| output::say(format_args!("clyde: {waiting}")));
+    if let Err(error) = relocation::follow_move(&paths) {
+        output::say(format_args!("clyde: not all has followed the project's move: {error:#}"));
+    }
+    for notice in recovery::take_up_interrupted(&paths) {
+        output::say(format_args!("clyde: {notice}"));
+    }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(async {
         match cli.command {

@@ -49,8 +49,8 @@ pub async fn run(args: PruneArgs, paths: Paths) -> Result<()> {
                 return Err(Exit::FAILED.into());
             }
         }
-        let outcome = deletion::delete(&paths, &store, &sessions, false)?;
-        outcome.kept.iter().for_each(|(_, why)| output::say(why));
+        let outcome = deletion::delete(&paths, &store, &sessions, None)?;
+        outcome.kept.iter().map(|(_, why)| why).chain(&outcome.notices).for_each(output::say);
         (sessions, failed) = (outcome.deleted, !outcome.kept.is_empty());
     }
     if args.json {

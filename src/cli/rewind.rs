@@ -25,9 +25,12 @@ pub struct RewindArgs {
     /// Take back the conversation and keep the files
     #[arg(long)]
     conversation: bool,
-    /// Go back to before the last rewind or merge
+    /// Go back to before the last rewind or merge; repeat it to go further
     #[arg(long, conflicts_with_all = ["to", "files", "conversation"])]
     undo: bool,
+    /// Take back the last undo
+    #[arg(long, conflicts_with_all = ["to", "files", "conversation", "undo"])]
+    redo: bool,
     /// Also restore files that may hold someone else's work
     #[arg(long, conflicts_with = "conversation")]
     overwrite: bool,
@@ -38,7 +41,7 @@ pub struct RewindArgs {
     #[arg(long)]
     dry_run: bool,
     /// List the messages, with the files that each changed
-    #[arg(long, conflicts_with_all = ["to", "files", "conversation", "undo", "overwrite"])]
+    #[arg(long, conflicts_with_all = ["to", "files", "conversation", "undo", "redo", "overwrite"])]
     list: bool,
     /// Print JSON
     #[arg(long)]
@@ -60,6 +63,8 @@ pub async fn run(args: RewindArgs, paths: Paths) -> Result<()> {
     };
     let target = if args.undo {
         RewindTarget::Undo
+    } else if args.redo {
+        RewindTarget::Redo
     } else {
         RewindTarget::Message { number: args.to, scope }
     };
@@ -78,11 +83,12 @@ pub async fn run(args: RewindArgs, paths: Paths) -> Result<()> {
     let rewound = rewind::apply(plan, &mut journal, &checkpoints)?;
     output::say(rewound.summary);
     let name = shlex::try_quote(&session.name)?;
-    output::say(format_args!("`clyde rewind {name} --undo` takes this back."));
+    let back = if rewound.was_undo { "--redo" } else { "--undo" };
+    output::say(format_args!("`clyde rewind {name} {back}` takes this back."));
     // The same command again would go back by one more message.
     if leaves_files_alone {
         output::say(
-            "To restore the files left alone too, undo this and repeat it with --overwrite.",
+            "To restore the files left alone too, do that and repeat this with --overwrite.",
         );
     }
     if rewound.complete { Ok(()) } else { Err(Exit::FAILED.into()) }

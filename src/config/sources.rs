@@ -70,6 +70,11 @@ impl Paths {
         self.clyde_home.join("projects").join(&id[..16]).join(name)
     }
 
+    /// The files of the rules that the user has saved for this project.
+    pub fn rule_records(&self) -> [PathBuf; 2] {
+        [SAVED_RULES, ADDED_RULES].map(|name| self.project_record(name))
+    }
+
     /// Claude Code's settings, lowest first, each with its layer.
     pub fn claude_settings(&self) -> Vec<(LayerName, PathBuf)> {
         let mut files = vec![

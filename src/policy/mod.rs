@@ -21,6 +21,7 @@ mod touch;
 mod trees;
 mod wildcard;
 mod word;
+mod writes;
 mod zones;
 
 use std::path::{Path, PathBuf};

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::SessionResolution;
+use super::archive::recovery::take_up_interrupted;
 use super::branches::{self, NewWorktree};
 use super::open_request::{OpenRequest, OpenTarget};
 use super::runner::SessionRunner;
@@ -36,6 +37,17 @@ impl SessionResolution {
         };
         if let Some(notice) = store.notice() {
             control.warn(notice);
+        }
+        // A program that stays open, such as Bonnie, has not looked since it started.
+        if self.source.is_some() {
+            take_up_interrupted(&self.paths).into_iter().for_each(|notice| control.warn(notice));
+        }
+        if let Some(source) = self.source.as_mut().filter(|_| !self.opening.incognito)
+            && let Some((folder, notice)) = branches::reopen(&self.paths, &store, source)?
+        {
+            control.warn(notice);
+            self = self.moved_to(&folder)?;
+            (checked, engine) = self.check().await?;
         }
         let (journal, spent) = match self.source.clone().filter(|_| self.opening.target.is_resume())
         {
@@ -101,7 +113,8 @@ impl SessionResolution {
         {
             return Err(taken(&name));
         }
-        branches::create_worktree(&self.paths, &self.resolved.spec, &name, &self.paths.cwd).await
+        branches::create_worktree(&self.paths, &self.resolved.spec, store, &name, &self.paths.cwd)
+            .await
     }
 
     /// Fails where skipping what is untrusted would be wrong, unless the user has chosen that.

@@ -82,7 +82,9 @@ pub fn resolve(paths: &Paths, mut opening: OpenRequest) -> Result<SessionResolut
         }
         _ => {}
     }
-    let folder = source.as_ref().map(|session| folder_of(paths, session)).transpose()?;
+    // A folder that is gone is replaced at the launch, which an incognito fork may not do.
+    let folder = source.as_ref().map(|session| folder_of(paths, session)).transpose();
+    let folder = if opening.incognito { folder? } else { folder.unwrap_or_default() };
     match folder.filter(|folder| *folder != paths.project.root) {
         Some(folder) => SessionResolution::in_folder(&folder, opening, source, store),
         None => SessionResolution::new(paths.clone(), config, opening, source, store),

@@ -1,6 +1,7 @@
 //! Deleting sessions, so that forks stay whole and the rest is in no file.
 
 use std::collections::HashMap;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -10,7 +11,7 @@ use rusqlite::Connection;
 use super::lock::Lock;
 use super::runs::RunSpan;
 use super::waiting::{LONGEST_SLEEP, PATIENCE, sleep};
-use super::{EntryId, Session, Store, charges, database, entries, index, sessions};
+use super::{EntryId, Session, Store, charges, database, entries, index, projects, sessions};
 
 /// Removed in one transaction, which other writers wait for.
 const ENTRIES_AT_ONCE: i64 = 5_000;
@@ -26,6 +27,30 @@ impl Store {
     pub fn condemn(&self, session: &Session) -> Result<PendingDeletion> {
         let _lock = self.lock(session, "Close it before you delete it")?;
         Ok(PendingDeletion { uuid: session.uuid.clone(), _lock })
+    }
+
+    /// Gives a session whose folder is gone to another project.
+    pub fn take_in(&self, session: &Session, project: &Path) -> Result<Session> {
+        let _lock = self.lock(session, "Close it first")?;
+        self.database.write(|db| {
+            let id = sessions::required_id(db, session)?;
+            projects::assign(db, id, &session.name, project)?;
+            sessions::get(db, id)
+        })
+    }
+
+    /// A deleted session's entries stay for as long as a fork has them.
+    pub fn has_entry(&self, entry: EntryId) -> Result<bool> {
+        self.database.read(|db| entries::exists(db, entry))
+    }
+
+    /// The owner of the checkpoints that this store's deleted sessions have left to their forks.
+    pub fn heirs(&self) -> String {
+        let file = self.file().unwrap_or("".as_ref());
+        format!(
+            "forks in {}",
+            projects::identity(file).unwrap_or_else(|| file.display().to_string())
+        )
     }
 
     /// Removes the session. Its text goes with the next `scrub`, which serves any number of deletes.

@@ -100,6 +100,10 @@ impl Store {
         }
         let clauses = "WHERE name = ?1 OR uuid = ?1 ORDER BY last_used DESC LIMIT 1";
         let elsewhere = self.select(clauses, [&name])?;
+        // There is nowhere else to ask for a session whose folder is gone.
+        if let Some(stranded) = elsewhere.first().filter(|other| !other.project.is_dir()) {
+            return Ok(stranded.clone());
+        }
         let names = self.names(project, "")?;
         let nearest = text::nearest(&name, names.iter().map(String::as_str));
         let next = match (elsewhere.first(), nearest) {

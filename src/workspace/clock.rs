@@ -4,7 +4,7 @@ use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-const SECOND: i64 = 1_000_000_000;
+pub(super) const SECOND: i64 = 1_000_000_000;
 /// The kernel stamps files from a clock that moves in steps of up to 10 ms.
 pub const FINEST_TICK: i64 = SECOND / 50;
 

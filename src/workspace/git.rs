@@ -3,11 +3,10 @@
 use std::ffi::OsStr;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::path::Path;
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::process::{Child, ChildStdout, Command, Output, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
-use super::project::first_line;
 use super::{ContentId, GitDirs};
 use crate::process;
 
@@ -27,24 +26,41 @@ fn command(folder: &Path) -> Command {
 
 /// What git printed.
 pub fn run(folder: &Path, args: &[impl AsRef<OsStr>]) -> Result<Vec<u8>> {
-    let output = command(folder).args(args).output().context("cannot run git; is it installed?")?;
+    checked(folder, command(folder).args(args).output())
+}
+
+/// What git printed, given this input.
+pub(super) fn feed(folder: &Path, args: &[impl AsRef<OsStr>], input: &[u8]) -> Result<Vec<u8>> {
+    let mut git = command(folder);
+    git.args(args).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let output = std::thread::scope(|scope| {
+        let mut child = git.spawn()?;
+        let stdin = child.stdin.take();
+        scope.spawn(move || stdin.map(|mut stdin| stdin.write_all(input)));
+        child.wait_with_output()
+    });
+    checked(folder, output)
+}
+
+fn checked(folder: &Path, output: std::io::Result<Output>) -> Result<Vec<u8>> {
+    let output = output.context("cannot run git; is it installed?")?;
     let complaint = crate::text::decode(&output.stderr);
     ensure!(output.status.success(), "git failed in {}: {}", folder.display(), complaint.trim());
     Ok(output.stdout)
 }
 
-/// Text that changes whenever HEAD moves, read without running git.
-pub fn head_position(root: &Path) -> Option<String> {
-    let git = GitDirs::of(root)?;
-    let line = |file: &Path| first_line(file).map(|line| line.to_string_lossy().into_owned());
-    let whole = |name| std::fs::read_to_string(git.common.join(name)).ok();
-    let head = line(&git.own.join("HEAD"))?;
-    let Some(branch) = head.strip_prefix("ref: ") else { return Some(head) };
-    let packed = || {
-        let refs = whole("packed-refs")?;
-        refs.lines().find_map(|line| Some(line.strip_suffix(branch)?.strip_suffix(' ')?.to_owned()))
-    };
-    line(&git.common.join(branch)).or_else(packed).or_else(|| whole("reftable/tables.list"))
+pub(super) fn text(folder: &Path, args: &[impl AsRef<OsStr>]) -> Result<String> {
+    Ok(String::from_utf8_lossy(&run(folder, args)?).trim_end().to_owned())
+}
+
+/// The commit that a revision names, if it names one.
+pub(super) fn commit(folder: &Path, revision: &str) -> Option<String> {
+    text(folder, &["rev-parse", "--verify", "-q", &format!("{revision}^{{commit}}")]).ok()
+}
+
+/// The parts of what git prints under `-z`.
+pub(super) fn records(printed: &[u8]) -> impl Iterator<Item = &[u8]> {
+    printed.split(|&byte| byte == 0).filter(|record| !record.is_empty())
 }
 
 /// Reads blobs from a repository through one process.
@@ -55,9 +71,12 @@ pub struct Blobs {
 
 impl Blobs {
     pub fn of(root: &Path) -> Option<Self> {
-        GitDirs::of(root)?;
-        let mut git = command(root);
-        git.args(["--no-replace-objects", "cat-file", "--batch"]);
+        Self::in_git_folder(&GitDirs::of(root)?.own)
+    }
+
+    pub fn in_git_folder(folder: &Path) -> Option<Self> {
+        let mut git = command(folder);
+        git.args(["--git-dir=.", "--no-replace-objects", "cat-file", "--batch"]);
         git.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         let mut child = git.spawn().ok()?;
         let answers = BufReader::new(child.stdout.take()?);

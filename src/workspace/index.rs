@@ -1,54 +1,89 @@
-//! Reading which files git tracks, without running git.
+//! Reading which files git tracks. Git is asked only for an index that is split, sparse or unknown.
 
-use super::{ContentId, GitDirs};
+use std::path::Path;
+
+use super::{ContentId, GitDirs, git};
 
 /// Ten numbers at the start of each entry, by which git tells that a file has not changed.
 pub(super) const STAT_BYTES: usize = 40;
 
-type IndexEntry = (Box<[u8]>, ContentId);
-
-/// An index that is missing or not understood is empty, which only means that more is copied.
+/// An index that git cannot read either is empty.
 #[derive(Default)]
 pub(super) struct GitIndex {
+    /// All the paths, one after another.
+    paths: Vec<u8>,
     /// Sorted by path.
     files: Vec<IndexEntry>,
 }
 
+/// Where its path starts and ends, and its content.
+type IndexEntry = (u32, u32, ContentId);
+
 /// Part of an index. A walk narrows it in each folder, which keeps its searches short.
 #[derive(Clone, Copy)]
-pub(super) struct Tracked<'a>(&'a [IndexEntry]);
+pub(super) struct Tracked<'a> {
+    paths: &'a [u8],
+    files: &'a [IndexEntry],
+}
 
 impl GitIndex {
-    pub fn read(git: &GitDirs) -> Self {
+    pub fn read(top: &Path, git: &GitDirs) -> Self {
         let index = git.own.join("index");
         let bytes = index.is_file().then(|| std::fs::read(index).ok()).flatten();
-        let files = |bytes: Vec<u8>| parse(&bytes, id_bytes(git), |_, path, id| (path.into(), id));
-        Self { files: bytes.and_then(files).unwrap_or_default() }
+        let own = |bytes: &[u8]| {
+            let mut paths = Vec::new();
+            let files = parse(bytes, id_bytes(git), |_, path, id| entry(&mut paths, path, id))?;
+            Some(Self { paths, files })
+        };
+        bytes.and_then(|bytes| own(&bytes).or_else(|| Self::ask_git(top))).unwrap_or_default()
+    }
+
+    fn ask_git(top: &Path) -> Option<Self> {
+        let (listed, mut paths) = (git::run(top, &["ls-files", "--stage", "-z"]).ok()?, Vec::new());
+        let file = |record: &[u8]| {
+            let id = ContentId::from_hex(record.split(|&byte| byte == b' ').nth(1)?)?;
+            Some(entry(&mut paths, &record[memchr::memchr(b'\t', record)? + 1..], id))
+        };
+        let files = git::records(&listed).map(file).collect::<Option<_>>()?;
+        Some(Self { paths, files })
     }
 
     pub fn all(&self) -> Tracked<'_> {
-        Tracked(&self.files)
+        Tracked { paths: &self.paths, files: &self.files }
     }
 }
 
+fn entry(paths: &mut Vec<u8>, path: &[u8], id: ContentId) -> IndexEntry {
+    let start = paths.len() as u32;
+    paths.extend_from_slice(path);
+    (start, paths.len() as u32, id)
+}
+
 impl<'a> Tracked<'a> {
+    fn path_of(self, (start, end, _): &IndexEntry) -> &'a [u8] {
+        &self.paths[*start as usize..*end as usize]
+    }
+
     fn starting_at(self, path: &[u8]) -> &'a [IndexEntry] {
-        &self.0[self.0.partition_point(|(other, _)| **other < *path)..]
+        &self.files[self.files.partition_point(|other| self.path_of(other) < path)..]
     }
 
     pub fn id_of(self, path: &[u8]) -> Option<ContentId> {
-        self.starting_at(path).first().filter(|(found, _)| **found == *path).map(|(_, id)| *id)
+        self.starting_at(path).first().filter(|it| self.path_of(it) == path).map(|(.., id)| *id)
     }
 
     /// `prefix` is empty or ends in a slash.
     pub fn below(self, prefix: &[u8]) -> Self {
         let rest = self.starting_at(prefix);
-        Self(&rest[..rest.partition_point(|(path, _)| path.starts_with(prefix))])
+        Self {
+            files: &rest[..rest.partition_point(|it| self.path_of(it).starts_with(prefix))],
+            ..self
+        }
     }
 
     /// Whether git tracks this path or anything below it.
     pub fn reaches(self, path: &[u8]) -> bool {
-        self.id_of(path).is_some() || !self.below(&[path, b"/"].concat()).0.is_empty()
+        self.id_of(path).is_some() || !self.below(&[path, b"/"].concat()).files.is_empty()
     }
 }
 
@@ -63,13 +98,13 @@ pub(super) fn id_bytes(git: &GitDirs) -> usize {
 pub(super) fn parse<T>(
     index: &[u8],
     id_bytes: usize,
-    entry: impl Fn(usize, &[u8], ContentId) -> T,
+    mut entry: impl FnMut(usize, &[u8], ContentId) -> T,
 ) -> Option<Vec<T>> {
     const HAS_MORE_FLAGS: u8 = 0x40;
     let mut rest = index.strip_prefix(b"DIRC")?;
     let mut number = || Some(u32::from_be_bytes(rest.split_off(..4)?.try_into().ok()?));
     let (version, count) = (number().filter(|version| (2..=4).contains(version))?, number()?);
-    let mut files = Vec::new();
+    let mut files = Vec::with_capacity((count as usize).min(index.len() / STAT_BYTES));
     let mut path = Vec::new();
     for _ in 0..count {
         let length_at_start = rest.len();
@@ -85,7 +120,13 @@ pub(super) fn parse<T>(
         rest.split_off(..padding)?;
         files.push(entry(index.len() - length_at_start, &path, id));
     }
-    Some(files)
+    // An extension that is named in lower case changes what the entries mean.
+    while rest.len() > id_bytes {
+        rest.split_off(..4).filter(|name| name[0].is_ascii_uppercase())?;
+        let length = u32::from_be_bytes(rest.split_off(..4)?.try_into().ok()?);
+        rest.split_off(..length as usize)?;
+    }
+    (rest.len() == id_bytes).then_some(files)
 }
 
 fn varint(rest: &mut &[u8]) -> Option<usize> {

@@ -1,8 +1,9 @@
 //! What one path holds.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::os::unix::ffi::OsStringExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
@@ -23,6 +24,15 @@ impl ContentId {
         Self(Sha1::new().chain_update(header).chain_update(content).finalize().into())
     }
 
+    /// Of a longer id, such as one of SHA-256, the start.
+    pub(super) fn from_hex(digits: &[u8]) -> Option<Self> {
+        let mut id = Self::default();
+        for (byte, pair) in id.0.iter_mut().zip(digits.get(..40)?.chunks(2)) {
+            *byte = u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok()?;
+        }
+        Some(id)
+    }
+
     pub fn hex(&self) -> String {
         self.0.iter().map(|byte| format!("{byte:02x}")).collect()
     }
@@ -39,9 +49,10 @@ pub enum Item {
     Folder {
         mode: u16,
     },
-    /// A file that is too large or cannot be read. The id only tells whether it has changed.
+    /// A file that was not read: too large, unreadable or ignored. The id stands for its size, mode
+    /// and modification time, which a rename keeps.
     Unsaved(ContentId),
-    /// Ignored, or a folder that cannot be listed: nothing is known at or below this path.
+    /// A cache, or a folder that cannot be listed: nothing is known at or below this path.
     Uncovered,
 }
 
@@ -60,7 +71,7 @@ impl Item {
         }
     }
 
-    pub(super) fn read_known(path: &Path, status: &FileStatus) -> (Self, Vec<u8>) {
+    pub fn read_known(path: &Path, status: &FileStatus) -> (Self, Vec<u8>) {
         let mode = status.permission_bits();
         let read = match status.kind {
             FileKind::Folder => Some((Self::Folder { mode }, Vec::new())),
@@ -76,7 +87,26 @@ impl Item {
         read.unwrap_or_else(|| (Self::unsaved(status), Vec::new()))
     }
 
-    pub(super) fn unsaved(status: &FileStatus) -> Self {
+    /// The id of a file's content, whatever its size.
+    pub(super) fn hash_of(path: &Path) -> Option<ContentId> {
+        let mut file = path.is_file().then(|| File::open(path).ok())??;
+        let mut hash = Sha1::new().chain_update(format!("blob {}\0", file.metadata().ok()?.len()));
+        let mut buffer = vec![0; 1 << 20];
+        loop {
+            match file.read(&mut buffer).ok()? {
+                0 => return Some(ContentId(hash.finalize().into())),
+                count => hash.update(&buffer[..count]),
+            }
+        }
+    }
+
+    /// Whether this stands for the file that is at `path` now, unread.
+    pub fn describes(&self, path: &Path) -> bool {
+        matches!(self, Self::Unsaved(_))
+            && FileStatus::at(path).is_some_and(|status| Self::unsaved(&status) == *self)
+    }
+
+    pub fn unsaved(status: &FileStatus) -> Self {
         let FileStatus { bytes, modified: (seconds, nanoseconds), mode, .. } = status;
         let facts = format!("{:?}", (bytes, seconds, nanoseconds, mode));
         Self::Unsaved(ContentId::of(facts.as_bytes()))
@@ -91,6 +121,21 @@ impl Item {
 
     pub fn is_folder(&self) -> bool {
         matches!(self, Self::Folder { .. })
+    }
+
+    /// Whether it is a file or link with something in it.
+    pub fn has_bytes(&self) -> bool {
+        const EMPTY: [u8; 20] =
+            *b"\xe6\x9d\xe2\x9b\xb2\xd1\xd6\x43\x4b\x8b\x29\xae\x77\x5a\xd8\xc2\xe4\x8c\x53\x91";
+        self.identity().is_some_and(|id| id.0 != EMPTY)
+    }
+
+    /// What stays the same when a file or link is renamed.
+    pub fn identity(&self) -> Option<ContentId> {
+        match self {
+            Self::Unsaved(id) => Some(*id),
+            _ => self.content(),
+        }
     }
 
     /// Whether this item can be put back, given its content.
@@ -124,6 +169,10 @@ impl Item {
             _ => Self::Uncovered,
         }
     }
+}
+
+pub(super) fn as_path(bytes: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(bytes))
 }
 
 /// Whether no link lies on the way to this absolute path.

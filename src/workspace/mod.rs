@@ -1,25 +1,39 @@
-//! The project's files: its root, snapshots of it, and worktrees.
+//! The project's files: its root, snapshots of it, its repository, and worktrees.
 
 pub mod clock;
+mod events;
+pub mod generated;
 mod git;
+mod gitignore;
+mod guard;
 mod index;
 mod item;
 mod overlap;
+mod pattern;
 mod presence;
 mod project;
-mod restamp;
+mod refs;
+mod repository_copy;
 mod restore;
+mod scan;
 mod snapshot;
 mod status;
+pub mod transfer;
 mod walk;
 mod worktree;
 
-pub use git::run as run_git;
-pub use git::{Blobs, REPOSITORY_VARIABLES, head_position};
+pub use events::{FileEvent, FileEvents};
+pub use git::{Blobs, REPOSITORY_VARIABLES, run as run_git};
+pub use gitignore::IgnoreCheck;
+pub use guard::{LossConsent, Losses, Permit, permit};
 pub use item::{ContentId, Item, MAX_FILE_BYTES, has_real_parent, read_plain_file};
 pub use presence::FolderPresence;
-pub use project::{GitDirs, Project};
-pub use restore::restore;
-pub use snapshot::{Copies, PathChange, Snapshot, SnapshotScan};
-pub use status::FileStatus;
-pub use worktree::Worktree;
+pub use project::{GitDirs, Project, folder_identity};
+pub use refs::{GitRef, abandoned_refs, head_position, list_refs, missing_refs};
+pub use repository_copy::{RepositoryCopy, RepositoryState};
+pub use restore::{ContentKeeper, NewContent, draft_of, restore, take_obstructed};
+pub use scan::SnapshotScan;
+pub use snapshot::{Copies, PathChange, Snapshot};
+pub use status::{FileKind, FileStatus};
+pub use walk::files_not_ignored;
+pub use worktree::{Worktree, WorktreePlan, WorktreeRemains};

@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::files::{self, Readers};
@@ -106,4 +107,11 @@ pub(super) fn first_line(file: &Path) -> Option<PathBuf> {
     let bytes = fs::read(file).ok()?;
     let line = bytes.split(|&byte| byte == b'\n' || byte == b'\r').next()?;
     (!line.is_empty()).then(|| OsStr::from_bytes(line).into())
+}
+
+/// What `mv` keeps and `cp -r` does not. The time of birth tells apart folders that had one inode
+/// in turn; the device is left out because its number can change at a restart.
+pub fn folder_identity(folder: &Path) -> Option<String> {
+    let about = folder.metadata().ok()?;
+    Some(format!("{:x}-{:x}", about.ino(), super::clock::born_at(&about)?))
 }

@@ -1,24 +1,43 @@
 //! Making paths hold given items.
 
-use std::collections::BTreeMap;
-use std::fs::{self, Permissions};
+use std::collections::{BTreeMap, HashSet};
+use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::item::has_real_parent;
+use super::item::{as_path, has_real_parent};
 use super::overlap::overlapped;
-use super::walk::as_path;
-use super::{ContentId, Item, PathChange};
+use super::transfer::{copy_file, everything_at, move_file};
+use super::{ContentId, Item, PathChange, Permit};
+
+/// Where a path's new content comes from.
+pub enum NewContent {
+    Bytes(Vec<u8>),
+    CopyOf(PathBuf),
+    /// A file that is too large to copy.
+    Moved(PathBuf),
+}
+
+/// Holds what a restoration takes away, and what it brings.
+pub trait ContentKeeper: Sync {
+    fn supply(&self, change: &PathChange) -> Result<NewContent>;
+
+    /// Called just before a file goes. It fails unless the file, as it is now, can be brought back.
+    /// It takes away a file that has no copy.
+    fn release(&self, change: &PathChange) -> Result<()>;
+}
 
 /// Carries out the changes, and returns those that failed, with the cause. A folder that still
 /// holds something stays.
 pub fn restore(
     root: &Path,
     changes: &[PathChange],
-    content: impl Fn(ContentId) -> Option<Vec<u8>> + Sync,
+    keeper: &impl ContentKeeper,
+    _: &Permit,
 ) -> Vec<(PathBuf, String)> {
     let mut changes: Vec<_> = changes.iter().collect();
     changes.sort_by_key(|change| &change.path);
@@ -27,13 +46,14 @@ pub fn restore(
     let (new_folders, new_files): (Vec<&PathChange>, Vec<_>) =
         changes.iter().partition(|change| change.after.is_folder());
     let mut work = Restoration { root, failed: BTreeMap::new() };
-    let fill = |path: &Path, change: &PathChange| place(path, change.after, &content);
+    let empty = |path: &Path, change: &PathChange| clear(path, change, keeper);
+    let fill = |path: &Path, change: &PathChange| place(path, change, keeper);
     work.in_order(old_folders.iter(), |path, change| match (change.before, change.after) {
         (Item::Folder { mode }, Item::Folder { .. }) => set_mode(path, mode | 0o700),
         _ => Ok(()),
     });
-    work.at_once(&old_files, clear);
-    work.in_order(old_folders.iter().rev(), clear);
+    work.at_once(&old_files, empty);
+    work.in_order(old_folders.iter().rev(), empty);
     work.in_order(new_folders.iter(), fill);
     work.at_once(&new_files, fill);
     // Last, since a folder's own mode may forbid filling it.
@@ -42,6 +62,36 @@ pub fn restore(
         _ => Ok(()),
     });
     work.failed.into_iter().collect()
+}
+
+/// Takes out the changes that cannot be made, each with what is in its way and stays: a file where
+/// it needs a folder, or one inside a folder that it replaces.
+pub fn take_obstructed(root: &Path, changes: &mut Vec<PathChange>) -> Vec<(PathChange, PathBuf)> {
+    let planned: HashSet<_> = changes.iter().map(|change| root.join(&change.path)).collect();
+    let obstacle = |change: &PathChange| {
+        let file = root.join(&change.path);
+        let is_no_folder = |path: &Path| path.symlink_metadata().is_ok_and(|about| !about.is_dir());
+        let above = file.ancestors().skip(1).take_while(|it| !root.starts_with(it));
+        let above = above.filter(|path| !planned.contains(*path)).find(|path| is_no_folder(path));
+        let replaces_folder = change.before.is_folder() && !change.after.is_folder();
+        let inside = everything_at(&file, |_| replaces_folder).map(|(path, _)| path);
+        let found =
+            above.map(Path::to_owned).into_iter().chain(inside).find(|it| !planned.contains(it))?;
+        Some(found.strip_prefix(root).unwrap_or(&found).to_owned())
+    };
+    let mut obstructed = Vec::new();
+    changes.retain(|change| {
+        let found = (change.after != Item::Absent).then(|| obstacle(change)).flatten();
+        found.map(|path| obstructed.push((change.clone(), path))).is_none()
+    });
+    obstructed
+}
+
+/// Where a file's new content waits to take its place. The name follows from the file's, so that
+/// what a kill leaves can be found.
+pub fn draft_of(path: &Path) -> PathBuf {
+    let name = ContentId::of(path.file_name().unwrap_or_default().as_bytes()).hex();
+    path.with_file_name(format!(".clyde-{}", &name[..16]))
 }
 
 /// A path that has failed in one step is left out of the later ones.
@@ -73,15 +123,18 @@ impl Restoration<'_> {
     }
 }
 
-/// Removes what a rename cannot replace.
-fn clear(path: &Path, change: &PathChange) -> Result<()> {
-    let in_the_way =
-        change.after == Item::Absent || change.before.is_folder() != change.after.is_folder();
-    if change.before == Item::Absent || !in_the_way {
+/// Removes what a rename will not replace.
+fn clear(path: &Path, change: &PathChange, keeper: &impl ContentKeeper) -> Result<()> {
+    if !change.empties_path() {
         return Ok(());
     }
     require_real_parent(path)?;
-    match if change.before.is_folder() { fs::remove_dir(path) } else { fs::remove_file(path) } {
+    if !change.before.is_folder() {
+        keeper.release(change)?;
+        change.before.is_known().then(|| fs::remove_file(path)).transpose()?;
+        return Ok(());
+    }
+    match fs::remove_dir(path) {
         Err(error) if error.kind() == io::ErrorKind::DirectoryNotEmpty => {
             ensure!(change.after == Item::Absent, "a folder with other files is in its place");
             Ok(())
@@ -90,26 +143,41 @@ fn clear(path: &Path, change: &PathChange) -> Result<()> {
     }
 }
 
-fn place(path: &Path, item: Item, content: impl Fn(ContentId) -> Option<Vec<u8>>) -> Result<()> {
-    if item == Item::Absent {
+fn place(path: &Path, change: &PathChange, keeper: &impl ContentKeeper) -> Result<()> {
+    if change.after == Item::Absent {
         return Ok(());
     }
     let folder = require_real_parent(path)?;
-    fs::create_dir_all(if item.is_folder() { path } else { folder })?;
-    let Some(id) = item.content() else { return Ok(()) };
-    let content = content(id).context("its content is no longer stored")?;
-    let mut draft = tempfile::Builder::new();
-    draft.prefix(".clyde-");
-    if let Item::File { mode, .. } = item {
-        let mut file = draft.tempfile_in(folder)?;
-        file.write_all(&content)?;
-        file.as_file().set_permissions(Permissions::from_mode(mode.into()))?;
-        file.persist(path)?;
-    } else {
-        let link = draft.make_in(folder, |at| std::os::unix::fs::symlink(as_path(&content), at))?;
-        link.persist(path)?;
+    if change.after.is_folder() {
+        return Ok(fs::create_dir_all(path)?);
     }
-    Ok(())
+    fs::create_dir_all(folder)?;
+    let make_room = || match change.before == Item::Absent || change.empties_path() {
+        true => {
+            path.symlink_metadata().err().map(drop).context("something has just been put there")
+        }
+        false => keeper.release(change),
+    };
+    let draft = draft_of(path);
+    let write = || {
+        match (keeper.supply(change)?, change.after) {
+            // Never a draft, which could be taken for litter while it is the only copy.
+            (NewContent::Moved(file), _) => {
+                return make_room().and_then(|()| Ok(move_file(&file, path)?));
+            }
+            (NewContent::CopyOf(file), _) => copy_file(&file, &draft)?,
+            (NewContent::Bytes(content), Item::File { mode, .. }) => {
+                let mut file =
+                    File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
+                file.write_all(&content)?;
+                file.set_permissions(Permissions::from_mode(mode.into()))?;
+            }
+            (NewContent::Bytes(target), _) => std::os::unix::fs::symlink(as_path(&target), &draft)?,
+        }
+        make_room()?;
+        Ok(fs::rename(&draft, path)?)
+    };
+    write().inspect_err(|_| drop(fs::remove_file(&draft)))
 }
 
 fn require_real_parent(path: &Path) -> Result<&Path> {

@@ -1,31 +1,43 @@
 //! What all of a project's files hold at one moment.
 
+use std::cmp::Ordering;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
 
-use anyhow::Result;
 use rayon::prelude::*;
 
-use super::item::MAX_FILE_BYTES;
-use super::status::{FileKind, FileStatus, stable_hash};
-use super::walk::{self, WalkEntry, as_path};
+use super::item::as_path;
+use super::status::{FileStatus, stable_hash};
 use super::{ContentId, Item, clock};
 
 #[derive(Default)]
 pub struct Snapshot {
+    /// All the paths, one after another.
+    paths: Vec<u8>,
     /// Sorted by path.
-    entries: Vec<SnapshotEntry>,
+    pub(super) entries: Vec<SnapshotEntry>,
 }
 
-struct SnapshotEntry {
-    path: Box<[u8]>,
-    item: Item,
-    inode: u64,
-    /// Stands for the file's size and times. Zero if they cannot vouch for its content.
-    stamp: u64,
+#[derive(Clone, Copy)]
+pub(super) struct SnapshotEntry {
+    /// Where its path starts and ends.
+    path: (u32, u32),
+    pub item: Item,
+    pub inode: u64,
+    /// Stands for the size and times. Zero if they cannot vouch for a file's content, or for the
+    /// names in a folder.
+    pub stamp: u64,
     /// Whether the content was copied, as opposed to being left to git.
-    copied: bool,
+    pub copied: bool,
+    /// An ignored file is never read, so it is `Unsaved`.
+    ignored: bool,
+}
+
+/// A file that was copied to the same path in another folder, and did not change meanwhile.
+pub(super) struct CopiedFile<'a> {
+    pub path: &'a [u8],
+    pub original: FileStatus,
+    pub copy: FileStatus,
 }
 
 /// A path whose item differs. It is relative to the project, unless it lies outside.
@@ -39,114 +51,97 @@ pub struct PathChange {
 /// Content that only clyde will have once its file changes.
 pub type Copies = Vec<(ContentId, Vec<u8>)>;
 
-pub struct SnapshotScan<'a> {
-    pub root: &'a Path,
-    pub skipped: &'a [PathBuf],
-    /// Loads a snapshot. A file that has not been touched since then is not read again.
-    pub earlier: &'a (dyn Fn() -> Result<Snapshot> + Sync),
-    /// How much content the snapshot may need copies of. Files past that are `Unsaved`.
-    pub max_copied_bytes: u64,
-    pub keep: &'a (dyn Fn(Copies) -> Result<()> + Sync),
-}
-
-/// A file whose content the earlier snapshot cannot vouch for.
-struct Unread<'a> {
-    entry: &'a mut SnapshotEntry,
-    status: FileStatus,
-    in_git: Option<ContentId>,
-}
-
-impl SnapshotScan<'_> {
-    /// Content is named by its bytes on disk. It is left to git only where git has those very
-    /// bytes, so filters and line-end conversion need no attention.
-    pub fn take(&self) -> Result<Snapshot> {
-        let began = clock::now();
-        let (found, earlier) = rayon::join(|| walk::list(self.root, self.skipped), self.earlier);
-        let (found, earlier) = (found?, earlier?);
-        let mut earlier = earlier.entries.into_iter().peekable();
-        let (mut entries, mut doubts) = (Vec::with_capacity(found.len()), Vec::new());
-        let mut copied_bytes = 0;
-        for WalkEntry { path, status, in_git, .. } in found {
-            while earlier.next_if(|old| old.path < path).is_some() {}
-            let old = earlier.next_if(|old| old.path == path);
-            let mut entry =
-                SnapshotEntry { path, item: Item::Uncovered, inode: 0, stamp: 0, copied: false };
-            match status {
-                None => {}
-                Some(status) if status.kind == FileKind::Folder => {
-                    entry.item = Item::Folder { mode: status.permission_bits() };
-                }
-                Some(status) => {
-                    let stamp = status.stamp(began);
-                    (entry.inode, entry.stamp) = (status.inode, stamp.unwrap_or(0));
-                    let is_kept = |old: &SnapshotEntry| old.copied || old.item.content() == in_git;
-                    match old.filter(|old| Some(old.stamp) == stamp && is_kept(old)) {
-                        Some(old) => (entry.item, entry.copied) = (old.item, old.copied),
-                        None => doubts.push((entries.len(), status, in_git)),
-                    }
-                    copied_bytes += if entry.copied { status.bytes } else { 0 };
-                }
-            }
-            entries.push(entry);
-        }
-        let mut doubts = doubts.into_iter().peekable();
-        let unread = entries.iter_mut().enumerate().filter_map(|(index, entry)| {
-            let (_, status, in_git) = doubts.next_if(|doubt| doubt.0 == index)?;
-            Some(Unread { entry, status, in_git })
-        });
-        self.read(unread.collect(), &AtomicU64::new(copied_bytes))?;
-        Ok(Snapshot { entries })
-    }
-
-    fn read(&self, mut unread: Vec<Unread<'_>>, copied_bytes: &AtomicU64) -> Result<()> {
-        const BATCH_BYTES: usize = 4 << 20;
-        // Small files first, so that a few large ones cannot use up the room.
-        unread.sort_by_key(|file| file.status.bytes);
-        let has_room = |bytes: u64| {
-            let add = |used: u64| Some(used + bytes).filter(|sum| *sum <= self.max_copied_bytes);
-            bytes <= MAX_FILE_BYTES
-                && copied_bytes.fetch_update(Ordering::Relaxed, Ordering::Relaxed, add).is_ok()
-        };
-        unread.chunks_mut(256).par_bridge().try_for_each(|batch| {
-            let (mut copies, mut held) = (Copies::new(), 0);
-            for Unread { entry, status, in_git } in batch {
-                let (item, content) = if in_git.is_some() || has_room(status.bytes) {
-                    Item::read_known(&self.root.join(as_path(&entry.path)), status)
-                } else {
-                    (Item::unsaved(status), Vec::new())
-                };
-                entry.item = item;
-                match item.content() {
-                    id @ Some(_) if id == *in_git => {}
-                    Some(id) if in_git.is_none() || has_room(status.bytes) => {
-                        entry.copied = true;
-                        held += content.len();
-                        copies.push((id, content));
-                    }
-                    _ => (entry.item, entry.stamp) = (Item::unsaved(status), 0),
-                }
-                if held > BATCH_BYTES {
-                    (self.keep)(std::mem::take(&mut copies))?;
-                    held = 0;
-                }
-            }
-            (self.keep)(copies)
-        })
+impl SnapshotEntry {
+    pub fn new(ignored: bool) -> Self {
+        Self { path: (0, 0), item: Item::Uncovered, inode: 0, stamp: 0, copied: false, ignored }
     }
 }
 
 impl Snapshot {
-    fn entry(&self, path: &[u8]) -> Option<&SnapshotEntry> {
-        self.entries.get(self.entries.binary_search_by(|entry| (*entry.path).cmp(path)).ok()?)
+    pub(super) fn with_room((count, bytes): (usize, usize)) -> Self {
+        Self { paths: Vec::with_capacity(bytes), entries: Vec::with_capacity(count) }
+    }
+
+    /// `path` must come after all the others.
+    pub(super) fn push(&mut self, path: &[u8], entry: SnapshotEntry) -> &mut SnapshotEntry {
+        let start = self.paths.len() as u32;
+        self.paths.extend_from_slice(path);
+        self.entries.push_mut(SnapshotEntry { path: (start, self.paths.len() as u32), ..entry })
+    }
+
+    pub(super) fn path_of(&self, entry: &SnapshotEntry) -> &[u8] {
+        &self.paths[entry.path.0 as usize..entry.path.1 as usize]
+    }
+
+    fn entry(&self, path: &Path) -> Option<&SnapshotEntry> {
+        let path = path.as_os_str().as_bytes();
+        self.entries.get(self.entries.binary_search_by(|it| self.path_of(it).cmp(path)).ok()?)
+    }
+
+    fn below(&self, folder: &[u8]) -> &[SnapshotEntry] {
+        let prefix = [folder, b"/"].concat();
+        let rest = &self.entries[self.entries.partition_point(|it| *self.path_of(it) < *prefix)..];
+        &rest[..rest.partition_point(|entry| self.path_of(entry).starts_with(&prefix))]
+    }
+
+    /// The names in a folder, if it has not been touched since the snapshot.
+    pub(super) fn names_in(&self, folder: &[u8], status: &FileStatus) -> Option<Vec<&[u8]>> {
+        self.entry(as_path(folder)).filter(|it| status.stamp(i64::MAX) == Some(it.stamp))?;
+        let (mut rest, mut names) = (self.below(folder), Vec::new());
+        while let Some(entry) = rest.split_off_first() {
+            let (path, start) = (self.path_of(entry), folder.len() + 1);
+            match memchr::memchr(b'/', &path[start..]).map(|slash| &path[..=start + slash]) {
+                Some(inner) => {
+                    rest = &rest[rest.partition_point(|it| self.path_of(it).starts_with(inner))..]
+                }
+                None => names.push(&path[start..]),
+            }
+        }
+        Some(names)
+    }
+
+    /// The entry of the path, or else of a folder above it of which nothing is known.
+    fn nearest(&self, path: &Path) -> Option<&SnapshotEntry> {
+        let above = || path.ancestors().find_map(|folder| self.entry(folder));
+        self.entry(path).or_else(|| above().filter(|folder| folder.item == Item::Uncovered))
     }
 
     pub fn item(&self, path: &Path) -> Item {
-        let at = |path: &Path| self.entry(path.as_os_str().as_bytes()).map(|entry| entry.item);
-        at(path).unwrap_or_else(|| {
-            let hidden =
-                path.is_absolute() || path.ancestors().find_map(at) == Some(Item::Uncovered);
-            if hidden { Item::Uncovered } else { Item::Absent }
-        })
+        let missing = if path.is_absolute() { Item::Uncovered } else { Item::Absent };
+        self.nearest(path).map_or(missing, |entry| entry.item)
+    }
+
+    /// Whether git ignored what was at this path.
+    pub fn is_ignored(&self, path: &Path) -> bool {
+        self.nearest(path).is_some_and(|entry| entry.ignored)
+    }
+
+    /// What a file holds, if it has not been touched since the snapshot and its content is stored.
+    pub fn vouch_for(&self, path: &Path, status: &FileStatus) -> Option<Item> {
+        let entry = self.entry(path)?;
+        (status.stamp(i64::MAX) == Some(entry.stamp) && entry.item.is_known()).then_some(entry.item)
+    }
+
+    /// Whether anything below this folder was not ignored.
+    pub fn has_work_below(&self, folder: &Path) -> bool {
+        self.below(folder.as_os_str().as_bytes()).iter().any(|entry| !entry.ignored)
+    }
+
+    /// Each path with its item, and whether it is ignored.
+    pub fn iter(&self) -> impl Iterator<Item = (&Path, Item, bool)> {
+        self.entries.iter().map(|entry| (as_path(self.path_of(entry)), entry.item, entry.ignored))
+    }
+
+    /// What this says of the copies of its files, which spares their first scan the reading.
+    pub(super) fn of_copies(&self, files: &[CopiedFile<'_>]) -> Self {
+        let (now, mut known) = (clock::now(), Self::default());
+        for CopiedFile { path, original, copy } in files {
+            let old = self.entry(as_path(path)).filter(|it| original.stamp(now) == Some(it.stamp));
+            if let Some((old, stamp)) = old.filter(|it| it.item.is_known()).zip(copy.stamp(now)) {
+                known.push(path, SnapshotEntry { inode: copy.inode, stamp, ..*old });
+            }
+        }
+        known
     }
 
     pub fn inodes(&self) -> impl Iterator<Item = u64> {
@@ -159,55 +154,68 @@ impl Snapshot {
 
     /// The differences, by path. Either side of one may be `Uncovered`.
     pub fn changes_to(&self, later: &Self) -> Vec<PathChange> {
-        let (mut old, mut new) = (self.entries.iter().peekable(), later.entries.iter().peekable());
+        let (mut old, mut new) = (&self.entries[..], &later.entries[..]);
         let mut changes = Vec::new();
-        while let Some(next) = old.peek().into_iter().chain(new.peek()).map(|&e| &e.path).min() {
-            let path = as_path(next);
-            let before =
-                old.next_if(|e| e.path == *next).map_or_else(|| self.item(path), |e| e.item);
-            let after =
-                new.next_if(|e| e.path == *next).map_or_else(|| later.item(path), |e| e.item);
+        loop {
+            let paths =
+                (old.first().map(|it| self.path_of(it)), new.first().map(|it| later.path_of(it)));
+            let (order, path) = match paths {
+                (None, None) => return changes,
+                (Some(path), None) => (Ordering::Less, path),
+                (None, Some(path)) => (Ordering::Greater, path),
+                (Some(first), Some(second)) => match first.cmp(second) {
+                    Ordering::Greater => (Ordering::Greater, second),
+                    order => (order, first),
+                },
+            };
+            let path = as_path(path);
+            let before = order.is_le().then(|| old.split_off_first()).flatten();
+            let after = order.is_ge().then(|| new.split_off_first()).flatten();
+            let before = before.map_or_else(|| self.item(path), |entry| entry.item);
+            let after = after.map_or_else(|| later.item(path), |entry| entry.item);
             if before != after {
                 changes.push(PathChange { path: path.to_owned(), before, after });
             }
         }
-        changes
     }
 
     /// Pages end at paths chosen by their hash, so two snapshots share all but the pages that
-    /// hold a change.
-    pub fn pages(&self) -> Copies {
+    /// hold a change. `is_wanted` says which need their content as well as their id.
+    pub fn pages(
+        &self,
+        is_wanted: impl Fn(ContentId) -> bool + Sync,
+    ) -> Vec<(ContentId, Option<Vec<u8>>)> {
         let ends_page = |entry: &SnapshotEntry| {
-            stable_hash(entry.path.iter().map(|&byte| byte.into())).is_multiple_of(128)
+            stable_hash(self.path_of(entry).iter().map(|&byte| byte.into())).is_multiple_of(128)
         };
-        let page = |entries: &[SnapshotEntry]| {
-            let mut page = Vec::new();
+        let page = |page: &mut Vec<u8>, entries: &[SnapshotEntry]| {
+            page.clear();
             for entry in entries {
-                page.extend_from_slice(&entry.path);
-                page.extend_from_slice(&[0, entry.copied.into()]);
+                page.extend_from_slice(self.path_of(entry));
+                page.extend_from_slice(&[0, u8::from(entry.copied) | u8::from(entry.ignored) << 1]);
                 page.extend_from_slice(&entry.item.encode());
                 page.extend_from_slice(&entry.inode.to_le_bytes());
                 page.extend_from_slice(&entry.stamp.to_le_bytes());
             }
-            (ContentId::of(&page), page)
+            let id = ContentId::of(page);
+            (id, is_wanted(id).then(|| page.clone()))
         };
-        self.entries.par_split_inclusive(ends_page).filter(|it| !it.is_empty()).map(page).collect()
+        let pages = self.entries.par_split_inclusive(ends_page).filter(|it| !it.is_empty());
+        pages.map_init(Vec::new, page).collect()
     }
 
     /// Appends one of [`Self::pages`]. `None` if it is damaged.
     pub fn add_page(&mut self, mut page: &[u8]) -> Option<()> {
         while !page.is_empty() {
-            let path = page.split_off(..memchr::memchr(0, page)?)?.into();
-            let copied = page.split_off(..2)? == [0, 1];
+            let path = page.split_off(..memchr::memchr(0, page)?)?;
+            let flags = page.split_off(..2)?[1];
             let item = Item::decode(page.split_off(..Item::ENCODED_BYTES)?.try_into().ok()?);
             let mut number = || Some(u64::from_le_bytes(page.split_off(..8)?.try_into().ok()?));
-            self.entries.push(SnapshotEntry {
+            let (inode, stamp, copied) = (number()?, number()?, flags & 1 != 0);
+            self.push(
                 path,
-                item,
-                inode: number()?,
-                stamp: number()?,
-                copied,
-            });
+                SnapshotEntry { item, inode, stamp, copied, ..SnapshotEntry::new(flags & 2 != 0) },
+            );
         }
         Some(())
     }
@@ -217,6 +225,15 @@ impl PathChange {
     /// Whether more than a folder's presence or mode differs.
     pub fn is_of_file(&self) -> bool {
         [self.before, self.after].iter().any(|item| !item.is_folder() && *item != Item::Absent)
+    }
+
+    /// Whether making it leaves the path empty for a moment, or for good.
+    pub fn empties_path(&self) -> bool {
+        let Self { before, after, .. } = self;
+        *before != Item::Absent
+            && (*after == Item::Absent
+                || before.is_folder() != after.is_folder()
+                || !before.is_known())
     }
 
     pub fn is_covered(&self) -> bool {

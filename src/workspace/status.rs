@@ -1,11 +1,14 @@
 //! What the file system says of a path, in a quarter of the room that `Metadata` takes.
 
-use std::fs::Metadata;
+use std::fs::{File, Metadata};
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use rustix::fs::{AtFlags, FileType};
 
 use super::clock;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct FileStatus {
     pub kind: FileKind,
     pub mode: u32,
@@ -13,7 +16,7 @@ pub struct FileStatus {
     pub inode: u64,
     /// Seconds and nanoseconds.
     pub modified: (i64, i64),
-    changed: i64,
+    pub(super) changed: i64,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,6 +29,32 @@ pub enum FileKind {
 }
 
 impl FileStatus {
+    /// A link is not followed.
+    pub fn at(path: &Path) -> Option<Self> {
+        path.symlink_metadata().ok().as_ref().map(Self::of)
+    }
+
+    /// The same for a name in an open folder, which spares the kernel the way there.
+    #[allow(clippy::unnecessary_cast, reason = "the types differ between systems")]
+    pub(super) fn inside(folder: &File, name: &Path) -> std::io::Result<Self> {
+        let about = rustix::fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW)?;
+        let kind = match FileType::from_raw_mode(about.st_mode) {
+            FileType::RegularFile => FileKind::File,
+            FileType::Directory => FileKind::Folder,
+            FileType::Symlink => FileKind::Link,
+            _ => FileKind::Other,
+        };
+        let changed = (about.st_ctime as i64).saturating_mul(clock::SECOND);
+        Ok(Self {
+            kind,
+            mode: about.st_mode as u32,
+            bytes: about.st_size as u64,
+            inode: about.st_ino as u64,
+            modified: (about.st_mtime as i64, about.st_mtime_nsec as i64),
+            changed: changed.saturating_add(about.st_ctime_nsec as i64),
+        })
+    }
+
     pub fn of(about: &Metadata) -> Self {
         let kind = match about.file_type() {
             kind if kind.is_file() => FileKind::File,

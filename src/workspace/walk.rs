@@ -1,33 +1,42 @@
 //! Listing a project's files as git sees them, in parallel.
 
-use std::ffi::OsStr;
-use std::fs::{self, DirEntry};
+use std::fs::{self, File};
+use std::io;
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Result, ensure};
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use rayon::prelude::*;
 
+use super::generated::is_generated_folder;
+use super::gitignore::{IgnoreFile, IgnoreRules};
 use super::index::{GitIndex, Tracked};
+use super::item::as_path;
 use super::status::{FileKind, FileStatus};
 use super::{ContentId, GitDirs};
 
 const MAX_PATHS: usize = 500_000;
-/// A deeper folder counts as one that cannot be listed.
+/// An ignored folder that holds more counts as one that cannot be listed.
+const MAX_IGNORED_PATHS: usize = 2_000;
+/// So does a deeper folder.
 const MAX_DEPTH: usize = 200;
 /// Fewer files than this are not worth sharing with another thread.
 const FILES_FOR_ONE_THREAD: usize = 256;
 
+#[derive(Clone, Copy)]
 pub(super) struct WalkEntry {
-    /// Relative to the root.
-    pub path: Box<[u8]>,
-    /// `None` for what is ignored or cannot be listed.
+    /// `None` for an ignored cache or build output, and for what cannot be listed.
     pub status: Option<FileStatus>,
     /// The content that the index of the root's repository has for this path.
     pub in_git: Option<ContentId>,
-    is_ignored: bool,
+    /// Of a folder: it holds something, and all of that is ignored.
+    pub is_ignored: bool,
+    /// It is a folder with a `.git`, which the walk leaves out.
+    pub has_git: bool,
+    /// A pattern matches it or a folder above, though something in it may be tracked.
+    is_matched: bool,
 }
 
 impl WalkEntry {
@@ -36,41 +45,89 @@ impl WalkEntry {
     }
 }
 
-pub(super) fn as_path(bytes: &[u8]) -> &Path {
-    Path::new(OsStr::from_bytes(bytes))
+/// All below one folder.
+#[derive(Default)]
+pub(super) struct FolderListing {
+    /// The folder's path with a slash, and then the paths of its entries.
+    paths: Vec<u8>,
+    prefix_bytes: usize,
+    /// Both are sorted by path.
+    entries: Vec<(Range<usize>, WalkEntry)>,
+    below: Vec<FolderListing>,
+    has_git: bool,
 }
 
-/// Everything below `root`, apart from git's own folders and the `skipped` paths. It is
-/// sorted by path, so a folder comes before what it holds.
-pub(super) fn list(root: &Path, skipped: &[PathBuf]) -> Result<Vec<WalkEntry>> {
-    let git = GitDirs::of(root);
-    let index = git.as_ref().map(GitIndex::read).unwrap_or_default();
-    let global = GitignoreBuilder::new(root).build_global().0;
-    let skipped = skipped.iter().filter_map(|path| path.strip_prefix(root).ok()).collect();
-    let walk = Walk { root, global, skipped, seen: AtomicUsize::new(0) };
-    let excludes = git.map_or_else(Gitignore::empty, |git| excludes_of(root, &git));
-    let rules = IgnoreRules { patterns: &excludes, outer: None };
-    let scope = WalkScope { rules: &rules, tracked: index.all(), top_bytes: 0, ignored: false };
-    let listed = walk.folder(b"", scope);
-    let found = listed.map_err(|error| anyhow::anyhow!("{}: {error}", root.display()))?;
-    ensure!(
-        walk.seen.into_inner() <= MAX_PATHS,
-        "{} holds more than {MAX_PATHS} files; list the bulky folders in .gitignore",
-        root.display()
-    );
-    Ok(found)
+impl FolderListing {
+    /// In the order of the paths, which are relative to the root. So a folder comes before what it
+    /// holds, and `a.rs` lies between `a` and `a/b`.
+    pub fn visit<'a>(&'a self, visitor: &mut impl FnMut(&'a [u8], &'a WalkEntry)) {
+        let mut below = self.below.iter().peekable();
+        for (range, entry) in &self.entries {
+            let path = &self.paths[range.clone()];
+            while let Some(folder) = below.next_if(|folder| folder.prefix() < path) {
+                folder.visit(visitor);
+            }
+            visitor(path, entry);
+        }
+        below.for_each(|folder| folder.visit(visitor));
+    }
+
+    pub fn all(&self) -> Vec<(&[u8], &WalkEntry)> {
+        let mut all = Vec::new();
+        self.visit(&mut |path, entry| all.push((path, entry)));
+        all
+    }
+
+    /// How many paths it holds, and their bytes.
+    pub fn size(&self) -> (usize, usize) {
+        let own = (self.entries.len(), self.paths.len());
+        self.below.iter().map(Self::size).fold(own, |sum, size| (sum.0 + size.0, sum.1 + size.1))
+    }
+
+    fn prefix(&self) -> &[u8] {
+        &self.paths[..self.prefix_bytes]
+    }
 }
 
-struct Walk<'a> {
-    root: &'a Path,
-    global: Gitignore,
-    skipped: Vec<&'a Path>,
+/// The index and the patterns of one repository.
+pub(super) struct RepositoryView(GitIndex, IgnoreFile);
+
+impl RepositoryView {
+    /// `top_bytes` is the length of the way there from the root of the walk.
+    pub fn at(top: &Path, top_bytes: usize) -> Self {
+        let git = GitDirs::of(top);
+        let (index, patterns) = rayon::join(
+            || git.as_ref().map(|git| GitIndex::read(top, git)).unwrap_or_default(),
+            || IgnoreFile::of_repository(top, git.as_ref(), top_bytes),
+        );
+        Self(index, patterns)
+    }
+}
+
+/// Gives the sorted names in a folder, if it is known to be as it was when they were last read.
+pub(super) type KnownNames<'a> = &'a (dyn Fn(&[u8], &FileStatus) -> Option<Vec<&'a [u8]>> + Sync);
+
+pub(super) struct Walk<'a> {
+    pub root: &'a Path,
+    /// Like git's own folders, these are not entered.
+    pub skipped: &'a [PathBuf],
+    pub known: KnownNames<'a>,
+}
+
+pub(super) fn list(root: &Path, skipped: &[PathBuf]) -> Result<FolderListing> {
+    Walk { root, skipped, known: &|_, _| None }.list(&RepositoryView::at(root, 0))
+}
+
+/// The paths that git would list as tracked or untracked, for comparing the two.
+pub fn files_not_ignored(root: &Path) -> Result<Vec<PathBuf>> {
+    let listing = list(root, &[])?;
+    let files = listing.all().into_iter().filter(|(_, it)| !it.is_ignored && !it.is_folder());
+    Ok(files.map(|(path, _)| as_path(path).to_owned()).collect())
+}
+
+struct PathBudget {
+    limit: usize,
     seen: AtomicUsize,
-}
-
-struct IgnoreRules<'a> {
-    patterns: &'a Gitignore,
-    outer: Option<&'a IgnoreRules<'a>>,
 }
 
 #[derive(Clone, Copy)]
@@ -79,120 +136,182 @@ struct WalkScope<'a> {
     tracked: Tracked<'a>,
     /// How much of a path leads to the top of the repository that `tracked` belongs to.
     top_bytes: usize,
-    /// Inside an ignored folder only tracked files count.
-    ignored: bool,
+    /// Inside an ignored folder, all that is not tracked is ignored.
+    is_matched: bool,
+    /// Inside a cache, what is ignored is not covered.
+    is_generated: bool,
+    room: &'a PathBudget,
+    skipped: &'a [&'a [u8]],
+}
+
+impl PathBudget {
+    fn new(limit: usize) -> Self {
+        Self { limit, seen: AtomicUsize::new(0) }
+    }
+
+    fn is_spent(&self) -> bool {
+        self.seen.load(Ordering::Relaxed) > self.limit
+    }
 }
 
 impl Walk<'_> {
+    /// `view` is that of the root.
+    pub fn list(&self, view: &RepositoryView) -> Result<FolderListing> {
+        let skipped = self.skipped.iter().filter_map(|path| path.strip_prefix(self.root).ok());
+        let (rules, room) =
+            (IgnoreRules { file: &view.1, outer: None }, PathBudget::new(MAX_PATHS));
+        let scope = WalkScope {
+            rules: &rules,
+            tracked: view.0.all(),
+            top_bytes: 0,
+            is_matched: false,
+            is_generated: false,
+            room: &room,
+            skipped: &Vec::from_iter(skipped.map(|path| path.as_os_str().as_bytes())),
+        };
+        let (listed, root) = (self.folder(b"", None, scope), self.root.display());
+        ensure!(
+            !room.is_spent(),
+            "{root} holds more than {MAX_PATHS} files; list the bulky folders in .gitignore"
+        );
+        listed.map_err(|error| anyhow::anyhow!("{root}: {error}"))
+    }
+
     /// `prefix` is empty or ends in a slash.
-    fn folder(&self, prefix: &[u8], scope: WalkScope<'_>) -> std::io::Result<Vec<WalkEntry>> {
-        if memchr::memchr_iter(b'/', prefix).count() > MAX_DEPTH {
-            return Err(std::io::ErrorKind::InvalidFilename.into());
+    fn folder(
+        &self,
+        prefix: &[u8],
+        known: Option<Vec<&[u8]>>,
+        scope: WalkScope<'_>,
+    ) -> io::Result<FolderListing> {
+        if memchr::memchr_iter(b'/', prefix).count() > MAX_DEPTH || scope.room.is_spent() {
+            return Err(io::ErrorKind::InvalidFilename.into());
         }
         let folder = self.root.join(as_path(prefix));
-        let named = |entry: DirEntry| ([prefix, entry.file_name().as_bytes()].concat(), entry);
-        let entries = fs::read_dir(&folder)?.map(|entry| entry.map(named));
-        let mut entries = entries.collect::<Result<Vec<_>, _>>()?;
-        if self.seen.fetch_add(entries.len(), Ordering::Relaxed) > MAX_PATHS {
-            return Ok(Vec::new());
+        let read: Vec<_>;
+        let mut names = match known {
+            Some(names) => names,
+            None => {
+                let entries = fs::read_dir(&folder)?.take(scope.room.limit + 1);
+                read = entries.map(|entry| Ok(entry?.file_name())).collect::<io::Result<_>>()?;
+                read.iter().map(|name| name.as_bytes()).collect()
+            }
+        };
+        scope.room.seen.fetch_add(names.len(), Ordering::Relaxed);
+        if scope.room.is_spent() {
+            return Ok(FolderListing::default());
         }
-        let has =
-            |name: &str| entries.iter().any(|(path, _)| path[prefix.len()..] == *name.as_bytes());
+        names.sort_unstable();
+        let git = names.binary_search(&&b".git"[..]).map(|index| names.remove(index));
 
-        let nested = (!prefix.is_empty() && has(".git")).then(|| GitDirs::of(&folder)).flatten();
-        let nested = nested.map(|git| (GitIndex::read(&git), excludes_of(&folder, &git)));
+        let is_submodule = |top: &[u8]| scope.tracked.reaches(&top[scope.top_bytes..]);
+        let top =
+            prefix.strip_suffix(b"/").filter(|_| git.is_ok() && GitDirs::of(&folder).is_some());
+        let nested = top.filter(|top| !scope.is_matched || is_submodule(top));
+        let nested = nested.map(|_| RepositoryView::at(&folder, prefix.len()));
         let nested_rules;
         let mut scope = scope;
-        if let Some((index, patterns)) = &nested {
-            nested_rules = IgnoreRules { patterns, outer: None };
-            let (tracked, top_bytes) = (index.all(), prefix.len());
-            scope = WalkScope { rules: &nested_rules, tracked, top_bytes, ignored: false };
+        if let Some(RepositoryView(index, file)) = &nested {
+            nested_rules = IgnoreRules { file, outer: None };
+            (scope.rules, scope.tracked) = (&nested_rules, index.all());
+            (scope.top_bytes, scope.is_matched, scope.is_generated) = (prefix.len(), false, false);
         }
-        let patterns = has(".gitignore").then(|| patterns_in(&folder, &folder.join(".gitignore")));
-        let own_rules =
-            patterns.as_ref().map(|patterns| IgnoreRules { patterns, outer: Some(scope.rules) });
-        let rules = own_rules.as_ref().unwrap_or(scope.rules);
-        let scope =
-            WalkScope { rules, tracked: scope.tracked.below(&prefix[scope.top_bytes..]), ..scope };
+        let file = (!scope.is_matched && names.binary_search(&&b".gitignore"[..]).is_ok())
+            .then(|| scope.rules.file.sibling(&folder.join(".gitignore"), prefix.len()));
+        let own_rules = file.as_ref().map(|file| IgnoreRules { file, outer: Some(scope.rules) });
+        // Many tools have their folder ignore itself.
+        let ignores_all = |rules: &IgnoreRules| rules.ignore(&[prefix, b"-"].concat(), false);
+        scope.is_generated |= !prefix.is_empty()
+            && own_rules.as_ref().is_some_and(ignores_all)
+            && is_generated_folder(&folder);
+        scope.rules = own_rules.as_ref().unwrap_or(scope.rules);
+        scope.tracked = scope.tracked.below(&prefix[scope.top_bytes..]);
 
-        entries.retain(|(path, _)| path[prefix.len()..] != *b".git");
-        entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-        let entries = entries.into_par_iter().with_min_len(FILES_FOR_ONE_THREAD);
-        let mut own: Vec<_> =
-            entries.filter_map(|(path, entry)| self.visit(path, &entry, scope)).collect();
-        let folders: Vec<_> = own.iter_mut().filter(|found| found.is_folder()).collect();
-        let below = folders.into_par_iter().filter_map(|found| {
-            let scope = WalkScope { ignored: found.is_ignored, ..scope };
-            let listed = self.folder(&[&found.path[..], b"/"].concat(), scope);
-            listed.inspect_err(|_| found.status = None).ok().filter(|below| !below.is_empty())
-        });
-        let below = below.collect();
-        Ok(interleave(own, below))
-    }
-
-    /// `None` if it has gone since it was listed.
-    fn visit(&self, path: Vec<u8>, entry: &DirEntry, scope: WalkScope<'_>) -> Option<WalkEntry> {
-        let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
-        let in_repository = &path[scope.top_bytes..];
-        let tracked = scope.tracked.id_of(in_repository).filter(|_| !is_folder);
-        let is_ignored =
-            tracked.is_none() && (scope.ignored || self.ignores(scope.rules, entry, is_folder));
-        let covered = (!is_ignored || scope.tracked.reaches(in_repository))
-            && !self.skipped.contains(&as_path(&path));
-        let status = match covered.then(|| entry.metadata()) {
-            Some(Err(error)) if error.kind() == std::io::ErrorKind::NotFound => return None,
-            Some(Ok(about)) => {
-                Some(FileStatus::of(&about)).filter(|status| status.kind != FileKind::Other)
-            }
-            _ => None,
+        let (paths, mut entries) = examine(&File::open(&folder)?, prefix, &names, scope);
+        let folders: Vec<_> = entries.iter_mut().filter(|(_, found)| found.is_folder()).collect();
+        let enter = |(range, found): &mut (Range<usize>, _)| {
+            self.enter(&paths[range.clone()], found, scope)
         };
-        let in_git = tracked.filter(|_| scope.top_bytes == 0);
-        Some(WalkEntry { path: path.into(), status, in_git, is_ignored })
+        let mut below: Vec<_> = folders.into_par_iter().filter_map(enter).collect();
+        below.sort_by(|a, b| a.prefix().cmp(b.prefix()));
+        Ok(FolderListing {
+            paths,
+            prefix_bytes: prefix.len(),
+            entries,
+            below,
+            has_git: git.is_ok(),
+        })
     }
 
-    fn ignores(&self, rules: &IgnoreRules<'_>, entry: &DirEntry, is_folder: bool) -> bool {
-        let path = entry.path();
-        let innermost_first = std::iter::successors(Some(rules), |rules| rules.outer);
-        innermost_first
-            .map(|rules| rules.patterns)
-            .chain([&self.global])
-            .map(|patterns| patterns.matched(&path, is_folder))
-            .find(|verdict| !verdict.is_none())
-            .is_some_and(|verdict| verdict.is_ignore())
+    fn enter(
+        &self,
+        path: &[u8],
+        found: &mut WalkEntry,
+        outer: WalkScope<'_>,
+    ) -> Option<FolderListing> {
+        let is_generated = outer.is_generated
+            || (found.is_matched && is_generated_folder(&self.root.join(as_path(path))));
+        let own_room = PathBudget::new(MAX_IGNORED_PATHS);
+        let has_own_room = found.is_ignored && outer.room.limit > MAX_IGNORED_PATHS;
+        let room = if has_own_room { &own_room } else { outer.room };
+        let scope = WalkScope { is_matched: found.is_matched, is_generated, room, ..outer };
+        let list =
+            || self.folder(&[path, b"/"].concat(), (self.known)(path, &found.status?), scope).ok();
+        let below = (!is_generated || !found.is_ignored).then(list).flatten();
+        let Some(below) = below.filter(|_| !room.is_spent()) else {
+            found.status = None;
+            return None;
+        };
+        let inside = &below.entries;
+        found.is_ignored |= !inside.is_empty() && inside.iter().all(|(_, it)| it.is_ignored);
+        found.has_git = below.has_git;
+        Some(below)
     }
 }
 
-/// A folder's own entries and the listings of its folders, in the order of their paths. `a.rs` lies
-/// between `a` and `a/b`.
-fn interleave(own: Vec<WalkEntry>, mut below: Vec<Vec<WalkEntry>>) -> Vec<WalkEntry> {
-    if below.is_empty() {
-        return own;
+/// The paths and entries of a folder's listing. A name that has gone since is left out.
+fn examine(
+    folder: &File,
+    prefix: &[u8],
+    names: &[&[u8]],
+    scope: WalkScope<'_>,
+) -> (Vec<u8>, Vec<(Range<usize>, WalkEntry)>) {
+    let name_bytes: usize = names.iter().map(|name| name.len()).sum();
+    let mut paths = Vec::with_capacity(prefix.len() * (names.len() + 1) + name_bytes);
+    paths.extend_from_slice(prefix);
+    let mut add = |name: &&[u8]| {
+        let start = paths.len();
+        paths.extend_from_slice(prefix);
+        paths.extend_from_slice(name);
+        start..paths.len()
+    };
+    let ranges: Vec<_> = names.iter().map(&mut add).collect();
+    let look = |range: Range<usize>| {
+        let path = &paths[range.clone()];
+        match FileStatus::inside(folder, as_path(&path[prefix.len()..])) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+            status => Some((range, judge(path, status.ok(), scope))),
+        }
+    };
+    let mut entries = Vec::with_capacity(names.len());
+    match names.len() > FILES_FOR_ONE_THREAD {
+        true => entries
+            .par_extend(ranges.into_par_iter().with_min_len(FILES_FOR_ONE_THREAD).filter_map(look)),
+        false => entries.extend(ranges.into_iter().filter_map(look)),
     }
-    below.sort_by(|a, b| a[0].path.cmp(&b[0].path));
-    let mut all = Vec::with_capacity(own.len() + below.iter().map(Vec::len).sum::<usize>());
-    let mut own = own.into_iter().peekable();
-    for listing in below {
-        all.extend(std::iter::from_fn(|| own.next_if(|found| found.path < listing[0].path)));
-        all.extend(listing);
-    }
-    all.extend(own);
-    all
+    (paths, entries)
 }
 
-fn excludes_of(top: &Path, git: &GitDirs) -> Gitignore {
-    patterns_in(top, &git.common.join("info/exclude"))
-}
-
-fn patterns_in(folder: &Path, file: &Path) -> Gitignore {
-    let text = file.is_file().then(|| crate::text::read(file).ok()).flatten();
-    patterns(folder, text.unwrap_or_default().lines())
-}
-
-/// As in git, a pattern that is not valid matches nothing.
-pub(super) fn patterns<'a>(folder: &Path, lines: impl Iterator<Item = &'a str>) -> Gitignore {
-    let mut builder = GitignoreBuilder::new(folder);
-    for line in lines {
-        let _ = builder.add_line(None, line);
-    }
-    builder.build().unwrap_or_else(|_| Gitignore::empty())
+fn judge(path: &[u8], status: Option<FileStatus>, scope: WalkScope<'_>) -> WalkEntry {
+    let is_folder = status.is_some_and(|status| status.kind == FileKind::Folder);
+    let in_repository = &path[scope.top_bytes..];
+    let tracked = (!is_folder).then(|| scope.tracked.id_of(in_repository)).flatten();
+    let is_matched = tracked.is_none() && (scope.is_matched || scope.rules.ignore(path, is_folder));
+    let is_skipped = scope.skipped.contains(&path);
+    let is_ignored =
+        is_skipped || (is_matched && !(is_folder && scope.tracked.reaches(in_repository)));
+    let is_covered = !(is_skipped || is_ignored && scope.is_generated);
+    let status = status.filter(|status| is_covered && status.kind != FileKind::Other);
+    let in_git = tracked.filter(|_| scope.top_bytes == 0);
+    WalkEntry { status, in_git, is_ignored, has_git: false, is_matched }
 }

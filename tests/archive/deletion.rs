@@ -59,10 +59,10 @@ fn unmerged_work_keeps_its_session_unless_forced() {
     world.chat("start side --worktree --accept-edits -p go", [write, say("done")]).ok();
     let worktree = PathBuf::from(world.run("list --json").json()[0]["worktree"].as_str().unwrap());
 
-    world.run("delete side --yes").exits(1).says("uncommitted");
-    world.run("prune --older-than 0s --yes").ok().says("uncommitted");
+    world.run("delete side --yes").exits(1).says("new.txt (not merged)");
+    world.run("prune --older-than 0s --yes").ok().says("new.txt (not merged)");
     assert!(worktree.join("new.txt").exists());
-    world.run("delete side --force").ok();
+    world.run("delete side --force").ok().says("Gone for good with side:\n  new.txt");
     assert!(!worktree.exists());
 }
 

@@ -78,7 +78,7 @@ fn submodules_and_nested_repositories() {
         git -c protocol.file.allow=always submodule -q add ../lib sub; {COMMIT}
         git init -q nested; (cd nested; echo n > f; {COMMIT})"
     );
-    goes_back_and_forth(&World::new(), &set_up, "echo x > sub/f; echo y > sub/g; rm -rf nested");
+    goes_back_and_forth(&World::new(), &set_up, "echo x > sub/f; echo y > sub/g; rm nested/f");
 }
 
 #[test]

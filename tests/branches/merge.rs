@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{bash, fork_and_run, messages, tree, turn, with_git_that, worktree_on};
+use super::{bash, fork_and_run, messages, tree, turn, worktree_on};
 use crate::support::{World, say};
 
 fn with_parent() -> World {
@@ -32,6 +32,14 @@ fn a_diff_is_a_patch_that_git_applies() {
     world.write("../patch", patch);
     world.sh("git apply --whitespace=nowarn ../patch");
     assert_eq!(tree(&world.project), tree(&worktree));
+}
+
+#[test]
+fn a_mode_that_git_does_not_know_is_in_no_patch() {
+    let world = with_parent();
+    turn(&world, "main", "one", [bash("chmod 600 old; echo n > new")]);
+    world.write("../patch", world.run("diff main").ok().stdout);
+    world.sh("rm new; git apply ../patch; test -f new");
 }
 
 #[test]
@@ -99,25 +107,6 @@ fn a_second_merge_brings_only_what_is_new() {
     turn(&world, "f", "more", [bash(&replacing("first", "second"))]);
     world.run("merge f").ok().prints("1 file changed");
     assert!(world.read("lines").starts_with("second\n") && !world.path("unwanted").exists());
-}
-
-#[test]
-fn a_merge_that_was_killed_half_way_is_finished_by_the_next() {
-    let world = with_parent();
-    let script = "echo a > copied; echo z > in-git; git add in-git";
-    let worktree = fork_and_run(&world, "main", "f", script);
-    // Git is asked for content once to plan the merge, and once more when `copied` is written.
-    let tmp = world.tmp.display();
-    let trap = format!("[ -e {tmp}/planned ] && kill -9 $PPID; : > {tmp}/planned");
-    let path = with_git_that(&world, "cat-file", &trap);
-    let killed = world.command("merge f").env("PATH", path).output().unwrap();
-    assert_eq!(killed.status.code(), None);
-    assert!(world.path("copied").exists() && !world.path("in-git").exists());
-
-    world.run("delete f --yes").exits(1).says("1 uncommitted file");
-    world.run("merge f").ok().prints("1 file changed");
-    assert_eq!(tree(&world.project), tree(&worktree));
-    world.run("merge f").ok().says("nothing new");
 }
 
 #[test]

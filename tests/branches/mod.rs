@@ -1,12 +1,20 @@
 //! Checkpoints, rewind, worktrees, diff, merge and declared sessions.
 
+mod advice;
 mod bytes;
+mod cover;
 mod declared;
+mod git;
+mod guard;
+mod halves;
+mod interruptions;
 mod merge;
 mod model;
 mod others;
+mod released;
 mod rewind;
 mod storage;
+mod stranded;
 mod worktrees;
 
 use std::collections::BTreeMap;
@@ -49,13 +57,60 @@ fn write(path: &str, content: &str) -> Reply {
 }
 
 fn turn_line(session: &str, prompt: &str) -> String {
-    format!("start {session} --or-resume --yolo --sandbox off -p '{prompt}'")
+    format!("start {session} --or-resume --yolo -p '{prompt}'")
 }
 
 /// One message to a session, which is started if need be.
 #[track_caller]
 fn turn<const N: usize>(world: &World, session: &str, prompt: &str, calls: [Reply; N]) -> Run {
     world.chat(&turn_line(session, prompt), calls.into_iter().chain([say("Done.")])).ok()
+}
+
+/// The same outside the sandbox, where nothing says which files a command writes.
+#[track_caller]
+fn unwatched_turn(world: &World, session: &str, script: &str) -> Run {
+    let line = turn_line(session, "unwatched") + " --sandbox off";
+    world.chat(&line, [bash(script), say("Done.")]).ok()
+}
+
+/// A turn whose command runs `first`, waits for the user to do something, and runs `last`.
+#[track_caller]
+fn turn_with_pause(world: &World, flags: &str, [first, by_user, last]: [&str; 3]) {
+    let command = bash(&format!("{first}; {}; {last}", pause(world)));
+    let running = world.begin(&(turn_line("s", "one") + flags), [command, say("Done.")]);
+    wait_for_pause(world);
+    world.sh(by_user);
+    go_on(world);
+    running.finish().ok();
+}
+
+/// Past the size up to which the database takes a file. It takes no room on the disk.
+const LARGE: &str = "truncate -s 65M";
+
+/// File times are coarse, so events must lie this far apart to be told apart.
+fn let_the_clock_tick() {
+    let then = std::time::Instant::now();
+    crate::support::wait_until("the clock", || then.elapsed().as_millis() > 50);
+}
+
+fn move_project(world: &mut World) -> PathBuf {
+    let moved = world.root.join("moved");
+    fs::rename(&world.project, &moved).unwrap();
+    std::mem::replace(&mut world.project, moved)
+}
+
+fn worktree_count(world: &World) -> usize {
+    let on_disk =
+        fs::read_dir(world.path("~/.local/share/clyde/worktrees")).map_or(0, Iterator::count);
+    assert_eq!(world.sh("git worktree list").lines().count(), on_disk + 1);
+    assert_eq!(world.sh("git branch --list 'clyde*'").lines().count(), on_disk);
+    on_disk
+}
+
+fn with_parent() -> World {
+    let world = World::new();
+    turn(&world, "main", "hello", []);
+    world
 }
 
 fn spawn(world: &World, line: &str) -> Child {

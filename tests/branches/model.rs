@@ -52,15 +52,18 @@ struct Session {
     folder: PathBuf,
     files: Tree,
     conversation: Conversation,
-    undo: Option<(Option<Conversation>, Option<Tree>)>,
+    undo: Vec<WayBack>,
+    redo: Vec<WayBack>,
 }
 
+type WayBack = (Option<Conversation>, Option<Tree>);
+
 impl Session {
-    fn go_to(&mut self, conversation: Option<Conversation>, files: Option<Tree>) {
-        self.undo = Some((
+    fn go_to(&mut self, conversation: Option<Conversation>, files: Option<Tree>) -> WayBack {
+        (
             conversation.map(|then| std::mem::replace(&mut self.conversation, then)),
             files.map(|then| std::mem::replace(&mut self.files, then)),
-        ));
+        )
     }
 }
 
@@ -74,7 +77,8 @@ fn play(actions: Vec<Action>) {
         folder: world.project.clone(),
         files,
         conversation,
-        undo: None,
+        undo: Vec::new(),
+        redo: Vec::new(),
     };
     let (mut sessions, mut current) = (vec![first], 0);
     for (step, action) in actions.into_iter().enumerate() {
@@ -101,18 +105,29 @@ fn play(actions: Vec<Action>) {
                 world.run(&format!("rewind {name} --to {} {scope} --yes", index + 1)).ok();
                 let conversation =
                     (scope != "--files").then(|| session.conversation[..index].to_vec());
-                session.go_to(conversation, files.filter(|_| scope != "--conversation"));
+                let back = session.go_to(conversation, files.filter(|_| scope != "--conversation"));
+                session.undo.push(back);
+                session.redo.clear();
             }
             Action::Rewind(..) => drop(world.run(&format!("rewind {name} --yes")).exits(1)),
             Action::Undo => {
                 let undone = world.run(&format!("rewind {name} --undo --yes"));
-                undone.exits(if session.undo.is_some() { 0 } else { 1 });
-                if let Some((conversation, files)) = session.undo.take() {
-                    session.go_to(conversation, files);
+                undone.exits(i32::from(session.undo.is_empty() && session.redo.is_empty()));
+                if let Some((conversation, files)) = session.undo.pop() {
+                    let back = session.go_to(conversation, files);
+                    session.redo.push(back);
+                } else if let Some((conversation, files)) = session.redo.pop() {
+                    let back = session.go_to(conversation, files);
+                    session.undo.push(back);
                 }
             }
             Action::Fork => {
-                let mut fork = Session { name: format!("f{step}"), undo: None, ..session.clone() };
+                let mut fork = Session {
+                    name: format!("f{step}"),
+                    undo: Vec::new(),
+                    redo: Vec::new(),
+                    ..session.clone()
+                };
                 world
                     .chat(
                         &format!("fork {name} {} --worktree -p '{said}'", fork.name),

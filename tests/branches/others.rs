@@ -1,15 +1,10 @@
 //! A rewind never destroys someone else's work.
 
-use std::time::{Duration, SystemTime};
-
-use super::{bash, finish, go_on, pause, spawn, turn, turn_line, wait_for_pause, write};
+use super::{
+    bash, finish, go_on, let_the_clock_tick, pause, spawn, turn, turn_line, turn_with_pause,
+    unwatched_turn, wait_for_pause, write,
+};
 use crate::support::{World, say, wait_until};
-
-/// File times are coarse, so events must lie this far apart to be told apart.
-fn let_the_clock_tick() {
-    let then = SystemTime::now();
-    wait_until("the clock", || then.elapsed().unwrap() > Duration::from_millis(50));
-}
 
 #[test]
 fn a_file_edited_since_is_named_and_left_alone_unless_overwritten() {
@@ -50,7 +45,66 @@ fn an_edit_made_while_the_model_was_answering_survives() {
 }
 
 #[test]
-fn with_two_writers_only_what_editing_tools_did_goes_back() {
+fn what_the_user_saves_while_a_command_runs_is_left_alone() {
+    for (flags, reason) in [("", "a program other than"), (" --sandbox off", "perhaps by you")] {
+        let world = World::new();
+        turn_with_pause(&world, flags, ["echo 1 > made", "echo mine | tee README.md new", "true"]);
+        world.run("rewind s --yes").ok().prints("README.md (changed").prints(reason);
+        assert_eq!(world.sh("ls; cat README.md"), "README.md\nnew\nmine\n");
+    }
+}
+
+#[test]
+fn a_file_that_the_user_saves_after_the_running_command_has_is_left_alone() {
+    let saves = ["echo mine >> README.md", "sed -i '$a mine' README.md"];
+    for (flags, save) in
+        ["", " --sandbox off"].into_iter().flat_map(|it| saves.map(|save| (it, save)))
+    {
+        let world = World::new();
+        turn_with_pause(&world, flags, ["echo 1 >> README.md", save, "echo 2 >> README.md"]);
+        world.run("rewind s --yes").ok().prints("README.md (also changed by another program");
+        assert_eq!(world.read("README.md"), "# Demo\n1\nmine\n2\n");
+    }
+}
+
+#[test]
+fn a_file_goes_back_to_what_the_user_saved_before_the_running_command_wrote_it() {
+    let world = World::new();
+    turn_with_pause(&world, "", ["true", "echo mine >> README.md", "echo model > README.md"]);
+    world.run("rewind s --yes").ok();
+    assert_eq!(world.read("README.md"), "# Demo\nmine\n");
+}
+
+#[test]
+fn a_file_that_a_command_keeps_open_is_still_its_own() {
+    let world = World::new();
+    turn_with_pause(&world, "", ["exec 5> log; echo 1 >&5", "cat log", "echo 2 >&5"]);
+    world.run("rewind s --yes").ok().prints("delete log");
+}
+
+#[test]
+fn outside_the_sandbox_only_the_files_that_a_command_names_go_back() {
+    let world = World::new();
+    world.sh("mkdir old; echo 1 > old/one; echo 'echo 2 > by-script' > make.sh");
+    unwatched_turn(
+        &world,
+        "s",
+        "sed -i s/Demo/x/ *.md; mkdir -p a/b; mv old a/b/new; cat make.sh | sh",
+    );
+    world
+        .run("rewind s --files --yes")
+        .ok()
+        .prints("by-script (changed while a command ran unwatched");
+    assert_eq!(
+        world.sh("ls; cat README.md old/one"),
+        "README.md\nby-script\nmake.sh\nold\n# Demo\n1\n"
+    );
+    world.run("diff s --stat").ok().prints("by-script");
+    world.run("rewind s --yes --overwrite").ok().prints("delete by-script");
+}
+
+#[test]
+fn two_sessions_that_write_at_once_each_take_back_their_own() {
     let world = World::new();
     let slow = bash(&format!("echo a > a-shell; {}", pause(&world)));
     world.model.script([write("a-edit", "a"), slow]);
@@ -61,10 +115,10 @@ fn with_two_writers_only_what_editing_tools_did_goes_back() {
     go_on(&world);
     finish(first).ok();
 
-    world.run("rewind a --yes").ok().prints("b-shell (another session was writing");
-    assert_eq!(world.sh("ls"), "README.md\na-shell\nb-edit\nb-shell\n");
-    world.run("rewind b --yes").ok().prints("b-shell (another session was writing");
-    assert_eq!(world.sh("ls"), "README.md\na-shell\nb-shell\n");
+    world.run("rewind a --yes").ok().prints("b-shell (changed by a program other than");
+    assert_eq!(world.sh("ls"), "README.md\nb-edit\nb-shell\n");
+    world.run("rewind b --yes").ok();
+    assert_eq!(world.sh("ls"), "README.md\n");
 }
 
 #[test]
@@ -73,7 +127,7 @@ fn an_incognito_writer_is_noticed_too() {
     world.model.script([bash(&pause(&world))]);
     let incognito = spawn(&world, "incognito --yolo --sandbox off -p one");
     wait_for_pause(&world);
-    turn(&world, "s", "one", [bash("touch made")]);
+    unwatched_turn(&world, "s", "touch made");
     world.model.script([say("Done.")]);
     go_on(&world);
     finish(incognito).ok();
@@ -103,10 +157,10 @@ fn what_came_with_a_move_of_head_is_left_alone() {
 #[test]
 fn a_file_that_was_moved_in_is_not_deleted() {
     let world = World::new();
-    world.sh("echo ignored > .gitignore; echo 'the only copy' > ignored");
+    world.sh("echo 'the only copy' > ../tmp/outside");
     let knows_birth_times = world.root.metadata().unwrap().created().is_ok();
     let_the_clock_tick();
-    turn(&world, "s", "one", [bash("mv ignored here; mv README.md renamed")]);
+    turn(&world, "s", "one", [bash("mv ../tmp/outside here; mv README.md renamed")]);
     let rewound = world.run("rewind s --yes").ok();
     assert_eq!(rewound.stdout.contains("here (moved here"), knows_birth_times);
     assert_eq!(world.path("here").exists(), knows_birth_times);
@@ -149,27 +203,13 @@ fn a_snapshot_that_is_held_up_does_not_hold_up_the_command() {
     std::fs::create_dir_all(world.path("~/.clyde/checkpoints")).unwrap();
     let sweeping = std::fs::File::open(world.path("~/.clyde/checkpoints")).unwrap();
     sweeping.lock().unwrap();
-    let running = world.begin(&turn_line("s", "one"), [bash("touch made"), say("Done.")]);
+    let line = turn_line("s", "one") + " --sandbox off";
+    let running = world.begin(&line, [bash("touch $(echo edam | rev)"), say("Done.")]);
     wait_until("the command to run", || world.path("made").exists());
     sweeping.unlock().unwrap();
     running.finish().ok().says("partial").says("longer than 2 s");
     world.run("rewind s --yes").ok().prints("Partial: commands are not covered");
     assert!(world.path("made").exists());
-}
-
-#[test]
-fn the_way_to_overwrite_after_a_rewind_goes_back_no_further() {
-    let world = World::new();
-    turn(&world, "'my task'", "one", [bash("echo 1 > a.txt")]);
-    turn(&world, "'my task'", "two", [bash("echo 2 > a.txt")]);
-    world.write("a.txt", "mine\n");
-    let rewound = world.run("rewind 'my task' --yes").ok();
-    rewound
-        .says("`clyde rewind 'my task' --undo`")
-        .says("undo this and repeat it with --overwrite");
-    world.run("rewind 'my task' --undo --yes").ok();
-    world.run("rewind 'my task' --yes --overwrite").ok();
-    assert_eq!(world.read("a.txt"), "1\n");
 }
 
 #[test]

@@ -40,6 +40,26 @@ fn a_rewind_is_undone_and_redone() {
 }
 
 #[test]
+fn undo_goes_back_through_several_rewinds_and_redo_forth() {
+    let world = three_turns();
+    let state = || (tree(&world.project), messages(&world, "s"));
+    let mut states = vec![state()];
+    for _ in 0..3 {
+        world.run("rewind s --yes").ok();
+        states.push(state());
+    }
+    for earlier in states.iter().rev().skip(1) {
+        world.run("rewind s --undo --yes").ok().says("--redo");
+        assert_eq!(state(), *earlier);
+    }
+    for later in &states[1..] {
+        world.run("rewind s --redo --yes").ok();
+        assert_eq!(state(), *later);
+    }
+    world.run("rewind s --redo --yes").exits(1).says("no undo");
+}
+
+#[test]
 fn files_alone_go_back_and_the_model_is_told() {
     let world = three_turns();
     world.run("rewind s --to 2 --files --yes").ok();
@@ -118,18 +138,6 @@ fn a_fork_rewinds_the_messages_that_it_inherited_one_by_one() {
     }
     assert_eq!(world.sh("git status --porcelain"), "");
     assert_eq!(messages(&world, "s").len(), 3);
-}
-
-#[test]
-fn an_ignored_file_is_covered_only_for_editing_tools() {
-    let world = World::new();
-    world
-        .sh("echo '*.log' > .gitignore; for f in edited shell tracked; do echo old > $f.log; done");
-    world.sh("git add -f tracked.log");
-    let script = "echo new > shell.log; echo new > tracked.log";
-    turn(&world, "s", "one", [write("edited.log", "new\n"), bash(script)]);
-    world.run("rewind s --yes").ok();
-    assert_eq!(world.sh("cat edited.log shell.log tracked.log"), "old\nnew\nold\n");
 }
 
 #[test]

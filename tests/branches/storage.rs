@@ -1,6 +1,6 @@
 //! What checkpoints store, and what they say when they cannot.
 
-use super::{bash, tree, turn, turn_line, write};
+use super::{LARGE, bash, tree, turn, turn_line, write};
 use crate::support::{Run, World, say};
 
 fn stored_bytes(world: &World) -> usize {
@@ -54,15 +54,26 @@ fn the_oldest_checkpoints_go_first_and_a_rewind_says_so() {
 }
 
 #[test]
-fn a_file_too_large_to_save_makes_the_checkpoint_partial() {
+fn a_file_too_large_for_the_cap_makes_the_checkpoint_partial() {
     let world = World::new();
-    std::fs::File::create(world.path("huge")).unwrap().set_len(65 << 20).unwrap();
+    world.write("~/.clyde/settings.toml", "checkpoints.maxMegabytes = 100\n");
+    world.sh(&format!("{LARGE} huge"));
     let untouched = turn(&world, "s", "one", [bash("touch a")]);
     assert!(!untouched.stderr.contains("partial"));
     turn(&world, "s", "two", [bash("echo small > huge; touch b")])
         .says("partial: huge was too large");
     world.run("rewind s --yes").exits(1).prints("huge (it was too large");
     assert_eq!(world.sh("ls; cat huge"), "README.md\na\nhuge\nsmall\n");
+}
+
+#[test]
+fn a_rewind_says_that_a_turn_could_store_no_checkpoint() {
+    let world = World::new();
+    turn(&world, "s", "one", [bash("echo 1 > f")]);
+    world.sh("cd ~/.clyde; mv checkpoints elsewhere; touch checkpoints");
+    turn(&world, "s", "two", [bash("echo 2 > f")]).says("partial");
+    world.sh("cd ~/.clyde; rm checkpoints; mv elsewhere checkpoints");
+    world.run("rewind s --yes").ok().prints("Partial: no checkpoint could be stored for message 2");
 }
 
 #[test]

@@ -2,22 +2,11 @@
 
 use std::fs;
 
-use super::{bash, fork_and_run, messages, tree, turn, with_git_that, worktree_on};
+use super::{
+    bash, fork_and_run, messages, move_project, tree, turn, with_git_that, with_parent,
+    worktree_count, worktree_on,
+};
 use crate::support::{Run, World, say};
-
-fn with_parent() -> World {
-    let world = World::new();
-    turn(&world, "main", "hello", []);
-    world
-}
-
-fn worktree_count(world: &World) -> usize {
-    let on_disk =
-        fs::read_dir(world.path("~/.local/share/clyde/worktrees")).map_or(0, Iterator::count);
-    assert_eq!(world.sh("git worktree list").lines().count(), on_disk + 1);
-    assert_eq!(world.sh("git branch --list 'clyde*'").lines().count(), on_disk);
-    on_disk
-}
 
 #[test]
 fn a_fork_starts_from_the_files_as_they_are_and_leaves_them_alone() {
@@ -132,7 +121,7 @@ fn unmerged_work_survives_a_prune() {
     fork_and_run(&world, "main", "clean", "true");
     fork_and_run(&world, "main", "landed", "touch d; git add d; git commit -qm d");
     world.sh("git merge -q clyde/landed");
-    world.run("prune --older-than 0s --yes").says("1 uncommitted file").says("no other branch");
+    world.run("prune --older-than 0s --yes").says("new (not merged)").says("no other branch");
     assert!(kept.iter().all(|worktree| worktree.exists()));
     assert_eq!(worktree_count(&world), 2);
 }
@@ -151,21 +140,18 @@ fn a_worktree_stays_while_a_fork_works_in_it() {
 fn it_is_still_resumed_and_merged_after_the_project_has_moved() {
     let mut world = with_parent();
     fork_and_run(&world, "main", "f", "echo 1 > new");
-    let moved = world.root.join("moved");
-    fs::rename(&world.project, &moved).unwrap();
-    world.project = moved;
+    move_project(&mut world);
     turn(&world, "f", "more", [bash("git status --porcelain && echo 2 >> new")]);
     world.run("merge f").ok();
     assert_eq!(world.read("new"), "1\n2\n");
 }
 
 #[test]
-fn a_worktree_that_is_gone_is_reported_and_its_session_can_be_deleted() {
+fn a_worktree_that_is_gone_leaves_nothing_when_its_session_is_deleted() {
     let world = with_parent();
     fs::remove_dir_all(fork_and_run(&world, "main", "f", "true")).unwrap();
-    world.run("resume f -p more").exits(1).says("is gone");
-    world.run("delete f --force").ok();
-    assert_eq!(world.sh("git worktree list").lines().count(), 1);
+    world.run("delete f --yes").ok();
+    assert_eq!(worktree_count(&world), 0);
 }
 
 #[test]

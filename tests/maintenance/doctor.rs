@@ -88,7 +88,7 @@ fn a_store_that_cannot_be_written_is_not_taken_for_a_sound_or_damaged_one() {
 fn damaged_checkpoints_fail_the_store() {
     let world = healthy();
     world.write("~/.clyde/checkpoints/checkpoints.db", "rubbish ".repeat(1_000));
-    world.run("doctor").exits(1).prints("checkpoints.db").prints("deleting it");
+    world.run("doctor").exits(1).prints("checkpoints.db").prints("move it away");
 }
 
 #[test]

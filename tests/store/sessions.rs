@@ -60,10 +60,10 @@ fn names_are_what_people_type_and_never_paths() {
 fn an_unknown_name_suggests_the_nearest_or_the_project_that_has_it() {
     let shelf = Shelf::new();
     shelf.start("auth-feature");
-    shelf.store.create(new("/elsewhere".as_ref(), "billing")).unwrap();
+    shelf.store.create(new("/usr".as_ref(), "billing")).unwrap();
     let error = |name| shelf.store.require(&shelf.project, name).unwrap_err().to_string();
     assert!(error("auth-faeture").contains("Did you mean auth-feature?"));
-    assert!(error("billing").contains("/elsewhere"));
+    assert!(error("billing").contains("The project /usr has one"));
 }
 
 #[test]

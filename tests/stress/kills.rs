@@ -37,9 +37,13 @@ impl Killer {
                 self.kills += usize::from(running.signal(libc::SIGKILL).code == -1);
             }
         }
-        wait_until("every process of the run to end", || processes_in(world) == 0);
-        wait_until("the model to read its last request", || world.model.is_drained());
+        wait_for_quiet(world);
     }
+}
+
+pub fn wait_for_quiet(world: &World) {
+    wait_until("every process of the run to end", || processes_in(world) == 0);
+    wait_until("the model to read its last request", || world.model.is_drained());
 }
 
 fn processes_in(world: &World) -> usize {

@@ -1,6 +1,7 @@
 //! Kills, garbage and hostile disks. `make stress` runs these at full size.
 
 mod disks;
+mod files;
 mod fuzz;
 mod kills;
 mod released;

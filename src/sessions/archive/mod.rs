@@ -7,6 +7,8 @@ pub mod import;
 pub mod inspection;
 pub mod listing;
 pub mod other_agents;
+pub mod recovery;
+pub mod relocation;
 pub mod search;
 pub mod spending;
 pub mod transcript;

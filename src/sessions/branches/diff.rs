@@ -2,15 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
-use super::folder::{history_of, parent_of};
+use super::folder::{history_of, parent_of, target_of};
 pub use super::patch::FilePatch;
+use super::patch::git_mode;
+use super::work::WorktreeWork;
 use crate::config::Paths;
 use crate::spec::SessionSpec;
 use crate::store::checkpoints::FileHistory;
 use crate::store::{Session, Store};
-use crate::workspace::{PathChange, Snapshot};
+use crate::workspace::{Item, PathChange};
 
 pub struct SessionDiff {
     /// Of files and links only, sorted by path.
@@ -26,7 +28,8 @@ impl SessionDiff {
         let parents_worktree = parent_of(store, session)?.and_then(|parent| parent.setup.worktree);
         let changes =
             if session.setup.worktree.is_some() && session.setup.worktree != parents_worktree {
-                start_of(&history, session)?.changes_to(&history.scan()?.files)
+                let parent = target_of(paths, store, session).unwrap_or(session.project.clone());
+                WorktreeWork::of(&history, &parent, None)?.changes
             } else {
                 settled_changes(store, session, &history)?
             };
@@ -43,7 +46,10 @@ impl SessionDiff {
     ) -> Result<Self> {
         let (old, new) = (history_of(paths, spec, first)?, history_of(paths, spec, second)?);
         if old.root() != new.root() {
-            return Ok(Self::new(old.scan()?.files.changes_to(&new.scan()?.files), new));
+            let (before, after) = (old.scan()?.files, new.scan()?.files);
+            let mut changes = before.changes_to(&after);
+            changes.retain(|it| !before.is_ignored(&it.path) && !after.is_ignored(&it.path));
+            return Ok(Self::new(changes, new));
         }
         let mut changes = BTreeMap::new();
         for PathChange { path, before, after } in settled_changes(store, first, &old)? {
@@ -74,7 +80,9 @@ pub fn net_patches(history: &FileHistory) -> Result<impl Iterator<Item = FilePat
 }
 
 fn is_shown(change: &PathChange) -> bool {
-    change.before != change.after && change.is_covered() && change.is_of_file()
+    // A patch knows one bit of a mode.
+    let in_patch = |item: Item| (git_mode(item), item.identity());
+    in_patch(change.before) != in_patch(change.after) && change.is_covered() && change.is_of_file()
 }
 
 /// A turn that a crash left open is closed first, unless the session is running.
@@ -89,11 +97,4 @@ fn settled_changes(
         history.settled_records()?;
     }
     history.net_changes()
-}
-
-pub(super) fn start_of(history: &FileHistory, session: &Session) -> Result<Snapshot> {
-    history.start()?.with_context(|| {
-        let (name, root) = (&session.name, history.root().display());
-        format!("the record of how the worktree of {name} began is gone; use git in {root}")
-    })
 }

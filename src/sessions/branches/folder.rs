@@ -16,16 +16,31 @@ pub fn parent_of(store: &Store, session: &Session) -> Result<Option<Session>> {
     session.parent.as_ref().map_or(Ok(None), |name| store.find(&session.project, name))
 }
 
+/// The session that records a merge of `fork`: its parent or, if it has none, the fork itself.
+pub(super) fn receiver_of(store: &Store, fork: &Session) -> Result<Session> {
+    Ok(parent_of(store, fork)?.unwrap_or_else(|| fork.clone()))
+}
+
+/// The folder that a merge of `fork` writes into.
+pub(super) fn target_of(paths: &Paths, store: &Store, fork: &Session) -> Result<PathBuf> {
+    parent_of(store, fork)?.map_or(Ok(paths.project.main.clone()), |it| folder_of(paths, &it))
+}
+
 /// The session's worktree, or else the main checkout.
 pub fn folder_of(paths: &Paths, session: &Session) -> Result<PathBuf> {
+    let (name, quoted) = (&session.name, shlex::try_quote(&session.name)?);
+    ensure!(
+        session.project == paths.project.main || session.project.is_dir(),
+        "the folder of {name}, {}, is gone; `clyde resume {quoted}` continues it in this one",
+        session.project.display()
+    );
     let Some(root) = session.setup.worktree.clone() else {
         return Ok(paths.project.main.clone());
     };
-    let (name, shown) = (&session.name, root.display());
-    let quoted = shlex::try_quote(name)?;
     ensure!(
         root.is_dir(),
-        "the worktree of {name}, {shown}, is gone; `clyde log {quoted}` still shows its conversation"
+        "the worktree of {name}, {}, is gone; `clyde resume {quoted}` checks it out again",
+        root.display()
     );
     let worktree = Worktree { root };
     worktree.repair(&paths.project.main);
@@ -36,11 +51,6 @@ pub fn history_of(paths: &Paths, spec: &SessionSpec, session: &Session) -> Resul
     Ok(history_at(paths, spec, &session.uuid, &folder_of(paths, session)?))
 }
 
-pub(super) fn history_at(
-    paths: &Paths,
-    spec: &SessionSpec,
-    uuid: &str,
-    root: &Path,
-) -> FileHistory {
+pub fn history_at(paths: &Paths, spec: &SessionSpec, uuid: &str, root: &Path) -> FileHistory {
     file_history(paths, spec, uuid, root, false)
 }

@@ -1,26 +1,28 @@
 //! Bringing a fork's files and findings into its parent.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::fmt::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
-use super::diff::start_of;
-use super::folder::{folder_of, history_of, parent_of};
+use super::folder::{history_of, receiver_of, target_of};
 use super::listing;
-use super::rewind::UndoRecord;
+use super::operations::{all_or_nothing, require_all};
 use super::three_way::{self, PathMerge};
+use super::undo::{UndoHistory, UndoRecord, UndoStep};
+use super::work::WorktreeWork;
 use crate::config::Paths;
 use crate::conversation::{Block, Context, Message, Role};
 use crate::error::usage;
 use crate::spec::SessionSpec;
-use crate::store::checkpoints::{FileHistory, RecordKind, RecordedEdit};
+use crate::store::checkpoints::{FileEdit, FileHistory, LargeSource, RecordKind};
 use crate::store::{Entry, Session, Store};
 use crate::text::{clip, count, one_line};
-use crate::workspace::{Copies, Item, PathChange, Snapshot};
+use crate::workspace::transfer::same_content;
+use crate::workspace::{Copies, Item, PathChange, take_obstructed};
 
 const MAX_ANSWER_CHARACTERS: usize = 4_000;
 const SAME_LINES: &str = "both sides changed the same lines";
@@ -38,18 +40,20 @@ pub struct MergePlan {
     pub applied: bool,
 }
 
-/// The session that records a merge of `fork`: its parent or, if it has none, the fork itself.
-pub(super) fn receiver_of(store: &Store, fork: &Session) -> Result<Session> {
-    Ok(parent_of(store, fork)?.unwrap_or_else(|| fork.clone()))
+#[derive(Clone, Copy, Default)]
+pub struct MergeOptions {
+    /// Conflicts do not stop the merge.
+    pub markers: bool,
+    /// What earlier merges brought is offered too.
+    pub again: bool,
 }
 
-/// With `markers`, conflicts do not stop the merge.
 pub fn merge(
     paths: &Paths,
     spec: &SessionSpec,
     store: &Store,
     fork: &Session,
-    markers: bool,
+    options: MergeOptions,
 ) -> Result<MergePlan> {
     let name = &fork.name;
     if let Some(process) = fork.running {
@@ -60,7 +64,7 @@ pub fn merge(
     if !has_parent && fork.setup.worktree.is_none() {
         return Err(usage(format!("{name} has no parent and no worktree, so nothing to merge")));
     }
-    let folder = if has_parent { folder_of(paths, &receiver)? } else { paths.project.main.clone() };
+    let folder = target_of(paths, store, fork)?;
     let mut journal = store.resume(&receiver)?;
     let (ours, theirs) = (history_of(paths, spec, &receiver)?, history_of(paths, spec, fork)?);
     ours.settled_records()?;
@@ -69,10 +73,11 @@ pub fn merge(
     let mut merge = MergePlan { fork: name.clone(), receiver, folder, ..MergePlan::default() };
     let (mut made, mut source) = (Copies::new(), None);
     if theirs.root() != merge.folder {
-        let base = ours.last_merge_of(&fork.uuid)?.map_or_else(|| start_of(&theirs, fork), Ok)?;
-        made = merge.plan(&theirs, &base, &source.insert(theirs.scan()?).files);
+        let since = ours.last_merge_of(&fork.uuid)?.filter(|_| !options.again);
+        let work = source.insert(WorktreeWork::of(&theirs, &merge.folder, since)?);
+        made = merge.plan(&theirs, &work.changes);
     }
-    if !merge.conflicts.is_empty() && !markers {
+    if !merge.conflicts.is_empty() && !options.markers {
         return Ok(merge);
     }
     let found = if has_parent { findings(store, fork, journal.session())? } else { String::new() };
@@ -87,42 +92,46 @@ pub fn merge(
     // As one of the user's messages, the merge has a number to rewind to.
     let said = Block::Text(format!("I merged the session {name}."));
     let account = Block::Context(Context::new("merge", format!("{found}{merge}")));
-    let head = journal.session().head;
-    let position =
-        journal.append(vec![Entry::Message(Message::user(vec![account, said]).into())])?;
     let prefix = if ours.root() == merge.folder { "".as_ref() } else { merge.folder.as_path() };
-    let placed = |change: &PathChange| PathChange { path: prefix.join(&change.path), ..*change };
-    let changes: Vec<_> = merge.changes.iter().map(placed).collect();
-    // What was left out must be offered again by the next merge.
-    let source =
-        source.as_ref().filter(|_| merge.conflicts.iter().all(|(_, why)| why == SAME_LINES));
-    let kind = RecordKind::Merge { fork: fork.uuid.clone() };
-    let record = match ours.prepare(RecordedEdit { kind, position, changes: &changes }, made) {
-        Ok(record) => record,
-        Err(error) => return journal.move_head(head).and(Err(error)),
-    };
-    UndoRecord { moved_conversation: true, head, record: Some(record) }.leave_in(&mut journal)?;
-    let failed = ours.carry_out(&changes);
-    journal.sync()?;
-    if let Some((path, why)) = failed.first() {
-        let (path, receiver) = (path.display(), shlex::try_quote(&merge.receiver)?);
-        bail!("cannot write {path}: {why}; `clyde rewind {receiver} --undo` takes the merge back");
+    let mut edit = FileEdit { made, ..FileEdit::default() };
+    for change in &merge.changes {
+        let path = prefix.join(&change.path);
+        if !change.after.is_known() {
+            edit.large.insert(path.clone(), LargeSource::CopyOf(theirs.root().join(&change.path)));
+        }
+        edit.changes.push(PathChange { path, ..*change });
     }
-    source.map(|source| ours.finish_merge(record, source)).transpose()?;
+    let base = source.as_ref().and_then(|work| work.commit.clone());
+    // What was left out must be offered again by the next merge.
+    let source = source.filter(|_| merge.conflicts.iter().all(|(_, why)| why == SAME_LINES));
+    all_or_nothing("merge", &mut journal, &ours, |journal| {
+        let (head, undo) = (journal.session().head, UndoHistory::of(journal.session()));
+        let position =
+            journal.append(vec![Entry::Message(Message::user(vec![account, said]).into())])?;
+        let prepared =
+            ours.prepare(RecordKind::Merge { fork: fork.uuid.clone(), base }, position, &edit)?;
+        require_all(&prepared.carry_out())?;
+        source.map(|work| ours.finish_merge(prepared.record, &work.now)).transpose()?;
+        let way_back = UndoRecord { moved_conversation: true, head, record: Some(prepared.record) };
+        undo.after(UndoStep::New, way_back).leave_in(journal)
+    })?;
     Ok(MergePlan { applied: true, ..merge })
 }
 
 impl MergePlan {
     /// Fills in the changes and conflicts, and returns the content that merging made.
-    fn plan(&mut self, theirs: &FileHistory, base: &Snapshot, now: &Snapshot) -> Copies {
+    fn plan(&mut self, theirs: &FileHistory, work: &[PathChange]) -> Copies {
         let (mut contents, mut made) = (theirs.contents(), Copies::new());
-        let mut planned = BTreeMap::new();
-        for change in base.changes_to(now).into_iter().filter(PathChange::is_covered) {
-            let ours = Item::read(&self.folder.join(&change.path));
-            let (before, path) = (ours.0, change.path.clone());
+        for change in work {
+            let (file, path) = (self.folder.join(&change.path), change.path.clone());
+            if !change.after.is_known() && same_content(&file, &theirs.root().join(&path)) {
+                continue;
+            }
+            let ours = Item::read(&file);
+            let before = ours.0;
             let our_label = if self.receiver == self.fork { "checkout" } else { &self.receiver };
             let after =
-                match three_way::resolve(&change, ours, &mut contents, [our_label, &self.fork]) {
+                match three_way::resolve(change, ours, &mut contents, [our_label, &self.fork]) {
                     PathMerge::KeepOurs => continue,
                     PathMerge::TakeTheirs => change.after,
                     PathMerge::Combined { item, content, has_markers } => {
@@ -137,42 +146,13 @@ impl MergePlan {
                     }
                 };
             if before != after {
-                planned.insert(path.clone(), PathChange { path, before, after });
+                self.changes.push(PathChange { path, before, after });
             }
         }
-        for change in planned.values() {
-            match self.obstacle(change, &planned) {
-                Some(path) => {
-                    let why = format!("{} is in its way", path.display());
-                    self.conflicts.push((change.path.clone(), why));
-                }
-                None => self.changes.push(change.clone()),
-            }
+        for (change, obstacle) in take_obstructed(&self.folder, &mut self.changes) {
+            self.conflicts.push((change.path, format!("{} is in its way", obstacle.display())));
         }
         made
-    }
-
-    /// A file where the change needs a folder, or one inside a folder that it replaces.
-    fn obstacle(
-        &self,
-        change: &PathChange,
-        planned: &BTreeMap<PathBuf, PathChange>,
-    ) -> Option<PathBuf> {
-        if change.after == Item::Absent {
-            return None;
-        }
-        let stays = |path: &Path| !planned.contains_key(path);
-        let is_no_folder = |path: &Path| {
-            self.folder.join(path).symlink_metadata().is_ok_and(|about| !about.is_dir())
-        };
-        let above = change.path.ancestors().skip(1).find(|path| stays(path) && is_no_folder(path));
-        above.map(Path::to_owned).or_else(|| {
-            let replaces_folder = change.before.is_folder() && !change.after.is_folder();
-            let mut inside = ignore::WalkBuilder::new(self.folder.join(&change.path));
-            let inside = replaces_folder.then(|| inside.standard_filters(false).build())?.flatten();
-            let relative = |path: &Path| path.strip_prefix(&self.folder).ok().map(Path::to_owned);
-            inside.filter_map(|entry| relative(entry.path())).find(|path| stays(path))
-        })
     }
 
     pub fn conflict_lines(&self) -> String {

@@ -5,10 +5,18 @@ mod folder;
 pub mod hunks;
 mod listing;
 pub mod merge;
+pub mod operations;
 mod patch;
 pub mod rewind;
 mod three_way;
+mod undo;
+mod unmerged;
+mod work;
 mod worktrees;
 
-pub use folder::{folder_of, history_of, parent_of};
-pub use worktrees::{NewWorktree, create_worktree, forget, scrub, unmerged_work};
+pub use folder::{folder_of, history_at, history_of, parent_of};
+pub(super) use undo::UNDO_MARK;
+pub use unmerged::UnmergedWork;
+pub use worktrees::{
+    NewWorktree, create_worktree, discard_worktree, forget, own_worktree, reopen, scrub,
+};

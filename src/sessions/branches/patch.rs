@@ -79,7 +79,7 @@ fn as_text(content: &[u8]) -> Option<&str> {
     str::from_utf8(content).ok().filter(|text| !text.contains('\0'))
 }
 
-fn git_mode(item: Item) -> Option<&'static str> {
+pub(super) fn git_mode(item: Item) -> Option<&'static str> {
     match item {
         Item::Absent | Item::Folder { .. } => None,
         Item::Link(_) => Some("120000"),

@@ -1,26 +1,23 @@
 //! Taking files and conversation back: first a plan that can be shown, then carrying it out.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::fmt;
+use std::fmt::{self, Write};
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::folder::parent_of;
 use super::listing;
+use super::operations::{all_or_nothing, require_all};
+use super::undo::{UndoHistory, UndoRecord, UndoStep};
 use crate::conversation::{Block, Context, Message};
 use crate::error::usage;
 use crate::store::checkpoints::{
-    CheckpointRecord, Checkpoints, FileHistory, RecordId, RecordKind, RecordedEdit, Reversal,
+    CheckpointRecord, Checkpoints, FileHistory, RecordId, RecordKind, Reversal, ReversalMode,
 };
 use crate::store::{Entry, EntryId, Journal, UserRequest};
 use crate::text::{count, one_line};
-use crate::workspace::PathChange;
-
-/// Names entries and checkpoints by id, so it means nothing in another store.
-pub(in crate::sessions) const UNDO_MARK: &str = "undo";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum RewindScope {
@@ -34,8 +31,10 @@ pub enum RewindScope {
 pub enum RewindTarget {
     /// The state before this message of the user's, counted from 1. `None` is the last.
     Message { number: Option<usize>, scope: RewindScope },
-    /// The state before the latest rewind, undo or merge.
+    /// The state before the latest rewind or merge that is not undone. With none, it redoes.
     Undo,
+    /// The state before the latest undo.
+    Redo,
 }
 
 /// A message that can be rewound to.
@@ -49,6 +48,7 @@ pub struct RewindPoint {
 
 pub struct RewindPlan {
     goal: String,
+    step: UndoStep,
     conversation: Option<HeadMove>,
     files: Option<FileRewind>,
 }
@@ -70,23 +70,10 @@ pub struct Rewound {
     pub summary: String,
     /// The message that was taken back, to edit and send again.
     pub draft: Option<String>,
+    /// Whether an undo was made, so that a redo takes it back.
+    pub was_undo: bool,
     /// False if a file could not be restored. One that was left alone does not count.
     pub complete: bool,
-}
-
-/// The way back from the latest rewind or merge.
-#[derive(Serialize, Deserialize)]
-pub(super) struct UndoRecord {
-    pub moved_conversation: bool,
-    pub head: Option<EntryId>,
-    pub record: Option<RecordId>,
-}
-
-impl UndoRecord {
-    pub fn leave_in(self, journal: &mut Journal) -> Result<()> {
-        let mark = serde_json::to_value(self)?;
-        journal.change_setup(|setup| drop(setup.marks.insert(UNDO_MARK.into(), mark)))
-    }
 }
 
 pub fn points(journal: &Journal, checkpoints: &Checkpoints) -> Result<Vec<RewindPoint>> {
@@ -96,8 +83,9 @@ pub fn points(journal: &Journal, checkpoints: &Checkpoints) -> Result<Vec<Rewind
     records.extend(inherited_records(journal, history, &requests)?);
     let mut files = HashMap::<EntryId, BTreeSet<String>>::new();
     for record in records.iter().filter(|record| !record.is_rewind()) {
-        let changes = history.steps(record)?.into_iter().map(|step| step.change);
-        let paths = changes.filter(PathChange::is_of_file).map(|it| it.path.display().to_string());
+        let steps = history.steps(record)?.into_iter();
+        let own = steps.filter(|step| step.cause.may_be_own() && step.change.is_of_file());
+        let paths = own.map(|step| step.change.path.display().to_string());
         files.entry(record.position).or_default().extend(paths);
     }
     let point = |(request, number): (&UserRequest, usize)| {
@@ -124,7 +112,8 @@ pub fn plan(
         own.drain(..own.iter().position(is_first).unwrap_or(own.len()));
         let from = own.first().map(|record| record.id);
         inherited.append(&mut own);
-        let reversal = history.reversal(&inherited, overwrite)?;
+        let mode = if overwrite { ReversalMode::Overwrite } else { ReversalMode::Careful };
+        let reversal = history.reversal(&inherited, mode)?;
         anyhow::Ok(FileRewind { reversal, from, position: newest.unwrap_or(EntryId(0)) })
     };
     let move_to = |head, draft| {
@@ -147,7 +136,18 @@ pub fn plan(
             let files = (scope != RewindScope::Conversation).then(|| {
                 let mut inherited = inherited_records(journal, history, &requests)?;
                 inherited.retain(|record| record.position >= request.id);
-                reverse(inherited, &|record| record.position >= request.id)
+                let mut files = reverse(inherited, &|record| record.position >= request.id)?;
+                for (owner, message, _) in history.unrecorded() {
+                    let number = requests.iter().position(|it| it.id == message);
+                    if let Some(index) = number.filter(|_| message >= request.id)
+                        && journal.store().find_by_uuid(&owner)?.is_some()
+                    {
+                        let gap =
+                            format!("no checkpoint could be stored for message {}", index + 1);
+                        files.reversal.gaps.insert(gap);
+                    }
+                }
+                anyhow::Ok(files)
             });
             // Anything else may have been typed with a stand-in for a paste.
             let command = request.message.typed.clone().filter(|typed| typed.starts_with('!'));
@@ -158,19 +158,30 @@ pub fn plan(
             let goal = format!("before message {number} (\"{words}\")");
             Ok(RewindPlan {
                 goal,
+                step: UndoStep::New,
                 conversation: conversation.transpose()?,
                 files: files.transpose()?,
             })
         }
-        RewindTarget::Undo => {
-            let undo =
-                session.setup.marks.get(UNDO_MARK).and_then(|m| UndoRecord::deserialize(m).ok());
-            let undo = undo.with_context(|| format!("{name} has no rewind or merge to undo"))?;
+        RewindTarget::Undo | RewindTarget::Redo => {
+            let UndoHistory { undo, redo } = UndoHistory::of(session);
+            let (step, undo, goal) = match (target, undo.last()) {
+                (RewindTarget::Undo, Some(undo)) => {
+                    (UndoStep::Undo, Some(undo), "the last rewind or merge")
+                }
+                _ => (UndoStep::Redo, redo.last(), "the last undo"),
+            };
+            let wanted = if matches!(target, RewindTarget::Undo) {
+                "rewind or merge to undo"
+            } else {
+                "undo to take back"
+            };
+            let undo = undo.with_context(|| format!("{name} has no {wanted}"))?;
             let files = undo.record.map(|id| reverse(Vec::new(), &|record| record.id >= id));
             let conversation = undo.moved_conversation.then(|| move_to(undo.head, None));
-            let goal = "before the last rewind or merge".into();
             Ok(RewindPlan {
-                goal,
+                goal: format!("before {goal}"),
+                step,
                 conversation: conversation.transpose()?,
                 files: files.transpose()?,
             })
@@ -178,30 +189,31 @@ pub fn plan(
     }
 }
 
-/// What the session's ancestors recorded for the messages that it has or had, oldest first.
+/// What other sessions, even deleted ones, recorded for the messages that this one has or had.
+/// Oldest first.
 fn inherited_records(
     journal: &Journal,
     history: &FileHistory,
     requests: &[UserRequest],
 ) -> Result<Vec<CheckpointRecord>> {
-    let session = journal.session();
-    if session.parent.is_none() {
-        return Ok(Vec::new());
-    }
+    let (store, session) = (journal.store(), journal.session());
     let mut messages: HashSet<_> = requests.iter().map(|request| request.id).collect();
     // Reversing one of its rewinds brings back the work of the messages that it took away.
-    for record in history.records_of(&session.uuid)?.iter().filter(|record| record.is_rewind()) {
-        let then = journal.store().requests(Some(record.position))?;
-        messages.extend(then.iter().map(|request| request.id));
+    let rewinds =
+        history.records_of(&session.uuid)?.into_iter().filter(CheckpointRecord::is_rewind);
+    for position in rewinds.map(|record| record.position).collect::<HashSet<_>>() {
+        if store.has_entry(position)? {
+            messages.extend(store.requests(Some(position))?.iter().map(|request| request.id));
+        }
     }
-    let mut seen = HashSet::from([session.uuid.clone()]);
-    let (mut next, mut records) = (parent_of(journal.store(), session)?, Vec::new());
-    while let Some(ancestor) = next.filter(|found| seen.insert(found.uuid.clone())) {
-        records.extend(history.records_of(&ancestor.uuid)?);
-        next = parent_of(journal.store(), &ancestor)?;
+    let mut records = history.records_at(&messages)?;
+    // Another store numbers its messages in the same way.
+    let mut owners = HashSet::from([store.heirs()]);
+    for owner in records.iter().map(|record| &record.session).collect::<HashSet<_>>() {
+        owners.extend(store.find_by_uuid(owner)?.map(|owner| owner.uuid));
     }
-    records.retain(|record| messages.contains(&record.position) && !record.is_rewind());
-    records.sort_by_key(|record| record.id);
+    records
+        .retain(|it| it.session != session.uuid && owners.contains(&it.session) && !it.is_rewind());
     Ok(records)
 }
 
@@ -211,59 +223,72 @@ pub fn apply(
     checkpoints: &Checkpoints,
 ) -> Result<Rewound> {
     let history = checkpoints.history();
-    let RewindPlan { goal, conversation, files } = plan;
-    let record = files.as_ref().map(|FileRewind { reversal, from, position }| {
-        let kind = RecordKind::Rewind { from: *from };
-        let edit = RecordedEdit { kind, position: *position, changes: &reversal.changes };
-        history.prepare(edit, Vec::new())
-    });
-    // The way back is stored before anything moves, so a crash from here on can be undone.
-    let (head, record) = (journal.session().head, record.transpose()?);
-    UndoRecord { moved_conversation: conversation.is_some(), head, record }.leave_in(journal)?;
-
-    let reversal = files.map(|files| files.reversal).unwrap_or_default();
-    let failed = history.carry_out(&reversal.changes);
-    let unwritten: HashSet<_> = failed.iter().map(|(path, _)| path).collect();
-    let restored: Vec<_> =
-        listing::files(&reversal.changes).filter(|it| !unwritten.contains(&it.path)).collect();
-    if let Some(HeadMove { head, .. }) = conversation {
-        journal.move_head(head)?;
-    } else if !restored.is_empty() {
-        let mut note = format!("The user put these files back as they were {goal}:");
-        listing::lines(&mut note, restored.iter().map(|change| change.path.display().to_string()))?;
-        let note = Message::user(vec![Block::Context(Context::new("rewind", note))]);
-        journal.append(vec![Entry::Message(Arc::new(note))])?;
-    }
-    journal.sync()?;
-
-    let what = match (record, &conversation) {
-        (None, _) => "the conversation".into(),
-        (Some(_), Some(_)) if restored.is_empty() => "the conversation".into(),
-        (Some(_), None) => count(restored.len(), "file"),
-        (Some(_), Some(_)) => format!("the conversation and {}", count(restored.len(), "file")),
+    let RewindPlan { goal, step, conversation, files } = plan;
+    let changes = files.iter().flat_map(|files| listing::files(&files.reversal.edit.changes));
+    let restored: Vec<_> = changes.map(|change| change.path.display().to_string()).collect();
+    let work = |journal: &mut Journal| {
+        let (head, undo) = (journal.session().head, UndoHistory::of(journal.session()));
+        let (mut record, mut set_aside) = (None, Vec::new());
+        if let Some(FileRewind { reversal, from, position }) = &files {
+            let prepared =
+                history.prepare(RecordKind::Rewind { from: *from }, *position, &reversal.edit)?;
+            reversal.repairs.carry_out()?;
+            require_all(&prepared.carry_out())?;
+            (record, set_aside) = (Some(prepared.record), prepared.set_aside());
+        }
+        if let Some(HeadMove { head, .. }) = conversation {
+            journal.move_head(head)?;
+        } else if !restored.is_empty() {
+            let mut note = format!("The user put these files back as they were {goal}:");
+            listing::lines(&mut note, restored.iter().cloned())?;
+            let note = Message::user(vec![Block::Context(Context::new("rewind", note))]);
+            journal.append(vec![Entry::Message(Arc::new(note))])?;
+        }
+        let way_back = UndoRecord { moved_conversation: conversation.is_some(), head, record };
+        undo.after(step, way_back).leave_in(journal)?;
+        journal.sync().map(|()| set_aside)
+    };
+    // The conversation alone needs no checkpoints, which may be damaged.
+    let set_aside = match files {
+        Some(_) => all_or_nothing("rewind", journal, history, work)?,
+        None => work(journal)?,
+    };
+    let what = match (&conversation, restored.len()) {
+        (Some(_), 0) => "the conversation".into(),
+        (Some(_), files) => format!("the conversation and {}", count(files, "file")),
+        (None, files) => count(files, "file"),
     };
     let mut summary = format!("Rewound {what} to {goal}.");
-    listing::lines(&mut summary, listing::reasons(&failed).map(|line| format!("failed: {line}")))?;
-    let complete = failed.is_empty() && reversal.lost.is_empty();
-    Ok(Rewound { summary, draft: conversation.and_then(|moved| moved.draft), complete })
+    if !set_aside.is_empty() {
+        write!(summary, "\nToo large to copy, and so moved aside:")?;
+        listing::lines(&mut summary, set_aside.iter().map(|file| file.display().to_string()))?;
+    }
+    Ok(Rewound {
+        summary,
+        draft: conversation.and_then(|moved| moved.draft),
+        was_undo: step == UndoStep::Undo,
+        complete: files.is_none_or(|files| files.reversal.lost.is_empty()),
+    })
 }
 
 impl RewindPlan {
+    /// Whether `overwrite` would restore more.
     pub fn leaves_files_alone(&self) -> bool {
-        self.files.as_ref().is_some_and(|files| !files.reversal.left_alone.is_empty())
+        self.files.as_ref().is_some_and(|files| files.reversal.can_overwrite)
     }
 
     pub fn to_json(&self) -> Value {
         let nothing = Reversal::default();
-        let Reversal { changes, left_alone, lost, gaps } =
-            self.files.as_ref().map_or(&nothing, |files| &files.reversal);
+        let reversal = self.files.as_ref().map_or(&nothing, |files| &files.reversal);
         json!({
             "messagesRemoved": self.conversation.as_ref().map_or(0, |moved| moved.removed),
             "messagesReturned": self.conversation.as_ref().map_or(0, |moved| moved.returned),
-            "files": listing::actions_json(changes),
-            "leftAlone": listing::reasons_json(left_alone),
-            "lost": listing::reasons_json(lost),
-            "partial": gaps,
+            "files": listing::actions_json(&reversal.edit.changes),
+            "git": reversal.repairs.subjects().collect::<Vec<_>>(),
+            "leftAlone": listing::reasons_json(&reversal.left_alone),
+            "lost": listing::reasons_json(&reversal.lost),
+            "notCovered": reversal.not_covered,
+            "partial": reversal.gaps,
         })
     }
 }
@@ -279,18 +304,25 @@ impl fmt::Display for RewindPlan {
             }
         }
         let Some(FileRewind { reversal, .. }) = &self.files else { return Ok(()) };
-        if listing::files(&reversal.changes).next().is_none() {
-            f.write_str("\n  change no file")?;
+        let mut rest = String::new();
+        listing::lines(&mut rest, listing::actions(&reversal.edit.changes))?;
+        listing::lines(
+            &mut rest,
+            reversal.repairs.subjects().map(|it| format!("bring back {it}")),
+        )?;
+        let sections = [
+            ("Left alone", listing::reasons(&reversal.left_alone).collect()),
+            ("Cannot be restored", listing::reasons(&reversal.lost).collect()),
+            (
+                "Ignored, and not covered by checkpoints",
+                Vec::from_iter(reversal.not_covered.clone()),
+            ),
+        ];
+        for (heading, lines) in sections.into_iter().filter(|(_, lines)| !lines.is_empty()) {
+            write!(rest, "\n{heading}:")?;
+            listing::lines(&mut rest, lines.into_iter())?;
         }
-        listing::lines(f, listing::actions(&reversal.changes))?;
-        for (heading, files) in
-            [("Left alone", &reversal.left_alone), ("Cannot be restored", &reversal.lost)]
-        {
-            if !files.is_empty() {
-                write!(f, "\n{heading}:")?;
-                listing::lines(f, listing::reasons(files))?;
-            }
-        }
-        reversal.gaps.iter().try_for_each(|gap| write!(f, "\nPartial: {gap}."))
+        reversal.gaps.iter().try_for_each(|gap| write!(rest, "\nPartial: {gap}."))?;
+        f.write_str(if rest.is_empty() { "\n  change no file" } else { &rest })
     }
 }

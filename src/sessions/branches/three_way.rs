@@ -28,13 +28,15 @@ pub(super) fn resolve(
     let (base, their_item) = (theirs.before, theirs.after);
     let (our_mode, their_mode) = match (ours, their_item) {
         _ if ours == their_item => return KeepOurs,
-        (_, Item::Unsaved(_)) | (Item::Unsaved(_) | Item::Uncovered, _) => {
-            return Conflict("too large to merge, or unreadable; copy it by hand");
-        }
+        (Item::Uncovered, _) => return Conflict("it cannot be read"),
+        (_, Item::Unsaved(_)) if ours == base => return TakeTheirs,
         _ if ours == base && contents.of(their_item).is_none() => {
             return Conflict("git no longer has its content");
         }
         _ if ours == base => return TakeTheirs,
+        (_, Item::Unsaved(_)) | (Item::Unsaved(_), _) => {
+            return Conflict("changed on both sides, and too large to merge; copy it by hand");
+        }
         (Item::Folder { .. }, Item::Folder { .. }) => return KeepOurs,
         (Item::Folder { .. }, _) if base.is_folder() => return TakeTheirs,
         (Item::Absent, Item::Folder { .. }) => return TakeTheirs,

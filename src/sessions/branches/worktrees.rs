@@ -3,19 +3,17 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
-use super::folder::history_at;
-use super::merge::receiver_of;
+use super::folder::{folder_of, history_at};
+use super::operations::{BegunOperation, Operation};
 use crate::config::Paths;
 use crate::launch::child_env;
 use crate::process::Command;
 use crate::provider::Providers;
 use crate::spec::SessionSpec;
-use crate::store::checkpoints::FileHistory;
 use crate::store::{Session, Store};
-use crate::text;
-use crate::workspace::{Item, Project, Worktree};
+use crate::workspace::{Permit, Project, Worktree, WorktreePlan, WorktreeRemains};
 
 const SETUP_TIME_LIMIT: Duration = Duration::from_secs(30 * 60);
 
@@ -24,28 +22,40 @@ pub struct NewWorktree {
     pub root: PathBuf,
     /// The place in it that matches the folder it was made from.
     pub cwd: PathBuf,
-    history: Option<FileHistory>,
+    paths: Paths,
+    begun: Option<BegunOperation>,
 }
 
 impl NewWorktree {
     pub fn keep(mut self) {
-        self.history = None;
+        // Otherwise the next command finds that a session has it.
+        let _ = self.begun.take().map(BegunOperation::finish);
     }
 }
 
 impl Drop for NewWorktree {
     fn drop(&mut self) {
-        if let Some(history) = &self.history {
-            let _ = Worktree { root: self.root.clone() }.remove();
-            let _ = history.forget(true).and_then(|()| history.scrub());
+        if let Some(begun) = self.begun.take() {
+            let remains = Worktree { root: self.root.clone() }.remains(&self.paths.project.main);
+            let _ = discard_worktree(&self.paths, &remains).and_then(|()| begun.finish());
         }
     }
+}
+
+/// Removes a worktree that nobody has worked in.
+pub fn discard_worktree(paths: &Paths, remains: &WorktreeRemains) -> Result<()> {
+    remains.withdraw(&Permit::for_own_leftovers())?;
+    remains.clear_away()?;
+    let history = history_at(paths, &SessionSpec::default(), "", remains.root());
+    history.forget("", true)?;
+    history.scrub("", &|_| Ok(false))
 }
 
 /// A worktree with the files of the project around `from_folder`, as they are now.
 pub async fn create_worktree(
     paths: &Paths,
     spec: &SessionSpec,
+    store: &Store,
     name: &str,
     from_folder: &Path,
 ) -> Result<NewWorktree> {
@@ -53,16 +63,26 @@ pub async fn create_worktree(
     let inside = from_folder.strip_prefix(&source.root).unwrap_or("".as_ref()).to_owned();
     let main = source.main.clone();
     let create = {
-        let (paths, spec, name) = (paths.clone(), spec.clone(), name.to_owned());
+        let (paths, spec, store, name) =
+            (paths.clone(), spec.clone(), store.clone(), name.to_owned());
         move || {
-            let copy = &spec.settings.worktrees.copy;
-            let Worktree { root } = Worktree::create(&source, &paths.worktrees, &name, copy)?;
-            let cwd = Some(root.join(inside)).filter(|cwd| cwd.is_dir()).unwrap_or(root.clone());
-            let history = Some(history_at(&paths, &spec, "", &root));
-            anyhow::Ok(NewWorktree { cwd: cwd.components().collect(), root, history })
+            let plan = WorktreePlan::new(&source, &paths.worktrees, &name)?;
+            let (root, known) =
+                (plan.root.clone(), history_at(&paths, &spec, "", &source.root).latest()?);
+            let creation =
+                Operation::Creation { root: root.clone().into(), main: source.main.into() };
+            let begun = Some(creation.begin(Some(&paths.checkpoints()), &store)?);
+            let mut worktree = NewWorktree { cwd: root.clone(), root, paths, begun };
+            let known = plan
+                .create(&spec.settings.worktrees.copy, &known)
+                .context("cannot make the worktree")?;
+            if worktree.root.join(&inside).is_dir() {
+                worktree.cwd.extend(inside.components());
+            }
+            anyhow::Ok((worktree, known))
         }
     };
-    let worktree = run_to_its_end(create).await??;
+    let (worktree, known) = run_to_its_end(create).await??;
     if let Some(script) = &spec.settings.worktrees.setup {
         let mut env = child_env(&Providers::new(&spec.settings, paths), spec);
         env.set.insert("CLYDE_MAIN_CHECKOUT".into(), main.to_string_lossy().into_owned());
@@ -73,59 +93,72 @@ pub async fn create_worktree(
         ensure!(ran.code == Some(0), "worktrees.setup, `{script}`, {how}:\n{}", output.trim_end());
     }
     // After the set-up, so that what that made does not count as the session's work.
-    run_to_its_end(move || {
-        worktree.history.as_ref().map(FileHistory::mark_start).transpose()?;
-        Ok(worktree)
-    })
-    .await?
+    let history = history_at(paths, spec, "", &worktree.root);
+    run_to_its_end(move || history.mark_start(known).map(|()| worktree)).await?
 }
 
-/// Removes a session's checkpoints, and its worktree with any work that is in it.
-pub fn forget(paths: &Paths, store: &Store, session: &Session) -> Result<()> {
-    let removed = own_worktree(paths, store, session)?;
-    match &removed {
-        Some(worktree) if worktree.root.exists() => worktree.remove()?,
-        Some(worktree) => worktree.remove_remains(&session.project)?,
-        None => {}
+/// For a session whose folder is gone: the one in which it carries on, and what to tell the user. A
+/// worktree is checked out again, so that its session never starts to change the main checkout.
+pub fn reopen(
+    paths: &Paths,
+    store: &Store,
+    session: &mut Session,
+) -> Result<Option<(PathBuf, String)>> {
+    let (main, mut notices) = (&paths.project.main, Vec::new());
+    if session.project != *main && !session.project.is_dir() {
+        let gone = session.project.clone();
+        *session = store.take_in(session, main)?;
+        let name = &session.name;
+        notices.push(format!("{} is gone, so {name} now belongs to this project", gone.display()));
     }
-    let root = removed.as_ref().map_or(&session.project, |worktree| &worktree.root);
+    if let Some(root) = session.setup.worktree.clone().filter(|root| !root.is_dir()) {
+        let worktree = Worktree { root: root.clone() };
+        let revival = Operation::Revival { root: root.clone().into(), main: main.into() };
+        let checkout = Project::around(main, &paths.home, &paths.worktrees);
+        let how = if checkout.git.is_some() && root.parent() == Some(&paths.worktrees) {
+            let _nobody_else = store.resume(session)?;
+            let begun = revival.begin(Some(&paths.checkpoints()), store)?;
+            history_at(paths, &SessionSpec::default(), "", &root).forget("", true)?;
+            let branch = worktree.revive(&checkout, &session.name)?;
+            begun.finish()?;
+            let from =
+                branch.map_or("this checkout's commit".into(), |it| format!("its branch {it}"));
+            format!("it was checked out again from {from}, without what was uncommitted")
+        } else {
+            let mut journal = store.resume(session)?;
+            journal.change_setup(|setup| setup.worktree = None)?;
+            session.setup.worktree = None;
+            format!("it now works in {}", main.display())
+        };
+        notices.push(format!("the worktree of {} was gone, so {how}", session.name));
+    }
+    (!notices.is_empty()).then(|| Ok((folder_of(paths, session)?, notices.join("; ")))).transpose()
+}
+
+/// Gives up a session's checkpoints, and the snapshots of the worktree that has gone with it.
+pub fn forget(
+    paths: &Paths,
+    store: &Store,
+    session: &Session,
+    worktree: Option<&Path>,
+) -> Result<()> {
     // A folder's snapshot holds copies of its files, so it goes with the folder's last session.
-    history_at(paths, &SessionSpec::default(), &session.uuid, root)
-        .forget(removed.is_some() || store.is_only(session)?)
+    let is_last = store.is_only(session)?;
+    for root in worktree.into_iter().chain([session.project.as_path()]) {
+        let history = history_at(paths, &SessionSpec::default(), &session.uuid, root);
+        history.forget(&store.heirs(), is_last || Some(root) == worktree)?;
+    }
+    Ok(())
 }
 
 /// Removes the copies of files that only forgotten sessions had, in every project.
-pub fn scrub(paths: &Paths) -> Result<()> {
-    history_at(paths, &SessionSpec::default(), "", &paths.project.root).scrub()
-}
-
-/// What would be lost with the session's worktree, if anything.
-pub fn unmerged_work(paths: &Paths, store: &Store, session: &Session) -> Result<Option<String>> {
-    let worktree = own_worktree(paths, store, session)?.filter(|tree| tree.root.exists());
-    let Some(worktree) = worktree else { return Ok(None) };
-    let inspect = || -> Result<Option<String>> {
-        if worktree.has_unmerged_commits()? {
-            return Ok(Some("has commits that are on no other branch".into()));
-        }
-        let receiver = receiver_of(store, session)?;
-        let history = history_at(paths, &SessionSpec::default(), &receiver.uuid, &session.project);
-        let merged = history.last_merge_of(&session.uuid)?;
-        let exists_elsewhere = |path: &PathBuf| {
-            let item = Item::read(&worktree.root.join(path)).0;
-            item.is_known()
-                && (item == Item::read(&session.project.join(path)).0
-                    || merged.as_ref().is_some_and(|merged| merged.item(path) == item))
-        };
-        let unique = worktree.uncommitted()?.iter().filter(|path| !exists_elsewhere(path)).count();
-        Ok((unique > 0).then(|| format!("has {}", text::count(unique, "uncommitted file"))))
-    };
-    let what = inspect().unwrap_or_else(|error| Some(format!("cannot be checked: {error:#}")));
-    let (name, root) = (&session.name, worktree.root.display());
-    Ok(what.map(|what| format!("the worktree of {name}, {root}, {what}")))
+pub fn scrub(paths: &Paths, store: &Store) -> Result<()> {
+    let history = history_at(paths, &SessionSpec::default(), "", &paths.project.root);
+    history.scrub(&store.heirs(), &|message| store.has_entry(message))
 }
 
 /// The session's worktree, unless a fork or parent works in it too.
-fn own_worktree(paths: &Paths, store: &Store, session: &Session) -> Result<Option<Worktree>> {
+pub fn own_worktree(paths: &Paths, store: &Store, session: &Session) -> Result<Option<Worktree>> {
     let Some(root) = session.setup.worktree.clone() else { return Ok(None) };
     let shares = |other: &Session| {
         other.uuid != session.uuid && other.setup.worktree == session.setup.worktree

@@ -13,7 +13,7 @@ use crate::tools::Question;
 /// Makes `/compact` offer its summary for editing.
 pub const EDIT_SUMMARY: &str = "--edit";
 
-const REWIND_USAGE: &str = "/rewind [N] [files|conversation] [overwrite], or /rewind undo";
+const REWIND_USAGE: &str = "/rewind [N] [files|conversation] [overwrite], or /rewind undo|redo";
 const SCOPES: [(&str, &str, RewindScope); 3] = [
     ("Code and conversation", "The message returns to the prompt", RewindScope::Both),
     ("Files only", "The conversation stays", RewindScope::Files),
@@ -51,13 +51,14 @@ pub async fn compact(runner: &mut SessionRunner, arguments: &str) -> Result<Comm
 }
 
 pub async fn rewind(runner: &mut SessionRunner, arguments: &str) -> Result<CommandOutcome> {
-    let (mut number, mut scope, mut undo, mut overwrite) = (None, RewindScope::Both, false, false);
+    let (mut number, mut scope, mut step, mut overwrite) = (None, RewindScope::Both, None, false);
     for word in arguments.split_whitespace() {
         match (word.trim_start_matches('-'), word.parse()) {
             (_, Ok(given)) => number = Some(given),
             ("files", _) => scope = RewindScope::Files,
             ("conversation", _) => scope = RewindScope::Conversation,
-            ("undo", _) => undo = true,
+            ("undo", _) => step = Some(RewindTarget::Undo),
+            ("redo", _) => step = Some(RewindTarget::Redo),
             ("overwrite", _) => overwrite = true,
             _ => bail!("use {REWIND_USAGE}"),
         }
@@ -66,7 +67,7 @@ pub async fn rewind(runner: &mut SessionRunner, arguments: &str) -> Result<Comma
         let Some(picked) = pick_point(runner).await? else { return Ok(CommandOutcome::Nothing) };
         (number, scope) = (Some(picked.0), picked.1);
     }
-    let target = if undo { RewindTarget::Undo } else { RewindTarget::Message { number, scope } };
+    let target = step.unwrap_or(RewindTarget::Message { number, scope });
     let checkpoints = runner.config().session.checkpoints.clone();
     let plan = rewind::plan(&runner.conversation.journal, &checkpoints, target, overwrite)?;
     let mut detail = format!("```\n{}\n```", plan.to_string().trim_end().replace("```", "'''"));
@@ -85,7 +86,8 @@ pub async fn rewind(runner: &mut SessionRunner, arguments: &str) -> Result<Comma
         runner.announce();
     }
     rewound.draft.into_iter().for_each(|text| runner.control.give_back(text.into()));
-    let summary = format!("{}\n`/rewind undo` takes this back.", rewound.summary);
+    let back = if rewound.was_undo { "redo" } else { "undo" };
+    let summary = format!("{}\n`/rewind {back}` takes this back.", rewound.summary);
     ensure!(rewound.complete, "not every file could be restored. {summary}");
     plain(summary)
 }

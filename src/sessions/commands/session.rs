@@ -5,7 +5,7 @@ use anyhow::{Result, bail, ensure};
 use super::{CommandOutcome, SessionRunner, plain};
 use crate::config::Config;
 use crate::protocol::Op;
-use crate::sessions::branches::rewind::UNDO_MARK;
+use crate::sessions::branches::UNDO_MARK;
 use crate::sessions::{OpenRequest, OpenTarget, display, resolve};
 use crate::spec::{Mode, SettingsPatch};
 use crate::store::{NewSession, Store};

@@ -12,9 +12,9 @@ use crate::protocol::{CallOrigin, Event, Op, TurnEnd, UserInput};
 use crate::spec::Mode;
 use crate::store::Entry;
 use crate::text::table;
-use crate::tools::describe_call;
 use crate::tools::redaction::CallSecrets;
-use crate::tools::shell::run_for_user;
+use crate::tools::shell::{run_for_user, shell_folder};
+use crate::tools::{RealFilesystem, describe_call};
 
 const DRAFT_MEMORY_FILE: &str = "\
 Draft CLYDE.md at the project's root: the notes that a coding agent needs at the start of every \
@@ -114,6 +114,8 @@ pub async fn shell(runner: &mut SessionRunner, command: &str) -> Result<CommandO
     };
     runner.conversation.commit_request(vec![Entry::Message(said.into())])?;
     config.session.checkpoints.before_change(&[]).await?;
+    let (recorder, cwd) = (config.session.checkpoints.command(), shell_folder(&config.context));
+    recorder.foresee(config.policy().named_writes(command, &cwd, &RealFilesystem)).await;
     let info = Arc::new(describe_call(call, CallOrigin::User, &config.context.paths));
     config.emit(Event::ToolStarted(info.clone()));
     let started = std::time::Instant::now();
@@ -121,6 +123,7 @@ pub async fn shell(runner: &mut SessionRunner, command: &str) -> Result<CommandO
         |text: &str| config.emit(Event::ToolProgress { id: id.clone(), text: text.into() });
     let output =
         run_for_user(command, &config.context, &config.jobs, &progress, &runner.cancel).await;
+    recorder.finish().await;
     config.session.checkpoints.after_change(&[]).await;
     let result = ToolResult {
         call_id: id,

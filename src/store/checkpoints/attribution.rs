@@ -1,52 +1,93 @@
-//! Deciding which of the differences between two snapshots a turn made.
+//! Closing a turn's record: what changed without being announced, and what git lost.
 
-use std::cell::LazyCell;
-use std::collections::{BTreeMap, HashSet};
-use std::fs::Metadata;
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fs::{self, Metadata};
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
 use super::FileHistory;
 use super::history::StoredSnapshot;
+use super::kept::KeptFolder;
 use super::records::{
     self, ChangeCause, CheckpointRecord, FileStep, RecordDetails, RecordId, TurnProgress,
 };
 use crate::store::EntryId;
-use crate::workspace::{Item, PathChange, Snapshot, clock, has_real_parent, head_position};
+use crate::workspace::generated::{is_built_file, is_generated_folder, is_litter};
+use crate::workspace::{
+    ContentId, FileStatus, GitDirs, GitRef, Item, PathChange, Project, RepositoryState, Snapshot,
+    abandoned_refs, clock, has_real_parent, head_position, missing_refs,
+};
 
-/// Closes a turn's record. `ends` holds its baseline and the files as they are now.
+/// What a step has left, until its call has ended.
+pub(super) const NOT_YET_KNOWN: Item = Item::Unsaved(ContentId([0; 20]));
+
+/// `ends` holds the turn's baseline and the files as they are now, or why they are not known.
 pub(super) fn settle(
     history: &FileHistory,
     record: RecordId,
     mut facts: RecordDetails,
-    ends: Option<(&Snapshot, &Snapshot)>,
+    ends: Result<(&Snapshot, &Snapshot), &str>,
+    refs: Option<Vec<GitRef>>,
 ) -> Result<RecordDetails> {
     let (store, root) = (history.store()?, &history.root);
     let progress = facts.open.take().unwrap_or_default();
-    let mut steps = Vec::new();
-    if let Some((baseline, now)) = ends.filter(|_| progress.ran_command) {
-        steps = unrecorded_steps(root, &progress, store.steps(record)?, baseline, now);
-        facts.head_moved = head_position(root) != progress.head;
-        facts.shared |= store.was_shared(&history.session, root, progress.began)?;
-    } else if progress.ran_command {
-        facts.partial.get_or_insert_with(|| "there is no snapshot to compare with".into());
-    }
     store.write(|db| {
-        for mut step in steps {
-            if step.change.after == Item::Uncovered {
-                // It has only now become ignored, so what it held before is known.
+        // Only a crash leaves these.
+        for (row, change) in records::unfinished_steps(db, record, NOT_YET_KNOWN)? {
+            let change = PathChange { after: history.save_item(db, &change.path)?, ..change };
+            let is_sure = changed_during_calls(root, &progress, &change);
+            records::finish_step(
+                db,
+                row,
+                change.after,
+                (!is_sure).then_some(ChangeCause::Doubtful),
+            )?;
+        }
+        Ok(())
+    })?;
+    let (recorded, mut found, mut ignored) = (store.steps(record)?, Vec::new(), HashSet::new());
+    if progress.ran_command {
+        facts.head_moved = head_position(root).is_some_and(|now| Some(now) != progress.head);
+        facts.shared |=
+            store.was_shared(&history.session, root, progress.since.unwrap_or(progress.began))?;
+        settle_git(history, &mut facts, &progress, refs)?;
+        match ends {
+            Ok((baseline, now)) => {
+                found = unannounced(root, &progress, &mut facts, &recorded, baseline, now);
+                let is_own = |path: &String| history.skipped.contains(&root.join(path));
+                facts.not_covered.retain(|path| !is_own(path));
+                let is_ignored = |step: &&FileStep| {
+                    let path = &step.change.path;
+                    let last = if now.item(path) == Item::Absent { baseline } else { now };
+                    step.cause != ChangeCause::Edit && last.is_ignored(path)
+                };
+                ignored.extend(
+                    recorded
+                        .iter()
+                        .chain(&found)
+                        .filter(is_ignored)
+                        .map(|it| it.change.path.clone()),
+                );
+            }
+            Err(why) if progress.has_unwatched() => {
+                facts.partial = Some(format!("commands are not covered: {why}"));
+            }
+            Err(_) => {}
+        }
+    }
+    settle_large(history, &mut facts, recorded.iter().chain(&found), &ignored)?;
+    store.write(|db| {
+        for mut step in found {
+            if step.change.before.content().is_some() && !step.change.after.is_known() {
+                // It may only have become ignored, and still hold the same.
                 step.change.after = history.save_item(db, &step.change.path)?;
             }
-            let PathChange { path, before, after } = &step.change;
-            if before != after {
-                if matches!(before, Item::Unsaved(_)) {
-                    facts.partial.get_or_insert_with(|| not_saved(path));
-                }
+            if step.change.before != step.change.after {
                 records::add_step(db, record, &step)?;
             }
         }
+        records::mark_ignored(db, record, &ignored)?;
         records::update(db, record, &facts)
     })?;
     Ok(facts)
@@ -56,61 +97,158 @@ pub(super) fn not_saved(path: &Path) -> String {
     format!("{} was too large to save, or could not be read", path.display())
 }
 
-fn unrecorded_steps(
+/// Notes the refs that have gone, and lets go of the copies of repositories that are whole.
+fn settle_git(
+    history: &FileHistory,
+    facts: &mut RecordDetails,
+    progress: &TurnProgress,
+    refs: Option<Vec<GitRef>>,
+) -> Result<()> {
+    let git = GitDirs::of(&history.root);
+    let saved_refs = history.kept(facts).and_then(|kept| kept.take_refs());
+    let mut refs = refs.or(saved_refs).unwrap_or_default();
+    // Other sessions rebase and delete their branches at any time.
+    let own = Project { root: history.root.clone(), main: history.root.clone(), git: git.clone() }
+        .branch();
+    refs.retain(|it| {
+        it.branch().is_none_or(|name| !name.starts_with("clyde/") || own.as_deref() == Some(name))
+    });
+    facts.lost_refs = git.as_ref().map(|git| abandoned_refs(&refs, git)).unwrap_or_default();
+    facts.lost_refs.extend(missing_refs(refs, git.as_ref()));
+    let mut damaged = Vec::new();
+    for saved in std::mem::take(&mut facts.repositories) {
+        let Some(copy) = history.repository_copy(facts, &saved) else { continue };
+        match copy.state() {
+            RepositoryState::Whole => KeptFolder(copy.copy).remove()?,
+            _ => damaged.push(saved),
+        }
+    }
+    let is_saved = |saved| history.repository_copy(facts, saved).is_some_and(|it| it.copy.exists());
+    if !damaged.iter().all(is_saved)
+        || (damaged.is_empty() && git.is_none() && progress.head.is_some())
+    {
+        facts.partial = Some("a git repository was destroyed, and could not be saved".into());
+    }
+    facts.repositories = damaged;
+    Ok(())
+}
+
+/// Lets go of the large files that are still in the project, and notes one that is lost.
+fn settle_large<'a>(
+    history: &FileHistory,
+    facts: &mut RecordDetails,
+    steps: impl Iterator<Item = &'a FileStep> + Clone,
+    ignored: &HashSet<PathBuf>,
+) -> Result<()> {
+    let kept = history.kept(facts);
+    let last: BTreeMap<_, _> = steps.clone().map(|it| (&it.change.path, it.change.after)).collect();
+    let still_here: HashSet<_> = last.values().filter_map(Item::identity).collect();
+    let (mut needed, mut unsaved) = (HashSet::new(), HashMap::new());
+    for FileStep { change: PathChange { path, before, .. }, cause, .. } in steps {
+        if let Item::Unsaved(id) = before
+            && !still_here.contains(id)
+        {
+            needed.insert(*id);
+            let is_expected = *cause == ChangeCause::Doubtful && ignored.contains(path);
+            if cause.may_be_own() && !is_expected {
+                unsaved.insert(*id, path);
+            }
+        }
+    }
+    if let Some(kept) = kept {
+        let copies: Vec<_> =
+            facts.repositories.iter().map(|it| kept.repository(it.number)).collect();
+        let mut is_needed = !copies.is_empty();
+        for file in kept.files().filter(|file| !copies.iter().any(|copy| file.starts_with(copy))) {
+            let id = FileStatus::at(&file).and_then(|status| Item::unsaved(&status).identity());
+            match id.filter(|id| needed.contains(id)) {
+                Some(id) => (is_needed, _) = (true, unsaved.remove(&id)),
+                None => fs::remove_file(&file)?,
+            }
+        }
+        if !is_needed {
+            kept.remove()?;
+            facts.folder = None;
+        }
+    }
+    facts.partial = facts.partial.take().or(unsaved.into_values().min().map(|it| not_saved(it)));
+    Ok(())
+}
+
+fn unannounced(
     root: &Path,
     progress: &TurnProgress,
-    recorded: Vec<FileStep>,
+    facts: &mut RecordDetails,
+    recorded: &[FileStep],
     baseline: &Snapshot,
     now: &Snapshot,
 ) -> Vec<FileStep> {
-    let edited: BTreeMap<_, _> =
-        recorded.into_iter().map(|step| (step.change.path, step.change.after)).collect();
+    let last: BTreeMap<_, _> =
+        recorded.iter().map(|it| (&it.change.path, it.change.after)).collect();
     let mut changes = baseline.changes_to(now);
-    changes.retain(|change| !edited.contains_key(&change.path));
-    let since_edit =
-        |(path, before)| PathChange { after: now.item(Path::new(&path)), path, before };
-    changes.extend(edited.into_iter().map(since_edit));
-    changes.retain(|change| change.before != Item::Uncovered && change.before != change.after);
-
-    let known_inodes = LazyCell::new(|| baseline.inodes().collect::<HashSet<_>>());
-    // An old file at a new path has been moved. Unless it came from within the snapshot,
-    // deleting it would destroy the only copy.
-    let came_from_elsewhere = |change: &PathChange| {
-        let Some(about) = metadata(&root.join(&change.path)) else { return false };
-        let is_old = |born| born + clock::tick(born) < progress.began;
-        !about.is_dir()
-            && clock::born_at(&about).is_some_and(is_old)
-            && !known_inodes.contains(&about.ino())
+    changes.retain(|change| !last.contains_key(&change.path));
+    let since = |(path, before): (&PathBuf, Item)| {
+        let change = PathChange { after: now.item(path), path: path.clone(), before };
+        (change.after.is_known() && !path.ends_with(".git")).then_some(change)
     };
-    let judge = |change: PathChange| {
-        let cause = if !changed_during_calls(root, progress, &change) {
-            ChangeCause::Outside
-        } else if came_from_elsewhere(&change) {
-            ChangeCause::MovedIn
-        } else {
-            ChangeCause::Command
-        };
-        FileStep { change, cause }
-    };
-    changes.into_iter().map(judge).collect()
+    changes.extend(last.into_iter().filter_map(since));
+    changes.retain(|it| it.before != it.after && !it.before.describes(&root.join(&it.path)));
+    if progress.has_unwatched() {
+        let hidden = baseline.iter().filter(|&(path, item, is_ignored)| {
+            let folder = || root.join(path);
+            item == Item::Uncovered
+                && is_ignored
+                && folder().is_dir()
+                && !folder().ancestors().take_while(|it| *it != root).any(is_generated_folder)
+        });
+        hidden.for_each(|(folder, ..)| facts.leave_out(folder));
+    }
+    let mut steps = Vec::new();
+    for change in changes {
+        let (path, cause) = (&change.path, cause_of_unannounced(root, progress, &change));
+        let was_work = change.before.content().is_some()
+            || (change.before != Item::Absent
+                && !baseline.is_ignored(path)
+                && change.before != Item::Uncovered);
+        let is_ignored = baseline.is_ignored(path) || now.is_ignored(path);
+        if was_work || (!is_ignored && change.is_covered()) {
+            steps.push(FileStep::new(change, cause));
+        } else if cause != ChangeCause::Doubtful {
+            // Servers and editors write ignored files all the time.
+        } else if change.is_covered() && !is_built_file(&root.join(path)) && !is_litter(path, false)
+        {
+            steps.push(FileStep::new(change, cause));
+        } else if change.is_covered() || [change.before, change.after].contains(&Item::Absent) {
+            facts.leave_out(path);
+        }
+    }
+    steps
 }
 
-/// The time of a deletion shows on the nearest folder that is left.
-pub(super) fn changed_during_calls(
+/// The clock only chooses the words here: a rewind leaves the file alone whatever the cause.
+pub(super) fn cause_of_unannounced(
     root: &Path,
     progress: &TurnProgress,
     change: &PathChange,
-) -> bool {
+) -> ChangeCause {
+    match changed_during_calls(root, progress, change) {
+        false => ChangeCause::Outside,
+        true if progress.has_unwatched() => ChangeCause::Doubtful,
+        true => ChangeCause::Foreign,
+    }
+}
+
+/// The time of a deletion, or of renaming a folder, shows only on a folder above.
+fn changed_during_calls(root: &Path, progress: &TurnProgress, change: &PathChange) -> bool {
+    let is_recent = |at: &i64| at + clock::tick(*at) >= progress.began;
     let path = root.join(&change.path);
-    let Some(about) = path.ancestors().find_map(metadata) else {
-        return false;
-    };
+    let nearest =
+        path.ancestors().filter_map(metadata).find(|it| is_recent(&clock::changed_at(it)));
+    let Some(about) = nearest else { return true };
     let is_new_folder = change.after.is_folder() && !change.before.is_folder();
     let born = clock::born_at(&about).filter(|_| is_new_folder);
     [clock::changed_at(&about)].into_iter().chain(born).any(|at| {
-        // A file whose folder was renamed keeps its old time.
-        at + clock::tick(at) < progress.began
-            || progress.calls.iter().any(|(from, to)| (from - clock::tick(at)..=*to).contains(&at))
+        progress.calls.iter().any(|(from, to)| (from - clock::tick(at)..=*to).contains(&at))
     })
 }
 
@@ -132,8 +270,8 @@ impl FileHistory {
         {
             if facts.open.is_some() && current.is_none_or(|current| position < current) {
                 let baseline = snapshot.map(|id| store.snapshot(id)).transpose()?.flatten();
-                let ends = baseline.as_ref().zip(now.map(|now| &now.files));
-                settle(self, id, facts, ends)?;
+                let ends = baseline.as_ref().zip(now.map(|now| &*now.files));
+                settle(self, id, facts, ends.ok_or("there is no snapshot to compare with"), None)?;
             }
         }
         Ok(())

@@ -1,21 +1,29 @@
 //! One session's view of the checkpoints of its folder.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, ensure};
 use parking_lot::Mutex;
 
 use super::CheckpointOptions;
+use super::kept::KeptFolder;
 use super::records::{
-    self, ChangeCause, CheckpointRecord, FileStep, RecordDetails, RecordId, RecordKind,
+    self, CheckpointRecord, FileStep, RecordDetails, RecordId, RecordKind, SavedRepository,
 };
 use super::store::{self, CheckpointStore, Pin};
 use crate::store::EntryId;
 use crate::workspace::{
-    Blobs, ContentId, Copies, Item, PathChange, Snapshot, SnapshotScan, restore,
+    Blobs, ContentId, Copies, Item, PathChange, RepositoryCopy, Snapshot, SnapshotScan,
+    folder_identity,
 };
+
+/// Holds a link for each project, from what a move keeps of its folder to where that last was.
+const LAST_PATHS: &str = "projects";
+/// Beside the checkpoints' folder: an empty file for each turn that could store nothing in it.
+const UNRECORDED: &str = "unrecorded";
 
 /// Every method blocks.
 pub struct FileHistory {
@@ -24,28 +32,29 @@ pub struct FileHistory {
     pub(super) session: String,
     pub(super) max_bytes: u64,
     /// Folders inside the project that are not part of it, such as clyde's own.
-    skipped: Vec<PathBuf>,
-    holds_home: bool,
+    pub(super) skipped: Vec<PathBuf>,
+    pub(super) holds_home: bool,
+    main: PathBuf,
     store: OnceLock<CheckpointStore>,
 }
 
 /// A snapshot that is in the store.
+#[derive(Clone)]
 pub struct StoredSnapshot {
-    pub files: Snapshot,
+    pub files: Arc<Snapshot>,
     pub(super) id: ContentId,
 }
 
 /// Finds content among the copies, and else in the project's repository.
 pub struct Contents<'a> {
     history: &'a FileHistory,
-    git: Option<Option<Blobs>>,
+    more_repositories: Vec<PathBuf>,
+    git: Option<Vec<Blobs>>,
 }
 
-/// Changes that clyde itself makes to the files, as one record.
-pub struct RecordedEdit<'a> {
-    pub kind: RecordKind,
-    pub position: EntryId,
-    pub changes: &'a [PathChange],
+/// The link that says where the project's folder was when it last had a checkpoint.
+pub fn last_path_of(checkpoints: &Path, project: &Path) -> Option<PathBuf> {
+    Some(checkpoints.join(LAST_PATHS).join(folder_identity(project)?))
 }
 
 impl FileHistory {
@@ -57,6 +66,7 @@ impl FileHistory {
             folder,
             holds_home: home.starts_with(&project.root),
             root: project.root.clone(),
+            main: project.main.clone(),
             session: session_uuid.to_owned(),
             max_bytes,
             skipped,
@@ -66,6 +76,24 @@ impl FileHistory {
 
     pub fn root(&self) -> &Path {
         &self.root
+    }
+
+    /// `None` for an incognito session.
+    pub fn folder(&self) -> Option<&Path> {
+        self.folder.as_deref()
+    }
+
+    pub(super) fn kept(&self, facts: &RecordDetails) -> Option<KeptFolder> {
+        Some(KeptFolder(self.folder.as_ref()?.join(facts.folder.as_ref()?)))
+    }
+
+    pub(super) fn repository_copy(
+        &self,
+        facts: &RecordDetails,
+        saved: &SavedRepository,
+    ) -> Option<RepositoryCopy> {
+        let copy = self.kept(facts)?.repository(saved.number);
+        Some(RepositoryCopy { original: self.root.join(&saved.folder), copy })
     }
 
     pub(super) fn store(&self) -> Result<&CheckpointStore> {
@@ -85,6 +113,11 @@ impl FileHistory {
 
     /// The files as they are now.
     pub fn scan(&self) -> Result<StoredSnapshot> {
+        self.scan_after(None)
+    }
+
+    /// The same, without reading again what `earlier`, or else the latest snapshot, vouches for.
+    pub fn scan_after(&self, earlier: Option<Arc<Snapshot>>) -> Result<StoredSnapshot> {
         ensure!(!self.holds_home, "clyde takes no snapshot of the home folder or one above it");
         // One scan uses every core, so more at once would only take more memory.
         static SCANNING: Mutex<()> = Mutex::new(());
@@ -94,19 +127,33 @@ impl FileHistory {
         let scan = SnapshotScan {
             root: &self.root,
             skipped: &self.skipped,
-            earlier: &|| Ok(store.pinned(&self.root, Pin::Latest)?.unwrap_or_default()),
+            earlier: &|| earlier.clone().map_or_else(|| self.latest().map(Arc::new), Ok),
             // The other half is for what then changes.
             max_copied_bytes: self.max_bytes / 2,
-            keep: &|copies| store.keep(copies),
+            keep: &|copies| store.keep(&copies),
         };
         let files = scan.take()?;
-        Ok(StoredSnapshot { id: store.save(&self.root, &files)?, files })
+        if let Some(link) = self.last_path().filter(|link| !link.is_symlink()) {
+            // Without it, each launch only looks further for signs of a move.
+            let _ = link.parent().map(fs::create_dir);
+            let _ = std::os::unix::fs::symlink(&self.main, link);
+        }
+        Ok(StoredSnapshot { id: store.save(&self.root, &files)?, files: files.into() })
     }
 
-    /// Remembers the files of a new worktree.
-    pub fn mark_start(&self) -> Result<()> {
+    fn last_path(&self) -> Option<PathBuf> {
+        last_path_of(self.folder.as_ref()?, &self.main)
+    }
+
+    /// The folder's latest snapshot, or an empty one.
+    pub fn latest(&self) -> Result<Snapshot> {
+        Ok(self.store()?.pinned(&self.root, Pin::Latest)?.unwrap_or_default())
+    }
+
+    /// Remembers the files of a new worktree, of which some are `known` already.
+    pub fn mark_start(&self, known: Snapshot) -> Result<()> {
         let _held = self.store()?.hold()?;
-        let start = self.scan()?;
+        let start = self.scan_after(Some(known.into()))?;
         store::pin(&self.store()?.db(), &self.root, Pin::Start, start.id)
     }
 
@@ -117,6 +164,49 @@ impl FileHistory {
     /// The records of any session, oldest first.
     pub fn records_of(&self, session_uuid: &str) -> Result<Vec<CheckpointRecord>> {
         self.existing_store()?.map_or(Ok(Vec::new()), |store| store.records(session_uuid))
+    }
+
+    /// The records, of any session, that these messages opened.
+    pub fn records_at(&self, messages: &HashSet<EntryId>) -> Result<Vec<CheckpointRecord>> {
+        let Some(store) = self.existing_store()? else { return Ok(Vec::new()) };
+        let mut found = Vec::new();
+        for message in messages {
+            found.extend(records::select(&store.db(), "position = ?", [message.0])?);
+        }
+        found.sort_by_key(|record| record.id);
+        Ok(found)
+    }
+
+    pub fn next_record(&self) -> Result<RecordId> {
+        self.store()?.next_record()
+    }
+
+    pub(super) fn note_unrecorded(&self, message: EntryId) -> Result<()> {
+        let Some(folder) = self.folder.as_ref().map(|it| it.with_file_name(UNRECORDED)) else {
+            return Ok(());
+        };
+        crate::files::create_private_dir(&folder)?;
+        Ok(fs::write(folder.join(format!("{}.{}", self.session, message.0)), "")?)
+    }
+
+    /// The session and message of each turn that changed files and could store no record.
+    pub fn unrecorded(&self) -> Vec<(String, EntryId, PathBuf)> {
+        let folder =
+            self.folder.as_ref().and_then(|it| fs::read_dir(it.with_file_name(UNRECORDED)).ok());
+        let parse = |file: fs::DirEntry| {
+            let name = file.file_name().into_string().ok()?;
+            let (session, message) = name.split_once('.')?;
+            Some((session.into(), EntryId(message.parse().ok()?), file.path()))
+        };
+        folder.into_iter().flatten().flatten().filter_map(parse).collect()
+    }
+
+    /// The files that the session's rewinds and merges took out of the project without a copy.
+    pub fn set_aside(&self) -> Result<Vec<PathBuf>> {
+        let records = self.records_of(&self.session)?;
+        let precious = records.iter().filter(|record| record.facts.is_precious);
+        let folders: Vec<_> = precious.filter_map(|record| self.kept(&record.facts)).collect();
+        Ok(folders.iter().flat_map(KeptFolder::files).collect())
     }
 
     /// The session's own records, after closing any that a crash left open. Only for the holder
@@ -136,8 +226,8 @@ impl FileHistory {
     pub fn net_changes(&self) -> Result<Vec<PathChange>> {
         let mut net = BTreeMap::<PathBuf, PathChange>::new();
         for record in self.records_of(&self.session)? {
-            for FileStep { change, cause } in self.steps(&record)? {
-                if cause != ChangeCause::Outside {
+            for FileStep { change, cause, is_ignored } in self.steps(&record)? {
+                if cause.may_be_own() && !is_ignored {
                     let after = change.after;
                     net.entry(change.path.clone()).or_insert(change).after = after;
                 }
@@ -146,16 +236,25 @@ impl FileHistory {
         Ok(net.into_values().filter(|change| change.before != change.after).collect())
     }
 
-    /// The files of `fork` at its latest merge into this session that has not been rewound.
-    pub fn last_merge_of(&self, fork: &str) -> Result<Option<Snapshot>> {
+    /// The files of `fork`, and the commit at which its work began, at its latest merge into this
+    /// session that has not been taken back.
+    pub fn last_merge_of(&self, fork: &str) -> Result<Option<(Snapshot, Option<String>)>> {
         let mut records = self.records_of(&self.session)?;
         while let Some(record) = records.pop() {
-            match (record.facts.kind, record.snapshot) {
+            match (&record.facts.kind, record.snapshot) {
                 (RecordKind::Rewind { from: Some(from) }, _) => {
-                    records.retain(|earlier| earlier.id < from)
+                    records.retain(|earlier| earlier.id < *from)
                 }
-                (RecordKind::Merge { fork: merged }, Some(id)) if merged == fork => {
-                    return self.store()?.snapshot(id);
+                (RecordKind::Merge { fork: merged, base }, Some(id)) if merged == fork => {
+                    // Another session or git may have taken it back, so the files themselves say.
+                    let is_back = |step: &FileStep| {
+                        !step.change.is_of_file()
+                            || Item::read(&self.root.join(&step.change.path)).0
+                                == step.change.before
+                    };
+                    if !self.steps(&record)?.iter().all(is_back) {
+                        return Ok(self.store()?.snapshot(id)?.map(|files| (files, base.clone())));
+                    }
                 }
                 _ => {}
             }
@@ -164,45 +263,17 @@ impl FileHistory {
     }
 
     pub fn contents(&self) -> Contents<'_> {
-        Contents { history: self, git: None }
+        Contents { history: self, more_repositories: Vec::new(), git: None }
     }
 
-    /// Records the changes and saves what they replace, without making them. `made` holds
-    /// content that is not stored yet.
-    pub fn prepare(&self, edit: RecordedEdit<'_>, made: Copies) -> Result<RecordId> {
-        let store = self.store()?;
-        let _held = store.hold()?;
-        store.keep(made)?;
-        store.write(|db| {
-            let facts = RecordDetails { kind: edit.kind, ..RecordDetails::default() };
-            let id = records::insert(db, &self.session, edit.position, &self.root, &facts, None)?;
-            for change in edit.changes {
-                let found = self.save_item(db, &change.path)?;
-                ensure!(
-                    found == change.before,
-                    "{} has just changed, so nothing was done; try again",
-                    change.path.display()
-                );
-                records::add_step(
-                    db,
-                    id,
-                    &FileStep { change: change.clone(), cause: ChangeCause::Edit },
-                )?;
-            }
-            Ok(id)
-        })
+    /// Makes content known for a while, which no record needs.
+    pub fn lend(&self, content: &Copies) -> Result<()> {
+        self.store()?.keep(content)
     }
 
-    /// Notes which of the fork's files a merge brought, once they are all written. A merge that was
-    /// cut short has no such note, so the next one brings what is missing.
+    /// Notes which of the fork's files a merge brought, once they are all written.
     pub fn finish_merge(&self, record: RecordId, source: &StoredSnapshot) -> Result<()> {
         self.store()?.write(|db| records::set_snapshot(db, record, source.id))
-    }
-
-    /// Makes prepared changes, and returns those that failed, with the cause.
-    pub fn carry_out(&self, changes: &[PathChange]) -> Vec<(PathBuf, String)> {
-        let contents = Mutex::new(self.contents());
-        restore(&self.root, changes, |id| contents.lock().get(id))
     }
 
     /// What the path holds now. Its content is copied.
@@ -214,19 +285,34 @@ impl FileHistory {
         Ok(item)
     }
 
-    /// Removes the session's records and, `with_folder`, the snapshots of its folder. Their
-    /// content goes with the next `scrub`, which serves any number of sessions and folders.
-    pub fn forget(&self, with_folder: bool) -> Result<()> {
+    /// Hands the session's records to `heirs` and, `with_folder`, removes the snapshots of its
+    /// folder. The rest goes with the next `scrub`, which serves any number of sessions and folders.
+    pub fn forget(&self, heirs: &str, with_folder: bool) -> Result<()> {
+        let own = self.unrecorded().into_iter().filter(|(session, ..)| *session == self.session);
+        let link = self.last_path().filter(|_| with_folder && self.root == self.main);
+        own.map(|(.., file)| file).chain(link).for_each(|file| drop(fs::remove_file(file)));
         let roots = if with_folder { &[self.root.as_path()][..] } else { &[] };
-        self.existing_store()?.map_or(Ok(()), |store| store.forget(&self.session, roots))
+        self.existing_store()?.map_or(Ok(()), |store| store.forget(&self.session, heirs, roots))
     }
 
-    pub fn scrub(&self) -> Result<()> {
-        self.existing_store()?.map_or(Ok(()), CheckpointStore::scrub)
+    /// `is_inherited` tells whether any session still has a message.
+    pub fn scrub(&self, heirs: &str, is_inherited: &dyn Fn(EntryId) -> Result<bool>) -> Result<()> {
+        self.existing_store()?.map_or(Ok(()), |store| store.scrub(heirs, is_inherited))
+    }
+
+    /// Takes in that the project of these sessions has come here from `old`.
+    pub fn follow(&self, sessions: &[String], old: &Path) -> Result<()> {
+        self.existing_store()?.map_or(Ok(()), |store| store.follow(sessions, old, &self.main))?;
+        self.last_path().into_iter().for_each(|link| drop(fs::remove_file(link)));
+        Ok(())
     }
 }
 
 impl Contents<'_> {
+    pub(super) fn also_in(self, git_folders: &[PathBuf]) -> Self {
+        Self { more_repositories: git_folders.into(), ..self }
+    }
+
     /// `None` if it has been evicted, or git has dropped it.
     pub fn get(&mut self, id: ContentId) -> Option<Vec<u8>> {
         if id == ContentId::of(b"") {
@@ -235,8 +321,11 @@ impl Contents<'_> {
         let is_whole = |content: &Vec<u8>| ContentId::of(content) == id;
         let copy = self.history.store().and_then(|store| store.content(id)).ok().flatten();
         copy.filter(is_whole).or_else(|| {
-            let git = self.git.get_or_insert_with(|| Blobs::of(&self.history.root));
-            git.as_mut()?.read(id).filter(is_whole)
+            let more = self.more_repositories.iter().filter_map(|it| Blobs::in_git_folder(it));
+            let git = self.git.get_or_insert_with(|| {
+                Blobs::of(&self.history.root).into_iter().chain(more).collect()
+            });
+            git.iter_mut().find_map(|blobs| blobs.read(id).filter(is_whole))
         })
     }
 

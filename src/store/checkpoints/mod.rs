@@ -1,19 +1,30 @@
 //! What the project's files held before and after each of the user's messages.
 
 mod attribution;
+mod cleaning;
+mod command;
+mod edit;
+mod halves;
 mod history;
+mod kept;
+mod pending;
 mod recorder;
 mod records;
+mod repairs;
 mod reversal;
 mod store;
 mod turn;
+mod zones;
 
 use std::path::{Path, PathBuf};
 
-pub use history::{Contents, FileHistory, RecordedEdit};
-pub use recorder::Checkpoints;
-pub use records::{ChangeCause, CheckpointRecord, FileStep, RecordId, RecordKind};
-pub use reversal::Reversal;
+pub use command::NamedWrite;
+pub use edit::{FileEdit, LargeSource};
+pub use history::{Contents, FileHistory, StoredSnapshot, last_path_of};
+pub use pending::PendingOperation;
+pub use recorder::{Checkpoints, CommandRecorder};
+pub use records::{ChangeCause, CheckpointRecord, RecordId, RecordKind};
+pub use reversal::{Reversal, ReversalMode};
 
 use crate::workspace::Project;
 

@@ -1,6 +1,8 @@
 //! What the agent loop calls around each turn and each changing call.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -12,11 +14,13 @@ use tokio::sync::OnceCell;
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
-use super::FileHistory;
+use super::command::{CommandWrites, NamedWrite};
 use super::records::{RecordDetails, TurnProgress};
 use super::turn::TurnRecord;
+use super::{FileHistory, StoredSnapshot};
+use crate::process::{PendingWrite, WriteObserver};
 use crate::store::EntryId;
-use crate::workspace::{ContentId, FolderPresence, clock, head_position};
+use crate::workspace::{FolderPresence, GitDirs, clock, head_position};
 
 /// A turn that fails or ends sooner than this starts no snapshot.
 const BASELINE_DELAY: Duration = Duration::from_millis(30);
@@ -43,14 +47,23 @@ struct OpenCheckpoint {
     /// Set by the first changing call, so a turn with none stores no record.
     turn: OnceCell<Option<Mutex<TurnRecord>>>,
     calls: Mutex<RunningCalls>,
+    /// By their numbers. It is locked after `turn`.
+    commands: Mutex<HashMap<u32, CommandWrites>>,
+}
+
+/// Records the writes of one call's command, and of what that leaves running until the turn ends.
+#[derive(Clone)]
+pub struct CommandRecorder {
+    open: Weak<OpenCheckpoint>,
+    number: u32,
 }
 
 #[derive(Clone)]
 struct BaselineSnapshot {
     began: i64,
+    since: Option<i64>,
     head: Option<String>,
-    /// Only the id is held, since most turns never need the snapshot itself.
-    files: Result<ContentId, String>,
+    files: Result<StoredSnapshot, String>,
 }
 
 /// Kept apart from the turn, so that a command never waits for the database.
@@ -83,8 +96,9 @@ impl Checkpoints {
             if let Some(earlier) = earlier {
                 let _ = earlier.await;
             }
-            let taken = spawn_blocking(move || BaselineSnapshot::take(&history, message)).await;
-            taken.unwrap_or_else(|error| BaselineSnapshot::missing(error.to_string()))
+            let shared = history.clone();
+            let taken = spawn_blocking(move || BaselineSnapshot::take(&shared, message)).await;
+            taken.unwrap_or_else(|error| BaselineSnapshot::missing(&history, error.to_string()))
         };
         *open = Some(Arc::new(OpenCheckpoint {
             history: self.history.clone(),
@@ -93,6 +107,7 @@ impl Checkpoints {
             baseline: baseline.boxed().shared(),
             turn: OnceCell::new(),
             calls: Mutex::default(),
+            commands: Mutex::default(),
         }));
     }
 
@@ -125,9 +140,17 @@ impl Checkpoints {
             open.with_turn(move |turn| turn.before_edit(&files)).await;
         }
         if open.calls.lock().start(files.is_empty()) {
-            open.with_turn(|turn| turn.save_progress()).await;
+            open.with_turn(TurnRecord::note_refs).await;
         }
         Ok(())
+    }
+
+    /// For a call that may run a command, between [`Self::before_change`] and [`Self::after_change`].
+    pub fn command(&self) -> CommandRecorder {
+        static NEXT: AtomicU32 = AtomicU32::new(0);
+        let open = self.current().filter(|_| !self.history.holds_home);
+        let open = open.as_ref().map(Arc::downgrade).unwrap_or_default();
+        CommandRecorder { open, number: NEXT.fetch_add(1, Ordering::Relaxed) }
     }
 
     /// Called with the same `files` when the call has ended, however it ended.
@@ -156,6 +179,55 @@ impl Checkpoints {
     }
 }
 
+impl CommandRecorder {
+    /// Only for a command that will announce all its writes.
+    pub fn observer(&self) -> Option<Arc<dyn WriteObserver>> {
+        let open = self.open.upgrade()?;
+        let mut calls = open.calls.lock();
+        (calls.progress.watched, calls.unsaved) = (calls.progress.watched + 1, true);
+        Some(Arc::new(self.clone()))
+    }
+
+    /// Before a command that nothing will watch: saves what its text says it will write.
+    pub async fn foresee(&self, named: Vec<NamedWrite>) {
+        let (Some(open), number) = (self.open.upgrade(), self.number) else { return };
+        let shared = open.clone();
+        let work = move |turn: &mut TurnRecord| {
+            turn.write(|turn, db| {
+                let root = turn.history.root.clone();
+                if let Some(GitDirs { common, .. }) = GitDirs::of(&root) {
+                    turn.save_repository(db, common.strip_prefix(&root).unwrap_or(&common), false)?;
+                }
+                shared.commands.lock().entry(number).or_default().foresee(turn, db, &named)
+            })
+        };
+        open.with_turn(work).await;
+    }
+
+    /// When the call has ended.
+    pub async fn finish(&self) {
+        let Some(open) = self.open.upgrade() else { return };
+        let (shared, number) = (open.clone(), self.number);
+        // The command's own thread holds this only while it saves a file.
+        if open.commands.try_lock().is_none_or(|commands| commands.contains_key(&number)) {
+            open.with_turn(move |turn| shared.settle_commands(turn, Some(number))).await;
+        }
+    }
+}
+
+impl WriteObserver for CommandRecorder {
+    fn before(&self, write: &PendingWrite) -> Option<PathBuf> {
+        let everything = || Some(PathBuf::from("/"));
+        let Some(open) = self.open.upgrade() else { return everything() };
+        let announce = |turn: &mut TurnRecord| {
+            turn.write(|turn, db| {
+                open.commands.lock().entry(self.number).or_default().announce(turn, db, write)
+            })
+        };
+        open.noting_fault(open.using_turn(announce)).flatten().unwrap_or_else(everything)
+    }
+}
+
 impl From<FileHistory> for Checkpoints {
     fn from(history: FileHistory) -> Self {
         Self { history: Arc::new(history), open: Arc::default(), latest_message: Arc::default() }
@@ -165,15 +237,21 @@ impl From<FileHistory> for Checkpoints {
 impl BaselineSnapshot {
     fn take(history: &FileHistory, message: EntryId) -> Self {
         let (began, head) = (clock::now(), head_position(&history.root));
+        let since = history.store().and_then(|store| store.latest_use()).ok();
         let files = history.scan().and_then(|files| {
             history.settle_abandoned(Some(&files), Some(message))?;
-            Ok(files.id)
+            Ok(files)
         });
-        Self { began, head, files: files.map_err(|error| format!("{error:#}")) }
+        Self { began, since, head, files: files.map_err(|error| format!("{error:#}")) }
     }
 
-    fn missing(why: String) -> Self {
-        Self { began: clock::now(), head: None, files: Err(why) }
+    fn missing(history: &FileHistory, why: String) -> Self {
+        Self {
+            began: clock::now(),
+            since: None,
+            head: head_position(&history.root),
+            files: Err(why),
+        }
     }
 }
 
@@ -181,16 +259,22 @@ impl OpenCheckpoint {
     async fn begin(self: &Arc<Self>) -> Option<Mutex<TurnRecord>> {
         // A baseline that is still being taken would hold half of what the call does.
         let baseline = timeout(BASELINE_PATIENCE, self.baseline.clone()).await;
-        let BaselineSnapshot { began, head, files } = baseline.unwrap_or_else(|_| {
-            BaselineSnapshot::missing("the snapshot of the project took longer than 2 s".into())
+        let BaselineSnapshot { began, since, head, files } = baseline.unwrap_or_else(|_| {
+            BaselineSnapshot::missing(
+                &self.history,
+                "the snapshot of the project took longer than 2 s".into(),
+            )
         });
-        let progress = TurnProgress { began, head, ..TurnProgress::default() };
+        let progress = TurnProgress { began, since, head, ..TurnProgress::default() };
         let facts = RecordDetails { open: Some(progress.clone()), ..RecordDetails::default() };
         let presence = FolderPresence::announce(&self.history.root);
         *self.calls.lock() = RunningCalls { progress, presence, ..RunningCalls::default() };
         let (history, message) = (self.history.clone(), self.message);
-        let turn =
-            self.off_thread(move || TurnRecord::begin(history, message, files, facts)).await?;
+        let begin = move || {
+            let begun = TurnRecord::begin(history.clone(), message, files, facts);
+            begun.inspect_err(|_| drop(history.note_unrecorded(message)))
+        };
+        let turn = self.off_thread(begin).await?;
         tokio::spawn(beat(Arc::downgrade(self)));
         Some(Mutex::new(turn))
     }
@@ -202,27 +286,44 @@ impl OpenCheckpoint {
     ) -> Option<T> {
         self.turn.get()?.as_ref()?;
         let open = self.clone();
-        let work = move || {
-            let turn = open.turn.get().and_then(Option::as_ref).map(Mutex::lock);
-            let Some(mut turn) = turn.filter(|turn| turn.facts.open.is_some()) else {
-                return Ok(None);
-            };
-            open.calls.lock().report_to(&mut turn.facts);
-            work(&mut turn).map(Some)
-        };
-        self.off_thread(work).await?
+        self.off_thread(move || open.using_turn(work)).await?
+    }
+
+    /// The same, on this thread.
+    fn using_turn<T>(&self, work: impl FnOnce(&mut TurnRecord) -> Result<T>) -> Result<Option<T>> {
+        let turn = self.turn.get().and_then(Option::as_ref).map(Mutex::lock);
+        let Some(mut turn) = turn.filter(|turn| turn.facts.open.is_some()) else { return Ok(None) };
+        self.calls.lock().report_to(&mut turn.facts);
+        work(&mut turn).map(Some)
+    }
+
+    /// The one with this number, or all.
+    fn settle_commands(&self, turn: &mut TurnRecord, number: Option<u32>) -> Result<()> {
+        let mut commands = self.commands.lock();
+        let ended = commands.extract_if(|own, _| number.is_none_or(|number| number == *own));
+        ended
+            .into_iter()
+            .try_for_each(|(_, command)| turn.write(|turn, db| command.settle(turn, db)))
     }
 
     async fn off_thread<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Option<T> {
-        let result = spawn_blocking(work).await.unwrap_or_else(|error| Err(error.into()));
+        self.noting_fault(spawn_blocking(work).await.unwrap_or_else(|error| Err(error.into())))
+    }
+
+    fn noting_fault<T>(&self, result: Result<T>) -> Option<T> {
         result.map_err(|error| self.calls.lock().fault = Some(format!("{error:#}"))).ok()
     }
 
     async fn close(self: Arc<Self>) -> Option<String> {
-        let partial = self.with_turn(TurnRecord::finish).await.flatten();
+        let open = self.clone();
+        let finish = move |turn: &mut TurnRecord| {
+            open.noting_fault(open.settle_commands(turn, None));
+            turn.finish()
+        };
+        let partial = self.with_turn(finish).await.flatten();
         let mut calls = self.calls.lock();
         calls.presence = None;
         partial.or(calls.fault.take())
@@ -233,8 +334,19 @@ async fn beat(open: Weak<OpenCheckpoint>) {
     loop {
         sleep(HEARTBEAT).await;
         let Some(open) = open.upgrade() else { return };
-        if open.calls.lock().take_unsaved() {
-            open.with_turn(|turn| turn.save_progress()).await;
+        let has_commands = open.commands.try_lock().is_some_and(|commands| !commands.is_empty());
+        if open.calls.lock().take_unsaved() || has_commands {
+            let shared = open.clone();
+            let save = move |turn: &mut TurnRecord| {
+                let store = turn.history.store()?;
+                shared
+                    .commands
+                    .lock()
+                    .values_mut()
+                    .try_for_each(|it| it.hear_events(&store.db()))?;
+                turn.save_progress()
+            };
+            open.with_turn(save).await;
         }
     }
 }
@@ -248,6 +360,7 @@ impl RunningCalls {
             self.progress.calls.push((now, now));
         }
         self.running += 1;
+        self.progress.commands += u32::from(is_command);
         self.observe();
         is_command && !std::mem::replace(&mut self.progress.ran_command, true)
     }

@@ -1,68 +1,247 @@
 //! Working out how to take back a run of records without destroying anyone else's work.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::{ChangeCause, CheckpointRecord, FileHistory, FileStep};
-use crate::workspace::{Item, PathChange};
+use super::halves::{MOVED_IN, OTHER_HALF, Unrestored};
+use super::records::FileStep;
+use super::repairs::GitRepairs;
+use super::{ChangeCause, CheckpointRecord, FileEdit, FileHistory, LargeSource};
+use crate::workspace::{ContentId, FileStatus, Item, PathChange};
 
 #[derive(Debug, Default)]
 pub struct Reversal {
-    /// From what each path holds now to what it held, sorted by path.
-    pub changes: Vec<PathChange>,
-    /// Files that may hold someone else's work, with the reason to think so.
+    /// Its changes are sorted by path.
+    pub edit: FileEdit,
+    pub repairs: GitRepairs,
+    /// Files that may hold someone else's work, or the only copy of something, with the reason.
     pub left_alone: Vec<(PathBuf, &'static str)>,
+    /// Whether [`ReversalMode::Overwrite`] would restore any of them.
+    pub can_overwrite: bool,
     /// Files that cannot be restored, with the cause.
     pub lost: Vec<(PathBuf, &'static str)>,
-    /// What the checkpoints do not cover.
+    /// What the checkpoints should cover, and do not.
     pub gaps: BTreeSet<String>,
+    /// Ignored paths that they never cover, and that commands changed or may have.
+    pub not_covered: BTreeSet<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ReversalMode {
+    Careful,
+    /// Also restores the files that may hold someone else's work.
+    Overwrite,
+    /// For records that were cut short, and may have left a path empty.
+    Interrupted,
 }
 
 const EDITED_SINCE: &str = "edited since";
+const IGNORED_UNSAVED: &str = "changed while a command ran; ignored, and not saved";
+
+/// One step of a path, with the reason to think that it was not the session's.
+type DoubtedStep<'a> = (&'a PathChange, Option<&'static str>);
 
 impl FileHistory {
     /// `records` are in the order in which they happened.
-    pub fn reversal(&self, records: &[CheckpointRecord], overwrite: bool) -> Result<Reversal> {
-        let mut reversal = Reversal::default();
-        let mut by_path = BTreeMap::<PathBuf, Vec<_>>::new();
+    pub fn reversal(&self, records: &[CheckpointRecord], mode: ReversalMode) -> Result<Reversal> {
+        let mut reversal = Reversal { repairs: self.repairs(records), ..Reversal::default() };
+        let copies = reversal.repairs.repositories.iter().map(|(copy, _)| copy.copy.clone());
+        reversal.edit.repositories = copies.collect();
+        let mut steps = Vec::new();
         for record in records {
             reversal.gaps.extend(gap_in(record));
-            for step in self.steps(record)? {
-                let doubt = doubt_about(&step, record);
-                let PathChange { path, before, after } = step.change;
-                // A worktree has its own copy of the project, but not of what lies outside it.
-                if path.is_relative() || record.root == self.root {
-                    by_path.entry(path).or_default().push((before, after, doubt));
-                }
-            }
+            reversal.not_covered.extend(record.facts.not_covered.iter().cloned());
+            let mut own = self.steps(record)?;
+            // A worktree has its own copy of the project, but not of what lies outside it.
+            own.retain(|step| step.change.path.is_relative() || record.root == self.root);
+            steps.push(own);
         }
-        let mut contents = self.contents();
+        let mut by_path = BTreeMap::<&Path, Vec<DoubtedStep>>::new();
+        for (record, step) in
+            records.iter().zip(&steps).flat_map(|(r, steps)| steps.iter().map(move |it| (r, it)))
+        {
+            by_path
+                .entry(&step.change.path)
+                .or_default()
+                .push((&step.change, doubt_about(step, record)));
+        }
+        let mut unrestored = HashMap::new();
+        let mut changes = self.wanted_changes(&by_path, mode, &mut reversal, &mut unrestored);
+        self.find_content(&mut changes, records, &steps, &mut reversal, &mut unrestored);
+
+        let has_loss =
+            !reversal.lost.is_empty() || reversal.repairs.lost.iter().any(|it| it.is_stash());
+        let is_careful = mode != ReversalMode::Overwrite;
+        let held =
+            Unrestored { paths: unrestored, has_loss, is_careful, root: &self.root, steps: &steps }
+                .hold_back(&mut changes);
+        reversal.can_overwrite |= is_careful && !has_loss && !held.is_empty();
+        reversal.left_alone.extend(held);
+        reversal.left_alone.sort();
+        reversal.edit.changes = changes;
+        reversal
+            .gaps
+            .extend(reversal.repairs.lost.iter().map(|it| format!("git has dropped {it}")));
+        Ok(reversal)
+    }
+
+    /// The changes that nobody's work stands in the way of.
+    fn wanted_changes(
+        &self,
+        by_path: &BTreeMap<&Path, Vec<DoubtedStep<'_>>>,
+        mode: ReversalMode,
+        reversal: &mut Reversal,
+        unrestored: &mut HashMap<PathBuf, Item>,
+    ) -> Vec<PathChange> {
+        let mut changes = Vec::new();
         for (path, steps) in by_path {
-            let Some(&(target, ..)) = steps.first() else { continue };
+            let (file, target) = (self.root.join(path), steps[0].0.before);
             let change =
-                PathChange { before: Item::read(&self.root.join(&path)).0, after: target, path };
-            if change.before == target {
+                PathChange { path: path.into(), before: Item::read(&file).0, after: target };
+            if change.before == target || target.describes(&file) {
                 continue;
             }
-            let objection = objection(&change, &steps).filter(|_| !overwrite);
-            match objection {
-                // A folder that only comes or goes is not worth naming: its files are named.
-                Some(_) if !change.is_of_file() => {}
-                Some(reason) => reversal.left_alone.push((change.path, reason)),
-                None if !target.is_known() => {
-                    reversal.lost.push((change.path, "it was too large to save, or unreadable"));
+            let objection = objection(&change, &file, steps, mode);
+            reversal.edit.is_precious |= objection.is_some() && mode == ReversalMode::Overwrite;
+            let reason = match objection {
+                _ if !self.can_keep(change.before) => {
+                    "too large to save, or unreadable, so this could not be undone"
                 }
-                None if contents.of(target).is_none() => {
-                    reversal
-                        .lost
-                        .push((change.path, "neither git nor clyde still has its content"));
+                Some(reason) if mode != ReversalMode::Overwrite => {
+                    reversal.can_overwrite |= change.is_of_file() && reason != IGNORED_UNSAVED;
+                    reason
                 }
-                None => reversal.changes.push(change),
+                _ => {
+                    changes.push(change);
+                    continue;
+                }
+            };
+            // A folder that only comes or goes is not worth naming: its files are named.
+            if change.is_of_file() {
+                reversal.left_alone.push((change.path.clone(), reason));
+                unrestored.insert(change.path, target);
             }
         }
-        Ok(reversal)
+        changes
+    }
+
+    /// Takes out the changes whose content is nowhere, and notes where that of large files is.
+    fn find_content(
+        &self,
+        changes: &mut Vec<PathChange>,
+        records: &[CheckpointRecord],
+        steps: &[Vec<FileStep>],
+        reversal: &mut Reversal,
+        unrestored: &mut HashMap<PathBuf, Item>,
+    ) {
+        let mut large = LargeFiles::default();
+        if changes.iter().any(|change| !change.after.is_known()) {
+            large = LargeFiles::of(self, records, steps);
+        }
+        let planned: HashSet<_> = changes.iter().map(|change| change.path.clone()).collect();
+        let mut contents = self.contents().also_in(&reversal.edit.repositories);
+        changes.retain_mut(|change| {
+            let why = match change.after {
+                Item::Unsaved(id) => match large.take(id, &change.path, &planned) {
+                    Some(LargeSource::Replaced(_, item)) if item.is_known() => {
+                        change.after = item;
+                        reversal.edit.made.extend(
+                            item.content().and_then(|id| Some((id, large.read.remove(&id)?))),
+                        );
+                        return true;
+                    }
+                    Some(source) => {
+                        reversal.edit.large.insert(change.path.clone(), source);
+                        return true;
+                    }
+                    None if large.stays.contains(&id) => {
+                        reversal.left_alone.push((change.path.clone(), OTHER_HALF));
+                        unrestored.insert(change.path.clone(), change.after);
+                        return false;
+                    }
+                    None => "it was too large to save, ignored or unreadable",
+                },
+                item if contents.of(item).is_some() => return true,
+                _ => "neither git nor clyde still has its content",
+            };
+            reversal.lost.push((change.path.clone(), why));
+            unrestored.insert(change.path.clone(), change.after);
+            false
+        });
+    }
+}
+
+/// Where the files are that steps know only by size and time, each with the path that it had.
+#[derive(Default)]
+struct LargeFiles {
+    sources: HashMap<ContentId, Vec<(PathBuf, LargeSource)>>,
+    /// Those that are in the project, at a path that is left alone.
+    stays: HashSet<ContentId>,
+    /// The content of those that turned out small enough.
+    read: HashMap<ContentId, Vec<u8>>,
+}
+
+impl LargeFiles {
+    fn of(history: &FileHistory, records: &[CheckpointRecord], steps: &[Vec<FileStep>]) -> Self {
+        let (mut large, mut seen) = (Self::default(), HashSet::new());
+        let all = || steps.iter().flatten().map(|step| &step.change);
+        let wanted: HashSet<_> = all()
+            .filter(|it| !it.before.is_known())
+            .filter_map(|it| it.before.identity())
+            .collect();
+        for path in all().map(|change| &change.path).filter(|path| seen.insert(*path)) {
+            let file = history.root.join(path);
+            let id = FileStatus::at(&file).and_then(|status| Item::unsaved(&status).identity());
+            let Some(id) = id.filter(|id| wanted.contains(id)) else { continue };
+            let (item, content) = Item::read(&file);
+            large.read.extend(item.content().map(|id| (id, content)));
+            large
+                .sources
+                .entry(id)
+                .or_default()
+                .push((path.clone(), LargeSource::Replaced(path.clone(), item)));
+        }
+        for (record, steps) in records.iter().zip(steps) {
+            let Some(kept) = history.kept(&record.facts) else { continue };
+            for PathChange { path, before, .. } in steps.iter().map(|step| &step.change) {
+                let Some((id, file)) = before.identity().zip(kept.find(path, *before)) else {
+                    continue;
+                };
+                // What a command's record saved may serve a fork's rewind too, so it stays there.
+                let is_movable = record.facts.is_precious && record.root == history.root;
+                let source = if is_movable {
+                    LargeSource::SetAside(file)
+                } else {
+                    LargeSource::CopyOf(file)
+                };
+                large.sources.entry(id).or_default().push((path.clone(), source));
+            }
+        }
+        large
+    }
+
+    /// Files of one size and time are told apart by their paths, or not at all.
+    fn take(
+        &mut self,
+        id: ContentId,
+        path: &Path,
+        planned: &HashSet<PathBuf>,
+    ) -> Option<LargeSource> {
+        let sources = self.sources.get_mut(&id)?;
+        let count = sources.len();
+        sources.retain(|(at, source)| {
+            !matches!(source, LargeSource::Replaced(..)) || planned.contains(at)
+        });
+        self.stays.extend((sources.len() < count).then_some(id));
+        let likeness = |other: &Path| {
+            other.iter().rev().zip(path.iter().rev()).take_while(|(a, b)| a == b).count()
+        };
+        let best = sources.iter().map(|(at, _)| likeness(at)).max()?;
+        let mut likeliest = sources.iter().enumerate().filter(|(_, (at, _))| likeness(at) == best);
+        let (index, (first, _)) = likeliest.next()?;
+        likeliest.all(|(_, (at, _))| at == first).then(|| sources.remove(index).1)
     }
 }
 
@@ -80,36 +259,48 @@ fn doubt_about(step: &FileStep, record: &CheckpointRecord) -> Option<&'static st
     match step.cause {
         ChangeCause::Edit => None,
         ChangeCause::Outside => Some("changed while none of this session's commands ran"),
-        ChangeCause::MovedIn => Some("moved here from a place that checkpoints do not cover"),
-        ChangeCause::Command if record.facts.shared => {
+        ChangeCause::Foreign => Some("changed by a program other than this session's commands"),
+        ChangeCause::Mixed => Some("also changed by another program while a command ran"),
+        ChangeCause::MovedIn => Some(MOVED_IN),
+        ChangeCause::Doubtful if step.is_ignored && !step.change.before.is_known() => {
+            Some(IGNORED_UNSAVED)
+        }
+        ChangeCause::Command | ChangeCause::Doubtful if record.facts.shared => {
             Some("another session was writing in this folder")
         }
-        ChangeCause::Command if record.facts.head_moved => Some("HEAD moved during that turn"),
-        ChangeCause::Command => None,
+        _ if record.facts.head_moved && !step.is_ignored => Some("HEAD moved during that turn"),
+        ChangeCause::Doubtful => Some("changed while a command ran unwatched, perhaps by you"),
+        ChangeCause::Command | ChangeCause::Watched => None,
     }
 }
 
 /// Walks back from the file as it is. Each step must have left exactly what the next one found.
 fn objection(
     change: &PathChange,
-    steps: &[(Item, Item, Option<&'static str>)],
+    file: &Path,
+    steps: &[DoubtedStep<'_>],
+    mode: ReversalMode,
 ) -> Option<&'static str> {
     let mut state = change.before;
-    for &(before, after, doubt) in steps.iter().rev() {
+    for &(step, doubt) in steps.iter().rev() {
         if state == change.after {
             break;
         }
+        let is = |item: Item| state == item || (state == change.before && item.describes(file));
         // A step that is undone already, or was never carried out, stands in nobody's way.
-        if state == before {
+        if is(step.before) {
+            state = step.before;
             continue;
         }
-        if state != after {
+        let is_half_done =
+            mode == ReversalMode::Interrupted && state == Item::Absent && step.empties_path();
+        if !is(step.after) && !is_half_done {
             return Some(EDITED_SINCE);
         }
         if doubt.is_some() {
             return doubt;
         }
-        state = before;
+        state = step.before;
     }
-    (!change.before.is_known()).then_some("too large to save, so this could not be undone")
+    None
 }

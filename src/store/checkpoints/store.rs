@@ -1,23 +1,22 @@
-//! The checkpoints' own database: content by hash, snapshots, and the cap on their size.
+//! The checkpoints' own database: content by hash, and snapshots.
 
 use std::collections::HashSet;
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use parking_lot::{Mutex, MutexGuard};
-use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
+use rusqlite::{Connection, ErrorCode, OptionalExtension, TransactionBehavior, params};
 
 use crate::files;
-use crate::workspace::{ContentId, Copies, Item, Snapshot, clock};
+use crate::workspace::{ContentId, Snapshot, clock};
 
 const FILE: &str = "checkpoints.db";
-/// Exists while the content of a deleted session waits to be swept away.
-const SWEEP_DUE: &str = "sweep.due";
-/// How long a deletion waits for other processes to finish storing something.
-const SWEEP_PATIENCE: Duration = Duration::from_secs(3);
+/// Later than `used` of every record, so that the order holds whatever the clock has done. It takes
+/// the time now.
+pub(super) const NEXT_USE: &str = "max(?, ifnull((SELECT max(used) + 1 FROM records), 0))";
 
 const SCHEMA: &str = "
     PRAGMA auto_vacuum = INCREMENTAL;
@@ -41,12 +40,13 @@ const SCHEMA: &str = "
         cause INTEGER NOT NULL
     );
     CREATE INDEX IF NOT EXISTS steps_of_record ON steps (record);
-    PRAGMA user_version = 1;
+    CREATE INDEX IF NOT EXISTS records_by_position ON records (position);
+    PRAGMA user_version = 2;
     COMMIT;";
 
 pub(super) struct CheckpointStore {
     db: Mutex<Connection>,
-    folder: Option<PathBuf>,
+    pub folder: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -73,7 +73,7 @@ impl CheckpointStore {
             // Changing the journal mode does not wait for other processes, so they take turns.
             let turn = folder.map(|folder| File::create(folder.join("setup.lock"))).transpose()?;
             turn.as_ref().map(File::lock).transpose()?;
-            if db.pragma_query_value(None, "user_version", |row| row.get::<_, i64>(0))? == 0 {
+            if db.pragma_query_value(None, "user_version", |row| row.get::<_, i64>(0))? < 2 {
                 db.execute_batch(SCHEMA)?;
             }
             db.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 4194304")?;
@@ -81,8 +81,15 @@ impl CheckpointStore {
             db.execute_batch("PRAGMA secure_delete = FAST")?;
             Ok(db)
         };
-        let db = open().with_context(|| {
-            format!("cannot open {} (deleting it loses checkpoints only)", path.display())
+        let db = open().map_err(|error| {
+            let code = error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code);
+            let next = match code {
+                Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => {
+                    "it is damaged; if you move it away, earlier turns cannot be rewound"
+                }
+                _ => "see that its folder is writable and its disk has room",
+            };
+            error.context(format!("cannot open {} ({next})", path.display()))
         })?;
         Ok(Self { db: Mutex::new(db), folder: folder.map(Path::to_owned) })
     }
@@ -106,7 +113,7 @@ impl CheckpointStore {
         Ok(lock)
     }
 
-    pub fn keep(&self, copies: Copies) -> Result<()> {
+    pub fn keep(&self, copies: &[(ContentId, Vec<u8>)]) -> Result<()> {
         if copies.is_empty() {
             return Ok(());
         }
@@ -119,11 +126,15 @@ impl CheckpointStore {
 
     /// Stores the pages that are new, and makes this the folder's latest snapshot.
     pub fn save(&self, root: &Path, snapshot: &Snapshot) -> Result<ContentId> {
-        let pages = snapshot.pages();
+        // The caller's hold keeps the latest snapshot's pages from being swept away.
+        let latest = self.pin_of(root, Pin::Latest)?.map(|id| self.content(id)).transpose()?;
+        let latest = latest.flatten().unwrap_or_default();
+        let stored: HashSet<_> = latest.as_chunks().0.iter().map(|id| ContentId(*id)).collect();
+        let pages = snapshot.pages(|id| !stored.contains(&id));
         self.write(|db| {
             let mut page_ids = Vec::new();
             for (id, page) in pages {
-                put(db, id, &page)?;
+                page.map(|page| put(db, id, &page)).transpose()?;
                 page_ids.extend(id.0);
             }
             let id = ContentId::of(&page_ids);
@@ -138,98 +149,40 @@ impl CheckpointStore {
     }
 
     pub fn pinned(&self, root: &Path, kind: Pin) -> Result<Option<Snapshot>> {
+        self.pin_of(root, kind)?.map_or(Ok(None), |id| self.snapshot(id))
+    }
+
+    fn pin_of(&self, root: &Path, kind: Pin) -> Result<Option<ContentId>> {
         let query = "SELECT snapshot FROM pins WHERE root = ? AND is_start = ?";
         let key = params![root.as_os_str().as_bytes(), kind == Pin::Start];
-        let id = self.db().query_row(query, key, |row| row.get(0)).optional()?;
-        id.map_or(Ok(None), |id| self.snapshot(ContentId(id)))
+        Ok(self.db().query_row(query, key, |row| row.get(0).map(ContentId)).optional()?)
     }
 
-    /// Drops the oldest checkpoints while the database is larger than `max_bytes`. If another
-    /// session is storing something just now, that is left to the next turn.
-    pub fn trim(&self, max_bytes: u64) -> Result<()> {
-        let is_over = used_bytes(&self.db())? > max_bytes;
-        if !is_over && !self.is_sweep_due() {
-            return Ok(());
-        }
-        self.tidy(Duration::ZERO, |db| {
-            // Going well below the cap keeps the next turn from sweeping again.
-            while is_over && used_bytes(db)? > max_bytes / 10 * 9 && drop_oldest(db)? {
-                sweep(db)?;
+    /// Takes in that these sessions' project has moved.
+    pub fn follow(&self, sessions: &[String], old: &Path, new: &Path) -> Result<()> {
+        let moved = |column: &str| {
+            let rest = format!("substr({column}, length(?1) + 1)");
+            format!(
+                "{column} = CAST(?2 || {rest} AS BLOB)
+                 WHERE substr({column}, 1, length(?1)) = ?1 AND substr({rest}, 1, 1) IN (x'', x'2f')"
+            )
+        };
+        let [old, new] = [old, new].map(|path| path.as_os_str().as_bytes());
+        self.write(|db| {
+            let own = "IN (SELECT id FROM records WHERE session = ?3)";
+            for session in sessions {
+                let row = params![old, new, session];
+                db.prepare_cached(&format!("UPDATE steps SET {} AND record {own}", moved("path")))?
+                    .execute(row)?;
+                db.prepare_cached(&format!("UPDATE records SET {} AND id {own}", moved("root")))?
+                    .execute(row)?;
             }
+            db.execute(
+                "UPDATE OR REPLACE pins SET root = ?2 WHERE root = ?1 AND NOT is_start",
+                [old, new],
+            )?;
             Ok(())
         })
-    }
-
-    /// Removes a session's checkpoints and the snapshots of these folders, but not their content.
-    pub fn forget(&self, session: &str, roots: &[&Path]) -> Result<()> {
-        self.db().execute_batch("PRAGMA secure_delete = ON")?;
-        // A folder's latest snapshot may be older than the session's last edit. It is kept
-        // otherwise, since without it the next one has to read every file.
-        let (mut replaced, mut folders) = (HashSet::new(), HashSet::new());
-        for record in self.records(session)? {
-            let steps = self.steps(record.id)?;
-            replaced.extend(steps.iter().filter_map(|step| step.change.before.content()));
-            folders.insert(record.root);
-        }
-        for folder in folders {
-            let latest = self.pinned(&folder, Pin::Latest)?.unwrap_or_default();
-            if latest.copied_content().any(|id| replaced.contains(&id)) {
-                let unpin = "DELETE FROM pins WHERE root = ? AND NOT is_start";
-                self.db().execute(unpin, [folder.as_os_str().as_bytes()])?;
-            }
-        }
-        let removed = self.write(|db| {
-            let its_records = "SELECT id FROM records WHERE session = ?";
-            db.execute(&format!("DELETE FROM steps WHERE record IN ({its_records})"), [session])?;
-            let mut removed = db.execute("DELETE FROM records WHERE session = ?", [session])?;
-            for root in roots {
-                let root = root.as_os_str().as_bytes();
-                removed += db.execute("DELETE FROM pins WHERE root = ?", [root])?;
-            }
-            Ok(removed)
-        })?;
-        self.sweep_marker().filter(|_| removed > 0).map(File::create).transpose()?;
-        Ok(())
-    }
-
-    /// Removes the content that only forgotten sessions had.
-    pub fn scrub(&self) -> Result<()> {
-        if self.is_sweep_due() { self.tidy(SWEEP_PATIENCE, |_| Ok(())) } else { Ok(()) }
-    }
-
-    fn is_sweep_due(&self) -> bool {
-        self.sweep_marker().is_some_and(|marker| marker.exists())
-    }
-
-    fn sweep_marker(&self) -> Option<PathBuf> {
-        self.folder.as_ref().map(|folder| folder.join(SWEEP_DUE))
-    }
-
-    /// Sweeps, does `work` and shrinks the file, unless others hold the store past `patience`.
-    fn tidy(&self, patience: Duration, work: impl FnOnce(&Connection) -> Result<()>) -> Result<()> {
-        let lock = self.folder.as_ref().map(File::open).transpose()?;
-        let deadline = Instant::now() + patience;
-        while lock.as_ref().is_some_and(|lock| lock.try_lock().is_err()) {
-            if Instant::now() >= deadline {
-                return Ok(());
-            }
-            #[expect(
-                clippy::disallowed_methods,
-                reason = "checkpoints have a thread of their own"
-            )]
-            std::thread::sleep(Duration::from_millis(10));
-        }
-        // It goes first, so that a deletion from here on leaves a marker of its own.
-        if self.sweep_marker().is_some_and(|marker| std::fs::remove_file(marker).is_ok()) {
-            self.db().execute_batch("PRAGMA secure_delete = ON")?;
-        }
-        self.write(|db| sweep(db).and_then(|()| work(db)))?;
-        let db = self.db();
-        // It frees one page for each row that is read.
-        db.prepare("PRAGMA incremental_vacuum")?
-            .query_map([], |_| Ok(()))?
-            .try_for_each(|row| row)?;
-        Ok(db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?)
     }
 }
 
@@ -241,7 +194,7 @@ pub(super) fn put(db: &Connection, id: ContentId, content: &[u8]) -> Result<()> 
 
 pub(super) fn pin(db: &Connection, root: &Path, kind: Pin, snapshot: ContentId) -> Result<()> {
     let row = params![root.as_os_str().as_bytes(), kind == Pin::Start, snapshot.0, clock::now()];
-    db.execute("INSERT OR REPLACE INTO pins VALUES (?, ?, ?, ?)", row)?;
+    db.execute(&format!("INSERT OR REPLACE INTO pins VALUES (?, ?, ?, {NEXT_USE})"), row)?;
     Ok(())
 }
 
@@ -251,7 +204,7 @@ fn get(db: &Connection, id: ContentId) -> Result<Option<Vec<u8>>> {
 }
 
 /// The `wanted` pages of a snapshot. `None` if one of them is gone.
-fn load(
+pub(super) fn load(
     db: &Connection,
     id: ContentId,
     wanted: &mut dyn FnMut(ContentId) -> bool,
@@ -264,55 +217,4 @@ fn load(
         }
     }
     Ok(Some(snapshot))
-}
-
-fn used_bytes(db: &Connection) -> Result<u64> {
-    let number = |name| db.pragma_query_value(None, name, |row| row.get::<_, i64>(0));
-    Ok(((number("page_count")? - number("freelist_count")?) * number("page_size")?).unsigned_abs())
-}
-
-/// Drops the oldest eighth of what can go, and tells whether there was any. A dropped record
-/// keeps its row, so that a rewind can say what it no longer covers.
-fn drop_oldest(db: &Connection) -> Result<bool> {
-    let cutoff = "
-        WITH uses AS (
-            SELECT used FROM records WHERE NOT dropped
-            UNION ALL SELECT used FROM pins WHERE NOT is_start
-        )
-        SELECT used FROM uses ORDER BY used LIMIT 1 OFFSET (SELECT count(*) / 8 FROM uses)";
-    let Some(cutoff) = db.query_row(cutoff, [], |row| row.get::<_, i64>(0)).optional()? else {
-        return Ok(false);
-    };
-    for statement in [
-        "DELETE FROM steps WHERE record IN (SELECT id FROM records WHERE used <= ?)",
-        "UPDATE records SET dropped = 1, snapshot = NULL WHERE used <= ? AND NOT dropped",
-        "DELETE FROM pins WHERE used <= ? AND NOT is_start",
-    ] {
-        db.execute(statement, [cutoff])?;
-    }
-    Ok(true)
-}
-
-/// Removes the objects that nothing refers to.
-fn sweep(db: &Connection) -> Result<()> {
-    fn column<const N: usize>(db: &Connection, query: &str) -> Result<Vec<[u8; N]>> {
-        Ok(db.prepare(query)?.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
-    }
-    let items = column(db, "SELECT before FROM steps UNION SELECT after FROM steps")?;
-    let mut live: HashSet<_> =
-        items.into_iter().filter_map(|item| Item::decode(item).content()).collect();
-    let snapshots =
-        "SELECT snapshot FROM pins UNION SELECT snapshot FROM records WHERE snapshot NOT NULL";
-    let mut pages = HashSet::new();
-    for id in column(db, snapshots)?.into_iter().map(ContentId) {
-        let unseen_part = load(db, id, &mut |page| pages.insert(page))?.unwrap_or_default();
-        live.extend(unseen_part.copied_content().chain([id]));
-    }
-    live.extend(pages);
-    for id in column(db, "SELECT id FROM objects")? {
-        if !live.contains(&ContentId(id)) {
-            db.prepare_cached("DELETE FROM objects WHERE id = ?")?.execute([id])?;
-        }
-    }
-    Ok(())
 }

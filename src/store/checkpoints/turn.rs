@@ -1,51 +1,83 @@
 //! The record of one turn, while it is being written. Every method blocks.
 
-use std::collections::HashMap;
+use std::cell::OnceCell;
+use std::collections::{HashMap, HashSet};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use rusqlite::Connection;
 
-use super::FileHistory;
-use super::attribution::{self, changed_during_calls, not_saved};
-use super::records::{self, ChangeCause, FileStep, RecordDetails, RecordId};
+use super::attribution::{self, NOT_YET_KNOWN, cause_of_unannounced, not_saved};
+use super::kept::KeptFolder;
+use super::records::{self, ChangeCause, FileStep, RecordDetails, RecordId, SavedRepository};
+use super::store;
+use super::zones::{ProjectZone, ProjectZones};
+use super::{FileHistory, StoredSnapshot};
 use crate::files;
 use crate::store::EntryId;
-use crate::workspace::{ContentId, Item, PathChange, Snapshot};
+use crate::workspace::transfer::copy_file;
+use crate::workspace::{
+    FileKind, FileStatus, GitDirs, GitRef, Item, MAX_FILE_BYTES, PathChange, RepositoryCopy,
+    Snapshot, clock, list_refs,
+};
 
-/// What an edit left if clyde was killed in the middle of it.
-const NOT_YET_KNOWN: Item = Item::Unsaved(ContentId([0; 20]));
+/// What is spent on a repository in each turn, in case a command that nothing watches destroys it.
+const MAX_PRECAUTION_FILES: usize = 20_000;
+const MAX_PRECAUTION_BYTES: u64 = 16 << 20;
 
 pub(super) struct TurnRecord {
-    history: Arc<FileHistory>,
-    id: RecordId,
+    pub history: Arc<FileHistory>,
+    pub id: RecordId,
     /// The files before the turn, or why they are not known.
-    baseline: Result<ContentId, String>,
-    loaded_baseline: Option<Snapshot>,
-    /// What each edited path held when last seen.
-    seen: HashMap<PathBuf, Item>,
+    baseline: Result<StoredSnapshot, String>,
+    baseline_inodes: OnceCell<HashSet<u64>>,
+    refs: Option<Vec<GitRef>>,
+    /// What each recorded path held when last seen.
+    pub seen: HashMap<PathBuf, Item>,
     /// The rows of the steps that each edit under way has begun, by the file that it named.
     unfinished: HashMap<PathBuf, Vec<(PathBuf, i64)>>,
+    /// Files that a step began with, and that the database has not taken, by their inodes.
+    large: HashMap<u64, (PathBuf, Item)>,
+    /// How much more may be saved.
+    room: u64,
+    pub zones: ProjectZones,
     pub facts: RecordDetails,
+}
+
+/// How to keep a large file from what is about to happen to it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Saving {
+    /// It will be written to.
+    Copy,
+    /// It will lose its name.
+    Link,
+    Nothing,
 }
 
 impl TurnRecord {
     pub fn begin(
         history: Arc<FileHistory>,
         message: EntryId,
-        baseline: Result<ContentId, String>,
-        facts: RecordDetails,
+        baseline: Result<StoredSnapshot, String>,
+        mut facts: RecordDetails,
     ) -> Result<Self> {
-        let snapshot = baseline.as_ref().ok().copied();
+        let snapshot = baseline.as_ref().ok().map(|baseline| baseline.id);
+        facts.folder = Some(KeptFolder::new_name(false));
         let FileHistory { session, root, .. } = &*history;
         let id = records::insert(&history.store()?.db(), session, message, root, &facts, snapshot)?;
         Ok(Self {
+            room: history.max_bytes / 2,
             history,
             id,
             baseline,
-            loaded_baseline: None,
+            baseline_inodes: OnceCell::new(),
+            refs: None,
             seen: HashMap::new(),
             unfinished: HashMap::new(),
+            large: HashMap::new(),
+            zones: ProjectZones::default(),
             facts,
         })
     }
@@ -54,56 +86,88 @@ impl TurnRecord {
         self.facts.open.as_ref().is_some_and(|progress| progress.ran_command)
     }
 
-    fn load_baseline(&self) -> Result<Snapshot> {
-        let id = self.baseline.clone().map_err(anyhow::Error::msg)?;
-        self.history.store()?.snapshot(id)?.context("the snapshot has been evicted")
+    /// Runs `work` in a transaction.
+    pub fn write<T>(
+        &mut self,
+        work: impl FnOnce(&mut Self, &Connection) -> Result<T>,
+    ) -> Result<T> {
+        self.history.clone().store()?.write(|db| work(self, db))
+    }
+
+    fn baseline(&self) -> Option<&Snapshot> {
+        self.baseline.as_ref().ok().map(|baseline| &*baseline.files)
+    }
+
+    pub fn zone_of(&mut self, path: &Path) -> ProjectZone {
+        let baseline = self.baseline.as_ref().ok().map(|baseline| &*baseline.files);
+        self.zones.of(&self.history, baseline, path)
+    }
+
+    pub fn ignores(&self, path: &Path) -> bool {
+        self.zones.ignores(&self.history, path)
+    }
+
+    pub fn began_after(&self, file_time: i64) -> bool {
+        self.facts.open.as_ref().is_some_and(|it| file_time + clock::tick(file_time) < it.began)
+    }
+
+    pub fn had_inode(&self, inode: u64) -> bool {
+        let all = || self.baseline().iter().flat_map(|files| files.inodes()).collect();
+        self.baseline_inodes.get_or_init(all).contains(&inode)
+    }
+
+    /// Called before the turn's first command.
+    pub fn note_refs(&mut self) -> Result<()> {
+        self.refs = GitDirs::of(&self.history.root).as_ref().map(list_refs);
+        if let Some((kept, refs)) = self.history.kept(&self.facts).zip(self.refs.as_ref()) {
+            kept.save_refs(refs)?;
+        }
+        self.save_progress()
     }
 
     /// Saves the files as they are, before an editing tool writes them.
     pub fn before_edit(&mut self, named: &[PathBuf]) -> Result<()> {
-        if self.ran_command() && self.loaded_baseline.is_none() {
-            self.loaded_baseline = self.load_baseline().ok();
-        }
-        let history = self.history.clone();
-        history.store()?.write(|db| {
+        self.write(|turn, db| {
             for named in named {
                 let file = files::resolve(named);
                 // The tool makes the folders that are missing.
                 let new_folders = file.ancestors().skip(1).take_while(|folder| !folder.exists());
                 for path in [file.as_path()].into_iter().chain(new_folders) {
-                    let path = path.strip_prefix(&history.root).unwrap_or(path);
-                    let before = history.save_item(db, path)?;
+                    let path = path.strip_prefix(&turn.history.root).unwrap_or(path);
+                    let before = turn.history.save_item(db, path)?;
                     if !before.is_known() {
-                        self.facts.partial.get_or_insert_with(|| not_saved(path));
+                        turn.facts.partial.get_or_insert_with(|| not_saved(path));
                     }
-                    if let Some(change) = self.change_by_command(path, before) {
-                        records::add_step(
-                            db,
-                            self.id,
-                            &FileStep { change, cause: ChangeCause::Command },
-                        )?;
-                    }
-                    let change = PathChange { path: path.to_owned(), before, after: NOT_YET_KNOWN };
-                    let row = records::add_step(
-                        db,
-                        self.id,
-                        &FileStep { change, cause: ChangeCause::Edit },
-                    )?;
-                    self.unfinished.entry(named.clone()).or_default().push((path.to_owned(), row));
+                    let row = turn.open_step(db, path, before, ChangeCause::Edit)?;
+                    turn.unfinished.entry(named.clone()).or_default().push((path.to_owned(), row));
                 }
             }
-            records::update(db, self.id, &self.facts)
+            records::update(db, turn.id, &turn.facts)
         })
     }
 
-    /// What an earlier command of this turn did to a file that is about to be edited.
-    fn change_by_command(&self, path: &Path, now: Item) -> Option<PathChange> {
-        let progress = self.facts.open.as_ref().filter(|progress| progress.ran_command)?;
-        let in_baseline = || Some(self.loaded_baseline.as_ref()?.item(path));
-        let before = self.seen.get(path).copied().or_else(in_baseline)?;
-        let change = PathChange { path: path.to_owned(), before, after: now };
-        let differs = before != now && before != Item::Uncovered;
-        (differs && changed_during_calls(&self.history.root, progress, &change)).then_some(change)
+    /// Begins a step, after one for what a command that nothing watched may have done to the path.
+    pub fn open_step(
+        &self,
+        db: &Connection,
+        path: &Path,
+        now: Item,
+        cause: ChangeCause,
+    ) -> Result<i64> {
+        let in_baseline = || Some(self.baseline()?.item(path));
+        let earlier = self.seen.get(path).copied().or_else(in_baseline).unwrap_or(now);
+        let change = PathChange { path: path.to_owned(), before: earlier, after: now };
+        if let Some(progress) = &self.facts.open
+            && progress.has_unwatched()
+            && earlier != now
+            && earlier != Item::Uncovered
+            && !earlier.describes(&self.history.root.join(path))
+            && cause_of_unannounced(&self.history.root, progress, &change) == ChangeCause::Doubtful
+        {
+            records::add_step(db, self.id, &FileStep::new(change, ChangeCause::Doubtful))?;
+        }
+        let change = PathChange { path: path.to_owned(), before: now, after: NOT_YET_KNOWN };
+        records::add_step(db, self.id, &FileStep::new(change, cause))
     }
 
     pub fn after_edit(&mut self, named: &[PathBuf]) -> Result<()> {
@@ -111,11 +175,85 @@ impl TurnRecord {
         self.history.store()?.write(|db| {
             for (path, row) in begun {
                 let after = self.history.save_item(db, &path)?;
-                records::finish_step(db, row, after)?;
+                records::finish_step(db, row, after, None)?;
                 self.seen.insert(path, after);
             }
             Ok(())
         })
+    }
+
+    /// What a path holds, with its content stored if there is room.
+    pub fn save(&mut self, db: &Connection, path: &Path, status: &FileStatus) -> Result<Item> {
+        if let Some(item) = self.baseline().and_then(|files| files.vouch_for(path, status)) {
+            return Ok(item);
+        }
+        let fits = status.kind != FileKind::File || status.bytes <= self.room.min(MAX_FILE_BYTES);
+        let (item, content) = match fits {
+            true => Item::read_known(&self.history.root.join(path), status),
+            false => (Item::unsaved(status), Vec::new()),
+        };
+        if let Some(id) = item.content() {
+            self.room = self.room.saturating_sub(content.len() as u64);
+            store::put(db, id, &content)?;
+        } else if !item.is_known() {
+            self.large.insert(status.inode, (path.to_owned(), item));
+        }
+        Ok(item)
+    }
+
+    /// Keeps a file that the database has not taken, if there is room. A rewind names one that it
+    /// does not find.
+    pub fn keep_large(&mut self, path: &Path, status: &FileStatus, saving: Saving) {
+        let file = self.history.root.join(path);
+        let mut keep = || {
+            let (first, item) = self.large.get(&status.inode).filter(|it| it.1.describes(&file))?;
+            let kept = self.history.kept(&self.facts).filter(|_| saving != Saving::Nothing)?;
+            let is_linked =
+                |place: &Path| FileStatus::at(place).is_some_and(|it| it.inode == status.inode);
+            match kept.find(first, *item) {
+                Some(place) if saving == Saving::Copy && is_linked(&place) => {
+                    fs::remove_file(place).ok()?
+                }
+                Some(_) => return None,
+                None => self.room = self.room.checked_sub(status.bytes)?,
+            }
+            let place = kept.make_place(first, *item).ok()?;
+            let linked =
+                (saving == Saving::Link).then(|| fs::hard_link(&file, &place).ok()).flatten();
+            linked.or_else(|| copy_file(&file, &place).ok())
+        };
+        keep();
+    }
+
+    /// Links the files of a git folder, once in a turn. Unless it `is_threatened`, that is done
+    /// only where it is cheap.
+    pub fn save_repository(
+        &mut self,
+        db: &Connection,
+        folder: &Path,
+        is_threatened: bool,
+    ) -> Result<()> {
+        let Some(kept) = self.history.kept(&self.facts) else { return Ok(()) };
+        let original = self.history.root.join(folder);
+        let number = self.facts.repositories.len();
+        let is_saved = |saved: &SavedRepository| saved.folder == folder.as_os_str();
+        if self.facts.repositories.iter().any(is_saved) || !original.join("HEAD").exists() {
+            return Ok(());
+        }
+        let (max_files, max_bytes) = match is_threatened {
+            true => (usize::MAX, self.room),
+            false => (MAX_PRECAUTION_FILES, MAX_PRECAUTION_BYTES),
+        };
+        files::create_private_dir(&kept.0)?;
+        let copy = RepositoryCopy { original, copy: kept.repository(number) };
+        let is_copied = copy.make(max_files, max_bytes).is_ok();
+        if !is_copied {
+            KeptFolder(copy.copy).remove()?;
+        }
+        if is_copied || is_threatened {
+            self.facts.repositories.push(SavedRepository { folder: folder.into(), number });
+        }
+        records::update(db, self.id, &self.facts)
     }
 
     /// Stores what a comparison after a crash would need.
@@ -129,20 +267,19 @@ impl TurnRecord {
         if !interrupted.is_empty() {
             self.after_edit(&interrupted)?;
         }
-        let ran_command = self.ran_command();
-        let mut facts = std::mem::take(&mut self.facts);
         let store = self.history.store()?;
         let held = store.hold()?;
-        let mut ends = None;
-        if ran_command {
-            let baseline = self.loaded_baseline.take().map_or_else(|| self.load_baseline(), Ok);
-            match baseline.and_then(|baseline| Ok((baseline, self.history.scan()?))) {
-                Ok(both) => ends = Some(both),
-                Err(why) => facts.partial = Some(format!("commands are not covered: {why:#}")),
-            }
+        let mut ends = Err(String::new());
+        if self.ran_command() {
+            ends = self.baseline.clone().and_then(|StoredSnapshot { files: baseline, .. }| {
+                let now = self.history.scan_after(Some(baseline.clone()));
+                Ok((baseline, now.map_err(|why| format!("{why:#}"))?))
+            });
         }
-        let ends = ends.as_ref().map(|(baseline, now)| (baseline, &now.files));
-        let facts = attribution::settle(&self.history, self.id, facts, ends)?;
+        let ends =
+            ends.as_ref().map(|(baseline, now)| (&**baseline, &*now.files)).map_err(String::as_str);
+        let facts = std::mem::take(&mut self.facts);
+        let facts = attribution::settle(&self.history, self.id, facts, ends, self.refs.take())?;
         drop(held);
         store.trim(self.history.max_bytes)?;
         Ok(facts.partial)

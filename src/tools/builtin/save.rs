@@ -5,18 +5,23 @@ use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, MetadataExt, fchown};
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use rustix::fs::{XattrFlags, fgetxattr, flistxattr, fremovexattr, fsetxattr};
 use tempfile::NamedTempFile;
+
+use crate::workspace::generated::is_installed;
+use crate::workspace::{GitDirs, IgnoreCheck};
 
 /// `path` has its symlinks resolved, and now holds `old`.
 pub fn overwrite(path: &Path, old: &[u8], new: &[u8]) -> Result<()> {
     // Opening it for writing honours a read-only mode, which a rename would go around.
     let file = File::options().read(true).write(true).open(path)?;
     let metadata = file.metadata()?;
-    if metadata.nlink() == 1
+    // Package managers link one copy into every project, so writing through would change them all.
+    let is_shared = metadata.nlink() > 1 && (is_installed(path) || is_ignored(path));
+    if (metadata.nlink() == 1 || is_shared)
         && let Ok(mut draft) = beside(path, ".new")
-        && fchown(&draft, Some(metadata.uid()), Some(metadata.gid())).is_ok()
+        && (fchown(&draft, Some(metadata.uid()), Some(metadata.gid())).is_ok() || is_shared)
     {
         draft.as_file_mut().write_all(new).context("the file is unchanged")?;
         // Writing clears set-user-ID bits, so attributes come after it.
@@ -27,6 +32,10 @@ pub fn overwrite(path: &Path, old: &[u8], new: &[u8]) -> Result<()> {
             }
         }
     }
+    ensure!(
+        !is_shared,
+        "it shares its content with other installations, and cannot be replaced alone"
+    );
     // A twin cannot stand in for a file with hard links, another owner or a mount on it.
     overwrite_in_place(&file, path, old, new)?;
     if file.metadata()?.mode() != metadata.mode() {
@@ -34,6 +43,13 @@ pub fn overwrite(path: &Path, old: &[u8], new: &[u8]) -> Result<()> {
         let _ = file.set_permissions(metadata.permissions());
     }
     Ok(())
+}
+
+fn is_ignored(path: &Path) -> bool {
+    let root = path.ancestors().find(|folder| GitDirs::of(folder).is_some());
+    root.is_some_and(|root| {
+        path.strip_prefix(root).is_ok_and(|it| IgnoreCheck::of(root).ignores(it))
+    })
 }
 
 fn beside(path: &Path, suffix: &str) -> io::Result<NamedTempFile> {

@@ -1,0 +1,187 @@
+//! What deleting a session would destroy for good, and how to keep it.
+
+use std::cell::LazyCell;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::folder::{history_at, receiver_of};
+use super::three_way::{self, PathMerge};
+use super::work::WorktreeWork;
+use crate::config::Paths;
+use crate::spec::SessionSpec;
+use crate::store::checkpoints::{ChangeCause, FileHistory};
+use crate::store::{Session, Store};
+use crate::workspace::generated::{is_built_file, is_generated_folder, is_litter};
+use crate::workspace::transfer::{everything_at, same_content};
+use crate::workspace::{IgnoreCheck, Item, Losses, PathChange, Worktree};
+
+#[derive(Default)]
+pub struct UnmergedWork {
+    /// Paths are relative to the worktree, unless they lie outside it.
+    pub losses: Losses,
+    /// Sentences that say how to keep them.
+    pub advice: Vec<String>,
+    /// Caches and build output, which may go without a word from the user.
+    pub generated: BTreeSet<PathBuf>,
+}
+
+impl UnmergedWork {
+    /// `worktree` is the one that would go with the session.
+    pub fn of(
+        paths: &Paths,
+        store: &Store,
+        session: &Session,
+        worktree: Option<&Worktree>,
+    ) -> Self {
+        let mut work = Self::default();
+        let root = worktree.map_or(&session.project, |worktree| &worktree.root);
+        let history = history_at(paths, &SessionSpec::default(), &session.uuid, root);
+        // Checkpoints that cannot be opened are not removed either.
+        for file in history.set_aside().unwrap_or_default() {
+            work.losses.add(file, "set aside by a rewind or merge");
+        }
+        let mut needs_copying = !work.losses.0.is_empty();
+        if let Some(worktree) = worktree.filter(|worktree| worktree.root.exists()) {
+            match work.inspect(paths, store, session, worktree, &history) {
+                Ok(is_all_advised) => needs_copying |= !is_all_advised,
+                Err(error) => {
+                    work.losses.add(root, format!("it cannot be checked: {error:#}"));
+                    needs_copying = true;
+                }
+            }
+        }
+        work.advice
+            .extend(needs_copying.then(|| "Move away by hand what you want to keep.".into()));
+        work
+    }
+
+    /// Returns whether a command keeps each of the losses that it added.
+    fn inspect(
+        &mut self,
+        paths: &Paths,
+        store: &Store,
+        session: &Session,
+        worktree: &Worktree,
+        history: &FileHistory,
+    ) -> Result<bool> {
+        let receiver = receiver_of(store, session)?;
+        let parents = receiver.setup.worktree.as_ref().filter(|root| **root != worktree.root);
+        let mut others: Vec<&Path> = parents.into_iter().map(PathBuf::as_path).collect();
+        others.push(&session.project);
+        let work = WorktreeWork::of(history, others[0], None)?;
+
+        let mut contents = history.contents();
+        let mut is_in = |folder: &Path, change: &PathChange| {
+            let (file, ours) = (folder.join(&change.path), Item::read(&folder.join(&change.path)));
+            let item = ours.0;
+            match change.after {
+                Item::Absent | Item::Folder { .. } => item != change.before,
+                Item::Unsaved(_) => same_content(&file, &worktree.root.join(&change.path)),
+                _ => match three_way::resolve(change, ours, &mut contents, ["", ""]) {
+                    PathMerge::KeepOurs => true,
+                    PathMerge::Combined { item: merged, .. } => merged == item,
+                    PathMerge::TakeTheirs | PathMerge::Conflict(_) => false,
+                },
+            }
+        };
+        let files = work.changes.iter().filter(|change| change.is_of_file());
+        let missing = files.filter(|change| !others.iter().any(|folder| is_in(folder, change)));
+        let mut missing: Vec<_> = missing.map(|change| change.path.as_path()).collect();
+        let committed = worktree.committed_elsewhere(&missing)?;
+        missing.retain(|path| !committed.contains(path));
+        missing.iter().for_each(|path| self.losses.add(path, "not merged"));
+        if !missing.is_empty() {
+            let root = parents.unwrap_or(&session.project);
+            let merges = history_at(paths, &SessionSpec::default(), &receiver.uuid, root);
+            let merged = merges.last_merge_of(&session.uuid)?.map(|(files, _)| files);
+            let was_merged = |path: &&Path| {
+                merged.as_ref().is_some_and(|it| it.item(path) == work.now.files.item(path))
+            };
+            let again = if missing.iter().any(was_merged) { " --again" } else { "" };
+            let name = shlex::try_quote(&session.name)?;
+            self.advice.push(format!("`clyde merge {name}{again}` brings the files over."));
+        }
+
+        let count = self.losses.0.len();
+        let tips = worktree.add_git_losses(others[0], &mut self.losses)?;
+        for (folder, commit) in &tips {
+            let (folder, commit) = (folder.to_string_lossy(), &commit[..12]);
+            let folder = shlex::try_quote(&folder)?;
+            self.advice.push(format!(
+                "`git -C {folder} branch kept-{commit} {commit}` keeps the commits."
+            ));
+        }
+        for path in self.ignored_work(history, &work, &session.uuid)? {
+            let file = worktree.root.join(&path);
+            let why =
+                if file.is_dir() { "it cannot be read" } else { "ignored by git, so never merged" };
+            if !others.iter().any(|folder| same_content(&file, &folder.join(&path))) {
+                self.losses.add(path, why);
+            }
+        }
+        Ok(self.losses.0.len() <= count + tips.len())
+    }
+
+    /// What is out of a merge's sight and is new or changed. Caches and build output are only noted.
+    fn ignored_work(
+        &mut self,
+        history: &FileHistory,
+        work: &WorktreeWork,
+        session: &str,
+    ) -> Result<BTreeSet<PathBuf>> {
+        let root = history.root();
+        let check = LazyCell::new(|| IgnoreCheck::of(root));
+        let is_put_away = |folder: &Path| folder != "" && check.ignores(&folder.join("-"));
+        let is_cache =
+            |folder: &&Path| is_generated_folder(&root.join(folder)) && is_put_away(folder);
+        let is_changed = |path: &Path| {
+            let (file, before) = (root.join(path), work.before.item(path));
+            !before.describes(&file)
+                && (before.content().is_none() || Item::read(&file).0 != before)
+        };
+        let mut found = BTreeSet::new();
+        for (top, item, is_ignored) in work.now.files.iter() {
+            if item != Item::Uncovered && (!is_ignored || item.is_folder()) {
+                continue;
+            }
+            if let Some(cache) =
+                top.ancestors().skip(1).find(|it| item == Item::Uncovered && is_cache(it))
+            {
+                self.generated.insert(cache.to_owned());
+                continue;
+            }
+            let is_work = |folder: &Path| !is_ignored || !is_generated_folder(folder);
+            for (file, kind) in everything_at(&root.join(top), is_work) {
+                let path = file.strip_prefix(root)?;
+                let is_generated = match kind.is_dir() {
+                    true if is_work(&file) && file.read_dir().is_ok() => continue,
+                    true => !is_work(&file),
+                    // A link holds no content, and set-up scripts make many.
+                    false if !kind.is_file() || !is_changed(path) => continue,
+                    false => {
+                        is_built_file(&file)
+                            || is_litter(path, path.parent().is_some_and(is_put_away))
+                    }
+                };
+                if is_generated { &mut self.generated } else { &mut found }.insert(path.to_owned());
+            }
+        }
+        // What an editing tool wrote is work wherever it lies.
+        let records = history.records_of(session)?;
+        for record in records.iter().filter(|it| it.root == root && !it.is_rewind()) {
+            for step in
+                history.steps(record)?.into_iter().filter(|it| it.cause == ChangeCause::Edit)
+            {
+                let PathChange { path, after, .. } = step.change;
+                let is_out_of_sight = path.is_relative() && work.now.files.is_ignored(&path);
+                if is_out_of_sight && after.has_bytes() && Item::read(&root.join(&path)).0 == after
+                {
+                    found.insert(path);
+                }
+            }
+        }
+        Ok(found)
+    }
+}

@@ -1,0 +1,76 @@
+//! What has changed in a worktree since its work began.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Result, bail};
+
+use crate::store::checkpoints::{FileHistory, StoredSnapshot};
+use crate::workspace::{Item, PathChange, Snapshot, Worktree};
+
+pub(super) struct WorktreeWork {
+    /// Sorted by path. Nothing that is ignored now is among them.
+    pub changes: Vec<PathChange>,
+    pub before: Snapshot,
+    pub now: StoredSnapshot,
+    /// The commit at which its own work begins.
+    pub commit: Option<String>,
+}
+
+impl WorktreeWork {
+    /// Counts from `since`, which holds files and their base commit, or else from the worktree's
+    /// start. What a rebase or merge has brought from the checkout at `parent` is not its work.
+    pub fn of(
+        history: &FileHistory,
+        parent: &Path,
+        since: Option<(Snapshot, Option<String>)>,
+    ) -> Result<Self> {
+        let worktree = Worktree { root: history.root().to_owned() };
+        let (before, known) = match since {
+            Some((files, commit)) => (Some(files), commit),
+            None => (history.start()?, None),
+        };
+        let known = known.or_else(|| worktree.first_commit());
+        let later = known.as_ref().and_then(|known| worktree.later_base(parent, known));
+        let now = history.scan()?;
+        let (by_git, converted) = match (&before, &known, &later) {
+            (Some(_), _, None) => Default::default(),
+            (Some(_), _, Some(later)) => worktree.files_of(known.as_deref(), later, &now.files)?,
+            // The checkpoints have been lost, so it is as if it had begun with no uncommitted file.
+            (None, Some(known), _) => {
+                worktree.files_of(None, later.as_ref().unwrap_or(known), &now.files)?
+            }
+            (None, None, _) => {
+                bail!("nothing says how {} began; use git there", worktree.root.display())
+            }
+        };
+        history.lend(&converted)?;
+        let before = before.unwrap_or_default();
+        let seen = |mut change: PathChange| {
+            let file = worktree.root.join(&change.path);
+            if before.is_ignored(&change.path) || change.before == Item::Uncovered {
+                // It has only now come into view, so it is new unless it is known to be as it was.
+                if change.after == Item::Absent || change.before.describes(&file) {
+                    return None;
+                }
+                change.before = Item::Absent;
+            }
+            Some((change.path.clone(), change))
+        };
+        let mut changes: BTreeMap<_, _> =
+            before.changes_to(&now.files).into_iter().filter_map(seen).collect();
+        for (path, before) in by_git {
+            for folder in path.ancestors().skip(1) {
+                if changes.get(folder).is_some_and(|change| !change.is_of_file()) {
+                    changes.remove(folder);
+                }
+            }
+            changes.insert(path.clone(), PathChange { after: now.files.item(&path), path, before });
+        }
+        let is_work = |it: &PathChange| {
+            it.before != it.after && it.is_covered() && !now.files.is_ignored(&it.path)
+        };
+        let changes = changes.into_values().filter(is_work).collect();
+        Ok(Self { changes, before, now, commit: later.or(known) })
+    }
+}

@@ -1,0 +1,346 @@
+//! Recording what one command writes, each file just before the command changes it.
+//!
+//! Where the sandbox watches the command, it announces each write. Elsewhere the command's text
+//! stands in, for the files that it names. A write that nobody announced is someone else's.
+
+use std::collections::{HashMap, HashSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use rusqlite::Connection;
+
+use super::attribution::NOT_YET_KNOWN;
+use super::records::{self, ChangeCause, FileStep};
+use super::store;
+use super::turn::{Saving, TurnRecord};
+use super::zones::ProjectZone;
+use crate::process::PendingWrite;
+use crate::workspace::transfer::everything_at;
+use crate::workspace::{
+    FileEvent, FileEvents, FileKind, FileStatus, Item, MAX_FILE_BYTES, PathChange, clock,
+    has_real_parent,
+};
+
+/// Past this many files of one command, its ignored ones are only named by their folder.
+const MAX_IGNORED_FILES: usize = 20_000;
+/// How much of what a command wrote is read when it ends, and how much of that is stored at once.
+/// The turn's last snapshot stores the rest.
+const MAX_READ_BYTES: u64 = 256 << 20;
+const MAX_STORED_BYTES: u64 = 8 << 20;
+
+/// A path that a command's text says it will change. It is absolute, with its folders resolved.
+pub enum NamedWrite {
+    Write(PathBuf),
+    /// With all that it holds.
+    Remove(PathBuf),
+}
+
+#[derive(Default)]
+pub(super) struct CommandWrites {
+    is_watched: bool,
+    pending: HashMap<PathBuf, PendingPath>,
+    /// Named paths that held nothing else. Whatever appears below one is the command's.
+    trees: Vec<PathBuf>,
+    /// Of the files that it found at its paths, and may have moved to others.
+    inodes: HashSet<u64>,
+    events: FileEvents,
+}
+
+/// A step that waits for the command to end, with the events that the command itself will cause.
+#[derive(Default)]
+struct PendingPath {
+    row: i64,
+    closes: u32,
+    is_being_replaced: bool,
+    /// Of either kind, since a command's text does not say how a program writes.
+    named: u32,
+    is_mixed: bool,
+}
+
+impl CommandWrites {
+    /// Returns a folder of which nothing more need be announced.
+    pub fn announce(
+        &mut self,
+        turn: &mut TurnRecord,
+        db: &Connection,
+        write: &PendingWrite,
+    ) -> Result<Option<PathBuf>> {
+        self.is_watched = true;
+        self.hear_events(db)?;
+        let (path, saving) = match write {
+            PendingWrite::Open(path) | PendingWrite::Modify(path) => (path, Saving::Copy),
+            PendingWrite::Create(path) => (path, Saving::Nothing),
+            PendingWrite::Remove(path) => (path, Saving::Link),
+            PendingWrite::Rename { from, to } => {
+                return self.rename(turn, db, from, to).map(|()| None);
+            }
+        };
+        let muted = match turn.zone_of(path) {
+            ProjectZone::Work(path)
+                if self.pending.len() > MAX_IGNORED_FILES && turn.ignores(&path) =>
+            {
+                let folder =
+                    path.parent().filter(|it| turn.ignores(&it.join("-"))).unwrap_or(&path);
+                turn.facts.partial.get_or_insert_with(|| {
+                    format!("a command changed too many ignored files, as in {}", folder.display())
+                });
+                Some(folder.to_owned())
+            }
+            // Making what is there already fails, and changes nothing.
+            ProjectZone::Work(_) if saving == Saving::Nothing && FileStatus::at(path).is_some() => {
+                None
+            }
+            ProjectZone::Work(path) => {
+                if let Some(pending) = self.touch(turn, db, &path, saving)? {
+                    pending.closes += u32::from(matches!(write, PendingWrite::Open(_)));
+                    pending.is_being_replaced |= saving == Saving::Link;
+                }
+                None
+            }
+            ProjectZone::Generated(folder) => {
+                turn.facts.leave_out(&folder);
+                Some(folder)
+            }
+            ProjectZone::Git(folder) => {
+                let destroys = saving == Saving::Link && is_part_of_repository(path);
+                destroys
+                    .then(|| turn.save_repository(db, &folder, true))
+                    .transpose()?
+                    .map(|()| folder)
+            }
+            ProjectZone::Elsewhere => None,
+        };
+        Ok(muted.map(|folder| turn.history.root.join(folder)))
+    }
+
+    fn rename(
+        &mut self,
+        turn: &mut TurnRecord,
+        db: &Connection,
+        from: &Path,
+        to: &Path,
+    ) -> Result<()> {
+        let target = match turn.zone_of(to) {
+            ProjectZone::Work(path) => Some(path),
+            _ => None,
+        };
+        // A large file that stays in the project needs no copy.
+        let saving = if target.is_some() { Saving::Nothing } else { Saving::Link };
+        let source = from.strip_prefix(&turn.history.root).unwrap_or(from).to_owned();
+        let mut moved = self.remove(turn, db, from, saving)?;
+        self.pending.get_mut(&source).into_iter().for_each(|it| it.is_being_replaced = true);
+        let Some(target) = target else { return Ok(()) };
+        if !from.starts_with(&turn.history.root) {
+            moved = everything_at(from, |_| true).map(|(path, _)| path).collect();
+        } else if moved.is_empty() {
+            moved.push(source.clone());
+        }
+        for old in moved {
+            let new: PathBuf = target.join(old.strip_prefix(&source)?).components().collect();
+            // A file may be renamed while it is still open.
+            let closes = self.pending.get(&old).map_or(0, |pending| pending.closes);
+            if let Some(pending) = self.touch(turn, db, &new, Saving::Link)? {
+                pending.is_being_replaced |= new == target;
+                pending.closes += closes;
+            }
+            if let Some((old, new)) = old.parent().zip(new.parent()).filter(|_| old != source) {
+                self.events.watch(&turn.history.root.join(old), new);
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes note of a path that is about to go, and of all below it. Returns those that are work.
+    fn remove(
+        &mut self,
+        turn: &mut TurnRecord,
+        db: &Connection,
+        top: &Path,
+        saving: Saving,
+    ) -> Result<Vec<PathBuf>> {
+        let mut work = Vec::new();
+        for (path, zone) in zones_at(turn, top) {
+            match zone {
+                ProjectZone::Work(path) => {
+                    self.touch(turn, db, &path, saving)?;
+                    work.push(path);
+                }
+                ProjectZone::Generated(folder) => turn.facts.leave_out(&folder),
+                ProjectZone::Git(folder) if is_part_of_repository(&path) => {
+                    turn.save_repository(db, &folder, true)?;
+                }
+                ProjectZone::Git(_) | ProjectZone::Elsewhere => {}
+            }
+        }
+        Ok(work)
+    }
+
+    /// Before a command that nothing watches.
+    pub fn foresee(
+        &mut self,
+        turn: &mut TurnRecord,
+        db: &Connection,
+        named: &[NamedWrite],
+    ) -> Result<()> {
+        for write in named {
+            let (NamedWrite::Write(path) | NamedWrite::Remove(path)) = write;
+            let is_folder = FileStatus::at(path).is_some_and(|it| it.kind == FileKind::Folder);
+            let is_removal = matches!(write, NamedWrite::Remove(_));
+            let (mut paths, saving) = match is_removal {
+                true => (self.remove(turn, db, path, Saving::Link)?, Saving::Link),
+                false => (Vec::new(), Saving::Copy),
+            };
+            match turn.zone_of(path) {
+                ProjectZone::Work(inside) => {
+                    let is_new = |folder: &&Path| !turn.history.root.join(folder).exists();
+                    paths.extend(inside.ancestors().skip(1).take_while(is_new).map(Path::to_owned));
+                    self.trees.extend((is_removal || !is_folder).then(|| path.clone()));
+                    if !paths.contains(&inside) {
+                        paths.push(inside);
+                    }
+                }
+                ProjectZone::Generated(folder) => turn.facts.leave_out(&folder),
+                ProjectZone::Git(_) | ProjectZone::Elsewhere => {}
+            }
+            for path in paths {
+                self.touch(turn, db, &path, saving)?.into_iter().for_each(|it| it.named += 1);
+            }
+        }
+        Ok(())
+    }
+
+    /// Saves what the path holds, unless that is done. `None` for a pipe, socket or device.
+    fn touch(
+        &mut self,
+        turn: &mut TurnRecord,
+        db: &Connection,
+        path: &Path,
+        saving: Saving,
+    ) -> Result<Option<&mut PendingPath>> {
+        let file = turn.history.root.join(path);
+        let status = FileStatus::at(&file);
+        if status.is_some_and(|status| status.kind == FileKind::Other) {
+            return Ok(None);
+        }
+        if !self.pending.contains_key(path) {
+            self.inodes.extend(status.map(|status| status.inode));
+            let before = status.map_or(Ok(Item::Absent), |it| turn.save(db, path, &it))?;
+            let row = turn.open_step(db, path, before, self.cause())?;
+            self.pending.insert(path.to_owned(), PendingPath { row, ..PendingPath::default() });
+        }
+        status.into_iter().for_each(|status| turn.keep_large(path, &status, saving));
+        if let Some((folder, known_as)) = file.parent().zip(path.parent()) {
+            self.events.watch(folder, known_as);
+        }
+        Ok(self.pending.get_mut(path))
+    }
+
+    fn cause(&self) -> ChangeCause {
+        if self.is_watched { ChangeCause::Watched } else { ChangeCause::Command }
+    }
+
+    /// A file with more events than the command accounts for was saved by someone else too.
+    pub fn hear_events(&mut self, db: &Connection) -> Result<()> {
+        let count_off = |count: &mut u32| count.checked_sub(1).map(|rest| *count = rest).is_some();
+        for event in self.events.take() {
+            let unexplained: Vec<_> = match &event {
+                FileEvent::Overflow => self.pending.values_mut().collect(),
+                FileEvent::Written(path) | FileEvent::Replaced(path) => {
+                    let Some(pending) = self.pending.get_mut(path) else { continue };
+                    let is_announced = match event {
+                        FileEvent::Written(_) => count_off(&mut pending.closes),
+                        _ => std::mem::take(&mut pending.is_being_replaced),
+                    };
+                    Vec::from_iter(
+                        (!is_announced && !count_off(&mut pending.named)).then_some(pending),
+                    )
+                }
+            };
+            for pending in unexplained.into_iter().filter(|pending| !pending.is_mixed) {
+                pending.is_mixed = true;
+                records::finish_step(db, pending.row, NOT_YET_KNOWN, Some(ChangeCause::Mixed))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Notes what the command has left at its paths.
+    pub fn settle(mut self, turn: &mut TurnRecord, db: &Connection) -> Result<()> {
+        turn.zones.look_again();
+        for tree in std::mem::take(&mut self.trees) {
+            for (_, zone) in zones_at(turn, &tree) {
+                if let ProjectZone::Work(path) = zone
+                    && !self.pending.contains_key(&path)
+                {
+                    let change = PathChange { path, before: Item::Absent, after: NOT_YET_KNOWN };
+                    let row = records::add_step(
+                        db,
+                        turn.id,
+                        &FileStep::new(change.clone(), self.cause()),
+                    )?;
+                    self.pending.insert(change.path, PendingPath { row, ..PendingPath::default() });
+                }
+            }
+        }
+        let (mut read_bytes, mut left) = (0, Vec::new());
+        for path in self.pending.keys() {
+            let file = turn.history.root.join(path);
+            let about = fs::symlink_metadata(&file).ok().filter(|_| has_real_parent(&file));
+            read_bytes += about.as_ref().map_or(0, |about| about.len().min(MAX_FILE_BYTES));
+            let (after, content) = match &about {
+                Some(about) if about.is_file() && read_bytes > MAX_READ_BYTES => {
+                    (Item::unsaved(&FileStatus::of(about)), Vec::new())
+                }
+                _ => Item::read(&file),
+            };
+            if let Some(id) = after.content().filter(|_| read_bytes <= MAX_STORED_BYTES) {
+                store::put(db, id, &content)?;
+            }
+            let is_old = about.as_ref().is_some_and(|about| {
+                let inode = FileStatus::of(about).inode;
+                !about.is_dir()
+                    && clock::born_at(about).is_some_and(|born| turn.began_after(born))
+                    && !self.inodes.contains(&inode)
+                    && !turn.had_inode(inode)
+            });
+            left.push((path.clone(), after, is_old));
+        }
+        // After the reading, so that a save in the meantime is heard of.
+        self.hear_events(db)?;
+        for (path, after, is_old) in left {
+            let pending = &self.pending[&path];
+            let moved_in = (is_old && !pending.is_mixed).then_some(ChangeCause::MovedIn);
+            if let ProjectZone::Generated(folder) = turn.zone_of(&turn.history.root.join(&path)) {
+                // Its first files came before it could be known for what it is.
+                turn.facts.leave_out(&folder);
+                records::finish_step(db, pending.row, after, None)?;
+                records::drop_creation(db, pending.row)?;
+            } else {
+                records::finish_step(db, pending.row, after, moved_in)?;
+                turn.seen.insert(path, after);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The path and all below it, but for what lies within a git folder or a cache.
+fn zones_at(turn: &mut TurnRecord, top: &Path) -> Vec<(PathBuf, ProjectZone)> {
+    let root = turn.history.root.clone();
+    let enters =
+        |folder: &Path| folder == root || matches!(turn.zone_of(folder), ProjectZone::Work(_));
+    let paths: Vec<_> = everything_at(top, enters).map(|(path, _)| path).collect();
+    paths
+        .into_iter()
+        .map(|path| (turn.zone_of(&path), path))
+        .map(|(zone, path)| (path, zone))
+        .collect()
+}
+
+/// As opposed to the drafts that git removes in its daily work.
+fn is_part_of_repository(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let is_draft = name.ends_with(".lock") || name.starts_with("tmp_") || name.starts_with(".tmp");
+    !is_draft && path.symlink_metadata().is_ok()
+}

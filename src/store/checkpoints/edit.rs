@@ -1,0 +1,139 @@
+//! Changes that clyde itself makes to files. All that they replace can be brought back.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use parking_lot::Mutex;
+
+use super::history::{Contents, FileHistory};
+use super::kept::KeptFolder;
+use super::records::{self, ChangeCause, FileStep, RecordDetails, RecordId, RecordKind};
+use crate::store::EntryId;
+use crate::workspace::transfer::move_file;
+use crate::workspace::{
+    ContentKeeper, Copies, FileStatus, Item, LossConsent, Losses, NewContent, PathChange, Permit,
+    permit, restore,
+};
+
+#[derive(Debug, Default)]
+pub struct FileEdit {
+    /// From what each path holds now to what it shall hold.
+    pub changes: Vec<PathChange>,
+    /// Content that is not stored yet.
+    pub made: Copies,
+    /// For each path that shall hold a file which is too large for the database.
+    pub large: HashMap<PathBuf, LargeSource>,
+    /// Git folders that have content which the project's repository has lost.
+    pub repositories: Vec<PathBuf>,
+    /// It replaces what may be someone else's work, so the cap must spare its record.
+    pub is_precious: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum LargeSource {
+    CopyOf(PathBuf),
+    SetAside(PathBuf),
+    /// What this edit takes from another path.
+    Replaced(PathBuf, Item),
+}
+
+/// An edit that is recorded, with all that it replaces, and not yet made.
+pub struct PreparedEdit<'a> {
+    pub record: RecordId,
+    history: &'a FileHistory,
+    edit: &'a FileEdit,
+    contents: Mutex<Contents<'a>>,
+    /// Each file as it was when it was saved.
+    saved: HashMap<&'a PathBuf, Option<FileStatus>>,
+    aside: Option<KeptFolder>,
+    permit: Permit,
+}
+
+impl FileHistory {
+    pub fn prepare<'a>(
+        &'a self,
+        kind: RecordKind,
+        position: EntryId,
+        edit: &'a FileEdit,
+    ) -> Result<PreparedEdit<'a>> {
+        let mut losses = Losses::default();
+        for change in edit.changes.iter().filter(|change| !self.can_keep(change.before)) {
+            losses.add(&change.path, "it can be neither saved nor set aside");
+        }
+        let permit = permit(losses, LossConsent::Withheld)
+            .map_err(|losses| anyhow!("nothing was done, since this would be lost:{losses}"))?;
+        let sets_aside = edit.changes.iter().any(|change| !change.before.is_known());
+        let facts = RecordDetails {
+            kind,
+            folder: sets_aside.then(|| KeptFolder::new_name(true)),
+            is_precious: sets_aside || edit.is_precious,
+            ..RecordDetails::default()
+        };
+        let store = self.store()?;
+        let _held = store.hold()?;
+        store.keep(&edit.made)?;
+        let mut saved = HashMap::new();
+        let record = store.write(|db| {
+            let id = records::insert(db, &self.session, position, &self.root, &facts, None)?;
+            for change in &edit.changes {
+                saved.insert(&change.path, FileStatus::at(&self.root.join(&change.path)));
+                ensure!(
+                    self.save_item(db, &change.path)? == change.before,
+                    "{} has just changed, so nothing was done; try again",
+                    change.path.display()
+                );
+                records::add_step(db, id, &FileStep::new(change.clone(), ChangeCause::Edit))?;
+            }
+            Ok(id)
+        })?;
+        let contents = self.contents().also_in(&edit.repositories).into();
+        let aside = self.kept(&facts);
+        Ok(PreparedEdit { record, history: self, edit, contents, saved, aside, permit })
+    }
+
+    /// Whether an edit could take this from its place, and bring it back.
+    pub(super) fn can_keep(&self, item: Item) -> bool {
+        item.is_known() || (item != Item::Uncovered && self.folder.is_some())
+    }
+}
+
+impl PreparedEdit<'_> {
+    /// Returns the changes that failed, with the cause.
+    pub fn carry_out(&self) -> Vec<(PathBuf, String)> {
+        restore(&self.history.root, &self.edit.changes, self, &self.permit)
+    }
+
+    /// The files that have left the project without a copy, where they are now.
+    pub fn set_aside(&self) -> Vec<PathBuf> {
+        self.aside.iter().flat_map(KeptFolder::files).collect()
+    }
+}
+
+impl ContentKeeper for PreparedEdit<'_> {
+    fn supply(&self, change: &PathChange) -> Result<NewContent> {
+        let content = match self.edit.large.get(&change.path) {
+            None => self.contents.lock().of(change.after).map(NewContent::Bytes),
+            Some(LargeSource::CopyOf(file)) => Some(NewContent::CopyOf(file.clone())),
+            Some(LargeSource::SetAside(file)) => Some(NewContent::Moved(file.clone())),
+            Some(LargeSource::Replaced(path, item)) => {
+                self.aside.as_ref().and_then(|aside| aside.find(path, *item)).map(NewContent::Moved)
+            }
+        };
+        content.context("its content is no longer stored")
+    }
+
+    fn release(&self, change: &PathChange) -> Result<()> {
+        let file = self.history.root.join(&change.path);
+        // Removing one link to a file changes the status of the others, and not what they hold.
+        let is_unchanged = self.saved.get(&change.path) == Some(&FileStatus::at(&file))
+            || Item::read(&file).0 == change.before;
+        ensure!(is_unchanged, "it has just been changed");
+        if !change.before.is_known() {
+            let aside = self.aside.as_ref().context("there is no place for it")?;
+            let place = aside.make_place(&change.path, change.before)?;
+            move_file(&file, &place).context("it cannot be set aside")?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,124 @@
+//! Keeping a rewind from taking back half of a rename, a move or a compression.
+//!
+//! Both halves are found by content. Where one path must stay as it is, so must those that hold what
+//! it held, or what may have been made of that.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use super::records::{ChangeCause, FileStep};
+use crate::workspace::{ContentId, Item, PathChange, take_obstructed};
+
+pub(super) const OTHER_HALF: &str = "part of a rename or copy whose other part stays";
+pub(super) const MOVED_IN: &str = "moved here from a place that checkpoints do not cover";
+const OBSTRUCTED: &str = "something that stays is in its way";
+const LAST_FORM: &str = "it may be all that is left of a file that does not come back";
+
+/// What a rewind knows of the paths that it will not restore.
+pub(super) struct Unrestored<'a> {
+    /// With what each held at first.
+    pub paths: HashMap<PathBuf, Item>,
+    /// Whether some content is gone for good.
+    pub has_loss: bool,
+    /// Whether other people's work is to be kept.
+    pub is_careful: bool,
+    pub root: &'a Path,
+    /// Of each record, in order.
+    pub steps: &'a [Vec<FileStep>],
+}
+
+impl Unrestored<'_> {
+    /// Takes from `changes` those that must not be made, and returns them with the reason.
+    pub fn hold_back(mut self, changes: &mut Vec<PathChange>) -> Vec<(PathBuf, &'static str)> {
+        let mut held = Vec::new();
+        loop {
+            let (needed, elsewhere) = (self.needed_content(), self.content_that_stays());
+            let reason = |change: &PathChange| {
+                let is_needed = |item: Item| needed.get(&item.identity()?).copied();
+                let is_return = change.before == Item::Absent
+                    && change.after.identity().is_some_and(|id| elsewhere.contains(&id));
+                let is_last = is_needed(change.before);
+                is_last.or(is_return.then_some(OTHER_HALF))
+            };
+            let count = held.len();
+            changes.retain(|change| {
+                let Some(why) = reason(change) else { return true };
+                held.push((change.path.clone(), why));
+                self.paths.insert(change.path.clone(), change.after);
+                false
+            });
+            for (change, _) in take_obstructed(self.root, changes) {
+                held.extend(change.is_of_file().then(|| (change.path.clone(), OBSTRUCTED)));
+                self.paths.insert(change.path, change.after);
+            }
+            if held.len() == count {
+                break;
+            }
+        }
+        // A folder does not come back without its files.
+        let above = |paths: &mut dyn Iterator<Item = &PathBuf>| -> HashSet<PathBuf> {
+            paths.flat_map(|path| path.ancestors().skip(1)).map(Path::to_owned).collect()
+        };
+        let of_held = above(&mut self.paths.keys());
+        let is_return = |it: &PathChange| it.before == Item::Absent && it.after.is_folder();
+        let stays_away = |it: &PathChange| is_return(it) && of_held.contains(&it.path);
+        let of_restored =
+            above(&mut changes.iter().filter(|it| !stays_away(it)).map(|it| &it.path));
+        changes.retain(|it| !stays_away(it) || of_restored.contains(&it.path));
+        held
+    }
+
+    /// Content that must stay in the project, followed through every later change to it.
+    fn needed_content(&self) -> HashMap<ContentId, &'static str> {
+        let mut needed = HashMap::new();
+        // What each path held last, and whether someone else had a hand in that.
+        let mut latest = HashMap::<&Path, (Item, bool)>::new();
+        for steps in self.steps {
+            let arrived: HashSet<_> =
+                steps.iter().filter_map(|it| it.change.after.identity()).collect();
+            let mut was_consumed = false;
+            for FileStep { change: PathChange { path, before, after }, cause, .. } in steps {
+                let was_theirs = latest
+                    .get(path.as_path())
+                    .is_some_and(|(item, theirs)| *theirs || item != before);
+                let is_theirs = !cause.may_be_own()
+                    || matches!(cause, ChangeCause::Mixed | ChangeCause::Doubtful);
+                latest.insert(path, (*after, (was_theirs || is_theirs) && after.has_bytes()));
+                let stays_away = (was_theirs && self.is_careful)
+                    || self.paths.get(path).is_some_and(Item::has_bytes);
+                if let Some(id) = before.identity().filter(|_| stays_away && before.has_bytes()) {
+                    needed.entry(id).or_insert(OTHER_HALF);
+                    was_consumed |=
+                        cause.may_be_own() && after.identity().is_none() && !arrived.contains(&id);
+                }
+            }
+            for FileStep { change, cause, .. } in
+                steps.iter().filter(|it| it.change.after.has_bytes())
+            {
+                let by_command = cause.may_be_own() && *cause != ChangeCause::Edit;
+                let why = match change.before.identity().and_then(|id| needed.get(&id)) {
+                    Some(why) => *why,
+                    None if *cause == ChangeCause::MovedIn && self.is_careful => MOVED_IN,
+                    None if by_command && (self.has_loss || was_consumed) => LAST_FORM,
+                    None => continue,
+                };
+                needed.entry(change.after.identity().unwrap_or_default()).or_insert(why);
+            }
+        }
+        needed
+    }
+
+    /// Content that arrived at a path that stays, in a record in which it also left one.
+    fn content_that_stays(&self) -> HashSet<ContentId> {
+        let mut stays = HashSet::new();
+        for steps in self.steps.iter().rev() {
+            let changes = || steps.iter().map(|step| &step.change);
+            let left =
+                changes().filter(|it| it.before.has_bytes() && it.after.identity().is_none());
+            let left: HashSet<_> = left.filter_map(|it| it.before.identity()).collect();
+            let kept = changes().filter(|it| self.paths.contains_key(&it.path));
+            stays.extend(kept.filter_map(|it| it.after.identity()).filter(|id| left.contains(id)));
+        }
+        stays
+    }
+}

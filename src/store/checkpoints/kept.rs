@@ -1,0 +1,75 @@
+//! What a record keeps as files, and not in the database: large files and copies of repositories.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use crate::files;
+use crate::workspace::transfer::{everything_at, remove_tree};
+use crate::workspace::{GitRef, Item};
+
+/// Saved from commands. These count towards the cap.
+const SAVED: &str = "saved";
+/// Taken out of the project by clyde itself. These are the only copies, so the cap spares them.
+const SET_ASIDE: &str = "set-aside";
+const REFS: &str = "refs.json";
+
+/// One record's folder. It is made when it is first needed.
+pub(super) struct KeptFolder(pub PathBuf);
+
+impl KeptFolder {
+    pub fn new_name(is_set_aside: bool) -> String {
+        let kind = if is_set_aside { SET_ASIDE } else { SAVED };
+        format!("{kind}/{}", &uuid::Uuid::new_v4().simple().to_string()[..12])
+    }
+
+    fn place_of(&self, path: &Path, item: Item) -> PathBuf {
+        let version = item.identity().unwrap_or_default().hex();
+        self.0.join(&version[..12]).join(path.strip_prefix("/").unwrap_or(path))
+    }
+
+    /// Where to put the file that is at `path`, and is `item`.
+    pub fn make_place(&self, path: &Path, item: Item) -> Result<PathBuf> {
+        let place = self.place_of(path, item);
+        files::create_private_dir(place.parent().context("it has no name")?)?;
+        Ok(place)
+    }
+
+    /// The file, unless it has been written to through another link.
+    pub fn find(&self, path: &Path, item: Item) -> Option<PathBuf> {
+        Some(self.place_of(path, item)).filter(|file| item.describes(file))
+    }
+
+    pub fn repository(&self, number: usize) -> PathBuf {
+        self.0.join(format!("git-{number}"))
+    }
+
+    /// For the comparison after a crash.
+    pub fn save_refs(&self, refs: &[GitRef]) -> Result<()> {
+        files::create_private_dir(&self.0)?;
+        Ok(fs::write(self.0.join(REFS), serde_json::to_vec(refs)?)?)
+    }
+
+    pub fn take_refs(&self) -> Option<Vec<GitRef>> {
+        let refs = fs::read(self.0.join(REFS)).ok()?;
+        let _ = fs::remove_file(self.0.join(REFS));
+        serde_json::from_slice(&refs).ok()
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = PathBuf> {
+        everything_at(&self.0, |_| true).filter(|(_, kind)| !kind.is_dir()).map(|(path, _)| path)
+    }
+
+    pub fn remove(&self) -> Result<()> {
+        remove_tree(&self.0).with_context(|| format!("cannot remove {}", self.0.display()))
+    }
+}
+
+/// The room that saved files take, and that removing them would free.
+pub(super) fn saved_bytes(checkpoints: &Path) -> u64 {
+    let all = KeptFolder(checkpoints.join(SAVED));
+    let sizes = all.files().filter_map(|file| file.symlink_metadata().ok());
+    sizes.filter(|about| about.nlink() == 1).map(|about| about.len()).sum()
+}

@@ -1,0 +1,67 @@
+//! The git worktrees that clyde makes for sessions.
+
+mod base;
+mod creation;
+mod removal;
+mod restamp;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+pub use creation::WorktreePlan;
+pub use removal::WorktreeRemains;
+
+use super::item::as_path;
+use super::project::first_line;
+use super::{GitDirs, git, walk};
+
+const BRANCH_PREFIX: &str = "clyde/";
+/// In a worktree's git folder: the branch made for it.
+const BRANCH_FILE: &str = "clyde-branch";
+/// Beside it: the last commit that was not made in a worktree of clyde's,
+const START_FILE: &str = "clyde-start";
+/// the commit that it began with,
+const BASE_FILE: &str = "clyde-base";
+/// and the branch that was checked out where it came from.
+const SOURCE_FILE: &str = "clyde-source";
+
+pub struct Worktree {
+    pub root: PathBuf,
+}
+
+impl Worktree {
+    /// Mends git's links after the main checkout has moved, those of submodules too.
+    pub fn repair(&self, main: &Path) {
+        if GitDirs::of(&self.root).is_some() || !self.root.is_dir() {
+            return;
+        }
+        let mend = |inside: &Path| {
+            let folder = self.root.join(inside);
+            let args = ["worktree".as_ref(), "repair".as_ref(), folder.as_os_str()];
+            let _ = git::run(&main.join(inside), &args);
+        };
+        mend("".as_ref());
+        for folder in self.checkouts().unwrap_or_default() {
+            if GitDirs::of(&folder).is_none() {
+                folder.strip_prefix(&self.root).into_iter().for_each(mend);
+            }
+        }
+    }
+
+    /// The worktree and the folders in it that have a `.git`, innermost first.
+    fn checkouts(&self) -> Result<Vec<PathBuf>> {
+        let listing = walk::list(&self.root, &[])?;
+        let folders = listing.all().into_iter().rev().filter(|(_, found)| found.has_git);
+        let folders = folders.map(|(path, _)| self.root.join(as_path(path)));
+        Ok(folders.chain([self.root.clone()]).filter(|it| it.join(".git").exists()).collect())
+    }
+}
+
+fn note(git: &GitDirs, file: &str) -> Option<String> {
+    first_line(&git.own.join(file))?.to_str().filter(|text| !text.starts_with('-')).map(Into::into)
+}
+
+/// The file that names a worktree's branch. It outlasts `git worktree remove`.
+fn branch_note(common: &Path, root: &Path) -> PathBuf {
+    common.join("clyde-worktrees").join(root.file_name().unwrap_or_default())
+}

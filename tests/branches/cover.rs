@@ -1,0 +1,178 @@
+//! Ignored files, git's own folder and package stores.
+
+use serde_json::json;
+
+use super::{LARGE, bash, tree, turn, unwatched_turn};
+use crate::support::{World, call};
+
+fn with_ignored_files() -> World {
+    let world = World::new();
+    world.sh("printf 'data/\\n.env\\nnode_modules/\\n' > .gitignore; mkdir data; echo raw | tee data/a data/b .env");
+    world
+}
+
+#[test]
+fn ignored_files_that_a_command_changes_go_back_and_are_in_no_diff() {
+    let script = "echo new > data/a; rm data/b; echo key >> .env; echo made > data/c";
+    for is_watched in [true, false] {
+        let world = with_ignored_files();
+        let before = tree(&world.project);
+        match is_watched {
+            true => turn(&world, "s", "one", [bash(script)]),
+            false => unwatched_turn(&world, "s", script),
+        };
+        assert_eq!(world.run("diff s").ok().stdout, "");
+        world.run("rewind s --yes").ok();
+        assert_eq!(tree(&world.project), before);
+    }
+}
+
+#[test]
+fn an_ignored_file_that_nothing_touches_is_not_copied() {
+    let world = with_ignored_files();
+    world.write(".env", "KEY=narwhal");
+    turn(&world, "s", "one", [bash("touch made")]);
+    assert_eq!(world.files_holding("narwhal"), [world.path(".env")]);
+}
+
+#[test]
+fn a_file_deep_in_a_bulky_ignored_folder_goes_back() {
+    let world = with_ignored_files();
+    world.sh("touch data/{1..2001}");
+    turn(&world, "s", "one", [bash("python3 -c 'open(\"data/a\", \"w\")'")]);
+    world.run("rewind s --yes").ok();
+    assert_eq!(world.read("data/a"), "raw\n");
+}
+
+#[test]
+fn a_large_file_that_was_written_to_goes_back() {
+    let world = with_ignored_files();
+    world.sh(&format!("{LARGE} data/a"));
+    turn(&world, "s", "one", [bash("echo small > data/a")]);
+    world.run("rewind s --yes").ok();
+    assert_eq!(world.sh("head -n1 data/a; wc -c < data/a"), format!("raw\n{}\n", 65 << 20));
+}
+
+#[test]
+fn an_ignored_file_that_an_unwatched_script_changed_is_named() {
+    let world = with_ignored_files();
+    unwatched_turn(&world, "s", "python3 -c 'import os; os.remove(\"data/a\")'");
+    let plan =
+        world.run("rewind s --yes").ok().prints("data/a (changed while a command ran; ignored");
+    assert!(!plan.stdout.contains("change no file") && !plan.stderr.contains("--overwrite"));
+}
+
+#[test]
+fn caches_are_named_and_neither_saved_nor_half_restored() {
+    let world = with_ignored_files();
+    world.sh("mkdir node_modules; echo okapi > node_modules/old");
+    let install = "rm -r node_modules; mkdir -p node_modules/new; touch node_modules/new/{1..9}
+        mkdir env; touch env/first; echo '*' > env/.gitignore; touch env/pyvenv.cfg env/{1..99}";
+    turn(&world, "s", "one", [bash(install)]);
+    let after = tree(&world.project);
+    world.run("rewind s --yes").ok().prints("not covered by checkpoints:\n  env\n  node_modules");
+    assert_eq!(tree(&world.project), after);
+    assert!(world.files_holding("okapi").is_empty());
+}
+
+const HISTORY: &str =
+    "git fsck >&2; git for-each-ref; git stash list; git status --porcelain; git remote -v";
+
+fn with_history() -> World {
+    let world = World::new();
+    world.sh("git switch -qc side; echo 1 > side; git add .; git commit -qm side; git tag v1; git switch -q main
+        git remote add origin ../nowhere; echo work >> README.md; git stash -q; echo s > staged; git add staged");
+    world
+}
+
+#[test]
+fn a_repository_that_a_script_destroys_comes_back_with_its_files() {
+    for is_watched in [true, false] {
+        let world = with_history();
+        world.write("clean.sh", "rm -rf .git\n");
+        let (history, script) = (world.sh(HISTORY), "cat clean.sh | sh; rm README.md");
+        match is_watched {
+            true => turn(&world, "s", "one", [bash(script)]),
+            false => unwatched_turn(&world, "s", script),
+        };
+        assert!(!world.path(".git/refs/heads/main").exists());
+        world.run("rewind s --yes").ok().prints("bring back the history in .git");
+        assert_eq!(world.sh(HISTORY), history);
+    }
+}
+
+#[test]
+fn branches_tags_and_stashes_come_back_even_after_git_has_collected_them() {
+    for more in ["true", "git reflog expire --expire=now --all; git gc -q --prune=now"] {
+        let world = with_history();
+        let history = world.sh(HISTORY);
+        turn(
+            &world,
+            "s",
+            "one",
+            [bash(&format!("git branch -D side; git tag -d v1; git stash clear; {more}"))],
+        );
+        assert_ne!(world.sh(HISTORY), history);
+        world.run("rewind s --yes").ok().prints("the branch side").prints("the tag v1");
+        assert_eq!(world.sh(HISTORY), history);
+    }
+}
+
+#[test]
+fn a_repository_that_took_the_place_of_another_keeps_its_own_and_gains_the_old_history() {
+    let world = with_history();
+    let old = world.sh("git rev-parse main");
+    unwatched_turn(
+        &world,
+        "s",
+        "rm -rf .git; git init -qb main; git commit -q --allow-empty -m new",
+    );
+    world.run("rewind s --yes").ok().prints("the branch recovered/main-");
+    assert_eq!(world.sh("git for-each-ref --format='%(objectname)' refs/heads/recovered"), old);
+    assert_eq!(world.sh("git log --format=%s main; git log -1 --format=%s side"), "new\nside\n");
+    assert!(world.read(".git/config.recovered").contains("../nowhere"));
+}
+
+#[test]
+fn commits_that_a_branch_was_reset_away_from_come_back_beside_it() {
+    let world = with_history();
+    let old = world.sh("git rev-parse side; git tag -d v1 >&2");
+    turn(&world, "s", "one", [bash("git branch -f side main")]);
+    world.run("rewind s --yes").ok().prints("bring back the branch recovered/side-");
+    assert_eq!(world.sh("git for-each-ref --format='%(objectname)' refs/heads/recovered"), old);
+}
+
+#[test]
+fn a_nested_repository_comes_back_with_its_history() {
+    let world = World::new();
+    world.sh("git init -q nested; cd nested; echo n > f; git add .; git commit -qm kept");
+    turn(&world, "s", "one", [bash("rm -rf nested")]);
+    world.run("rewind s --yes").ok();
+    assert_eq!(
+        world.sh("cd nested; git log --format=%s; git status --porcelain; cat f"),
+        "kept\nn\n"
+    );
+}
+
+#[test]
+fn gits_daily_work_leaves_no_copy_and_nothing_to_bring_back() {
+    let world = with_history();
+    turn(&world, "s", "one", [bash("git commit -qm staged; git gc -q")]);
+    assert_eq!(world.run("rewind s --dry-run --json").ok().json()["git"], json!([]));
+    assert_eq!(world.sh("find ~/.clyde/checkpoints -name HEAD"), "");
+}
+
+#[test]
+fn an_edit_does_not_write_through_a_hard_link_into_a_package_store() {
+    let world = with_ignored_files();
+    world.write("~/store/six.py", "A = 1\n");
+    let links = [".venv/lib/six.py", "node_modules/six.py", "data/six.py"];
+    for link in links {
+        world.sh(&format!("mkdir -p $(dirname {link}); ln ~/store/six.py {link}"));
+    }
+    let edit =
+        |path| call("Edit", json!({"file_path": path, "old_string": "1", "new_string": "2"}));
+    turn(&world, "s", "one", links.map(edit));
+    assert_eq!(links.map(|link| world.read(link)), ["A = 2\n"; 3]);
+    assert_eq!(world.read("~/store/six.py"), "A = 1\n");
+}

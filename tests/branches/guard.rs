@@ -1,0 +1,174 @@
+//! Nothing goes unless it can be brought back, or was named and the user said `--force`.
+
+use std::os::unix::fs::MetadataExt;
+
+use super::{LARGE, bash, fork_and_run, move_project, turn, with_parent, worktree_count, write};
+use crate::support::{World, say};
+
+#[test]
+fn a_large_file_that_was_moved_is_moved_back_and_forth() {
+    let world = World::new();
+    world.sh(&format!("{LARGE} data.csv"));
+    let inode = |path| world.path(path).metadata().unwrap().ino();
+    let first = inode("data.csv");
+    let moved = turn(&world, "s", "one", [bash("mkdir data; mv data.csv data/")]);
+    assert!(!moved.stderr.contains("partial"), "{}", moved.stderr);
+    world.run("rewind s --yes").ok();
+    assert_eq!((inode("data.csv"), world.path("data").exists()), (first, false));
+    world.run("rewind s --undo --yes").ok();
+    assert_eq!(inode("data/data.csv"), first);
+}
+
+#[test]
+fn large_files_of_one_size_and_time_are_not_mixed_up() {
+    let world = World::new();
+    world.sh(&format!(
+        "mkdir a; cd a; echo 1 > one; echo 2 > two; {LARGE} one two; touch -r one two"
+    ));
+    turn(&world, "s", "one", [bash("mv a b")]);
+    world.run("rewind s --yes").ok();
+    assert_eq!(world.sh("ls; head -qn1 a/one a/two"), "README.md\na\n1\n2\n");
+}
+
+#[test]
+fn a_large_file_is_set_aside_and_outlasts_the_cap_and_a_plain_delete() {
+    let world = World::new();
+    world.write("~/.clyde/settings.toml", "checkpoints.maxMegabytes = 1\n");
+    turn(&world, "s", "one", [bash("echo small > data")]);
+    world.sh(&format!("echo mine > data; {LARGE} data"));
+    let rewound = world.run("rewind s --yes --overwrite").ok().says("moved aside");
+    let aside = rewound.stderr.lines().find(|line| line.ends_with("/data")).unwrap().trim();
+    for _ in 0..4 {
+        turn(&world, "other", "fill", [bash("head -c 400000 /dev/urandom > noise")]);
+    }
+    world.run("delete s --yes").exits(1).says(aside);
+    world.run("rewind s --undo --yes").ok();
+    assert_eq!(world.sh("head -n1 data"), "mine\n");
+    world.run("delete s --yes").ok();
+}
+
+#[test]
+fn an_incognito_session_has_nowhere_to_set_a_large_file_aside() {
+    let world = World::new();
+    let made = [bash(&format!("{LARGE} data")), say("Done.")];
+    world.converse("incognito --yolo", &["one", "/rewind 1 overwrite", "y", "/exit"], made).ok();
+    assert!(world.path("data").exists());
+}
+
+#[test]
+fn a_rewind_that_cannot_write_one_file_changes_none() {
+    let world = World::new();
+    turn(&world, "s", "one", [bash("mv README.md renamed; echo more > made")]);
+    world.sh("mkdir .clyde-$(printf README.md | git hash-object --stdin | cut -c-16)");
+    world.run("rewind s --yes").exits(1).says("the rewind was not made").says("README.md");
+    assert_eq!((world.sh("ls"), super::messages(&world, "s").len()), ("made\nrenamed\n".into(), 1));
+}
+
+#[test]
+fn a_large_file_is_merged() {
+    let world = with_parent();
+    fork_and_run(&world, "main", "f", &format!("echo weights > model; {LARGE} model"));
+    world.run("delete f --yes").exits(1).says("model (not merged)");
+    world.run("merge f").ok();
+    world.run("delete f --yes").ok();
+    assert_eq!(world.sh("head -n1 model"), "weights\n");
+}
+
+#[test]
+fn ignored_files_that_a_session_made_are_work() {
+    let world = with_parent();
+    world.sh("printf 'results/\\nnode_modules/\\n' > .gitignore");
+    let many = "mkdir -p results/many; touch results/many/{1..2001}.o; echo hours | tee results/{model.bin,run.log}";
+    let worktree = fork_and_run(&world, "main", "f", many);
+    turn(&world, "f", "patch", [write("node_modules/dep/index.js", "patched\n")]);
+    let kept = world.run("delete f --yes").exits(1).says("results/model.bin (ignored by git");
+    kept.says("results/run.log (ignored by git").says("node_modules/dep/index.js (ignored by git");
+    world.run("prune --older-than 0s --yes").says("results/model.bin");
+    world.sh(&format!("cp -R {0}/results {0}/node_modules .", worktree.display()));
+    world.run("delete f --yes").ok();
+}
+
+#[test]
+fn caches_build_output_and_what_the_worktree_began_with_are_not() {
+    let world = with_parent();
+    world.write(
+        ".gitignore",
+        "node_modules\ndist\n__pycache__\n*.log\n*.o\n.env\napp\ncache\nlocal.json\n",
+    );
+    world.sh("echo '{}' > package.json; echo key > .env");
+    let settings = "[worktrees]\ncopy = ['.env']\nsetup = 'echo 1 > local.json'";
+    world.write("~/.clyde/settings.toml", settings);
+    let build =
+        "for d in node_modules/a dist src/__pycache__ cache; do mkdir -p $d; echo x > $d/f; done
+        echo x | tee test.log main.o cache/CACHEDIR.TAG; cp /bin/sh app; chmod 555 node_modules/a";
+    fork_and_run(&world, "main", "f", build);
+    world.write(".env", "another key\n");
+    world.run("delete f --yes").ok().says("went with f: app, cache, dist, main.o, node_modules,");
+    assert_eq!(worktree_count(&world), 0);
+}
+
+#[test]
+fn a_file_that_is_no_longer_ignored_is_merged() {
+    let world = with_parent();
+    world.sh("echo config/ > .gitignore; mkdir config; echo 1 > config/old.py");
+    world.write("~/.clyde/settings.toml", "worktrees.copy = ['config/']");
+    fork_and_run(&world, "main", "f", ": > .gitignore; echo work > config/new.py");
+    world.run("merge f").ok().prints("2 files changed");
+    world.run("delete f --yes").ok();
+    assert_eq!(world.read("config/new.py"), "work\n");
+}
+
+#[test]
+fn work_that_git_status_does_not_show_is_seen() {
+    let world = with_parent();
+    let hide = "git update-index --assume-unchanged README.md; echo hidden >> README.md";
+    fork_and_run(&world, "main", "f", hide);
+    world.run("delete f --yes").exits(1).says("README.md (not merged)");
+    fork_and_run(&world, "main", "g", "echo staged > new; git add new; rm new");
+    world.run("delete g --yes").exits(1).says("new (a version that is only staged)");
+}
+
+#[test]
+fn a_merge_that_a_fork_has_rewound_is_made_again() {
+    let world = with_parent();
+    fork_and_run(&world, "main", "f", "echo work > new");
+    world.run("merge f").ok();
+    world.chat("fork main other -p hi", [say("Hi.")]).ok();
+    world.run("rewind other --to 2 --yes").ok().prints("delete new");
+    world.run("delete f --yes").exits(1).says("new (not merged)");
+    world.run("merge f").ok().prints("create new");
+}
+
+#[test]
+fn a_merged_file_counts_while_the_parent_has_its_lines_or_has_committed_it() {
+    let world = with_parent();
+    world.sh("seq 9 > lines");
+    fork_and_run(&world, "main", "f", "sed -i 1ifork lines; echo work > new");
+    world.run("merge f").ok();
+    world.sh("git add new; git commit -qm new; echo rewritten > new; echo parent >> lines");
+    world.run("delete f --yes").ok();
+}
+
+#[test]
+fn work_in_a_submodule_is_seen_after_the_project_has_moved() {
+    let mut world = with_parent();
+    world.sh("git init -q ../lib; (cd ../lib; echo 1 > f; git add .; git commit -qm lib)
+        git -c protocol.file.allow=always submodule -q add ../lib sub; git commit -qm sub");
+    fork_and_run(&world, "main", "f", "echo work >> sub/f");
+    move_project(&mut world);
+    world.run("delete f --yes").exits(1).says("sub/f (not merged)");
+    world.run("merge f").ok();
+    world.run("delete f --yes").ok();
+    assert_eq!(world.sh("git -C sub worktree list").lines().count(), 1);
+}
+
+#[test]
+fn a_repository_that_was_made_in_a_worktree_is_work() {
+    let world = with_parent();
+    let worktree = fork_and_run(&world, "main", "f", "true");
+    world.sh(&format!(
+        "cd {}; git init -q own; git -C own commit -q --allow-empty -m 1",
+        worktree.display()
+    ));
+    world.run("delete f --yes").exits(1).says("own/.git (1 commit on no other branch)");
+}
