@@ -10,6 +10,7 @@ mod data;
 #[path = "../tests/support/model/mod.rs"]
 pub mod model;
 mod search;
+mod secrets;
 mod shell;
 mod store;
 mod terminal;
@@ -34,6 +35,7 @@ const AREAS: &[(&str, Area)] = &[
     ("set-up", agent::set_up),
     ("long-run", agent::long_run),
     ("search", search::run),
+    ("secrets", secrets::run),
     ("terminal", terminal::run),
     ("shell", shell::run),
     ("ways-in", ways_in::run),

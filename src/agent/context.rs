@@ -101,7 +101,9 @@ fn today() -> jiff::civil::Date {
 fn mode(config: &AgentConfig) -> String {
     match config.mode() {
         Mode::Plan if config.toolbox.find(plan::EXIT_TOOL).is_ok() => plan::INSTRUCTIONS.into(),
-        Mode::Plan => "Plan mode is on: you can only read. Anything else is denied.".into(),
+        Mode::Plan => {
+            "Plan mode is on: the project is read-only, though you may try its tests.".into()
+        }
         Mode::DontAsk => "Calls that would need the user's yes are denied.".into(),
         _ => String::new(),
     }

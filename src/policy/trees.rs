@@ -27,7 +27,9 @@ impl<'a> Judge<'a> {
         } else if let Some((rule, found)) = self.guarded_below(&folder, tree, RuleUse::Read) {
             let cause = format!("the command reads all of {}", self.holding(&folder, &found));
             self.findings.reaches_guarded(rule, &cause, "narrow it, or use the Grep tool");
-        } else if let found @ (Lookup::Found(_) | Lookup::TooLarge) = find_hidden() {
+        } else if !tree.names_only
+            && let found @ (Lookup::Found(_) | Lookup::TooLarge) = find_hidden()
+        {
             let tree = self.holding(&folder, &found);
             let reason =
                 format!("the command reads all of {tree}; narrow it, or use the Grep tool");

@@ -32,7 +32,9 @@ pub fn find(text: &str, suspicion: Suspicion) -> Vec<SecretSpan> {
         let lower = password.to_ascii_lowercase();
         let describes_itself =
             ["pass", "secret", "token", "key", "xxx"].iter().any(|it| lower.contains(it));
-        password.len() >= 6 && !is_stand_in(password) && !(is_phrase && describes_itself)
+        let is_syntax = password.contains(['[', ']', '<', '>']);
+        let is_sample = is_stand_in(password) || (is_phrase && describes_itself);
+        password.len() >= 6 && !is_syntax && !is_sample
     };
     let passwords = url_passwords(text).filter(|it| suspicion == Suspicion::High || is_real(it.1));
     let mut found: Vec<_> =

@@ -7,7 +7,7 @@ use std::process::{Child, Stdio};
 use serde_json::{Value, json};
 
 use super::{list, results, set_servers, world_with};
-use crate::support::{CLYDE, KEY, World, say, wait_until};
+use crate::support::{CLYDE, World, say, wait_until};
 
 fn command(transport: &str) -> (String, [String; 2]) {
     let package = "../../mcp-reference/node_modules/@modelcontextprotocol/server-everything";
@@ -110,5 +110,5 @@ fn a_local_server_gets_its_variables_and_no_provider_key() {
     let world = world_with(json!({"ref": {"command": node, "args": args, "env": env}}));
     list(&world);
     let env = results(&world, [("mcp__ref__get-env", json!({}))]).remove(0);
-    assert!(env.contains("C.UTF-8 fallback ${1}") && !env.contains(KEY), "{env}");
+    assert!(env.contains("C.UTF-8 fallback ${1}") && !env.contains("ANTHROPIC_API_KEY"), "{env}");
 }

@@ -124,6 +124,16 @@ fn what_all_in_removes_without_a_yes_can_be_rewound() {
 }
 
 #[test]
+fn an_edit_of_the_files_that_a_search_lists_needs_no_yes_beside_a_secret() {
+    let world = World::new();
+    world.write(".env", "A=1");
+    let calls =
+        ["git grep -l Demo | xargs sed -i s/Demo/One/", "grep -rl One . | xargs sed -i s/One/Two/"];
+    results(&world, "--all-in", &calls.map(bash));
+    assert_eq!(world.read("README.md"), "# Two\n");
+}
+
+#[test]
 fn a_redirect_into_a_file_is_a_write() {
     let world = World::new();
     let calls =

@@ -26,6 +26,13 @@ const TABLE: &str = r#"
 ??nyny $ find . -name '*.pyc' -delete
 ??nyny $ find . -name __pycache__ -type d -exec rm -rf {} +
 ??nyny $ find mixed -name '*.txt' | xargs rm -f
+??nyny $ find . \( -name '*.pyc' -o -name '*.log' \) -delete
+??nyny $ find . -type d -empty -delete
+??nyny $ a=$(mktemp -d -t a.XXXX); b=$(mktemp -d /tmp/b.XXXX); rm -rf "$a" "$b"
+??nyny $ sqlite3 "$TMPDIR/x" 'drop table users'
+??n?ny $ sqlite3 data/app.db 'drop table users'
+??n?ny $ find . \( -name '*.pyc' -o -size 0 \) -delete
+??n?ny $ find . ! -type d -delete
 ??n?ny $ rm -rf data
 ??n?ny $ rm data/app.db
 ??n?ny $ unlink data/app.db

@@ -62,7 +62,7 @@ fn ordinary_code_and_hashes_are_left_alone() {
         "password = request.form.get_the_users_password()",
         "api_key: process.env.NEXT_PUBLIC_SERVICE_API_KEY_V2",
         ".sk-folding-cube-animation-delay { } npm_config_ignore_scripts_for_this_package_only",
-        "postgres://user:password@localhost redis://:${REDIS_PASSWORD}@cache http://a:%s@b",
+        "postgres://user:password@localhost redis://:${REDIS_PASSWORD}@cache http://a:%s@b pg://[me[:word_here]@][host]",
         "AKIAIOSFODNN7EXAMPLE ghp_xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx",
         "if a.startswith('-----BEGIN PRIVATE KEY-----'):\n    return body\nb = '-----END PRIVATE KEY-----'",
         "f'-----BEGIN PRIVATE KEY-----\\n{body}\\n-----END PRIVATE KEY-----'",

@@ -28,9 +28,10 @@ const HEAD_CHARS: usize = 2_500;
 const STATUS_MARK: &str = "**status:**";
 
 pub(super) const INSTRUCTIONS: &str = "\
-Plan mode is on: you can only read. If the task calls for changes, investigate and then present a \
-plan with ExitPlanMode, in this shape: `## Goal`, `## Next Step`, a `### Phase N: name` block for \
-each phase with a `- **Status:** pending` line, then `## Decisions` and `## Errors`.";
+Plan mode is on: the project is read-only, though you may try its tests. If the task calls for \
+changes, investigate and then present a plan with ExitPlanMode, in this shape: `## Goal`, \
+`## Next Step`, a `### Phase N: name` block for each phase with a `- **Status:** pending` line, \
+then `## Decisions` and `## Errors`.";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]

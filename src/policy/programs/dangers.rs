@@ -26,7 +26,7 @@ const MAJOR: &[(&str, &str, &str)] = &[
         "removes containers, images or volumes",
     ),
     ("hg sl svn", "revert purge strip rollback", DISCARDS),
-    ("hg sl jj", "push", "pushes to a remote"),
+    ("hg sl jj dvc", "push", "pushes to a remote"),
     ("svn", "commit ci", "pushes to a remote"),
 ];
 

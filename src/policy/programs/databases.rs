@@ -40,16 +40,19 @@ pub fn is_client(name: &str) -> bool {
     [SQL_CLIENTS, KEY_STORES, DOCUMENT_STORES].iter().any(|names| listed(names, name))
 }
 
+/// The file of a database that has no server, which a checkpoint may hold like any other.
+pub fn file_of<'a>(name: &str, arguments: &'a [Word]) -> Option<Vec<&'a Word>> {
+    let is_file = |word: &&Word| !word.text.starts_with(['-', ':']) && !word.text.contains(' ');
+    listed("sqlite3 sqlite duckdb", name)
+        .then(|| arguments.iter().find(is_file).into_iter().collect())
+}
+
 /// `input` is the text on its standard input, where that is known.
 pub fn destroys(name: &str, arguments: &[Word], input: &str) -> bool {
     let texts = || arguments.iter().map(|word| word.text.as_str());
     let code = || texts().chain([input]).collect::<Vec<_>>().join(";").to_ascii_lowercase();
     if listed(SQL_CLIENTS, name) {
-        // With no file, these work on a database in memory.
-        let mut files = texts().filter(|text| !text.starts_with('-') && !text.contains(' '));
-        let is_in_memory =
-            listed("sqlite3 sqlite duckdb", name) && files.all(|it| it == ":memory:");
-        return !is_in_memory && code().split(';').any(statement_destroys);
+        return code().split(';').any(statement_destroys);
     }
     if listed(KEY_STORES, name) {
         return words(&code()).any(|word| listed("flushall flushdb del unlink shutdown", word));

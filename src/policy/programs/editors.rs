@@ -95,10 +95,15 @@ pub fn editor(name: &str, arguments: &[Word]) -> Option<Behaviour> {
             behaviour.each_file(&PathUse::Read, files);
         }
         "patch" => behaviour.each_file(&PathUse::Write, files.get(..1).unwrap_or_default()),
-        "mktemp" if files.is_empty() && options.only("-d") => {
-            behaviour.output = DataFlow::Text(format!("/tmp/tmp.{TOKEN}"))
+        "mktemp" => {
+            let template = files.first().map(|word| word.text.as_str());
+            let is_temporary = template.is_none_or(|it| options.has("-t") && !it.contains('/'));
+            behaviour.name_all(arguments);
+            if options.only("-d --directory -t -q") && files.len() < 2 {
+                let made = template.filter(|_| !is_temporary).unwrap_or("/tmp/tmp.XXX");
+                behaviour.output = DataFlow::Text(made.replace("XXX", &TOKEN.to_string()));
+            }
         }
-        "mktemp" => behaviour.name_all(arguments),
         _ => behaviour.each_file(&PathUse::Write, files),
     }
     if listed(FILE_PROGRAMS, name) && arguments.iter().any(Word::may_split) {

@@ -1,8 +1,7 @@
 //! git: which of its subcommands only read, which are major moves, and which touch its settings.
 
-use super::searchers::finds;
+use super::searchers::{finds, search};
 use super::{Behaviour, DISCARDS, DataFlow, Effect, PathUse, ProgramOptions, Tree};
-use crate::policy::Skips;
 use crate::policy::word::{self, TOKEN, Word, listed};
 
 const MOVES_A_REF: &str = "moves or drops a branch or tag, whatever it held";
@@ -81,7 +80,8 @@ fn subcommand(name: &str, arguments: &[Word]) -> Behaviour {
         "grep" => "-e= -f< -A= -B= -C= -m= -O+ --open-files-in-pager+ --textconv+ --text --help+",
         "config" => "-f= --file= --type= --default= -e+ --edit+",
         "commit" | "merge" => "-m= --message= -F< --file<",
-        "branch" | "tag" => "--sort= --format= --message= --help+",
+        "branch" => "--sort= --format= --help+",
+        "tag" => "--sort= --format= -m= --message= --help+",
         "rebase" => "-x! --exec!",
         "init" => "-b= --initial-branch= --template< --separate-git-dir> --help+",
         "stash" if arguments.first().is_none_or(|first| !listed("list show", &first.text)) => {
@@ -152,17 +152,14 @@ fn grep(options: &ProgramOptions<'_>, arguments: &[Word], behaviour: &mut Behavi
     let after_dashes = arguments.iter().rev().position(|word| word.text == "--");
     let paths = after_dashes.filter(|&count| count <= files.len()).unwrap_or(0);
     let lists = options.has("-l --name-only --files-with-matches");
-    // git may track a file that it would ignore, which matters only if its lines are printed.
-    let is_tracked_only = lists && !options.has("--no-index --no-exclude-standard");
-    let skips = if is_tracked_only { Skips::AsGit } else { Skips::Nothing };
-    let tree = PathUse::Search(Tree { skips, ..Tree::default() });
+    let tree = search(&Tree::default(), options);
     behaviour.each_file(&tree, files);
     if paths == 0 || files.iter().any(|file| file.text.contains(['*', ':'])) {
         behaviour.file(tree, &Word::new("."));
     }
     let stays_here = files.iter().all(|file| file.is_known() && !file.text.contains(".."));
     if lists && stays_here {
-        finds(behaviour, &Tree { skips, ..Tree::default() }, &[]);
+        finds(behaviour, &Tree::default(), &[]);
     }
     if paths < files.len() || options.has("--cached") {
         behaviour.history = Some(files.iter().copied().cloned().collect());
@@ -300,7 +297,10 @@ fn major(name: &str, options: &ProgramOptions<'_>, arguments: &[Word]) -> Option
             || word.glob.is_some()
             || word.text.contains('*')
     };
-    let may_hide_one = options.might_hide_flags(arguments)
+    // One word cannot be both the flag and the name that it would act on.
+    let needs_a_name = listed("branch tag rm", name) && options.operands.len() < 2;
+    let may_hide_one = arguments.iter().any(Word::may_split)
+        || (options.might_hide_flags(arguments) && !needs_a_name)
         || (name == "checkout"
             && options.operands.iter().any(|word| word.text.contains(word::FOUND)));
     let discards = match name {

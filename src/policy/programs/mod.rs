@@ -67,6 +67,8 @@ pub struct Tree {
     pub only: Vec<String>,
     /// All that lies in a folder of such a name is reached too.
     pub whole_folders: bool,
+    /// Of the files that match, only the names are printed.
+    pub names_only: bool,
 }
 
 /// What flows into or out of a program.
@@ -136,6 +138,12 @@ pub fn behaviour(program: &Word, arguments: &[Word], input: &DataFlow) -> Behavi
     }
     if behaviour.effect != Effect::Reads {
         behaviour.major = behaviour.major.or_else(|| dangers::major(&name, arguments, input));
+        if let Some(file) =
+            databases::file_of(&name, arguments).filter(|_| behaviour.major.is_some())
+        {
+            behaviour.each_file(&PathUse::Remove { recursive: false }, &file);
+            behaviour.removes = true;
+        }
         behaviour.reach = network::reach(&name, arguments, behaviour.major.is_some());
         let has_statement = arguments.iter().any(|word| word.text.contains(' '));
         behaviour.obeys_input = (databases::is_client(&name) || name == "ssh") && !has_statement;

@@ -6,7 +6,7 @@ use crate::policy::word::{self, Word, listed};
 
 /// Unlike the clouds' own clients, these do much of their work on local files.
 const DEPLOYERS: &str = "helm cdk cdktf sam serverless sls sst amplify supabase eb kamal cap \
-    skaffold dvc terraform tofu terragrunt pulumi";
+    skaffold terraform tofu terragrunt pulumi";
 
 /// The verbs of those programs, alone or at the start of a word such as `delete-bucket`.
 const DESTROYING: &str = "delete deletefile destroy rm rb rmdir remove del terminate purge drop \
@@ -18,6 +18,7 @@ const PUBLISHING: &str = "deploy publish apply push promote release rollback und
 const READING: &str = "get list ls describe show view logs log tail status diff plan preview \
     template lint validate init fmt synth config configure auth login repo dependency plugin \
     history top explain cat help dev local";
+const PUBLISHES: &str = "publishes or changes something in a cloud or cluster";
 const COPYING: &str = "cp mv sync rsync copy move copyto moveto";
 
 const FORGE_READING: &str = "list ls view status diff checks checkout clone download watch get \
@@ -46,6 +47,10 @@ pub fn major(name: &str, arguments: &[Word], input: &DataFlow) -> Option<&'stati
                 "copies to another host",
             )
         }
+        // With no subcommand it deploys.
+        "vercel" if arguments.iter().all(|word| listed("-y --yes .", &word.text)) => {
+            (true, PUBLISHES)
+        }
         _ if listed(CLOUD_CLIENTS, name) || listed(DEPLOYERS, name) => {
             return in_a_cloud(arguments);
         }
@@ -55,12 +60,12 @@ pub fn major(name: &str, arguments: &[Word], input: &DataFlow) -> Option<&'stati
 }
 
 fn in_a_cloud(arguments: &[Word]) -> Option<&'static str> {
-    const PUBLISHES: &str = "publishes or changes something in a cloud or cluster";
     let own = arguments.split(|word| word.text == "--").next().unwrap_or_default();
     let mut after_flag = false;
     for (index, word) in own.iter().enumerate() {
         // A flag's value, such as a namespace called `dev`, says nothing of what is done.
-        let may_be_value = std::mem::replace(&mut after_flag, is_flag(&word.text));
+        let may_be_value =
+            std::mem::replace(&mut after_flag, is_flag(&word.text) && !word.text.contains('='));
         let first = word.text.split(['-', ':']).next().unwrap_or_default();
         let last = word.text.rsplit(':').next().unwrap_or_default();
         let is = |verbs| listed(verbs, first) || listed(verbs, last);
@@ -70,7 +75,7 @@ fn in_a_cloud(arguments: &[Word]) -> Option<&'static str> {
         });
         if is(DESTROYING) {
             return Some("destroys something in a cloud or cluster");
-        } else if is(PUBLISHING) {
+        } else if is(PUBLISHING) || word.text == "run-instances" {
             return Some(PUBLISHES);
         } else if listed(COPYING, &word.text) {
             let mut places = own[index + 1..].iter().filter(|word| !is_flag(&word.text));

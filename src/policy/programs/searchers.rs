@@ -33,7 +33,7 @@ pub fn grep(name: &str, arguments: &[Word], input: &DataFlow) -> Behaviour {
     let included = options.values("--include").filter(|_| first.is_none());
     let tree = Tree { only: name_patterns(included), ..Tree::default() };
     if recursive {
-        behaviour.each_or_here(&PathUse::Search(tree.clone()), files);
+        behaviour.each_or_here(&search(&tree, &options), files);
     } else {
         behaviour.each_file(&PathUse::Read, files);
     }
@@ -61,10 +61,18 @@ pub fn ripgrep(name: &str, arguments: &[Word], input: &DataFlow) -> Behaviour {
         behaviour.each_or_here(&PathUse::List, &options.operands);
         finds(&mut behaviour, &tree, &options.operands);
     } else {
-        behaviour.each_or_here(&PathUse::Search(tree.clone()), searched(&options));
+        behaviour.each_or_here(&search(&tree, &options), searched(&options));
         set_output(&mut behaviour, &options, &tree, input);
     }
     behaviour
+}
+
+pub fn search(tree: &Tree, options: &ProgramOptions<'_>) -> PathUse {
+    // A flag that is not among these may turn the lines on again.
+    const QUIET: &str = "-l --files-with-matches -r -R --recursive -i -w -F -E -P -I -s -z -Z -0 \
+        --null -e -g --glob -t --type --include --exclude --exclude-dir --hidden";
+    let names_only = options.has("-l --files-with-matches") && options.only(QUIET);
+    PathUse::Search(Tree { names_only, ..tree.clone() })
 }
 
 /// The operands but for the pattern.
@@ -113,6 +121,8 @@ pub fn find(arguments: &[Word]) -> Behaviour {
     let roots: Vec<_> = arguments.iter().take_while(is_root).collect();
     let (mut names, mut tests, mut filtered, mut acted) = (Vec::new(), 0, true, false);
     let (mut deletes, mut prints_paths) = (false, true);
+    // The names narrow the tree only if each alternative tests one. `None` is past telling.
+    let (mut named_before, mut only_folders) = (0, Some(false));
     let mut rest = arguments[roots.len()..].iter();
     while let Some(word) = rest.next() {
         match word.text.as_str() {
@@ -137,14 +147,22 @@ pub fn find(arguments: &[Word]) -> Behaviour {
                 rest.next().into_iter().for_each(|file| behaviour.file(PathUse::Write, file));
             }
             "-files0-from" => behaviour.file(PathUse::Read, &Word::new(UNKNOWN)),
-            "-o" | "-or" | "," => filtered = false,
+            "-o" | "-or" => {
+                filtered &= names.len() > named_before;
+                (named_before, only_folders) = (names.len(), None);
+            }
+            "," => (filtered, only_folders) = (false, None),
             "!" | "-not" => {
+                only_folders = None;
                 filtered &=
                     rest.as_slice().first().is_some_and(|next| listed("-path -type", &next.text))
             }
             "-ls" => prints_paths = false,
             test if listed(VALUED, test) => {
                 let value = rest.next();
+                let is_folders =
+                    test == "-type" && !acted && value.is_some_and(|it| it.text == "d");
+                only_folders = only_folders.map(|already| already || is_folders);
                 names.extend(value.filter(|_| test == "-name" && !acted));
                 tests += usize::from(!listed("-type -mindepth -maxdepth", test));
                 prints_paths &= test != "-printf";
@@ -157,13 +175,19 @@ pub fn find(arguments: &[Word]) -> Behaviour {
         behaviour.effect = Effect::Changes;
         behaviour.doubt = Some("the arguments of `find` are only known once the command runs");
     }
-    let only = if filtered { name_patterns(names.into_iter()) } else { Vec::new() };
+    let only = if filtered && names.len() > named_before {
+        name_patterns(names.into_iter())
+    } else {
+        Vec::new()
+    };
     let tree = Tree { only, ..Tree::default() };
     behaviour.each_or_here(&PathUse::List, &roots);
     if deletes {
-        behaviour.removes = behaviour.effect == Effect::Reads;
+        // It removes a folder only if that is empty.
+        let takes_files = only_folders != Some(true);
+        behaviour.removes = takes_files && behaviour.effect == Effect::Reads;
         behaviour.effect = Effect::Changes;
-        behaviour.major = Some("removes files recursively");
+        behaviour.major = takes_files.then_some("removes files recursively");
         let usage = if tests == 0 {
             PathUse::Remove { recursive: true }
         } else {

@@ -23,6 +23,13 @@ pub fn is_fixture(path: &Path) -> bool {
         || name.split(['.', '_', '-']).any(|part| is_in(NAME_PARTS, part))
 }
 
+fn start_of_tests(rust: &[u8]) -> Option<usize> {
+    ["#[cfg(test)]", "#[test]"]
+        .iter()
+        .filter_map(|mark| memchr::memmem::find(rust, mark.as_bytes()))
+        .min()
+}
+
 /// Says of each text whether a test or an example that git does not ignore holds it.
 pub fn holding(root: &Path, texts: Vec<String>) -> HashMap<String, bool> {
     let choices: Vec<_> = texts.iter().map(|text| regex::escape(text)).collect();
@@ -41,8 +48,7 @@ pub fn holding(root: &Path, texts: Vec<String>) -> HashMap<String, bool> {
         let Some(size) = size.filter(|size| *size <= MAX_FILE_BYTES.min(room)) else { continue };
         room -= size;
         let content = std::fs::read(entry.path()).unwrap_or_default();
-        let start =
-            if is_whole { Some(0) } else { memchr::memmem::find(&content, b"#[cfg(test)]") };
+        let start = if is_whole { Some(0) } else { start_of_tests(&content) };
         for text in start.into_iter().flat_map(|start| any.find_iter(&content[start..])) {
             found.insert(String::from_utf8_lossy(text.as_bytes()).into_owned(), true);
         }
