@@ -304,7 +304,7 @@ impl Gate<'_> {
             output.text.push_str(&format!("\n\nA hook reports: {feedback}"));
         }
         for source in &self.config.context_sources {
-            source.notice(touches, &self.config.context);
+            source.after_call(touches, &self.config.context);
         }
     }
 }

@@ -231,14 +231,14 @@ impl<'a> DuckDb<'a> {
         let (whole_bytes, stop) =
             (self.strictness.whole_bytes(files.len()), CancellationToken::new());
         let _stop_when_done = stop.clone().drop_guard();
-        let look = move || {
+        let examine = move || {
             let layout = |file: &String| {
                 CsvLayout::of(&cwd.join(file), whole_bytes, &stop)
                     .with_context(|| format!("cannot read {file}"))
             };
             files.par_iter().map(layout).collect::<Result<_>>()
         };
-        self.helper.time_budget.spend(tokio::task::spawn_blocking(look)).await??
+        self.helper.time_budget.spend(tokio::task::spawn_blocking(examine)).await??
     }
 
     /// The name and type of each column.

@@ -54,8 +54,8 @@ pub fn split(
             let ends_line = byte == b'\n' || (byte == b'\r' && bytes.get(at + 1) != Some(&b'\n'));
             line += usize::from(ends_line);
             // A quote inside a bare field, as in 5" disk, is an ordinary character.
-            let look = || text[start..].trim_start_matches(' ').starts_with('"');
-            if byte == b'"' && *opens_with_quote.get_or_insert_with(look) {
+            let starts_with_quote = || text[start..].trim_start_matches(' ').starts_with('"');
+            if byte == b'"' && *opens_with_quote.get_or_insert_with(starts_with_quote) {
                 quoted = !quoted;
             } else if !quoted && ends_line {
                 end = at + 1;

@@ -102,7 +102,7 @@ impl ContextSource for Instructions {
         Ok(topics)
     }
 
-    fn notice(&self, touches: &[Touch], context: &ToolContext) {
+    fn after_call(&self, touches: &[Touch], context: &ToolContext) {
         let (root, cwd) = (&context.paths.project.root, &context.paths.cwd);
         let mut visited: BTreeSet<PathBuf> = context.state.get(VISITED).unwrap_or_default();
         let known = visited.len();

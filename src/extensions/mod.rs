@@ -37,12 +37,12 @@ pub struct DiscoveryOptions {
 /// A source of things that the model must always know.
 pub trait ContextSource: Send + Sync {
     /// Called before every request; the agent appends only what has changed, and an empty text
-    /// withdraws its topic. `request` is given when the user has just spoken or the window was
-    /// replaced, which is the time for anything as slow as reading a file.
+    /// withdraws its topic. `request` is given after a message of the user's, or when the window
+    /// was replaced. Anything as slow as reading a file should be done only then.
     fn topics(&self, context: &ToolContext, request: Option<&str>) -> Result<Vec<Context>>;
 
     /// Sees what a call has touched.
-    fn notice(&self, _touches: &[Touch], _context: &ToolContext) {}
+    fn after_call(&self, _touches: &[Touch], _context: &ToolContext) {}
 }
 
 pub const GENERAL_PURPOSE: &str = "general-purpose";

@@ -85,7 +85,7 @@ fn assemble(
     let mut files = python::files_in(&paths.clyde_home.join("tools"));
     files.extend(skills.installed.loaded_plugins().flat_map(Plugin::tools));
     let names = tools.iter().map(|tool| tool.name()).chain(Toolbox::OWN_NAMES);
-    python.offer(files, names.chain([active_skills::TOOL]));
+    python.add_files(files, names.chain([active_skills::TOOL]));
     let selection = settings.tools.clone();
     let toolbox = Toolbox::new(tools, sources, move |name| selection.keeps(name));
     context_sources.extend(own_context_sources(&mcp, &skills, &toolbox, &policy));

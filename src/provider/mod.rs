@@ -85,7 +85,8 @@ pub enum StopReason {
     Refused(String),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
 pub struct ProviderError {
     pub kind: ProviderErrorKind,
     /// One line, with the cause and the next step.
@@ -101,11 +102,3 @@ pub enum ProviderErrorKind {
     /// A wrong key, model or request.
     Rejected,
 }
-
-impl std::fmt::Display for ProviderError {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
-impl std::error::Error for ProviderError {}

@@ -97,7 +97,7 @@ impl ContextSource for SkillsContext {
         Ok(topics)
     }
 
-    fn notice(&self, touches: &[Touch], context: &ToolContext) {
+    fn after_call(&self, touches: &[Touch], context: &ToolContext) {
         let waiting: Vec<_> =
             self.skills.for_model().filter(|it| !it.header.paths.is_empty()).collect();
         for touch in touches.iter().filter(|_| !waiting.is_empty()) {

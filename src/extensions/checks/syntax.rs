@@ -53,7 +53,7 @@ fn errors(language: Language, source: &str) -> Option<Vec<Problem>> {
     Some(found)
 }
 
-/// An error node may start with whole, sound definitions. The trouble starts at a loose token.
+/// An error node may start with whole, valid definitions. The trouble starts at a loose token.
 fn first_loose_token(error: Node<'_>) -> Node<'_> {
     error.children(&mut error.walk()).find(|child| !child.is_named()).unwrap_or(error)
 }

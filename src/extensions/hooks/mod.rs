@@ -68,7 +68,7 @@ pub enum HookEvent<'a> {
     },
 }
 
-/// What all the hooks of one event came to.
+/// The combined replies of all the hooks of one event.
 #[derive(Clone, Debug, Default)]
 pub struct HookOutcome {
     /// Why the call, prompt, stop or compaction is blocked, or after a call what the model is told.

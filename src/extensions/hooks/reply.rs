@@ -10,7 +10,7 @@ use crate::process::Captured;
 use crate::spec::{Hook, HookDialect, HookPoint, Verdict, tree};
 use crate::text;
 
-/// The most characters of one thing that a hook says.
+/// The most characters that are kept of a hook's reason, message or context.
 const MAX_TEXT_CHARS: usize = 10_000;
 
 /// A JSON reply, whose fields may stand at its top or inside `hookSpecificOutput`.

@@ -31,14 +31,11 @@ const LISTED_BYTES: usize = 4_000;
 
 /// A file whose name starts with `_` is a module for the others.
 pub fn files_in(folder: &Path) -> Vec<PathBuf> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let is_tool = |entry: &fs::DirEntry| {
-        let name = entry.file_name().to_string_lossy().into_owned();
-        name.ends_with(".py") && !name.starts_with(['_', '.']) && entry.path().is_file()
+    let is_tool = |file: &PathBuf| {
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        name.ends_with(".py") && !name.starts_with(['_', '.']) && file.is_file()
     };
-    let mut files: Vec<_> = entries.filter(is_tool).map(|entry| entry.path()).collect();
-    files.sort();
-    files
+    files::children(folder).into_iter().filter(is_tool).collect()
 }
 
 #[derive(Deserialize)]
@@ -54,9 +51,9 @@ struct PythonToolSpec {
 pub struct PythonTools {
     context: ToolContext,
     warn: Box<dyn Fn(String) + Send + Sync>,
-    /// Files that Python has yet to describe, each with where its spec is to be remembered.
-    unknown: tokio::sync::Mutex<Vec<(PathBuf, PathBuf)>>,
-    tool_list: Mutex<PythonToolList>,
+    /// Files that Python has yet to describe, each with the file that is to cache its spec.
+    undescribed: tokio::sync::Mutex<Vec<(PathBuf, PathBuf)>>,
+    list: Mutex<PythonToolList>,
 }
 
 #[derive(Default)]
@@ -68,46 +65,47 @@ struct PythonToolList {
 
 impl PythonTools {
     pub fn new(context: &ToolContext, warn: impl Fn(String) + Send + Sync + 'static) -> Self {
-        let (unknown, tool_list) = Default::default();
-        Self { context: context.clone(), warn: Box::new(warn), unknown, tool_list }
+        let (undescribed, list) = Default::default();
+        Self { context: context.clone(), warn: Box::new(warn), undescribed, list }
     }
 
-    /// Takes in the tools of these files, but none that has one of the `taken` names.
-    pub fn offer<'a>(&self, files: Vec<PathBuf>, taken: impl Iterator<Item = &'a str>) {
-        let (false, Ok(mut unknown)) = (files.is_empty(), self.unknown.try_lock()) else { return };
-        self.tool_list.lock().taken.extend(taken.map(str::to_lowercase));
+    /// Adds the tools of these files, but none that has one of the `taken` names.
+    pub fn add_files<'a>(&self, files: Vec<PathBuf>, taken: impl Iterator<Item = &'a str>) {
+        let (false, Ok(mut undescribed)) = (files.is_empty(), self.undescribed.try_lock()) else {
+            return;
+        };
+        self.list.lock().taken.extend(taken.map(str::to_lowercase));
         for file in files {
             let hash = blake3::hash(&fs::read(&file).unwrap_or_default());
-            let memo = self.context.paths.clyde_home.join(format!("cache/tools/{hash}.json"));
-            let remembered = fs::read_to_string(&memo).ok().and_then(|text| parse(&text).ok());
+            let cache_file = self.context.paths.clyde_home.join(format!("cache/tools/{hash}.json"));
             // Once one waits, so do those after it, so that the same file always wins a name.
-            match remembered.filter(|_| unknown.is_empty()) {
-                Some(spec) => self.admit(file, Ok(spec)),
-                None => unknown.push((file, memo)),
+            match cached_spec(&cache_file).filter(|_| undescribed.is_empty()) {
+                Some(spec) => self.add_or_warn(file, Ok(spec)),
+                None => undescribed.push((file, cache_file)),
             }
         }
     }
 
-    async fn describe(&self, file: &Path, memo: &Path) -> Result<PythonToolSpec> {
-        if let Some(spec) = fs::read_to_string(memo).ok().and_then(|text| parse(&text).ok()) {
+    async fn describe(&self, file: &Path, cache_file: &Path) -> Result<PythonToolSpec> {
+        if let Some(spec) = cached_spec(cache_file) {
             return Ok(spec);
         }
         let confinement = read_only_confinement(&self.context.spec.settings.sandbox);
-        let ran = ask(file, json!({}), &self.context, confinement, DESCRIBE_TIMEOUT).await?;
+        let ran = run_shim(file, json!({}), &self.context, confinement, DESCRIBE_TIMEOUT).await?;
         if ran.code != Some(0) {
             bail!("{}", ran.stderr.trim().lines().last().unwrap_or("Python ended without a word"));
         }
         let spec = parse(&ran.stdout)?;
         if !self.context.incognito {
             // Without it the next launch only has to ask again.
-            let _ = files::replace(memo, ran.stdout.as_bytes(), Readers::OwnerOnly);
+            let _ = files::replace(cache_file, ran.stdout.as_bytes(), Readers::OwnerOnly);
         }
         Ok(spec)
     }
 
-    fn admit(&self, file: PathBuf, spec: Result<PythonToolSpec>) {
+    fn add_or_warn(&self, file: PathBuf, spec: Result<PythonToolSpec>) {
         let shown = self.context.paths.shown(&file);
-        if let Err(error) = spec.and_then(|spec| self.tool_list.lock().add(file, spec)) {
+        if let Err(error) = spec.and_then(|spec| self.list.lock().add(file, spec)) {
             (self.warn)(format!("the Python tool {shown} is skipped: {error:#}"));
         }
     }
@@ -131,6 +129,10 @@ impl PythonToolList {
     }
 }
 
+fn cached_spec(file: &Path) -> Option<PythonToolSpec> {
+    parse(&fs::read_to_string(file).ok()?).ok()
+}
+
 fn parse(text: &str) -> Result<PythonToolSpec> {
     let spec: PythonToolSpec = serde_json::from_str(text).context("its tool_spec is not valid")?;
     let is_plain = spec.name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
@@ -144,20 +146,23 @@ fn parse(text: &str) -> Result<PythonToolSpec> {
 #[async_trait]
 impl ToolSource for PythonTools {
     async fn settle(&self) {
-        let mut unknown = self.unknown.lock().await;
+        let mut undescribed = self.undescribed.lock().await;
         let mut specs = Vec::new();
-        for some in unknown.chunks(DESCRIBED_AT_ONCE) {
-            specs.extend(join_all(some.iter().map(|(file, memo)| self.describe(file, memo))).await);
+        for some in undescribed.chunks(DESCRIBED_AT_ONCE) {
+            specs.extend(
+                join_all(some.iter().map(|(file, cache_file)| self.describe(file, cache_file)))
+                    .await,
+            );
         }
-        unknown.drain(..).zip(specs).for_each(|((file, _), spec)| self.admit(file, spec));
+        undescribed.drain(..).zip(specs).for_each(|((file, _), spec)| self.add_or_warn(file, spec));
     }
 
     fn tools(&self) -> Vec<Arc<dyn Tool>> {
-        self.tool_list.lock().tools.clone()
+        self.list.lock().tools.clone()
     }
 }
 
-async fn ask(
+async fn run_shim(
     file: &Path,
     mut request: Value,
     context: &ToolContext,
@@ -170,11 +175,8 @@ async fn ask(
     let ran =
         Command { confinement, ..command }.capture(request.to_string().as_bytes(), timeout).await;
     let ran = ran.context("cannot run python3")?;
-    ensure!(
-        !ran.timed_out,
-        "it was stopped after {}",
-        text::count(timeout.as_secs() as usize, "second")
-    );
+    let limit = text::count(timeout.as_secs() as usize, "second");
+    ensure!(!ran.timed_out, "it was stopped after {limit}");
     Ok(ran)
 }
 
@@ -220,7 +222,7 @@ impl Tool for PythonTool {
         let request = json!({"input": input, "context": context});
         let supervised = confinement.as_mut().filter(|it| it.supervised);
         let (guard, asker) = supervised.map(|it| CommandGuard::attach(it, call)).unzip();
-        let ran = ask(&self.file, request, call.context, confinement, RUN_TIMEOUT);
+        let ran = run_shim(&self.file, request, call.context, confinement, RUN_TIMEOUT);
         let mut ran = match asker {
             Some(mut asker) => tokio::select! {
                 ran = ran => ran?,

@@ -17,12 +17,12 @@ use crate::tools::shell::{CONNECTIONS_KEY, ConnectionRecord};
 pub struct TranscriptItem {
     pub at: Timestamp,
     #[serde(flatten)]
-    pub content: TranscriptContent,
+    pub content: ItemContent,
 }
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "camelCase")]
-pub enum TranscriptContent {
+pub enum ItemContent {
     Message {
         /// Of the user's messages, from 1, as `rewind --to` and `fork --at` count them.
         number: Option<usize>,
@@ -63,12 +63,12 @@ fn items(log: Vec<LoggedEntry>, mut numbers: impl Iterator<Item = usize>) -> Vec
         let content = match entry {
             Entry::Message(message) => {
                 let number = message.is_request().then(|| numbers.next()).flatten();
-                TranscriptContent::Message { number, text: message.shown_text(), message }
+                ItemContent::Message { number, text: message.shown_text(), message }
             }
-            Entry::Compaction { summary, .. } => TranscriptContent::Compaction { summary },
-            Entry::Clear => TranscriptContent::Clear,
+            Entry::Compaction { summary, .. } => ItemContent::Compaction { summary },
+            Entry::Clear => ItemContent::Clear,
             Entry::State { key, value } if key == CONNECTIONS_KEY => {
-                TranscriptContent::Connections { connections: serde_json::from_value(value).ok()? }
+                ItemContent::Connections { connections: serde_json::from_value(value).ok()? }
             }
             Entry::Prefix { .. } | Entry::State { .. } => return None,
         };
@@ -79,7 +79,7 @@ fn items(log: Vec<LoggedEntry>, mut numbers: impl Iterator<Item = usize>) -> Vec
 
 /// What a reader is shown of a message, in order.
 pub enum MessagePart<'a> {
-    Said(&'a str),
+    Text(&'a str),
     /// Reasoning or context, under a title.
     Aside(String, &'a str),
     Image(&'a Image),
@@ -91,8 +91,8 @@ pub enum MessagePart<'a> {
 pub fn parts(message: &Message) -> Vec<MessagePart<'_>> {
     let mut typed = message.typed.as_deref();
     let part = |block| match block {
-        &Block::Text(_) if message.typed.is_some() => typed.take().map(MessagePart::Said),
-        Block::Text(text) => Some(MessagePart::Said(text)),
+        &Block::Text(_) if message.typed.is_some() => typed.take().map(MessagePart::Text),
+        Block::Text(text) => Some(MessagePart::Text(text)),
         Block::Reasoning(reasoning) if reasoning.text.is_empty() => None,
         Block::Reasoning(reasoning) => {
             Some(MessagePart::Aside("Reasoning".into(), &reasoning.text))
@@ -110,15 +110,15 @@ pub fn parts(message: &Message) -> Vec<MessagePart<'_>> {
 /// Each item, with a heading where a turn of the user's or of a model's begins.
 pub fn with_headings(
     items: &[TranscriptItem],
-) -> impl Iterator<Item = (Option<String>, &TranscriptContent)> {
+) -> impl Iterator<Item = (Option<String>, &ItemContent)> {
     let mut speaker = None;
     items.iter().map(move |item| {
         let heading = match &item.content {
-            TranscriptContent::Message { number: Some(number), .. } => {
+            ItemContent::Message { number: Some(number), .. } => {
                 speaker = None;
                 Some(format!("{number}. You, {}", local_time(item.at)))
             }
-            TranscriptContent::Message { message, .. } if message.role == Role::Assistant => {
+            ItemContent::Message { message, .. } if message.role == Role::Assistant => {
                 let model = message.model.as_deref().unwrap_or("Assistant");
                 (speaker.replace(model) != Some(model)).then(|| text::one_line(model, 100))
             }
@@ -141,7 +141,7 @@ pub fn plain(items: &[TranscriptItem], full: bool) -> String {
     let indented =
         |text: &str| text.lines().map(|line| format!("\n    {line}")).collect::<String>();
     let shown = |part| match part {
-        MessagePart::Said(text) => Some(text.trim_end().into()),
+        MessagePart::Text(text) => Some(text.trim_end().into()),
         MessagePart::Aside(title, text) => full.then(|| format!("  [{title}]{}", indented(text))),
         MessagePart::Image(_) => Some("[Image]".into()),
         MessagePart::Call(call) if full => {
@@ -159,14 +159,14 @@ pub fn plain(items: &[TranscriptItem], full: bool) -> String {
     for (heading, content) in with_headings(items) {
         lines.extend(heading.map(|heading| format!("\n── {heading}")));
         match content {
-            TranscriptContent::Message { message, .. } => {
+            ItemContent::Message { message, .. } => {
                 lines.extend(parts(message).into_iter().filter_map(shown))
             }
-            TranscriptContent::Compaction { summary } => {
+            ItemContent::Compaction { summary } => {
                 lines.push(format!("\n── Compacted{}", indented(summary)))
             }
-            TranscriptContent::Clear => lines.push("\n── Cleared".into()),
-            TranscriptContent::Connections { connections } => {
+            ItemContent::Clear => lines.push("\n── Cleared".into()),
+            ItemContent::Connections { connections } => {
                 lines.push(format!("  ~ {}", connections_line(connections)))
             }
         }
@@ -177,7 +177,7 @@ pub fn plain(items: &[TranscriptItem], full: bool) -> String {
 /// Context and reasoning are left out.
 pub fn markdown(session: &Session, items: &[TranscriptItem]) -> String {
     let shown = |part| match part {
-        MessagePart::Said(text) => Some(closed(text)),
+        MessagePart::Text(text) => Some(closed(text)),
         MessagePart::Aside(..) => None,
         MessagePart::Image(_) => Some("*Image*".into()),
         MessagePart::Call(call) => Some(format!(
@@ -193,14 +193,14 @@ pub fn markdown(session: &Session, items: &[TranscriptItem]) -> String {
     for (heading, content) in with_headings(items) {
         blocks.extend(heading.map(|heading| format!("## {}", escaped(&heading))));
         match content {
-            TranscriptContent::Message { message, .. } => {
+            ItemContent::Message { message, .. } => {
                 blocks.extend(parts(message).into_iter().filter_map(shown))
             }
-            TranscriptContent::Compaction { summary } => {
+            ItemContent::Compaction { summary } => {
                 blocks.extend(["## Compacted".into(), closed(summary)])
             }
-            TranscriptContent::Clear => blocks.push("## Cleared".into()),
-            TranscriptContent::Connections { connections } => {
+            ItemContent::Clear => blocks.push("## Cleared".into()),
+            ItemContent::Connections { connections } => {
                 blocks.push(fenced("text", &connections_line(connections)))
             }
         }

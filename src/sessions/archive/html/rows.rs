@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::call::HtmlCall;
 use super::{escape, folded, image, markdown, output, preformatted};
 use crate::conversation::{Message, Role, ToolCall, ToolResult};
-use crate::sessions::archive::transcript::{self, MessagePart, TranscriptContent};
+use crate::sessions::archive::transcript::{self, ItemContent, MessagePart};
 use crate::store::Session;
 use crate::tools::FileChange;
 
@@ -65,14 +65,14 @@ impl HtmlRows {
         self.push(HtmlRow::Fixed(html));
     }
 
-    pub fn add_content(&mut self, content: &TranscriptContent) {
+    pub fn add_content(&mut self, content: &ItemContent) {
         match content {
-            TranscriptContent::Message { message, .. } => self.add_message(message),
-            TranscriptContent::Compaction { summary } => {
+            ItemContent::Message { message, .. } => self.add_message(message),
+            ItemContent::Compaction { summary } => {
                 self.add(folded("break", "Compacted", &markdown(summary)));
             }
-            TranscriptContent::Connections { .. } => {}
-            TranscriptContent::Clear => self.add("<p class=\"break\">Cleared</p>".into()),
+            ItemContent::Connections { .. } => {}
+            ItemContent::Clear => self.add("<p class=\"break\">Cleared</p>".into()),
         }
     }
 
@@ -88,8 +88,8 @@ impl HtmlRows {
         }
         for part in parts {
             match (part, message.role) {
-                (MessagePart::Said(text), Role::User) => self.add_request(text),
-                (MessagePart::Said(text), Role::Assistant) => self.add(reply(text)),
+                (MessagePart::Text(text), Role::User) => self.add_request(text),
+                (MessagePart::Text(text), Role::Assistant) => self.add(reply(text)),
                 (MessagePart::Aside(..), Role::User) => {}
                 (MessagePart::Aside(title, text), Role::Assistant) => {
                     self.add(folded("aside", &title, &thought(text)));
@@ -107,11 +107,11 @@ impl HtmlRows {
         self.add(format!("<div class=\"said user\">{}</div>", escape(text)));
     }
 
-    pub fn stream(&mut self, voice: RowKind, more: &str) {
-        let is_open = |row: &HtmlRow| matches!(row, HtmlRow::Streaming(open, _) if *open == voice);
+    pub fn stream(&mut self, kind: RowKind, more: &str) {
+        let is_open = |row: &HtmlRow| matches!(row, HtmlRow::Streaming(open, _) if *open == kind);
         match self.change(is_open) {
             Some(HtmlRow::Streaming(_, text)) => text.push_str(more),
-            _ => self.push(HtmlRow::Streaming(voice, more.into())),
+            _ => self.push(HtmlRow::Streaming(kind, more.into())),
         }
     }
 
