@@ -7,7 +7,6 @@ use super::judge::Judge;
 use super::programs::Tree;
 use super::rule::RuleUse;
 use super::{Lookup, Skips, entry};
-use crate::process::SandboxSupport;
 use crate::spec::Rule;
 
 impl<'a> Judge<'a> {
@@ -19,7 +18,7 @@ impl<'a> Judge<'a> {
             let is_hidden = |file: &Path, real: &Path| tree.reaches(file) && policy.hides(real);
             disk.find_below(&folder, tree.skips, &is_hidden)
         };
-        if can_hide && policy.sandboxed && disk.sandbox_support() == SandboxSupport::Full {
+        if can_hide && self.is_confined() {
             // The sandbox would walk the ignored folders too, which are most of a project.
             if tree.skips == Skips::Nothing || find_hidden() != Lookup::Nothing {
                 self.findings.reads_below.push(folder);

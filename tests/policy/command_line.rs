@@ -1,5 +1,6 @@
 use serde_json::{Value, json};
 
+use crate::shell::probing::{result_of, without};
 use crate::support::{Run, World, call, say};
 
 /// Lets the model make these calls with nobody to ask, and returns what it was told of each.
@@ -131,6 +132,19 @@ fn an_edit_of_the_files_that_a_search_lists_needs_no_yes_beside_a_secret() {
         ["git grep -l Demo | xargs sed -i s/Demo/One/", "grep -rl One . | xargs sed -i s/One/Two/"];
     results(&world, "--all-in", &calls.map(bash));
     assert_eq!(world.read("README.md"), "# Two\n");
+}
+
+#[test]
+fn a_search_beside_a_secret_needs_no_yes_on_a_system_with_no_namespaces() {
+    let world = World::new();
+    world.write(".env", "Demo=private");
+    let mut clyde = without(&world, libc::SYS_unshare, "start --dont-ask -p go");
+    let result = result_of(&world, &mut clyde, "grep -r Demo .");
+    assert!(result.contains("# Demo") && !result.contains("private"), "{result}");
+    assert!(
+        result.contains("1 guarded path could not be read") && !result.contains("dangerously"),
+        "{result}"
+    );
 }
 
 #[test]

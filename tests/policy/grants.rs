@@ -121,7 +121,7 @@ fn a_recursive_reader_is_masked_where_the_sandbox_can_and_asks_where_it_cannot()
     let policy = desk.policy("");
     let decision = desk.decide(&policy, Mode::Default, "$ cd sub && grep -r text ..");
     assert_eq!((decision.verdict, decision.reads_below), (Allow, vec![desk.world.project.clone()]));
-    desk.support = SandboxSupport::NoMounts;
+    desk.support = SandboxSupport::Unavailable(String::new());
     let decision = desk.decide(&policy, Mode::Default, "$ grep -r text .");
     assert_eq!((decision.verdict, decision.reads_below), (Ask, vec![]));
     assert_eq!(desk.verdict(&policy, "$ grep -r text src"), Allow);

@@ -199,7 +199,9 @@ impl Tool for Bash {
         if input.unconfined != Some(true) {
             self.confine(&mut script, call);
         }
-        notes.extend(hiding::hide_or_ask(script.launcher.confinement.as_mut(), call).await?);
+        let hidden = hiding::hide_or_ask(script.launcher.confinement.as_mut(), call).await?;
+        let is_explained = hidden.is_some();
+        notes.extend(hidden);
         let supervised = script.launcher.confinement.as_mut().filter(|it| it.supervised);
         let is_watched = supervised.as_ref().is_some_and(|it| !it.watched.is_empty());
         (script.guard, script.asker) = supervised.map(|it| CommandGuard::attach(it, call)).unzip();
@@ -212,6 +214,7 @@ impl Tool for Bash {
             return Ok(ToolOutput::text(notes.join("\n")));
         }
         let limits = script.launcher.confinement.as_ref().map(|it| (it.read_only, it.network));
+        let limits = limits.filter(|_| !is_explained);
         let progress = |text: &str| call.host.progress(text);
         let mut finished =
             script.run(context, &self.jobs, input.timeout(), &progress, &call.cancel).await?;

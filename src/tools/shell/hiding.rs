@@ -31,7 +31,9 @@ pub async fn hide_or_ask(
     let guarded = tokio::task::spawn_blocking(move || guarded_below(&folders, &policy, &cancel));
     let guarded = guarded.await??;
     let shown = |path: &PathBuf| call.context.paths.shown(path);
-    let can_hide = confinement.is_some() && process::support() == SandboxSupport::Full;
+    let has_mounts = process::support() == SandboxSupport::Full;
+    // Landlock alone can refuse a file, but only in a folder where nothing is made.
+    let can_hide = confinement.as_ref().is_some_and(|it| has_mounts || it.read_only);
     let limit = if can_hide { MAX_HIDDEN } else { MAX_ASKED };
     ensure!(
         guarded.len() <= limit,
@@ -50,9 +52,12 @@ pub async fn hide_or_ask(
         let mut names: Vec<_> = guarded.iter().take(MAX_NAMED).map(shown).collect();
         names.extend((guarded.len() > MAX_NAMED).then(|| "…".into()));
         let paths = text::count(guarded.len(), "guarded path");
-        format!("[{paths} looked empty to this command: {}]", names.join(", "))
+        let fate = if has_mounts { "looked empty to" } else { "could not be read by" };
+        format!("[{paths} {fate} this command: {}]", names.join(", "))
     });
-    confinement.into_iter().for_each(|it| it.hidden.clone_from(&guarded));
+    if let Some(confinement) = confinement {
+        if has_mounts { &mut confinement.hidden } else { &mut confinement.secret }.extend(guarded);
+    }
     Ok(note)
 }
 
