@@ -31,7 +31,9 @@ pub use presence::FolderPresence;
 pub use project::{GitDirs, Project, folder_identity};
 pub use refs::{GitRef, abandoned_refs, head_position, list_refs, missing_refs};
 pub use repository_copy::{RepositoryCopy, RepositoryState};
-pub use restore::{ContentKeeper, NewContent, draft_of, restore, take_obstructed};
+pub use restore::{
+    ContentKeeper, NewContent, add_missing_folders, draft_of, restore, take_obstructed,
+};
 pub use scan::SnapshotScan;
 pub use snapshot::{Copies, PathChange, Snapshot};
 pub use status::{FileKind, FileStatus};

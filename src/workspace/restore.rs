@@ -12,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 use super::item::{as_path, has_real_parent};
 use super::overlap::overlapped;
 use super::transfer::{copy_file, everything_at, move_file};
-use super::{ContentId, Item, PathChange, Permit};
+use super::{ContentId, FileKind, FileStatus, Item, PathChange, Permit};
 
 /// Where a path's new content comes from.
 pub enum NewContent {
@@ -85,6 +85,25 @@ pub fn take_obstructed(root: &Path, changes: &mut Vec<PathChange>) -> Vec<(PathC
         found.map(|path| obstructed.push((change.clone(), path))).is_none()
     });
     obstructed
+}
+
+/// Adds the folders that the changes need, so that taking them back removes those too.
+pub fn add_missing_folders(root: &Path, changes: &mut Vec<PathChange>) {
+    let mut planned: HashSet<_> = changes.iter().map(|change| change.path.clone()).collect();
+    let mut folders = Vec::new();
+    for change in changes.iter().filter(|change| change.after != Item::Absent) {
+        let status = |path: &Path| FileStatus::at(&root.join(path));
+        let above = || change.path.ancestors().skip(1);
+        for path in above().take_while(|path| status(path).is_none()) {
+            let nearest = above().filter_map(status).find(|it| it.kind == FileKind::Folder);
+            let after = Item::Folder { mode: nearest.map_or(0o755, |it| it.permission_bits()) };
+            if planned.insert(path.to_owned()) {
+                folders.push(PathChange { path: path.to_owned(), before: Item::Absent, after });
+            }
+        }
+    }
+    changes.extend(folders);
+    changes.sort_by(|a, b| a.path.cmp(&b.path));
 }
 
 /// Where a file's new content waits to take its place. The name follows from the file's, so that

@@ -1,6 +1,9 @@
 //! A rewind takes back both halves of a rename, a compression or a stash pop, or neither.
 
-use super::{LARGE, bash, let_the_clock_tick, turn, turn_with_pause, unwatched_turn, write};
+use super::{
+    LARGE, bash, fork_and_run, let_the_clock_tick, turn, turn_with_pause, unwatched_turn,
+    with_parent, write,
+};
 use crate::support::World;
 
 #[test]
@@ -39,6 +42,17 @@ fn an_edit_of_the_users_is_not_deleted_under_a_later_name() {
 }
 
 #[test]
+fn what_a_merge_made_of_a_file_stays_if_that_file_does_not_come_back() {
+    let world = with_parent();
+    turn(&world, "main", "one", [bash("echo model > notes")]);
+    world.sh("echo mine >> notes");
+    fork_and_run(&world, "main", "f", "gzip notes");
+    world.run("merge f").ok();
+    world.run("rewind main --to 2 --yes").ok().prints("notes.gz (it may be all");
+    assert_eq!(world.sh("zcat notes.gz"), "model\nmine\n");
+}
+
+#[test]
 fn a_compression_of_a_large_file_goes_back() {
     let world = World::new();
     world.sh(&format!("echo rows > data.csv; {LARGE} data.csv"));
@@ -52,8 +66,8 @@ fn what_may_be_left_of_a_file_that_cannot_come_back_stays_even_with_overwrite() 
     let world = World::new();
     world.write("~/.clyde/settings.toml", "checkpoints.maxMegabytes = 100\n");
     world.sh(&format!("{LARGE} data.csv"));
-    turn(&world, "s", "one", [bash("gzip -1 data.csv"), write("notes", "n")]).says("partial");
-    turn(&world, "s", "two", [bash("mv data.csv.gz archive.gz")]);
+    turn(&world, "s", "one", [bash("gzip -1 data.csv")]).says("partial");
+    turn(&world, "s", "two", [bash("mv data.csv.gz archive.gz"), write("notes", "n")]);
     let rewound = world.run("rewind s --to 1 --yes --overwrite").exits(1);
     let rewound = rewound.prints("data.csv (it was too large").prints("archive.gz (it may be all");
     assert!(!rewound.stderr.contains("--overwrite"));

@@ -36,6 +36,7 @@ fn an_edit_made_while_the_model_was_answering_survives() {
     world.model.script([bash("echo model > a.txt"), say("Done.").held()]);
     let running = spawn(&world, &turn_line("s", "one"));
     wait_until("the second request", || world.model.requests().len() == 2);
+    let_the_clock_tick();
     world.write("README.md", "mine\n");
     world.model.release();
     finish(running).ok();
@@ -178,6 +179,7 @@ fn a_turn_that_was_killed_goes_back_without_what_came_after() {
     running.kill().unwrap();
     running.wait().unwrap();
     go_on(&world);
+    let_the_clock_tick();
     world.write("README.md", "mine\n");
     world.run("rewind s --yes").ok().prints("README.md (changed while none");
     assert_eq!(world.sh("ls; cat README.md"), "README.md\nmine\n");

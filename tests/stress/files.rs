@@ -124,7 +124,11 @@ impl Scenario {
 
     /// In place, by a rename as some editors save, or under a new name. No line is taken away.
     fn user_edits(&mut self) {
-        let (file, line) = (self.pick(&PLACES), self.line("user"));
+        self.user_edits_one_of(&PLACES);
+    }
+
+    fn user_edits_one_of(&mut self, files: &[&str]) {
+        let (file, line) = (self.pick(files), self.line("user"));
         let script = match self.dice.below(4) {
             0 => format!("sed -i '$a{line}' {file}"),
             1 => format!("mv {file} {line}"),
@@ -174,7 +178,12 @@ impl Scenario {
             return self.spoil_exactness();
         }
         if moment == "during" {
-            self.user_edits();
+            // The manual's one exception: with no sandbox, a save can pass for a write that the
+            // command names and then fails to make.
+            let script = format!("{first}; {last}");
+            let is_named = |file: &str| script.split([' ', ';']).any(|word| word == file);
+            let files = PLACES.into_iter().filter(|file| flags.is_empty() || !is_named(file));
+            self.user_edits_one_of(&Vec::from_iter(files));
         }
         fs::write(go, "").unwrap();
         while_answering(self, "after", 2);
@@ -320,6 +329,25 @@ impl Drop for Scenario {
     }
 }
 
+/// Each of these once found a fault.
+#[test]
+fn the_seeds_that_once_failed_hold() {
+    [216, 253].into_iter().for_each(play);
+}
+
+fn play(seed: usize) {
+    let mut scenario = Scenario::new(seed);
+    scenario.log.push(format!("seed {seed}"));
+    for _ in 0..STEPS {
+        match scenario.dice.below(10) {
+            0..5 => scenario.turn(),
+            5 => scenario.user_edits(),
+            6..9 => scenario.rewind(),
+            _ => scenario.fork(),
+        }
+    }
+}
+
 /// `SEEDS=7..8` plays only those.
 #[test]
 fn no_step_loses_what_cannot_be_brought_back() {
@@ -328,21 +356,8 @@ fn no_step_loses_what_cannot_be_brought_back() {
     });
     let (first, end) = chosen.unwrap_or((0, size(6, 1_000)));
     let next = AtomicUsize::new(first);
-    let play = || {
-        while let Some(seed) = Some(next.fetch_add(1, Ordering::Relaxed)).filter(|seed| *seed < end)
-        {
-            let mut scenario = Scenario::new(seed);
-            scenario.log.push(format!("seed {seed}"));
-            for _ in 0..STEPS {
-                match scenario.dice.below(10) {
-                    0..5 => scenario.turn(),
-                    5 => scenario.user_edits(),
-                    6..9 => scenario.rewind(),
-                    _ => scenario.fork(),
-                }
-            }
-        }
-    };
+    let seeds = || std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+    let work = || seeds().take_while(|seed| *seed < end).for_each(play);
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
-    std::thread::scope(|scope| (0..threads).for_each(|_| _ = scope.spawn(play)));
+    std::thread::scope(|scope| (0..threads).for_each(|_| _ = scope.spawn(work)));
 }

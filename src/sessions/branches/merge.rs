@@ -22,7 +22,7 @@ use crate::store::checkpoints::{FileEdit, FileHistory, LargeSource, RecordKind};
 use crate::store::{Entry, Session, Store};
 use crate::text::{clip, count, one_line};
 use crate::workspace::transfer::same_content;
-use crate::workspace::{Copies, Item, PathChange, take_obstructed};
+use crate::workspace::{Copies, Item, PathChange, add_missing_folders, take_obstructed};
 
 const MAX_ANSWER_CHARACTERS: usize = 4_000;
 const SAME_LINES: &str = "both sides changed the same lines";
@@ -152,6 +152,7 @@ impl MergePlan {
         for (change, obstacle) in take_obstructed(&self.folder, &mut self.changes) {
             self.conflicts.push((change.path, format!("{} is in its way", obstacle.display())));
         }
+        add_missing_folders(&self.folder, &mut self.changes);
         made
     }
 

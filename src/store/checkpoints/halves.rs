@@ -6,7 +6,7 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::records::{ChangeCause, FileStep};
+use super::records::{ChangeCause, CheckpointRecord, FileStep, RecordKind};
 use crate::workspace::{ContentId, Item, PathChange, take_obstructed};
 
 pub(super) const OTHER_HALF: &str = "part of a rename or copy whose other part stays";
@@ -23,7 +23,8 @@ pub(super) struct Unrestored<'a> {
     /// Whether other people's work is to be kept.
     pub is_careful: bool,
     pub root: &'a Path,
-    /// Of each record, in order.
+    pub records: &'a [CheckpointRecord],
+    /// Of each of them.
     pub steps: &'a [Vec<FileStep>],
 }
 
@@ -71,19 +72,22 @@ impl Unrestored<'_> {
     /// Content that must stay in the project, followed through every later change to it.
     fn needed_content(&self) -> HashMap<ContentId, &'static str> {
         let mut needed = HashMap::new();
-        // What each path held last, and whether someone else had a hand in that.
-        let mut latest = HashMap::<&Path, (Item, bool)>::new();
-        for steps in self.steps {
+        // What each path's last step found and left, and whether someone else had a hand in each.
+        let mut latest = HashMap::<&Path, [(Item, bool); 2]>::new();
+        for (record, steps) in self.records.iter().zip(self.steps) {
             let arrived: HashSet<_> =
                 steps.iter().filter_map(|it| it.change.after.identity()).collect();
             let mut was_consumed = false;
             for FileStep { change: PathChange { path, before, after }, cause, .. } in steps {
-                let was_theirs = latest
-                    .get(path.as_path())
-                    .is_some_and(|(item, theirs)| *theirs || item != before);
+                // That step may never have been carried out.
+                let found = |last: &[(Item, bool); 2]| {
+                    last.iter().rfind(|it| it.0 == *before).is_none_or(|it| it.1)
+                };
+                let was_theirs = latest.get(path.as_path()).is_some_and(found);
                 let is_theirs = !cause.may_be_own()
                     || matches!(cause, ChangeCause::Mixed | ChangeCause::Doubtful);
-                latest.insert(path, (*after, (was_theirs || is_theirs) && after.has_bytes()));
+                let left = (*after, (was_theirs || is_theirs) && after.has_bytes());
+                latest.insert(path, [(*before, was_theirs), left]);
                 let stays_away = (was_theirs && self.is_careful)
                     || self.paths.get(path).is_some_and(Item::has_bytes);
                 if let Some(id) = before.identity().filter(|_| stays_away && before.has_bytes()) {
@@ -96,10 +100,19 @@ impl Unrestored<'_> {
                 steps.iter().filter(|it| it.change.after.has_bytes())
             {
                 let by_command = cause.may_be_own() && *cause != ChangeCause::Edit;
+                let may_hold_it = match record.facts.kind {
+                    RecordKind::Turn => {
+                        by_command || (cause.may_be_own() && change.before == Item::Absent)
+                    }
+                    RecordKind::Merge { .. } => true,
+                    RecordKind::Rewind { .. } => false,
+                };
                 let why = match change.before.identity().and_then(|id| needed.get(&id)) {
                     Some(why) => *why,
                     None if *cause == ChangeCause::MovedIn && self.is_careful => MOVED_IN,
-                    None if by_command && (self.has_loss || was_consumed) => LAST_FORM,
+                    None if (by_command && self.has_loss) || (may_hold_it && was_consumed) => {
+                        LAST_FORM
+                    }
                     None => continue,
                 };
                 needed.entry(change.after.identity().unwrap_or_default()).or_insert(why);

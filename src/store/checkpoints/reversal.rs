@@ -9,7 +9,7 @@ use super::halves::{MOVED_IN, OTHER_HALF, Unrestored};
 use super::records::FileStep;
 use super::repairs::GitRepairs;
 use super::{ChangeCause, CheckpointRecord, FileEdit, FileHistory, LargeSource};
-use crate::workspace::{ContentId, FileStatus, Item, PathChange};
+use crate::workspace::{ContentId, FileStatus, Item, PathChange, add_missing_folders};
 
 #[derive(Debug, Default)]
 pub struct Reversal {
@@ -74,12 +74,19 @@ impl FileHistory {
         let has_loss =
             !reversal.lost.is_empty() || reversal.repairs.lost.iter().any(|it| it.is_stash());
         let is_careful = mode != ReversalMode::Overwrite;
-        let held =
-            Unrestored { paths: unrestored, has_loss, is_careful, root: &self.root, steps: &steps }
-                .hold_back(&mut changes);
+        let held = Unrestored {
+            paths: unrestored,
+            has_loss,
+            is_careful,
+            root: &self.root,
+            records,
+            steps: &steps,
+        }
+        .hold_back(&mut changes);
         reversal.can_overwrite |= is_careful && !has_loss && !held.is_empty();
         reversal.left_alone.extend(held);
         reversal.left_alone.sort();
+        add_missing_folders(&self.root, &mut changes);
         reversal.edit.changes = changes;
         reversal
             .gaps
@@ -269,7 +276,9 @@ fn doubt_about(step: &FileStep, record: &CheckpointRecord) -> Option<&'static st
             Some("another session was writing in this folder")
         }
         _ if record.facts.head_moved && !step.is_ignored => Some("HEAD moved during that turn"),
-        ChangeCause::Doubtful => Some("changed while a command ran unwatched, perhaps by you"),
+        ChangeCause::Doubtful => {
+            Some("changed while a command ran unwatched or was killed, perhaps by you")
+        }
         ChangeCause::Command | ChangeCause::Watched => None,
     }
 }
