@@ -66,7 +66,7 @@ clippy: $(DUCKDB_LIBRARY)
 # Programs that the tests and linters run, each with the Debian package that has it.
 TEST_TOOLS := git:git curl:curl openssl:openssl ps:procps unshare:util-linux python3:python3-venv \
 	node:nodejs npm:npm zsh:zsh fish:fish chromium:chromium shellcheck:shellcheck \
-	ip:iproute2 tmux:tmux ssh-keygen:openssh-client git-lfs:git-lfs git-crypt:git-crypt
+	ip:iproute2 lsof:lsof tmux:tmux ssh-keygen:openssh-client git-lfs:git-lfs git-crypt:git-crypt
 test-tools:
 	@missing=$$(for pair in $(TEST_TOOLS); do command -v "$${pair%:*}" >/dev/null || echo "$${pair#*:}"; done); \
 	[ -z "$$missing" ] || { \
@@ -77,6 +77,11 @@ test-tools:
 # The kills and the fuzzing at full size.
 stress:
 	STRESS=1 cargo test --locked -- stress:: store::crowd branches::git::generated
+
+# Real tools in the sandbox as an ordinary user, and what it costs them. The script says what it needs.
+.PHONY: everyday
+everyday: build
+	set -e; for part in steps costs; do CLYDE="$(BUILT)/clyde" tests/everyday/run.py $$part; done
 
 # The client scenarios of the MCP conformance suite, which needs Node.js 22.
 conformance: $(MCP_CONFORMANCE)

@@ -81,7 +81,7 @@ pub struct Confinement {
     #[serde(with = "paths")]
     pub readable: Vec<PathBuf>,
     /// The listener hears of its calls, and asks the handler about those that the kernel would
-    /// refuse, and about each connection. The next four need this, and it needs a system with no
+    /// refuse, and about each connection. The next five need this, and it needs a system with no
     /// [`listener_lack`].
     pub supervised: bool,
     #[serde(skip)]
@@ -93,6 +93,8 @@ pub struct Confinement {
     /// The handler may refuse a write to one of these.
     #[serde(with = "paths")]
     pub announced: Vec<PathBuf>,
+    /// It may learn which sockets other processes hold. This slows each `stat`.
+    pub inspects_sockets: bool,
     pub network: bool,
     /// Also bars changing any file's mode, owner or times, and signalling other processes.
     pub read_only: bool,

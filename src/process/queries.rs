@@ -61,6 +61,11 @@ pub enum KeeperQuery {
     Write(PendingWrite),
     Path(PathQuery),
     Host(HostQuery),
+    /// Which socket this descriptor of some process is.
+    Descriptor {
+        pid: u32,
+        number: u32,
+    },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -117,6 +122,10 @@ pub enum Ruling {
     Allow,
     /// Holds for the rest of the command, for this path and all below it.
     AllowBelow(#[serde(with = "paths::one")] PathBuf),
+    /// The answer to [`KeeperQuery::Descriptor`], if it is one.
+    Socket {
+        inode: u64,
+    },
 }
 
 impl From<bool> for Ruling {

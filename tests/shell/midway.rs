@@ -185,6 +185,24 @@ fn a_switch_to_other_settings_is_whole_after_a_yes() {
 }
 
 #[test]
+fn a_switch_to_a_branch_without_settings_removes_their_folder() {
+    let world = World::new();
+    with_settings_on_another_branch(&world);
+    answering(&world, &World::command, "git switch -qd main~", "y");
+    assert!(!world.path(".claude").exists());
+}
+
+#[test]
+fn read_only_git_can_run_the_filter_of_git_lfs() {
+    let world = World::new();
+    world.sh(
+        "git lfs install --local; git lfs track a.bin; echo 1 > a.bin; git add .; git commit -qm a",
+    );
+    world.write("a.bin", "2\n");
+    assert_eq!(results(&world, "start", [bash("git diff --name-only")]), ["a.bin"]);
+}
+
+#[test]
 fn a_switch_to_other_settings_changes_nothing_after_a_no() {
     let world = World::new();
     with_settings_on_another_branch(&world);

@@ -90,6 +90,28 @@ fn a_file_that_is_new_in_the_home_folder_can_be_read() {
 }
 
 #[test]
+fn a_project_that_holds_a_linked_secret_stays_readable_as_it_changes() {
+    let world = World::new();
+    world.write("npmrc", "hush");
+    world.sh("ln -s $PWD/npmrc ~/.npmrc");
+    let results = run(&world, ["cat README.md", "echo fresh > new", "cat new"]);
+    assert_eq!(results[2], "fresh");
+}
+
+#[test]
+fn lsof_and_ss_find_the_server_of_an_earlier_command() {
+    let world = World::new();
+    let serve = "import os, socket, time; s = socket.create_server(('127.0.0.1', 0))\n\
+        print(s.getsockname()[1], file=open('port', 'w'), flush=True); time.sleep(60)";
+    world.write("serve.py", serve);
+    let start = "python3 serve.py & echo $!; until [ -s port ]; do sleep 0.01; done";
+    let [pid, lsof, ss] =
+        run(&world, [start, "lsof -ti:$(cat port)", "ss -ltnp | grep :$(cat port)"]);
+    assert_eq!(Some(&*lsof), pid.lines().next());
+    assert_has(&ss, &format!("pid={lsof},"));
+}
+
+#[test]
 fn a_program_gets_its_own_credentials_but_what_it_starts_does_not() {
     on_both_systems(|world, system| {
         world.write("~/.npmrc", "registry=http://127.0.0.1:1/private/");

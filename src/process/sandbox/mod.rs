@@ -68,7 +68,7 @@ pub fn enter(confinement: &Confinement) -> Result<()> {
     access::restrict(AccessLimits { layout: &layout, writable, sockets, read_only, closes_ports })
         .context("Landlock failed")?;
     privileges::drop_dangerous().context("cannot drop privileges")?;
-    syscalls::restrict(*network, read_only).context("seccomp failed")?;
+    syscalls::restrict(*network, read_only, *supervised).context("seccomp failed")?;
     if let Some(listener) = listener {
         let writable = writable.iter().cloned().collect();
         listener.attach(confinement, layout, writable, unsealed).context("cannot watch it")?;

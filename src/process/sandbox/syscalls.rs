@@ -17,9 +17,15 @@ pub const SETXATTRAT: libc::c_long = 463;
 pub const REMOVEXATTRAT: libc::c_long = 466;
 const FILE_SETATTR: libc::c_long = 469;
 
-const METADATA: &[libc::c_long] = &[
+const MODES: &[libc::c_long] = &[
     #[cfg(target_arch = "x86_64")]
     libc::SYS_chmod,
+    libc::SYS_fchmod,
+    libc::SYS_fchmodat,
+    FCHMODAT2,
+];
+
+const METADATA: &[libc::c_long] = &[
     #[cfg(target_arch = "x86_64")]
     libc::SYS_chown,
     #[cfg(target_arch = "x86_64")]
@@ -30,9 +36,6 @@ const METADATA: &[libc::c_long] = &[
     libc::SYS_utimes,
     #[cfg(target_arch = "x86_64")]
     libc::SYS_futimesat,
-    libc::SYS_fchmod,
-    libc::SYS_fchmodat,
-    FCHMODAT2,
     libc::SYS_fchown,
     libc::SYS_fchownat,
     libc::SYS_utimensat,
@@ -58,7 +61,8 @@ pub fn lack() -> Option<&'static str> {
     unknown.then_some("the sandbox does not know this processor")
 }
 
-pub fn restrict(network: bool, read_only: bool) -> Result<()> {
+/// Where it is `supervised`, the listener judges each change of mode.
+pub fn restrict(network: bool, read_only: bool, supervised: bool) -> Result<()> {
     let mut refused: BTreeMap<libc::c_long, Vec<SeccompRule>> = BTreeMap::new();
     if !network {
         refused.extend(NETWORK.map(|call| (call, Vec::new())));
@@ -78,7 +82,8 @@ pub fn restrict(network: bool, read_only: bool) -> Result<()> {
         refused.insert(libc::SYS_socket, unwatched_sockets()?);
     }
     if read_only {
-        refused.extend(METADATA.iter().map(|&call| (call, Vec::new())));
+        let calls = METADATA.iter().chain(MODES.iter().filter(|_| !supervised));
+        refused.extend(calls.map(|&call| (call, Vec::new())));
     }
     if cfg!(target_arch = "x86_64") {
         // The x32 interface offers the same calls under other numbers.

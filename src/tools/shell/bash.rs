@@ -18,14 +18,15 @@ use super::run::{BashScript, FinishedCommand};
 use super::{Jobs, caches, confinement, folder, hiding};
 use crate::conversation::ToolDefinition;
 use crate::policy::{Filesystem, Touch};
-use crate::text;
 use crate::tools::{
     Preview, RealFilesystem, Tool, ToolContext, ToolInvocation, ToolOutput, parse_input,
 };
+use crate::{process, text};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
 const MAX_COMMAND_BYTES: usize = 4 << 20;
+const SOCKET_LISTERS: [&str; 3] = ["lsof", "ss", "netstat"];
 
 pub struct Bash {
     jobs: Jobs,
@@ -117,6 +118,10 @@ impl Bash {
         {
             env.set.insert("TMUX_TMPDIR".into(), scratch.display().to_string());
             env.withheld.push("TMUX".into());
+        }
+        let mut words = script.command.split(|c: char| !c.is_alphanumeric());
+        if words.any(|word| SOCKET_LISTERS.contains(&word)) && process::listener_lack().is_none() {
+            (confinement.supervised, confinement.inspects_sockets) = (true, true);
         }
         if call.decision.project_read_only {
             env.set.extend(caches::variables_for_read_only_project(call.context));

@@ -20,6 +20,12 @@ impl Caller {
         fs::read_link(format!("/proc/{}/cwd", self.0)).ok()
     }
 
+    /// The inode of the socket that it holds at this number.
+    pub fn socket(&self, number: u32) -> Option<u64> {
+        let link = fs::read_link(format!("/proc/{}/fd/{number}", self.0)).ok()?;
+        link.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()
+    }
+
     /// Its words, and then those of each parent.
     pub fn ancestry(&self) -> Vec<Vec<String>> {
         let callers = std::iter::successors(Some(Self(self.0)), Self::parent);

@@ -11,6 +11,7 @@ use crate::policy::{Filesystem, Policy};
 use crate::process::{self, Confinement, SandboxSupport};
 use crate::spec::{Mode, Sandbox};
 use crate::tools::{RealFilesystem, ToolContext, ToolInvocation};
+use crate::workspace::GitDirs;
 
 /// The sandbox of a command that may write, or `None` if the sandbox is off. Checkers and Python
 /// tools run in it too.
@@ -47,6 +48,11 @@ pub fn of_call(call: &ToolInvocation<'_>, command: &str) -> Option<Confinement> 
     is_on(&context.spec.settings.sandbox).then(|| {
         if decision.read_only && !call.approved {
             let mut confinement = reading(context, &call.policy);
+            if command.contains("git") {
+                confinement.writable = git::scratch_folders(&context.paths.project);
+                // git-lfs sets the mode of what it writes.
+                confinement.supervised |= !confinement.writable.is_empty() && has_listener();
+            }
             let is_hidden = |path: &&PathBuf| !path.starts_with(&context.paths.project.root);
             confinement.readable.extend(decision.secrets.iter().filter(is_hidden).cloned());
             return confinement;
@@ -177,8 +183,7 @@ fn common(context: &ToolContext, policy: &Policy) -> Confinement {
 fn reading(context: &ToolContext, policy: &Policy) -> Confinement {
     let common = common(context, policy);
     let supervised = common.denied.iter().any(|it| it.bars_reading) && has_listener();
-    let writable = git::scratch_folders(&context.paths.project);
-    Confinement { read_only: true, supervised, writable, ..common }
+    Confinement { read_only: true, supervised, ..common }
 }
 
 fn with_read_only_project(context: &ToolContext, policy: &Policy) -> Confinement {
@@ -211,7 +216,7 @@ fn writing(
     }
     let mut protected = settings::shut(opened, &roots, &context.paths, policy);
     let removed_if_made = git::absent_redirections(&protected);
-    let index_lock = project.git.iter().map(|git| git.own.join("index.lock"));
+    let index_lock = GitDirs::of(&project.root).into_iter().map(|git| git.own.join("index.lock"));
     let announced = index_lock.filter(|_| !protected.is_empty()).collect();
     if roots.contains(&project.root) {
         roots.extend(git::folder_elsewhere(project));

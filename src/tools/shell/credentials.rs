@@ -1,6 +1,7 @@
 //! The secrets that commands cannot read, and the programs that each belongs to.
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use crate::files;
 use crate::policy::{HOME_SECRETS, PRIVATE_DATA};
@@ -63,10 +64,16 @@ const TRIED_BY_HABIT: [&str; 3] = [".netrc", ".pgpass", ".env"];
 
 pub fn secret_paths(context: &ToolContext) -> Vec<PathBuf> {
     let (paths, store) = (&context.paths, &context.spec.settings.store_dir);
+    static LINKED: OnceLock<Vec<PathBuf>> = OnceLock::new();
     let in_home = HOME_SECRETS.iter().chain(PRIVATE_DATA).map(|name| paths.home.join(name));
     let database = ["sessions.db", "sessions.db-wal"];
     let moved = store.iter().flat_map(|folder| database.map(|name| folder.join(name)));
-    in_home.chain(moved).chain([paths.clyde_home.clone()]).collect()
+    // The folders around a link's target must be watched for new entries too.
+    let linked = LINKED.get_or_init(|| {
+        let target = |path: PathBuf| Some(files::resolve(&path)).filter(|real| *real != path);
+        in_home.clone().filter_map(target).collect()
+    });
+    in_home.chain(linked.iter().cloned()).chain(moved).chain([paths.clyde_home.clone()]).collect()
 }
 
 /// The exceptions among the secrets. The project is one, should it lie in clyde's folder.
@@ -96,7 +103,10 @@ pub fn belongs_to(program: &str, path: &Path, writes: bool, home: &Path) -> bool
         let is_lock = path.as_os_str().to_string_lossy().strip_suffix(".lock") == secret.to_str();
         let inside = path.strip_prefix(&secret).ok().or(is_lock.then_some(Path::new("")));
         inside.is_some_and(|inside| {
-            !writes || state.iter().any(|start| inside.to_string_lossy().starts_with(start))
+            // GnuPG sets the mode of its folders at each start.
+            !writes
+                || path.is_dir()
+                || state.iter().any(|start| inside.to_string_lossy().starts_with(start))
         })
     })
 }

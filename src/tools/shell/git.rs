@@ -36,7 +36,7 @@ pub fn folder_elsewhere(project: &Project) -> Option<PathBuf> {
 
 /// Where git-lfs writes when git merely compares a file.
 pub fn scratch_folders(project: &Project) -> Vec<PathBuf> {
-    let lfs = project.git.iter().map(|git| git.common.join("lfs"));
+    let lfs = GitDirs::of(&project.root).into_iter().map(|git| git.common.join("lfs"));
     lfs.filter(|folder| folder.symlink_metadata().is_ok_and(|about| about.is_dir())).collect()
 }
 

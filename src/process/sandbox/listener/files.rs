@@ -93,10 +93,13 @@ impl FileSupervisor {
             file.resolve();
             self.judge_read(call, &file)
         } else if self.read_only {
-            // Such a file would be opened for reading too.
             file.resolve();
-            let is_denied = self.layout.denied_reads.globs.is_match(&file.path);
-            if is_denied { Err(Errno::ACCESS) } else { Ok(Performer::Command) }
+            // Landlock bars the rest.
+            let is_refused = match file.action {
+                FileAction::SetMode(_) => !self.writable.holds(&file.path),
+                _ => self.layout.denied_reads.globs.is_match(&file.path),
+            };
+            if is_refused { Err(Errno::ACCESS) } else { Ok(Performer::Command) }
         } else {
             file.resolve();
             self.judge_change(call, &file).inspect(|_| self.report(call, &file))
@@ -177,13 +180,15 @@ impl FileSupervisor {
                 }
             }
             FileAction::Remove(_) | FileAction::MakeSymlink(_) | FileAction::MakeNode(_) => {
-                // Only an empty folder can be removed, but a link leads to a whole one.
-                let is_way = layout.pinned.contains(path) && (path.is_symlink() || !path.is_dir());
-                judge(
-                    path,
-                    PathOperation::Write,
-                    if is_way { ChangeExtent::Tree } else { ChangeExtent::Name },
-                )
+                if !layout.pinned.contains(path) {
+                    judge(path, PathOperation::Write, ChangeExtent::Name)
+                } else if path.is_dir() && !path.is_symlink() {
+                    // An empty folder leads to nothing, but a mount keeps the command from it.
+                    judge(path, PathOperation::Write, ChangeExtent::Name)
+                        .map(|_| Performer::Listener)
+                } else {
+                    judge(path, PathOperation::Write, ChangeExtent::Tree)
+                }
             }
             _ => judge(path, PathOperation::Write, ChangeExtent::Content),
         }
@@ -291,7 +296,7 @@ pub fn ask(
         Some(Ruling::Allow) => Ok(None),
         Some(Ruling::AllowBelow(folder)) => Ok(Some(folder)),
         None if !is_needed => Ok(None),
-        Some(Ruling::Refuse) | None => Err(Errno::ACCESS),
+        _ => Err(Errno::ACCESS),
     }
 }
 

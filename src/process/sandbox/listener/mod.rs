@@ -13,6 +13,7 @@ mod file_calls;
 mod files;
 mod filter;
 mod hosts;
+mod inspection;
 mod proxy;
 mod sockets;
 
@@ -100,7 +101,8 @@ impl ListenerThread {
     ) -> io::Result<()> {
         let files = FileSupervisor::new(confinement, layout, writable);
         let sockets = SocketSupervisor::new(sockets);
-        let calls = filter::install(file_calls::rules().chain(sockets::rules()))?;
+        let inspecting = inspection::rules().filter(|_| confinement.inspects_sockets);
+        let calls = filter::install(file_calls::rules().chain(sockets::rules()).chain(inspecting))?;
         let listener =
             Listener { calls, files, sockets, turn: Mutex::new(()), spare_threads: 1.into() };
         self.0.send(LISTENER.get_or_init(|| listener)).map_err(io::Error::other)
@@ -144,9 +146,7 @@ impl Listener {
     }
 
     fn answer(&'static self, call: &StoppedCall) -> CallReply {
-        match self.sockets.answer(call, &self.files) {
-            Some(reply) => reply,
-            None => self.files.answer(call),
-        }
+        let reply = self.sockets.answer(call, &self.files).or_else(|| inspection::answer(call));
+        reply.unwrap_or_else(|| self.files.answer(call))
     }
 }

@@ -177,7 +177,7 @@ impl CommandGuard {
             Err(_) if decision.verdict == Verdict::Deny => {
                 Some(format!("Denied: {}", decision.reason))
             }
-            Err(_) => Some("It needs a yes, and only a command in the foreground can ask".into()),
+            Err(_) => Some("It needs a yes, and only a command in the foreground can ask. Get the yes with such a command, and then start this again".into()),
         };
         settled.push((touch, refusal.is_none()));
         if let Some(refusal) = &refusal {
@@ -206,6 +206,9 @@ impl QueryHandler for CommandGuard {
             }
             KeeperQuery::Path(query) => self.path(query).await,
             KeeperQuery::Host(query) => self.host(query).await.into(),
+            KeeperQuery::Descriptor { pid, number } => {
+                Caller(pid).socket(number).map_or(Ruling::Refuse, |inode| Ruling::Socket { inode })
+            }
         }
     }
 }
