@@ -19,12 +19,13 @@ const OBEYED: &str = "applications agents autostart bash bash-completion bashrc 
     vscode yarn zsh zshrc aws kube";
 
 /// Bookkeeping that lies beside a program's settings, by how its path from the home folder starts.
-const BOOKKEEPING: [&str; 7] = [
+const BOOKKEEPING: [&str; 8] = [
     ".cargo/.global-cache",
     ".cargo/.package-cache",
     ".config/go/telemetry",
     ".local/share/uv/tools/.",
     ".local/share/uv/python/.",
+    ".local/share/pnpm/_tmp_",
     ".local/state/pnpm",
     ".local/share/virtualenv",
 ];
