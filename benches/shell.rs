@@ -28,10 +28,10 @@ pub fn run(bench: &Bench) -> Result<()> {
     rounds(bench, "writing, under --yolo", "--yolo", "umask 22; echo")?;
     rounds(bench, "writing, by a rule", BY_RULE, "umask 22; echo")?;
 
-    // By a rule, the sandbox looks at each new name.
+    // The listener hears of each file that is made or removed.
     let script = "cd $(mktemp -d); for ((n = 0; n < 1000; n++)); do : > $n; done; rm -r $PWD";
     std::fs::write(bench.project.join("make.sh"), script)?;
-    rounds(bench, "1,000 new files, under --yolo", "--yolo", "bash make.sh")?;
+    rounds(bench, "1,000 new files, with the sandbox off", "--yolo --sandbox off", "bash make.sh")?;
     rounds(bench, "1,000 new files, by a rule", BY_RULE, "bash make.sh")
 }
 
