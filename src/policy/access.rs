@@ -77,6 +77,14 @@ impl<'a> Judge<'a> {
         } else if self.policy.hook_scripts(self.disk).contains(real) {
             self.findings.settings_if_approved = true;
             self.findings.add(Concern::Settings, format!("a hook runs {shown}"));
+        } else if self
+            .disk
+            .run_by_git(&zones.paths.project.root, &zones.paths.home)
+            .iter()
+            .any(|it| real.starts_with(it))
+        {
+            self.findings.settings_if_approved = true;
+            self.findings.add(Concern::Settings, format!("git runs or obeys {shown}"));
         }
         if zones.opened_for_writing(real) && !actor.is_command {
             return;

@@ -126,6 +126,11 @@ pub trait Filesystem: Send + Sync {
 
     fn limits(&self) -> KernelLimits;
 
+    /// The resolved hooks and included settings of the work tree at `root`, whatever their names.
+    fn run_by_git(&self, _root: &Path, _home: &Path) -> Vec<PathBuf> {
+        Vec::new()
+    }
+
     /// Whether every user of the machine may read it, or would be able to learn that it is missing.
     fn is_public(&self, path: &Path) -> bool;
 

@@ -4,8 +4,10 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use super::git_settings::hooks_and_includes;
 use crate::policy::{Filesystem, KernelLimits, Lookup, Removal, Skips};
 use crate::process::{self, SandboxSupport};
+use crate::workspace::GitDirs;
 use crate::{env, files};
 
 /// The most entries that are looked at for one decision's search of a tree.
@@ -82,6 +84,11 @@ impl Filesystem for RealFilesystem {
 
     fn sandbox_support(&self) -> SandboxSupport {
         process::support()
+    }
+
+    fn run_by_git(&self, root: &Path, home: &Path) -> Vec<PathBuf> {
+        let named = GitDirs::of(root).map(|git| hooks_and_includes(root, &git, home));
+        named.into_iter().flatten().map(|path| files::resolve(&path)).collect()
     }
 
     fn limits(&self) -> KernelLimits {

@@ -4,6 +4,7 @@ pub mod builtin;
 mod call_info;
 pub mod data;
 mod disk;
+mod git_settings;
 pub mod map;
 pub mod redaction;
 pub mod shell;

@@ -79,6 +79,17 @@ fn a_script_cannot_change_a_teams_guards_or_what_git_and_hooks_run() {
 }
 
 #[test]
+fn an_edit_in_a_folder_of_hooks_needs_a_yes_whatever_its_name() {
+    let world = World::new();
+    world.sh("git config core.hooksPath tools/checks");
+    let decision = |path: &str| {
+        world.run(&format!("permissions test 'Edit({path})' --all-in --json")).json()["decision"]
+            .clone()
+    };
+    assert_eq!(["tools/checks/pre-commit", "tools/other"].map(decision), ["ask", "allow"]);
+}
+
+#[test]
 fn the_way_to_settings_cannot_be_moved_but_files_move_freely_along_it() {
     let world = World::new();
     world.sh(

@@ -8,6 +8,7 @@ use crate::config::Paths;
 use crate::files;
 use crate::policy::Policy;
 use crate::tools::RealFilesystem;
+use crate::tools::git_settings::hooks_and_includes;
 use crate::workspace::GitDirs;
 
 const OF_AGENTS: [&str; 4] =
@@ -46,7 +47,7 @@ pub fn shut(
     for folder in others.filter(|root| root.is_dir()).chain(down_to_cwd).collect::<BTreeSet<_>>() {
         paths.extend(OF_AGENTS.map(|name| folder.join(name)));
         let dirs = GitDirs::of(folder);
-        named.extend(dirs.iter().flat_map(|dirs| git::hooks_and_includes(folder, dirs, home)));
+        named.extend(dirs.iter().flat_map(|dirs| hooks_and_includes(folder, dirs, home)));
         if opened == WritableSettings::Nothing {
             paths.extend(dirs.map_or(vec![folder.join(".git")], |it| git::settings(folder, &it)));
         }
