@@ -33,7 +33,6 @@ use hook_scripts::HookScripts;
 pub use hook_scripts::PROJECT_VARIABLES;
 use judge::Judge;
 pub use programs::is_ordinary_fetch;
-pub use removals::is_cache;
 use rule::{ParsedRule, RuleUse};
 pub use secrets::{HOME_SECRETS, PRIVATE_DATA};
 use serde_json::Value;
@@ -157,10 +156,13 @@ pub struct KernelLimits {
 
 pub struct Removal<'a> {
     pub path: &'a Path,
-    /// The root of the checkpoints that cover the path, and the most bytes that one can hold.
-    pub checkpointed: Option<(&'a Path, u64)>,
-    /// Whether a path, which is a folder or not, is left alone or is no loss.
-    pub is_spared: &'a dyn Fn(&Path, bool) -> bool,
+    /// The folder whose ignore files hold for the path.
+    pub root: &'a Path,
+    /// How much a checkpoint can save of it, which is nothing where none covers the path.
+    pub checkpoint_bytes: u64,
+    pub saves_ignored: bool,
+    /// Whether a file at or below the path is among those that go.
+    pub reaches: &'a dyn Fn(&Path) -> bool,
 }
 
 /// What a walk leaves out.

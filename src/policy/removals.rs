@@ -5,24 +5,7 @@ use std::path::Path;
 use super::judge::Judge;
 use super::programs::{PathUse, Tree};
 use super::shell::{Access, CommandPart};
-use super::word::listed;
 use super::{Lookup, Removal, entry};
-
-const CACHE_FOLDERS: &str = "node_modules bower_components target build _build dist obj vendor \
-    .venv venv __pycache__ .pytest_cache .mypy_cache .ruff_cache .hypothesis .tox .nox .eggs \
-    htmlcov coverage .nyc_output .next .nuxt .svelte-kit .turbo .vite .angular .parcel-cache .cache \
-    .gradle .build .zig-cache zig-out .dart_tool .terraform CMakeFiles DerivedData";
-const CACHE_FILES: &str = ".coverage coverage.xml coverage.out lcov.info junit.xml .eslintcache \
-    .DS_Store a.out CMakeCache.txt";
-const CACHE_ENDINGS: &str =
-    "pyc pyo o a so dylib class gcda gcno profraw tsbuildinfo egg-info log tmp pid";
-
-/// Whether a file or folder of this name is made again by a build, an install or a run.
-pub fn is_cache(path: &Path, is_folder: bool) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    listed(if is_folder { CACHE_FOLDERS } else { CACHE_FILES }, &name)
-        || name.rsplit_once('.').is_some_and(|(_, ending)| listed(CACHE_ENDINGS, ending))
-}
 
 impl Judge<'_> {
     /// What a part that removes files would take away for good, in words.
@@ -34,7 +17,11 @@ impl Judge<'_> {
                 _ => return None,
             };
             match &access.path {
-                Some(path) => self.loss_below(&entry(path, self.disk), &tree),
+                Some(path) => {
+                    // An ignored file is saved as the sandbox sees it go, or if the command names it.
+                    let is_named = matches!(access.usage, PathUse::Remove { .. });
+                    self.loss_below(&entry(path, self.disk), &tree, is_named || self.limits().rules)
+                }
                 None if !recursive && (self.is_confined() || part.major.is_none()) => None,
                 None => Some("files that are only known once it runs".into()),
             }
@@ -42,7 +29,7 @@ impl Judge<'_> {
         part.accesses.iter().find_map(lost)
     }
 
-    fn loss_below(&self, path: &Path, tree: &Tree) -> Option<String> {
+    fn loss_below(&self, path: &Path, tree: &Tree, saves_ignored: bool) -> Option<String> {
         let (zones, temporary) = (&self.policy.zones, self.disk.temp_folders());
         let root = &zones.paths.project.root;
         let takes_all = tree.only.is_empty();
@@ -54,18 +41,13 @@ impl Judge<'_> {
         if !is_kept && zones.is_temporary(path, temporary) {
             return None;
         }
-        let top = if zones.in_project(path) { root } else { path.parent()? };
-        let mut above = path.ancestors().skip(1).take_while(|folder| *folder != top);
-        if zones.in_project(path) && path != root && above.any(|folder| is_cache(folder, true)) {
-            return None;
-        }
         let is_checkpointed = zones.in_project(path) && !zones.project_is_broad();
         let removal = Removal {
             path,
-            checkpointed: is_checkpointed.then_some((root, self.policy.checkpoint_bytes)),
-            is_spared: &|found, is_folder| {
-                (found != root && is_cache(found, is_folder)) || !(is_folder || tree.reaches(found))
-            },
+            root: if zones.in_project(path) { root } else { path.parent()? },
+            checkpoint_bytes: if is_checkpointed { self.policy.checkpoint_bytes } else { 0 },
+            saves_ignored,
+            reaches: &|file| tree.reaches(file),
         };
         match self.disk.find_unsaved(&removal) {
             Lookup::Nothing => None,

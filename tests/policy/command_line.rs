@@ -115,13 +115,22 @@ fn a_rule_saved_at_a_prompt_does_not_cover_a_major_move_later() {
 
 #[test]
 fn what_all_in_removes_without_a_yes_can_be_rewound() {
-    let world = World::new();
-    world.write("drafts/untracked.md", "my work");
-    let remove = call("Bash", json!({"command": "rm -rf drafts"}));
-    world.chat("start s --all-in -p go", [remove, say("done")]).ok();
-    assert!(!world.path("drafts").exists());
-    world.run("rewind s --yes").ok();
-    assert_eq!(world.read("drafts/untracked.md"), "my work");
+    for (flags, command) in [
+        ("", "rm -rf drafts"),
+        ("", "find drafts -type f -delete"),
+        ("", "cd drafts && rm -f *"),
+        ("--sandbox off", "rm -rf drafts"),
+    ] {
+        let world = World::new();
+        world.write(".gitignore", "*.db");
+        let files = ["drafts/untracked.md", "drafts/ignored.db"];
+        files.iter().for_each(|file| world.write(file, "my work"));
+        let remove = call("Bash", json!({"command": command}));
+        world.chat(&format!("start s --all-in {flags} -p go"), [remove, say("done")]).ok();
+        assert!(files.iter().all(|file| !world.path(file).exists()), "{command}");
+        world.run("rewind s --yes").ok();
+        assert_eq!(files.map(|file| world.read(file)), ["my work"; 2], "{command}");
+    }
 }
 
 #[test]

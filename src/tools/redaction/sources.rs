@@ -5,9 +5,10 @@ use std::collections::{BTreeSet, VecDeque};
 use std::path::{Path, PathBuf};
 
 use super::fixtures;
-use crate::policy::{HOME_SECRETS, Policy, is_cache};
+use crate::policy::{HOME_SECRETS, Policy};
 use crate::redact::Redactor;
 use crate::tools::ToolContext;
+use crate::workspace::generated::is_generated_folder;
 use crate::{env, text};
 
 /// A larger file holds data, not settings.
@@ -79,8 +80,8 @@ fn guarded_below(root: &Path, max_depth: usize, policy: &Policy) -> BTreeSet<Pat
                 guarded.extend((guarded.len() < MAX_FILES && policy.hides(&path)).then_some(path));
             } else if depth < max_depth
                 && name != ".git"
-                && !is_cache(&path, true)
                 && !fixtures::is_fixture(name.as_ref())
+                && !is_generated_folder(&path)
             {
                 pending.push_back((path, depth + 1));
             }
