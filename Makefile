@@ -14,6 +14,7 @@ DUCKDB_LIBRARY := $(if $(filter data,$(FEATURES)),$(DUCKDB_LIB_DIR)/libduckdb.$(
 
 CHECKERS := $(TARGET)/checkers/installed
 NODE_TOOLS := $(TARGET)/node/installed
+POWERSHELL := $(if $(shell command -v pwsh),,$(TARGET)/powershell/bin/pwsh)
 MCP_REFERENCE := $(TARGET)/mcp-reference/server-everything@2026.8.31
 MCP_CONFORMANCE := $(TARGET)/mcp-conformance/conformance@0.1.16 \
 	$(TARGET)/mcp-conformance-next/conformance@0.2.0-alpha.12
@@ -53,7 +54,7 @@ uninstall:
 	for pair in $(COMPLETIONS); do rm -f "$(ROOT)/share/$${pair#*:}"; done
 
 # One build makes clyde, clyde-data and the tests. clyde-data looks for its library beside itself.
-test: test-tools $(DUCKDB_LIBRARY) $(CHECKERS) $(MCP_REFERENCE) $(NODE_TOOLS)
+test: test-tools $(DUCKDB_LIBRARY) $(CHECKERS) $(MCP_REFERENCE) $(NODE_TOOLS) $(POWERSHELL)
 	mkdir -p "$(TARGET)/debug"
 	$(if $(DUCKDB_LIBRARY),ln -f "$(DUCKDB_LIBRARY)" "$(TARGET)/debug/")
 	cd src/extensions/plugins && "$(dir $(CHECKERS))bin/ruff" check --no-cache shim.py \
@@ -105,6 +106,12 @@ $(CHECKERS): tests/checks/requirements.txt
 	python3 -m venv "$(@D)"
 	"$(@D)/bin/pip" install --quiet --disable-pip-version-check -r $<
 	touch "$@"
+
+# Debian has no PowerShell, whose completions are tested too.
+$(TARGET)/powershell/bin/pwsh:
+	@command -v micromamba >/dev/null || { echo "the tests need PowerShell: put pwsh on the PATH," \
+		"or micromamba to have it installed from conda-forge" >&2; exit 1; }
+	micromamba create --yes --quiet --prefix "$(TARGET)/powershell" --override-channels -c conda-forge powershell
 
 $(MCP_REFERENCE) $(MCP_CONFORMANCE):
 	npm install --silent --no-save --ignore-scripts --prefix "$(@D)" @modelcontextprotocol/$(@F)

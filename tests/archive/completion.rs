@@ -71,7 +71,7 @@ fn path_with_clyde() -> String {
 }
 
 #[test]
-fn tab_completes_in_each_shell_that_is_installed() {
+fn tab_completes_in_bash_zsh_and_fish() {
     let world = stocked();
     world.write("~/export.json", "");
     world.write("~/.bashrc", "PS1='ready> '; eval \"$(clyde completion bash)\"");
@@ -86,10 +86,8 @@ fn tab_completes_in_each_shell_that_is_installed() {
     world.write("~/.config/fish/completions/clyde.fish", world.run("completion fish").ok().stdout);
 
     for (shell, flags) in [("bash", "--noprofile"), ("zsh", "-d"), ("fish", "-f no-query-term")] {
-        let Ok(program) = which::which(shell) else {
-            assert_ne!(shell, "bash");
-            continue;
-        };
+        let program =
+            which::which(shell).unwrap_or_else(|_| panic!("`make test` installs {shell}"));
         let mut command = world.terminal_command(program.to_str().unwrap(), flags);
         command.env("PATH", path_with_clyde());
         let mut terminal = Terminal::start(command, 100, 24);
@@ -114,8 +112,10 @@ fn tab_completes_in_each_shell_that_is_installed() {
 }
 
 #[test]
-fn powershell_completes_where_it_is_installed_and_runs_nothing_on_the_line() {
-    let Ok(pwsh) = which::which("pwsh") else { return };
+fn powershell_completes_and_runs_nothing_on_the_line() {
+    let installed = Path::new(CLYDE).with_file_name("../powershell/bin/pwsh");
+    let pwsh =
+        which::which("pwsh").or(which::which(installed)).expect("`make test` installs PowerShell");
     let world = stocked();
     let lines = [
         ("clyde insp", "inspect"),
