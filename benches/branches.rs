@@ -110,7 +110,8 @@ pub fn watching(bench: &Bench) -> Result<()> {
         "cp {repository}/tests/package.json {repository}/Cargo.lock .; mkdir src .cargo; touch src/lib.rs
         printf '[package]\\nname = \"built\"\\nedition = \"2024\"\\n[dependencies]\\nregex = \"1\"\\n' > Cargo.toml
         cargo vendor {home}/crates > .cargo/config.toml
-        npm install --silent --ignore-scripts --cache {home}/.npm; rm -r node_modules
+        npm install --silent --ignore-scripts --omit-lockfile-registry-resolved=false --cache {home}/.npm
+        rm -r node_modules
         printf 'target\\nnode_modules\\n' > .gitignore; cp -R . {}
         echo $(rustc --print sysroot)/bin:$(dirname $(command -v node))",
         beside.display()
