@@ -203,6 +203,18 @@ fn read_only_git_can_run_the_filter_of_git_lfs() {
 }
 
 #[test]
+fn a_filter_of_read_only_git_sets_modes_and_times_only_in_the_folder_of_git_lfs() {
+    let world = World::new();
+    let filter =
+        "touch .git/lfs/x && chmod 600 .git/lfs/x || exit; touch -c old; chmod 600 old; cat";
+    world.sh("mkdir .git/lfs; touch -d @7 old; chmod 644 old; echo 'README.md filter=own' > .gitattributes");
+    world.sh(&format!("git config filter.own.clean 'exec 2>/dev/null; {filter}'; git config filter.own.required true"));
+    world.write("README.md", "# Dem0\n");
+    assert_eq!(results(&world, "start", [bash("git diff --name-only")]), ["README.md"]);
+    assert_eq!(world.sh("stat -c '%a %Y' old"), "644 7\n");
+}
+
+#[test]
 fn a_switch_to_other_settings_changes_nothing_after_a_no() {
     let world = World::new();
     with_settings_on_another_branch(&world);

@@ -17,12 +17,13 @@ pub const SETXATTRAT: libc::c_long = 463;
 pub const REMOVEXATTRAT: libc::c_long = 466;
 const FILE_SETATTR: libc::c_long = 469;
 
-const MODES: &[libc::c_long] = &[
+const MODES_AND_TIMES: &[libc::c_long] = &[
     #[cfg(target_arch = "x86_64")]
     libc::SYS_chmod,
     libc::SYS_fchmod,
     libc::SYS_fchmodat,
     FCHMODAT2,
+    libc::SYS_utimensat,
 ];
 
 const METADATA: &[libc::c_long] = &[
@@ -38,7 +39,6 @@ const METADATA: &[libc::c_long] = &[
     libc::SYS_futimesat,
     libc::SYS_fchown,
     libc::SYS_fchownat,
-    libc::SYS_utimensat,
     libc::SYS_setxattr,
     libc::SYS_lsetxattr,
     libc::SYS_fsetxattr,
@@ -61,7 +61,7 @@ pub fn lack() -> Option<&'static str> {
     unknown.then_some("the sandbox does not know this processor")
 }
 
-/// Where it is `supervised`, the listener judges each change of mode.
+/// Where it is `supervised`, the listener judges the usual changes of mode and times.
 pub fn restrict(network: bool, read_only: bool, supervised: bool) -> Result<()> {
     let mut refused: BTreeMap<libc::c_long, Vec<SeccompRule>> = BTreeMap::new();
     if !network {
@@ -82,7 +82,7 @@ pub fn restrict(network: bool, read_only: bool, supervised: bool) -> Result<()> 
         refused.insert(libc::SYS_socket, unwatched_sockets()?);
     }
     if read_only {
-        let calls = METADATA.iter().chain(MODES.iter().filter(|_| !supervised));
+        let calls = METADATA.iter().chain(MODES_AND_TIMES.iter().filter(|_| !supervised));
         refused.extend(calls.map(|&call| (call, Vec::new())));
     }
     if cfg!(target_arch = "x86_64") {

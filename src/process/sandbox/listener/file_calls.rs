@@ -60,16 +60,18 @@ pub enum FileAction {
     Remove(AtFlags),
     Truncate(u64),
     SetMode(u32),
-    /// Changes its owner or extended attributes, which can hold permissions too.
+    /// Changes its times, owner or extended attributes, which can hold permissions too.
     SetAttributes,
 }
 
-pub fn rules() -> impl Iterator<Item = (c_long, StopWhen)> {
+pub fn rules(read_only: bool) -> impl Iterator<Item = (c_long, StopWhen)> {
     let opening = [(libc::SYS_openat, StopWhen::NoneOfBits(2, HARMLESS as u32))];
     // What a ring does would pass the listener by.
     let ring = [(libc::SYS_io_uring_setup, StopWhen::Missing)];
     let others = ON_PATHS.iter().chain(legacy::CALLS).map(|&call| (call, StopWhen::Always));
-    opening.into_iter().chain(ring).chain(others)
+    // Archivers set the times of every file, which is not worth a stop where writes are allowed.
+    let times = read_only.then_some((libc::SYS_utimensat, StopWhen::Always));
+    opening.into_iter().chain(times).chain(ring).chain(others)
 }
 
 impl FileCall {
@@ -110,6 +112,7 @@ impl FileCall {
             libc::SYS_fchmodat => (at(a, b)?, SetMode(c as u32), true),
             FCHMODAT2 => (at(a, b)?, SetMode(c as u32), follows(d)),
             libc::SYS_fchownat => (at(a, b)?, SetAttributes, follows(e)),
+            libc::SYS_utimensat if b != 0 => (at(a, b)?, SetAttributes, follows(d)),
             SETXATTRAT | REMOVEXATTRAT => match b {
                 0 => (open_file()?, SetAttributes, true),
                 _ => (at(a, b)?, SetAttributes, follows(c)),

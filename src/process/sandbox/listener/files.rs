@@ -96,7 +96,9 @@ impl FileSupervisor {
             file.resolve();
             // Landlock bars the rest.
             let is_refused = match file.action {
-                FileAction::SetMode(_) => !self.writable.holds(&file.path),
+                FileAction::SetMode(_) | FileAction::SetAttributes => {
+                    !self.writable.holds(&file.path)
+                }
                 _ => self.layout.denied_reads.globs.is_match(&file.path),
             };
             if is_refused { Err(Errno::ACCESS) } else { Ok(Performer::Command) }

@@ -102,7 +102,9 @@ impl ListenerThread {
         let files = FileSupervisor::new(confinement, layout, writable);
         let sockets = SocketSupervisor::new(sockets);
         let inspecting = inspection::rules().filter(|_| confinement.inspects_sockets);
-        let calls = filter::install(file_calls::rules().chain(sockets::rules()).chain(inspecting))?;
+        let calls = filter::install(
+            file_calls::rules(confinement.read_only).chain(sockets::rules()).chain(inspecting),
+        )?;
         let listener =
             Listener { calls, files, sockets, turn: Mutex::new(()), spare_threads: 1.into() };
         self.0.send(LISTENER.get_or_init(|| listener)).map_err(io::Error::other)
