@@ -135,6 +135,34 @@ fn ssh_signs_a_commit_but_a_program_that_only_has_its_name_gets_no_key() {
 }
 
 #[test]
+fn a_program_that_asks_to_be_untraceable_still_obeys_deny_rules() {
+    let world = World::new();
+    world.write("~/.clyde/settings.json", r#"{"permissions": {"deny": ["Read(private)"]}}"#);
+    world.write("private", "hush");
+    world.write(
+        "read.py",
+        "import ctypes; ctypes.CDLL(None).prctl(4, 0); print(open('private').read())",
+    );
+    // Whoever runs the test, clyde then has neither a namespace nor the right to trace.
+    let mut clyde = world.program("unshare");
+    let script =
+        "echo 0 > /proc/sys/user/max_user_namespaces; exec setpriv --bounding-set -all \"$@\"";
+    clyde.args([
+        "-Ur",
+        "sh",
+        "-ec",
+        script,
+        "sh",
+        crate::support::CLYDE,
+        "start",
+        "--yolo",
+        "-p",
+        "go",
+    ]);
+    assert_has(&result_of(&world, &mut clyde, "python3 read.py"), "PermissionError");
+}
+
+#[test]
 fn scripts_obey_read_and_edit_deny_rules() {
     on_both_systems(|world, system| {
         let deny = ["Read(customers/**)", "Read(*.dump)", "Edit(/prod/a.cfg)"];

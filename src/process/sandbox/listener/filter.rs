@@ -24,6 +24,8 @@ pub enum StopWhen {
     NotNull(usize),
     /// It is not stopped but fails, as if the kernel lacked it.
     Missing,
+    /// With this first argument it is not stopped, but succeeds and does nothing.
+    Ignored(u32),
 }
 
 /// Installs the filter on this thread, and returns where its stopped calls arrive.
@@ -71,6 +73,10 @@ fn compile(rules: impl Iterator<Item = (c_long, StopWhen)>) -> Vec<sock_filter> 
         let steps = match when {
             StopWhen::Always => vec![stop],
             StopWhen::Missing => vec![fail],
+            StopWhen::Ignored(first) => {
+                let succeed = step(libc::BPF_RET, libc::SECCOMP_RET_ERRNO, 0, 0);
+                vec![load(argument(0)), jump(libc::BPF_JEQ, first, 0, 1), succeed, allow]
+            }
             StopWhen::NoneOfBits(index, bits) => {
                 vec![load(argument(index)), jump(libc::BPF_JSET, bits, 1, 0), stop, allow]
             }

@@ -27,6 +27,7 @@ use std::{fs, io, thread};
 pub use call::can_take_sockets;
 use call::{CallReply, StoppedCall};
 use files::FileSupervisor;
+use filter::StopWhen;
 use parking_lot::Mutex;
 use rustix::thread::{SecureComputingMode, secure_computing_mode, set_no_new_privs};
 use sockets::SocketSupervisor;
@@ -48,7 +49,10 @@ struct Listener {
 }
 
 /// The listener's first thread, which waits for the command's thread to be confined.
-pub struct ListenerThread(Sender<&'static Listener>);
+pub struct ListenerThread {
+    sender: Sender<&'static Listener>,
+    may_trace: bool,
+}
 
 /// Why this system cannot have a listener, if it cannot.
 pub fn listener_lack() -> Option<&'static str> {
@@ -78,7 +82,7 @@ pub fn spawn() -> io::Result<ListenerThread> {
         }
         receiver.recv().map(Listener::serve)
     })?;
-    Ok(ListenerThread(sender))
+    Ok(ListenerThread { sender, may_trace: privileges::may_trace() })
 }
 
 /// Drops what clyde answered for the last command.
@@ -102,12 +106,14 @@ impl ListenerThread {
         let files = FileSupervisor::new(confinement, layout, writable);
         let sockets = SocketSupervisor::new(sockets);
         let inspecting = inspection::rules().filter(|_| confinement.inspects_sockets);
-        let calls = filter::install(
-            file_calls::rules(confinement.read_only).chain(sockets::rules()).chain(inspecting),
-        )?;
+        // Programs such as gpg-agent would hide their arguments, and then be refused everything.
+        let hiding = (libc::SYS_prctl, StopWhen::Ignored(libc::PR_SET_DUMPABLE as u32));
+        let rules =
+            file_calls::rules(confinement.read_only).chain(sockets::rules()).chain(inspecting);
+        let calls = filter::install(rules.chain((!self.may_trace).then_some(hiding)))?;
         let listener =
             Listener { calls, files, sockets, turn: Mutex::new(()), spare_threads: 1.into() };
-        self.0.send(LISTENER.get_or_init(|| listener)).map_err(io::Error::other)
+        self.sender.send(LISTENER.get_or_init(|| listener)).map_err(io::Error::other)
     }
 }
 
