@@ -67,6 +67,7 @@ impl AuthorizedCall {
     fn secrets(&self, mode: Mode) -> CallSecrets {
         CallSecrets {
             files: self.decision.secrets.clone(),
+            files_read: self.decision.files_read.clone(),
             are_permitted: self.approved || mode != Mode::BypassPermissions,
             changed_files: !self.decision.read_only,
         }

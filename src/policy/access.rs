@@ -23,6 +23,7 @@ impl<'a> Judge<'a> {
             self.check_guards(&target);
         }
         if depth >= Depth::Content {
+            self.findings.files_read.push(target.real.clone());
             self.check_secret(&target, actor);
         }
         let (zones, real) = (&self.policy.zones, &target.real);

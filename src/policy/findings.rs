@@ -117,6 +117,7 @@ pub struct Findings {
     /// It is seen to change something other than a temporary file.
     pub leaves_a_trace: bool,
     pub secrets: Vec<PathBuf>,
+    pub files_read: Vec<PathBuf>,
     pub hosts: ExpectedHosts,
     /// The first allow rule that settled something.
     pub allowed_by: Option<Rule>,
@@ -195,6 +196,7 @@ impl Findings {
             obstacle: Obstacle::NeedsYes,
             grant: Grant::default(),
             secrets: std::mem::take(&mut self.secrets),
+            files_read: std::mem::take(&mut self.files_read),
             hosts: std::mem::take(&mut self.hosts),
             reads_below: std::mem::take(&mut self.reads_below),
         };

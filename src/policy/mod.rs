@@ -76,6 +76,8 @@ pub struct Decision {
     pub reads_below: Vec<PathBuf>,
     /// The resolved paths of the secrets that the call names.
     pub secrets: Vec<PathBuf>,
+    /// Those of all whose content it is seen to read.
+    pub files_read: Vec<PathBuf>,
     pub hosts: ExpectedHosts,
 }
 

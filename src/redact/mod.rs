@@ -65,6 +65,16 @@ impl Redactor {
         }
     }
 
+    /// Takes in each line of the private keys in a file that may be an ordinary one.
+    pub fn add_private_keys(&mut self, content: &str) {
+        let known = self.values.len();
+        for span in private_keys::find(content, Suspicion::Low) {
+            self.add(&span.name, &content[span.range]);
+        }
+        // A test's key has such lines too.
+        self.values[known..].iter_mut().for_each(|value| value.evidence = Evidence::Shape);
+    }
+
     /// In order, and apart from one another.
     pub fn find(&self, text: &str, suspicion: Suspicion) -> Vec<SecretSpan> {
         let mut found = shapes::find(text, suspicion);
@@ -83,6 +93,11 @@ impl Redactor {
         });
         found
     }
+}
+
+/// Whether some word is as long as a line of a private key.
+pub fn may_hold_key_lines(text: &str) -> bool {
+    shapes::long_words(text.as_bytes()).any(|word| word.len() >= 64)
 }
 
 /// The text with each of the spans that [`Redactor::find`] gave replaced.

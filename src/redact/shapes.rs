@@ -61,7 +61,7 @@ fn is_key_byte(byte: &u8) -> bool {
 }
 
 /// Looks from the end of each stretch that could hold one, which skips most of ordinary text.
-fn long_words(bytes: &[u8]) -> impl Iterator<Item = Range<usize>> {
+pub fn long_words(bytes: &[u8]) -> impl Iterator<Item = Range<usize>> {
     let mut start = 0;
     std::iter::from_fn(move || {
         while let Some(stretch) = bytes.get(start..start + SHORTEST_KEY) {

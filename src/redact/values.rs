@@ -15,7 +15,7 @@ const MAX_NAME_BYTES: usize = 40;
 pub struct SecretValue {
     name: String,
     value: String,
-    evidence: Evidence,
+    pub evidence: Evidence,
     /// It is short or an ordinary word, so it counts only after its name or alone on a line.
     is_weak: bool,
 }

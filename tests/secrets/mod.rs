@@ -95,6 +95,19 @@ fn a_key_in_the_projects_tests_is_shown_unless_it_is_a_real_one() {
 }
 
 #[test]
+fn the_middle_of_a_private_key_is_hidden_without_its_markers() {
+    let world = World::plain();
+    world.sh("openssl genrsa -out deploy.txt 2048 2>&1");
+    let key = world.read("deploy.txt");
+    let page = ("Read", json!({"file_path": "deploy.txt", "offset": 5, "limit": 3}));
+    for call in [page, bash("sed -n 5,7p deploy.txt")] {
+        let [result] = results(&world, [call]);
+        assert_eq!(result.matches(PLACEHOLDER).count(), 3, "{result}");
+        key.lines().skip(4).take(3).for_each(|line| lacks(&result, line));
+    }
+}
+
+#[test]
 fn a_key_that_the_model_made_up_itself_is_not_hidden_from_it() {
     let world = World::plain();
     let write = ("Write", json!({"file_path": "demo.py", "content": TOKEN}));

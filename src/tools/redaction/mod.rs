@@ -21,6 +21,7 @@ use crate::redact::{self, Evidence, SecretSpan, Suspicion, placeholder};
 const SEARCH_LIFE: Duration = Duration::from_secs(2);
 /// The most secrets of one result that are looked for in the conversation. The rest stay hidden.
 const MAX_RECALLED: usize = 200;
+const MAX_FILES_READ: usize = 32;
 
 const NOTE: &str = "[Secrets were replaced here; files and variables still hold the real values. \
     Edit and Write put a file's own back. In a command, use the variable or the file.]";
@@ -48,7 +49,9 @@ pub struct RedactionScope<'a> {
 pub struct CallSecrets {
     /// The files of secrets that it named.
     pub files: Vec<PathBuf>,
-    /// A yes or a rule let it read them, and not the mode alone.
+    /// All that it read, any of which may hold a private key.
+    pub files_read: Vec<PathBuf>,
+    /// A yes or a rule let it read its secrets, and not the mode alone.
     pub are_permitted: bool,
     /// It may have made or changed such a file.
     pub changed_files: bool,
@@ -56,7 +59,12 @@ pub struct CallSecrets {
 
 impl CallSecrets {
     /// For a command that was not judged as this text was made, such as a job or the user's own.
-    pub const UNSEEN: Self = Self { files: Vec::new(), are_permitted: false, changed_files: true };
+    pub const UNSEEN: Self = Self {
+        files: Vec::new(),
+        files_read: Vec::new(),
+        are_permitted: false,
+        changed_files: true,
+    };
 }
 
 impl Redaction {
@@ -116,6 +124,13 @@ impl Redaction {
             sources.read_project_again(scope.context, &scope.policy);
         }
         scope.call.files.iter().for_each(|file| sources.add_file(file));
+        // Lines from the middle of a private key come without its markers.
+        if redact::may_hold_key_lines(text) {
+            let files = scope.call.files_read.iter().take(MAX_FILES_READ);
+            files
+                .filter_map(|file| sources::read(file))
+                .for_each(|it| sources.redactor.add_private_keys(&it));
+        }
         sources.redactor.find(text, Suspicion::Low)
     }
 
