@@ -117,10 +117,10 @@ $(MCP_REFERENCE) $(MCP_CONFORMANCE):
 	npm install --silent --no-save --ignore-scripts --prefix "$(@D)" @modelcontextprotocol/$(@F)
 	touch "$@"
 
-# The picture in the README: a real run against the scripted model.
+# The pictures in the manual: real runs against the scripted model.
 .PHONY: picture
 picture:
-	SAVE_PICTURE_AS=docs/session.svg cargo test --locked terminal::picture
+	SAVE_PICTURES_IN=docs cargo test --locked terminal::picture
 
 $(NODE_TOOLS): tests/package.json
 	mkdir -p "$(@D)" && cp $< "$(@D)/"

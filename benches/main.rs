@@ -7,6 +7,7 @@ mod agent;
 mod branches;
 #[cfg(feature = "data")]
 mod data;
+mod hosts;
 #[path = "../tests/support/model/mod.rs"]
 pub mod model;
 mod search;
@@ -37,6 +38,7 @@ const AREAS: &[(&str, Area)] = &[
     ("search", search::run),
     ("secrets", secrets::run),
     ("terminal", terminal::run),
+    ("hosts", hosts::run),
     ("shell", shell::run),
     ("ways-in", ways_in::run),
 ];

@@ -15,7 +15,7 @@ use crate::model::{Model, Reply, call, say};
 use crate::{Bench, report};
 
 const RUNS: usize = 9;
-const IDLE: &str = "/ commands";
+pub const IDLE: &str = "/ commands";
 const PROSE: &str = "Some **bold** words and `code` in a line of ordinary prose that goes on.\n\n\
                      - an item\n\n```rust\nlet x = f(\"s\", 1); // why\n```\n\n";
 /// Just under the limit of a reply.
@@ -75,7 +75,7 @@ fn idling(bench: &Bench, model: &Model) -> Result<()> {
     let mut terminal = Terminal::at_prompt(bench, model)?;
     terminal.answer("go\r", "Done.")?;
     terminal.read_for(Duration::from_secs(1));
-    let pid = terminal.child.process_id().context("clyde has no process id")?;
+    let pid = terminal.pid()?;
     let Some(before) = time_on_cpu(pid) else { return Ok(()) };
     terminal.read_for(Duration::from_secs(5));
     let used = time_on_cpu(pid).context("clyde has ended")?.saturating_sub(before);
@@ -137,19 +137,19 @@ fn unending(text: &str, bytes: usize) -> Reply {
     Reply::raw(&events.map(|event| format!("data: {event}\n\n")).collect::<String>()).held()
 }
 
-fn start(bench: &Bench, store: &Store, name: &str) -> Result<Journal> {
+pub fn start(bench: &Bench, store: &Store, name: &str) -> Result<Journal> {
     let setup = SessionSetup { model: "anthropic:claude-bench".into(), ..SessionSetup::default() };
     store.create(NewSession { project: &bench.project, name, setup, from: None })
 }
 
-fn turn(request: &str) -> [Entry; 2] {
+pub fn turn(request: &str) -> [Entry; 2] {
     let text = |text: &str| vec![Block::Text(text.into())];
     [Message::user(text(request)), Message::assistant(text(PROSE), "bench")]
         .map(|message| Entry::Message(message.into()))
 }
 
 /// Of all its threads. `None` where there is no `/proc`.
-fn time_on_cpu(pid: u32) -> Option<Duration> {
+pub fn time_on_cpu(pid: u32) -> Option<Duration> {
     let of_thread = |thread: std::fs::DirEntry| {
         let counts = std::fs::read_to_string(thread.path().join("schedstat")).ok()?;
         counts.split(' ').next()?.parse().ok().map(Duration::from_nanos)
@@ -158,7 +158,7 @@ fn time_on_cpu(pid: u32) -> Option<Duration> {
 }
 
 /// A pseudo-terminal with no emulator behind it, so that only clyde is timed.
-struct Terminal {
+pub struct Terminal {
     child: Box<dyn Child + Send + Sync>,
     keyboard: Box<dyn Write + Send>,
     output: Receiver<Vec<u8>>,
@@ -168,7 +168,7 @@ struct Terminal {
 }
 
 impl Terminal {
-    fn start(like: Command) -> Result<Self> {
+    pub fn start(like: Command) -> Result<Self> {
         let mut command = CommandBuilder::new(like.get_program());
         command.args(like.get_args());
         command.cwd(like.get_current_dir().context("the command has no folder")?);
@@ -193,14 +193,22 @@ impl Terminal {
         terminal.wait_for(IDLE).map(|_| terminal)
     }
 
-    fn answer(&mut self, keys: &str, sign: &str) -> Result<Duration> {
+    pub fn pid(&self) -> Result<u32> {
+        self.child.process_id().context("clyde has no process id")
+    }
+
+    pub fn restart_clock(&mut self) {
         (self.since, self.unsearched) = (Instant::now(), Vec::new());
+    }
+
+    pub fn answer(&mut self, keys: &str, sign: &str) -> Result<Duration> {
+        self.restart_clock();
         self.keyboard.write_all(keys.as_bytes())?;
         self.wait_for(sign)
     }
 
     /// The time since the start or the last key.
-    fn wait_for(&mut self, sign: &str) -> Result<Duration> {
+    pub fn wait_for(&mut self, sign: &str) -> Result<Duration> {
         let seen = &mut self.unsearched;
         while memchr::memmem::find(seen, sign.as_bytes()).is_none() {
             seen.drain(..seen.len().saturating_sub(sign.len()));
@@ -210,7 +218,7 @@ impl Terminal {
         Ok(self.since.elapsed())
     }
 
-    fn read_for(&mut self, time: Duration) {
+    pub fn read_for(&mut self, time: Duration) {
         let end = Instant::now() + time;
         while let Some(left) = end.checked_duration_since(Instant::now()) {
             let _ = self.output.recv_timeout(left);

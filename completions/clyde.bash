@@ -7,6 +7,13 @@ _clyde() {
         resume
         fork
         incognito
+        attach
+        ps
+        board
+        send
+        answer
+        wait
+        stop
         explain
         review
         up

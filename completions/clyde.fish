@@ -6,6 +6,13 @@ function __clyde_complete
         resume\t'Carry on with a session' \
         fork\t'Branch a session, leaving the original as it is' \
         incognito\t'Start a session that leaves nothing on disk, even if it crashes' \
+        attach\t'Show a live session as it stands. Leaving does not stop it' \
+        ps\t'List the sessions that are live or have news, those that need you first' \
+        board\t'Watch and steer all live sessions on one screen' \
+        send\t'Send a message to a session, waking it in the background if it has no process' \
+        answer\t'Answer what a session asks' \
+        wait\t'Wait until sessions have finished or ask, and print the answer or the ask' \
+        stop\t'Stop sessions. clyde resume carries on with a turn that was cut off' \
         explain\t'Show the settings that a session would run with, and where each comes from' \
         review\t'Review changes, reading only, and print the findings worst first' \
         up\t'Run the declared sessions side by side, with nobody to ask' \

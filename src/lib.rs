@@ -9,6 +9,8 @@ mod cli;
 
 mod frontend;
 
+mod host;
+
 mod sessions;
 
 mod maintenance;

@@ -11,6 +11,7 @@ mod data;
 mod editors;
 mod front_ends;
 mod hooks;
+mod hosts;
 mod layers;
 mod maintenance;
 mod map;

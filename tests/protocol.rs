@@ -1,5 +1,8 @@
 //! The order of a session's events, whatever its clients and its turns do.
 
+use clyde::internals::protocol::Ask;
+use clyde::internals::protocol::NextWork;
+use clyde::internals::protocol::wire::ClientRole::Viewer;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
@@ -101,14 +104,14 @@ struct Played {
 fn play(steps: &[Step], max_backlog: usize) -> Played {
     let control = Arc::new(Control::new(true));
     let attach = |max| {
-        let client: SessionClient = control.attach(max);
+        let client: SessionClient = control.attach_bounded(Viewer, max);
         (client.view.clone(), client, Vec::new())
     };
     let mut clients = vec![attach(usize::MAX)];
     let (mut inputs, mut answers, mut asks) = (Vec::new(), Vec::new(), 0);
     let (mut is_running, mut ask) = (false, None::<BoxFuture<'_, Answer>>);
     for step in steps {
-        is_running = is_running || control.next_input().now_or_never().is_some();
+        is_running = is_running || control.next_work().now_or_never().is_some();
         let count = clients.len();
         let mut send = |client: usize, op: Op| {
             let (_, client, requests) = &mut clients[client % count];
@@ -133,12 +136,9 @@ fn play(steps: &[Step], max_backlog: usize) -> Played {
             Step::TakeCommand => drop(control.next_command(|it| it.is_command()).now_or_never()),
             Step::Ask => {
                 drop(ask.take());
-                asks += 1;
-                assert!(
-                    ask.insert(control.ask(Question::default().into()).boxed())
-                        .now_or_never()
-                        .is_none()
-                );
+                let new = Ask::from(Question::default()).resumable(&asks.to_string());
+                asks = new.id;
+                assert!(ask.insert(control.ask(new).boxed()).now_or_never().is_none());
             }
             Step::DropAsk => drop(ask.take()),
             Step::Finish => {
@@ -273,9 +273,9 @@ proptest! {
 #[test]
 fn a_session_runs_on_until_its_last_client_has_left() {
     let control = Arc::new(Control::new(true));
-    let (first, second) = (control.attach(usize::MAX), control.attach(usize::MAX));
+    let (first, second) = (control.attach(Viewer), control.attach(Viewer));
     first.send(Op::Send("go".to_owned().into()));
-    let (_, cancel) = control.next_input().now_or_never().flatten().unwrap();
+    let Some(NextWork::Turn(_, cancel)) = control.next_work().now_or_never() else { panic!() };
     drop(first);
     assert!(!cancel.is_cancelled());
     drop(second);
@@ -285,10 +285,10 @@ fn a_session_runs_on_until_its_last_client_has_left() {
 #[tokio::test]
 async fn a_panic_ends_the_turn_gives_back_what_waits_and_is_reported() {
     let control = Arc::new(Control::new(true));
-    let mut client = control.attach(usize::MAX);
+    let mut client = control.attach(Viewer);
     client.send(Op::Send("go".to_owned().into()));
     client.send(Op::Queue("later".to_owned().into()));
-    spawn_session(control, async { panic!("on purpose") }).unwrap();
+    let _ended = spawn_session(control, async { panic!("on purpose") }).unwrap();
     let (mut returned, mut reported) = (String::new(), None);
     while let Some(message) =
         tokio::time::timeout(Duration::from_secs(60), client.next()).await.unwrap()

@@ -7,10 +7,11 @@ use anyhow::Result;
 use futures::{StreamExt, stream};
 use tokio_util::sync::CancellationToken;
 
-use super::gate::{CallOutcome, Gate, INTERRUPTED};
+use super::gate::{CallOutcome, Gate, Parking};
 use super::{Agent, user_entry};
 use crate::conversation::{Block, Message, Role, ToolCall, ToolResult};
 use crate::policy::Grant;
+use crate::protocol::CallOrigin;
 
 const MAX_CONCURRENT_CALLS: usize = 16;
 
@@ -19,7 +20,25 @@ impl Agent<'_> {
     /// journaled before a later call can change anything. Returns why a hook ended the turn.
     pub(super) async fn run_calls(
         &mut self,
+        calls: &[&ToolCall],
+        cancel: &CancellationToken,
+    ) -> Result<Option<String>> {
+        self.run_in_order(calls, false, cancel).await
+    }
+
+    /// Takes up the last reply at the call whose ask was left waiting.
+    pub(super) async fn run_open_calls(
+        &mut self,
+        cancel: &CancellationToken,
+    ) -> Result<Option<String>> {
+        let open = self.open_calls();
+        self.run_in_order(&open.iter().collect::<Vec<_>>(), true, cancel).await
+    }
+
+    async fn run_in_order(
+        &mut self,
         mut calls: &[&ToolCall],
+        mut is_resumed: bool,
         cancel: &CancellationToken,
     ) -> Result<Option<String>> {
         // The files of the skills that this conversation has loaded can be read without a yes.
@@ -30,15 +49,29 @@ impl Agent<'_> {
         }
         let (config, model) = (self.config.clone(), self.models.current().clone());
         let messages = self.conversation.window().messages.clone();
-        let gate = Gate { config: &config, model: &model, messages: &messages, cancel };
+        let mut gate = Gate {
+            config: &config,
+            model: &model,
+            messages: &messages,
+            cancel,
+            parking: Parking::Never,
+        };
         let (mut halt, mut refused) = (None, false);
         while !(calls.is_empty() || refused || halt.is_some() || cancel.is_cancelled()) {
             let overlapping = match calls {
-                [_] => 1,
+                _ if calls.len() == 1 || is_resumed => 1,
                 _ => calls.iter().take_while(|call| gate.can_overlap(call)).count(),
             };
             let (batch, rest) = calls.split_at(overlapping.max(1));
             calls = rest;
+            // What this process alone knows of the turn would be lost with it.
+            let is_bound = config.policy.has_limit() || config.skills.limit_this_turn();
+            let is_own = config.supervisor.call_origin() == CallOrigin::Model;
+            gate.parking = match std::mem::take(&mut is_resumed) {
+                true => Parking::Resumed,
+                false if batch.len() == 1 && is_own && !is_bound => Parking::Allowed,
+                false => Parking::Never,
+            };
             let outcomes: Vec<_> =
                 batch.iter().map(|call| gate.pass(call, config.supervisor.call_origin())).collect();
             let mut outcomes = stream::iter(outcomes).buffered(MAX_CONCURRENT_CALLS);
@@ -51,25 +84,28 @@ impl Agent<'_> {
         }
         self.conversation.commit_side_charges()?;
         if !calls.is_empty() {
-            self.answer_open_calls(if cancel.is_cancelled() {
-                INTERRUPTED
-            } else {
-                "Not run, because an earlier call was stopped."
+            self.answer_open_calls(&match cancel.is_cancelled() {
+                true => config.interrupted(),
+                false => "Not run, because an earlier call was stopped.".into(),
             })?;
         }
         Ok(halt)
     }
 
-    /// Gives an error result to each call of the last reply that has none.
-    pub(super) fn answer_open_calls(&mut self, text: &str) -> Result<()> {
+    /// The calls of the last reply that have no result.
+    fn open_calls(&self) -> Vec<ToolCall> {
         let (reply, after) = since_last_reply(&self.conversation.window().messages);
         let results = after.iter().flat_map(|message| message.tool_results());
         let answered: HashSet<_> = results.map(|result| &result.call_id).collect();
-        let open = reply.into_iter().flat_map(Message::tool_calls);
-        let results: Vec<_> = open
-            .filter(|call| !answered.contains(&call.id))
+        let calls = reply.into_iter().flat_map(Message::tool_calls);
+        calls.filter(|call| !answered.contains(&call.id)).cloned().collect()
+    }
+
+    /// Gives each of those an error result.
+    pub(super) fn answer_open_calls(&mut self, text: &str) -> Result<()> {
+        let results: Vec<_> = (self.open_calls().into_iter())
             .map(|call| ToolResult {
-                call_id: call.id.clone(),
+                call_id: call.id,
                 text: text.into(),
                 images: Vec::new(),
                 is_error: true,

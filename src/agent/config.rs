@@ -50,6 +50,17 @@ impl AgentConfig {
         self.session.control.mode()
     }
 
+    /// What has cut the turn off, unless that was the user's wish.
+    pub(super) fn stopped_by(&self) -> Option<&'static str> {
+        self.session.control.closing()?.in_words()
+    }
+
+    /// The start of the result of a call that was cut off.
+    pub(super) fn interrupted(&self) -> String {
+        let stopped = self.stopped_by().map(|cause| format!("The session ended, because {cause}."));
+        stopped.unwrap_or_else(|| "The user interrupted this call.".into())
+    }
+
     pub fn emit(&self, event: Event) {
         self.session.control.emit(event);
     }

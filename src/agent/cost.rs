@@ -34,6 +34,15 @@ impl CostTracker {
         self.0.lock().session
     }
 
+    /// What counts against `maxCost`.
+    pub fn run_cost(&self) -> f64 {
+        self.0.lock().run_cost
+    }
+
+    pub fn add_run_cost(&self, cost: f64) {
+        self.0.lock().run_cost += cost;
+    }
+
     pub(super) fn charge(&self, model: &str, usage: Usage) {
         let mut totals = self.0.lock();
         totals.session += usage;

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
@@ -9,13 +10,14 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
+use super::plan::EXIT_TOOL;
 use super::{AgentConfig, hook_contexts, unwrapped};
 use crate::conversation::{Context, Message, ToolCall, ToolResult};
 use crate::extensions::hooks::HookEvent;
 use crate::files;
 use crate::policy::{Action, Decision, Obstacle, Touch, Verdict};
 use crate::process::WriteObserver;
-use crate::protocol::{CallOrigin, Denial, Event};
+use crate::protocol::{Ask, CallOrigin, Denial, Event};
 use crate::provider::Model;
 use crate::redact::placeholder;
 use crate::spec::Mode;
@@ -32,13 +34,21 @@ const GRACE: Duration = Duration::from_secs(1);
 pub const DENIED: &str = "Denied: ";
 pub const SAID_NO: &str = "the user said no";
 
-pub(super) const INTERRUPTED: &str = "The user interrupted this call.";
-
 pub(super) struct Gate<'a> {
     pub config: &'a AgentConfig,
     pub model: &'a Model,
     pub messages: &'a [Arc<Message>],
     pub cancel: &'a CancellationToken,
+    pub parking: Parking,
+}
+
+/// Whether the session may let go of its process while a call waits at its first ask.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Parking {
+    Never,
+    Allowed,
+    /// It did so, and the answer is still owed, whatever the rules now say.
+    Resumed,
 }
 
 /// What came of one call.
@@ -89,7 +99,7 @@ impl Gate<'_> {
                 self.run(&call, admitted, &mut effects).await
             }
             Some(Err(error)) => ToolOutput::error(format!("{error:#}")),
-            None => ToolOutput::error(format!("{INTERRUPTED} It did not run.")),
+            None => ToolOutput::error(format!("{} It did not run.", self.config.interrupted())),
         };
         let took = started.elapsed();
         let redact = |text| self.config.redact(text, self.messages, &secrets);
@@ -176,8 +186,11 @@ impl Gate<'_> {
                  file that holds it, or change a file that holds it with Edit."
             );
         }
+        if self.parking == Parking::Resumed && !asks_by_itself(call) {
+            decision.verdict = decision.verdict.max(Verdict::Ask);
+        }
         let preview = || tool.preview(&call.input, &self.config.context);
-        let approved = self.settle(call, &decision, preview, effects).await?;
+        let approved = self.settle(call, &decision, preview, effects, self.parking).await?;
         Ok(AuthorizedCall { tool, touches, decision, approved })
     }
 
@@ -188,9 +201,23 @@ impl Gate<'_> {
         decision: &Decision,
         preview: impl FnOnce() -> Result<Preview>,
         effects: &mut CallEffects,
+        parking: Parking,
     ) -> Result<bool> {
         let reason = &decision.reason;
         let advised = |denial| anyhow::anyhow!("{denial}\n{}", decision.obstacle.advice());
+        if decision.verdict == Verdict::Ask && parking != Parking::Resumed {
+            let ToolCall { name: tool, id, input } = call;
+            let event = HookEvent::PermissionRequest { tool, id, input };
+            let hooked = self.config.hook(event, self.messages).await;
+            if let Some(reason) = hooked.block.or(hooked.halt) {
+                return Err(self.deny(call, format!("a hook said no: {reason}")));
+            }
+            let says_yes = matches!(hooked.permission, Some((Verdict::Allow, _)));
+            // A yes to changed input is no yes to this call.
+            if says_yes && decision.only_by_mode && hooked.updated_input.is_none() {
+                return Ok(false);
+            }
+        }
         match decision.verdict {
             Verdict::Allow => Ok(false),
             Verdict::Deny => Err(advised(self.deny(call, reason.clone()))),
@@ -200,7 +227,9 @@ impl Gate<'_> {
             }
             Verdict::Ask => {
                 let preview = preview()?;
-                let Err(refusal) = self.ask(call, decision, preview).await else { return Ok(true) };
+                let Err(refusal) = self.ask(call, decision, preview, parking).await else {
+                    return Ok(true);
+                };
                 effects.refused_by_user = true;
                 Err(self.deny(
                     call,
@@ -243,7 +272,12 @@ impl Gate<'_> {
             {
                 Some(Ok(())) => {}
                 Some(Err(error)) => return ToolOutput::error(format!("Nothing ran: {error:#}")),
-                None => return ToolOutput::error(format!("{INTERRUPTED} It did not run.")),
+                None => {
+                    return ToolOutput::error(format!(
+                        "{} It did not run.",
+                        self.config.interrupted()
+                    ));
+                }
             }
         }
         let command = (!decision.read_only).then(|| config.session.checkpoints.command());
@@ -255,7 +289,13 @@ impl Gate<'_> {
             decision: &decision,
             approved,
             cancel: self.cancel.child_token(),
-            host: &CallHost { gate: self, call, was_approved: approved, command: command.clone() },
+            host: &CallHost {
+                gate: self,
+                call,
+                was_approved: approved,
+                has_asked: approved.into(),
+                command: command.clone(),
+            },
         };
         let out_of_grace = async {
             self.cancel.cancelled().await;
@@ -268,7 +308,7 @@ impl Gate<'_> {
             output = tool.run(&call.input, &running) => {
                 output.unwrap_or_else(|error| ToolOutput::error(format!("{error:#}")))
             }
-            () = out_of_grace => ToolOutput::error(format!("{INTERRUPTED} It may have run in part.")),
+            () = out_of_grace => ToolOutput::error(format!("{} It may have run in part.", self.config.interrupted())),
         };
         let follow_up = self.follow_up(call, &touches, &mut output, effects);
         self.cancel.run_until_cancelled(follow_up).await;
@@ -310,6 +350,11 @@ impl Gate<'_> {
     }
 }
 
+/// These tools do nothing before their first question, so they can be run again.
+fn asks_by_itself(call: &ToolCall) -> bool {
+    matches!(call.name.as_str(), "AskUserQuestion" | EXIT_TOOL)
+}
+
 /// A hook may settle what only the mode would ask, or ask for a yes. It never lifts a rule.
 fn apply_hook_outcome(decision: &mut Decision, verdict: Verdict, reason: String, mode: Mode) {
     let would_ask = decision.verdict == Verdict::Ask || decision.would_ask;
@@ -333,6 +378,7 @@ struct CallHost<'a> {
     was_approved: bool,
     /// `None` for a call that only reads.
     command: Option<CommandRecorder>,
+    has_asked: AtomicBool,
 }
 
 #[async_trait]
@@ -367,7 +413,10 @@ impl ToolHost for CallHost<'_> {
         };
         let decision = self.gate.decide(self.call, &[touch]);
         let preview = || Ok(Preview::Text(shown));
-        self.gate.settle(self.call, &decision, preview, &mut CallEffects::default()).await.map(drop)
+        self.gate
+            .settle(self.call, &decision, preview, &mut CallEffects::default(), Parking::Never)
+            .await
+            .map(drop)
     }
 
     async fn permit_as(&self, tool: &str, input: &Value) -> Result<()> {
@@ -377,7 +426,10 @@ impl ToolHost for CallHost<'_> {
         let call = ToolCall { id: self.call.id.clone(), name: tool.into(), input: input.clone() };
         let decision = self.gate.decide(&call, &[]);
         let preview = || Ok(Preview::Text(format!("{:#}", self.call.input)));
-        self.gate.settle(&call, &decision, preview, &mut CallEffects::default()).await.map(drop)
+        self.gate
+            .settle(&call, &decision, preview, &mut CallEffects::default(), Parking::Never)
+            .await
+            .map(drop)
     }
 
     async fn ask(&self, question: Question) -> Option<Vec<String>> {
@@ -385,7 +437,12 @@ impl ToolHost for CallHost<'_> {
         if !config.supervisor.can_ask() || config.mode() == Mode::DontAsk {
             return None;
         }
-        config.session.control.question(question).await
+        let mut ask = Ask::from(question);
+        let is_first = !self.has_asked.swap(true, Ordering::Relaxed);
+        if is_first && self.gate.parking != Parking::Never && asks_by_itself(self.call) {
+            ask = ask.resumable(&self.call.id);
+        }
+        config.session.control.question(ask).await
     }
 }
 

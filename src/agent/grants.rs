@@ -61,6 +61,10 @@ impl SessionPolicy {
         lists.map(|rules| rules.extract_if(.., |known| known == rule).count()).sum::<usize>() > 0
     }
 
+    pub fn has_limit(&self) -> bool {
+        self.state.lock().limit.is_some()
+    }
+
     pub fn set_limit(&self, mode: Option<Mode>) {
         self.state.lock().limit = mode;
     }

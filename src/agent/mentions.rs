@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::Agent;
-use super::gate::Gate;
+use super::gate::{Gate, Parking};
 use crate::conversation::{ToolCall, ToolResult};
 use crate::protocol::CallOrigin;
 
@@ -47,7 +47,13 @@ impl Agent<'_> {
     /// that led to it may have been piped in from anywhere.
     pub async fn call(&self, tool: &str, input: Value, cancel: &CancellationToken) -> ToolResult {
         let messages = &self.conversation.window().messages;
-        let gate = Gate { config: &self.config, model: self.models.current(), messages, cancel };
+        let gate = Gate {
+            config: &self.config,
+            model: self.models.current(),
+            messages,
+            cancel,
+            parking: Parking::Never,
+        };
         let id = format!("attached_{}", uuid::Uuid::new_v4().simple());
         gate.pass(&ToolCall { id, name: tool.into(), input }, CallOrigin::User).await.result
     }

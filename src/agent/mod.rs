@@ -37,12 +37,13 @@ pub use refine::NoteProposal;
 pub use services::SessionServices;
 pub use supervisor::SubagentTask;
 pub use toolbox::{Toolbox, unwrapped};
+pub use turn::TurnStart;
 
 use crate::conversation::{Block, Context, Message};
 use crate::error::UsageError;
 use crate::protocol::{Failure, FailureKind};
 use crate::provider::{NoModel, ProviderError, ProviderErrorKind};
-use crate::store::Entry;
+use crate::store::{Entry, SessionHeld};
 
 /// The loop at work on one conversation: a session's own, or a sub-agent's.
 pub struct Agent<'a> {
@@ -64,6 +65,7 @@ pub fn failure_of(error: &anyhow::Error) -> Failure {
         Some(ProviderErrorKind::Unavailable) => FailureKind::ProviderUnavailable,
         Some(ProviderErrorKind::Rejected) => FailureKind::ProviderRejected,
         None if error.is::<NoModel>() => FailureKind::NoModel,
+        None if error.is::<SessionHeld>() => FailureKind::Held,
         None if error.is::<UsageError>() => FailureKind::Usage,
         None => error.downcast_ref().map_or(FailureKind::Other, |it: &Failure| it.kind),
     };

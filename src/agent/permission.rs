@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::AgentConfig;
-use super::gate::{Gate, UserRefusal};
+use super::gate::{Gate, Parking, UserRefusal};
 use super::request::side_request;
 use crate::config;
 use crate::conversation::ToolCall;
@@ -27,6 +27,7 @@ impl Gate<'_> {
         call: &ToolCall,
         decision: &Decision,
         preview: Preview,
+        parking: Parking,
     ) -> Result<(), UserRefusal> {
         let grant = &decision.grant;
         let unconfined = grant.unconfined_rules.iter().map(|rule| format!("unconfined {rule}"));
@@ -42,6 +43,7 @@ impl Gate<'_> {
             &shown(&grant.session_rules),
             &shown(&grant.rules),
         );
+        let ask = if parking == Parking::Never { ask } else { ask.resumable(&call.id) };
         let answer = session.control.ask(ask).await;
         let fields =
             json!({"tool": call.name, "reason": decision.reason, "answer": format!("{answer:?}")});

@@ -125,7 +125,7 @@ pub(super) async fn side_request(
     config.session.costs.charge_later(model.name(), reply.usage);
     match reply.stop {
         StopReason::Refused(message) => {
-            Err(ProviderError { kind: ProviderErrorKind::Rejected, message })
+            Err(ProviderError { kind: ProviderErrorKind::Rejected, message, reset_in: None })
         }
         _ => Ok(reply.message.text()),
     }

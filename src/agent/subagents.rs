@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
-use super::{Agent, Conversation, ModelChain};
+use super::{Agent, Conversation, ModelChain, TurnStart};
 use crate::conversation::ToolDefinition;
 use crate::extensions::GENERAL_PURPOSE;
 use crate::policy::Touch;
@@ -117,7 +117,8 @@ pub struct Subagent {
 impl Subagent {
     pub(super) async fn work(mut self, prompt: String, cancel: CancellationToken) -> ToolOutput {
         let mut agent = Agent::new(&mut self.conversation, &mut self.models);
-        let TurnOutcome { end, answer, .. } = agent.turn(prompt.into(), None, &cancel).await;
+        let TurnOutcome { end, answer, .. } =
+            agent.turn(TurnStart::Input(prompt.into()), None, &cancel).await;
         match end {
             TurnEnd::Done if answer.trim().is_empty() => {
                 ToolOutput::text("The sub-agent finished without a report.")

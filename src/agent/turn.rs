@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
@@ -11,10 +13,12 @@ use super::calls::since_last_reply;
 use super::compaction::CompactionTrigger;
 use super::laya::{Laya, LoopJudgment};
 use super::request::ModelResponse;
-use super::{Agent, cost, failure_of, hook_contexts, user_entry};
+use super::{Agent, AgentConfig, cost, failure_of, hook_contexts, user_entry};
 use crate::conversation::{Block, Context, Message, ToolCall};
 use crate::extensions::hooks::HookEvent;
-use crate::protocol::{FailureKind, NoticeLevel, TurnEnd, TurnLimit, TurnOutcome, UserInput};
+use crate::protocol::{
+    Event, FailureKind, NoticeLevel, TurnEnd, TurnLimit, TurnOutcome, UserInput,
+};
 use crate::provider::{ProviderError, ProviderErrorKind, StopReason};
 use crate::store::Entry;
 use crate::tools::shell;
@@ -32,6 +36,18 @@ const TAKING_OVER: &str = "Another model began this turn and did not finish. Che
 done, and do not repeat what failed.";
 const CUT_SHORT: &str = "Your reply was cut at the output limit, and any unfinished tool call in it \
 did not run. Carry on from there, in smaller pieces.";
+
+const CARRY_ON: &str = "Your turn ended before the work was done. Carry on from where you were.";
+/// A plan's limit may be a weekly one.
+const LONGEST_RESET: Duration = Duration::from_secs(8 * 24 * 60 * 60);
+
+pub enum TurnStart {
+    Input(UserInput),
+    /// Goes on with a turn that was cut off.
+    CarryOn,
+    /// Goes on with a turn that waits at an ask, by putting that again.
+    AskAgain,
+}
 
 #[derive(Default)]
 struct TurnState {
@@ -52,7 +68,7 @@ impl Agent<'_> {
     /// Works on one input. The outcome has its end, its rounds and the model's last words.
     pub async fn turn(
         &mut self,
-        input: UserInput,
+        start: TurnStart,
         time_left: Option<Duration>,
         cancel: &CancellationToken,
     ) -> TurnOutcome {
@@ -66,7 +82,7 @@ impl Agent<'_> {
                 stop.cancel();
             })
         });
-        let worked = Box::pin(self.work(input, &mut turn, &stop)).await;
+        let worked = Box::pin(self.work(start, &mut turn, &stop)).await;
         if matches!(worked, Ok(TurnEnd::Done)) {
             stop.run_until_cancelled(self.refine_after_turn()).await;
         }
@@ -85,17 +101,27 @@ impl Agent<'_> {
 
     async fn work(
         &mut self,
-        input: UserInput,
+        start: TurnStart,
         turn: &mut TurnState,
         stop: &CancellationToken,
     ) -> Result<TurnEnd> {
         stop.run_until_cancelled(self.models.start_turn(&self.config)).await.transpose()?;
-        self.answer_open_calls(OUTCOME_UNKNOWN)?;
-        self.take_skills_model().await;
-        if let Some(end) = self.commit_user_input(input, turn, stop).await? {
-            return Ok(end);
+        if !matches!(start, TurnStart::AskAgain) {
+            self.answer_open_calls(OUTCOME_UNKNOWN)?;
         }
-        if let Some(halt) = self.run_typed_skill(stop).await? {
+        self.take_skills_model().await;
+        let halt = match start {
+            TurnStart::Input(input) => match self.commit_user_input(input, turn, stop).await? {
+                Some(end) => return Ok(end),
+                None => self.run_typed_skill(stop).await?,
+            },
+            TurnStart::CarryOn => {
+                self.conversation.queue_context([Context::new("interrupt", CARRY_ON)]);
+                None
+            }
+            TurnStart::AskAgain => self.run_open_calls(stop).await?,
+        };
+        if let Some(halt) = halt {
             return Ok(halted(&halt));
         }
         loop {
@@ -132,6 +158,26 @@ impl Agent<'_> {
             (turn.laya, turn.overflows_in_a_row, turn.pauses_in_a_row) = (Laya::default(), 0, 0);
         }
         self.models.fall_back(&self.config, cause).await
+    }
+
+    /// In the background nobody is there to try again later. Returns whether it has waited.
+    async fn wait_for_reset(&self, failure: &ProviderError, stop: &CancellationToken) -> bool {
+        let AgentConfig { session, .. } = &*self.config;
+        let longest = session.costs.time_left(self.config.settings()).unwrap_or(LONGEST_RESET);
+        let wait = failure.reset_in.filter(|wait| *wait <= longest.min(LONGEST_RESET));
+        let Some(wait) = wait.filter(|_| session.control.status().background) else { return false };
+        let reset = Timestamp::now() + wait;
+        let shown = reset.to_zoned_datetime(TimeZone::system()).strftime("%a %R");
+        self.config.warn(&failure.message);
+        self.config
+            .emit(Event::Activity(format!("Waiting until {shown} for the provider's limit")));
+        // The timer's clock stands still while the machine sleeps.
+        while let Ok(left) = Duration::try_from(reset.duration_since(Timestamp::now()))
+            && !stop.is_cancelled()
+        {
+            stop.run_until_cancelled(tokio::time::sleep(left.min(Duration::from_secs(60)))).await;
+        }
+        true
     }
 
     /// One request and the calls in its reply. `Some` ends the turn.
@@ -171,6 +217,7 @@ impl Agent<'_> {
                     }
                     kind if kind == ProviderErrorKind::Unavailable || self.models.is_shuffled() => {
                         self.fall_back(&failure.message, turn).await
+                            || self.wait_for_reset(&failure, stop).await
                     }
                     _ => false,
                 };
@@ -328,8 +375,11 @@ impl Agent<'_> {
             return Ok(cost::out_of_time());
         }
         if !self.conversation.window().messages.is_empty() {
-            self.conversation
-                .add_context(Context::new("interrupt", "The user interrupted you here."))?;
+            let why = match self.config.stopped_by() {
+                Some(cause) => format!("The session was cut off here, because {cause}."),
+                None => "The user interrupted you here.".into(),
+            };
+            self.conversation.add_context(Context::new("interrupt", why))?;
         }
         Ok(end)
     }

@@ -33,9 +33,12 @@ pub struct BareArgs {
 pub async fn run(args: BareArgs, paths: Paths) -> Result<()> {
     if args.acp {
         let invocation = args.run.read(OpenTarget::New { name: None }, &paths)?;
-        if invocation.prompt.is_some() || !invocation.opening.attended {
+        if invocation.prompt.is_some()
+            || invocation.opening.background
+            || !invocation.opening.attended
+        {
             return Err(usage(
-                "--acp takes its prompts from the editor; leave out -p and the prompt",
+                "--acp takes its prompts from the editor; leave out -p, --bg and the prompt",
             ));
         }
         return acp::serve(paths, invocation.opening).await;

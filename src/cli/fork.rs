@@ -6,6 +6,7 @@ use super::piped::with_piped_input;
 use super::run::RunArgs;
 use super::{complete, up};
 use crate::config::Paths;
+use crate::error::usage;
 use crate::frontend::print::OutputFormat;
 use crate::sessions::OpenTarget;
 use crate::sessions::declared::Trial;
@@ -60,6 +61,9 @@ pub async fn run(args: ForkArgs, paths: Paths) -> Result<()> {
     let json = args.json || args.run.given.output_format.is_some_and(|it| it != OutputFormat::Text);
     let mut invocation = args.run.read(target, &paths)?;
     if !args.candidates.is_empty() {
+        if invocation.opening.background {
+            return Err(usage("--try waits to compare its forks; leave out --bg"));
+        }
         let (candidates, verify, attempts) = (args.candidates, args.verify, args.attempts);
         let prompt = with_piped_input(invocation.prompt.map(Into::into))?.text;
         let trial = Trial { opening: invocation.opening, candidates, prompt, verify, attempts };

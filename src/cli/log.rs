@@ -1,11 +1,17 @@
 //! `clyde log`
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use serde_json::json;
 
 use super::complete;
+use super::interrupt::until_interrupted;
 use crate::config::Paths;
 use crate::frontend::output;
+use crate::host::ActivityWatch;
 use crate::sessions::archive::{self, transcript};
+use crate::sessions::status;
+use crate::store::Store;
+use crate::text::printable;
 
 #[derive(clap::Args)]
 pub struct LogArgs {
@@ -18,14 +24,50 @@ pub struct LogArgs {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// Go on printing what is added, until Ctrl+C. JSON then takes one line for each item
+    #[arg(short, long)]
+    follow: bool,
 }
 
 pub async fn run(args: LogArgs, paths: Paths) -> Result<()> {
     let store = archive::open(&paths)?;
-    let items = transcript::read(&store, &store.require(&paths.project.main, &args.name)?)?;
+    let session = store.require(&paths.project.main, &args.name)?;
+    status::mark_seen(&paths, &store, &session)?;
+    if args.follow {
+        return until_interrupted(follow(&args, &paths, &store, &session.uuid)).await;
+    }
+    let items = transcript::read(&store, &session)?;
     if args.json {
         output::json(&items)
     } else {
         output::show(transcript::plain(&items, args.full))
+    }
+}
+
+async fn follow(args: &LogArgs, paths: &Paths, store: &Store, uuid: &str) -> Result<()> {
+    let (watch, mut head, mut printed) = (ActivityWatch::new(paths)?, None, None);
+    loop {
+        let session = store.find_by_uuid(uuid)?.context("the session was deleted")?;
+        if std::mem::replace(&mut head, session.head) != session.head {
+            let mut items = transcript::read(store, &session)?;
+            items.retain(|item| Some(item.at) > printed);
+            printed = items.last().map(|item| item.at).or(printed);
+            let text = match args.json {
+                true => items
+                    .iter()
+                    .map(|item| {
+                        format!(
+                            "{}
+",
+                            json!(item)
+                        )
+                    })
+                    .collect(),
+                false => transcript::plain(&items, args.full),
+            };
+            let end = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
+            output::write(format!("{}{end}", printable(&text)).as_bytes())?;
+        }
+        watch.changed().await;
     }
 }

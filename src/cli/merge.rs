@@ -6,6 +6,7 @@ use super::complete;
 use crate::config::Paths;
 use crate::error::Exit;
 use crate::frontend::output;
+use crate::host;
 use crate::sessions::archive;
 use crate::sessions::branches::merge::{MergeOptions, MergePlan, merge};
 
@@ -27,6 +28,12 @@ pub struct MergeArgs {
 
 pub async fn run(args: MergeArgs, paths: Paths) -> Result<()> {
     let (config, store, fork) = archive::find(&paths, &args.name)?;
+    let mut borrowed = Vec::new();
+    let parent = fork.parent.as_ref().map(|name| store.require(&fork.project, name)).transpose()?;
+    for session in [&fork].into_iter().chain(&parent) {
+        borrowed.push(host::borrow(&paths, session).await?);
+    }
+    let fork = store.require(&fork.project, &fork.uuid)?;
     let options = MergeOptions { markers: args.markers, again: args.again };
     let merged = merge(&paths, &config.base()?, &store, &fork, options)?;
     let MergePlan { fork, receiver, applied, conflicts, .. } = &merged;

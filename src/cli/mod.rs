@@ -1,7 +1,10 @@
 //! The command line: one file for each subcommand.
 
 mod agents;
+mod answer;
+mod attach;
 mod bare;
+mod board;
 mod bonnie;
 mod check;
 pub mod complete;
@@ -35,6 +38,7 @@ mod piped;
 mod plugin;
 mod profiles;
 mod prune;
+mod ps;
 mod rename;
 mod resume;
 mod review;
@@ -42,14 +46,17 @@ mod rewind;
 mod run;
 mod scan;
 mod search;
+mod send;
 mod setup;
 mod skills;
 mod start;
+mod stop;
 mod tree;
 mod trust;
 mod up;
 mod update;
 mod usage;
+mod wait;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -61,6 +68,7 @@ use clap::{Arg, CommandFactory, FromArgMatches, Parser, Subcommand};
 use crate::config::Paths;
 use crate::error::{Exit, UsageError};
 use crate::frontend::output;
+use crate::protocol::{Failure, FailureKind};
 use crate::sessions::archive::{recovery, relocation};
 
 /// A launcher and session manager for coding agents, with its own agent loop
@@ -92,6 +100,23 @@ enum CliCommand {
     Fork(fork::ForkArgs),
     /// Start a session that leaves nothing on disk, even if it crashes
     Incognito(incognito::IncognitoArgs),
+    /// Show a live session as it stands. Leaving does not stop it
+    Attach(attach::AttachArgs),
+    /// List the sessions that are live or have news, those that need you first
+    Ps(ps::PsArgs),
+    /// Watch and steer all live sessions on one screen
+    Board(board::BoardArgs),
+    /// Send a message to a session, waking it in the background if it has no process
+    Send(send::SendArgs),
+    /// Answer what a session asks
+    Answer(answer::AnswerArgs),
+    /// Wait until sessions have finished or ask, and print the answer or the ask
+    ///
+    /// Exits with 0 when they are done, 1 when one has failed or was stopped, 3 when one asks, and
+    /// 124 when the time is up.
+    Wait(wait::WaitArgs),
+    /// Stop sessions. `clyde resume` carries on with a turn that was cut off
+    Stop(stop::StopArgs),
     /// Show the settings that a session would run with, and where each comes from
     Explain(explain::ExplainArgs),
     /// Review changes, reading only, and print the findings worst first
@@ -100,8 +125,8 @@ enum CliCommand {
     Up(up::UpArgs),
     /// Work on this project's sessions in a browser
     ///
-    /// It listens on 127.0.0.1 only, and prints a link that works once. Ctrl+C closes the sessions
-    /// that it has open.
+    /// It listens on 127.0.0.1 only, and prints a link that works once. Its sessions run on
+    /// after Ctrl+C.
     Bonnie(bonnie::BonnieArgs),
     /// List this project's sessions, most recently used first
     List(list::ListArgs),
@@ -192,9 +217,10 @@ enum CliCommand {
 }
 
 pub fn main() -> ExitCode {
-    if let Some(code) = crate::process::run_if_keeper() {
+    if let Some(code) = crate::process::run_if_keeper().or_else(crate::host::run_if_host) {
         return code;
     }
+    up::leave_terminal_if_detached();
     complete::answer_shell();
     let Err(error) = run() else { return ExitCode::SUCCESS };
     if let Some(error) = error.downcast_ref::<clap::Error>() {
@@ -204,7 +230,12 @@ pub fn main() -> ExitCode {
         return ExitCode::from(*code);
     }
     output::say(format_args!("clyde: {error:#}"));
-    ExitCode::from(if error.is::<UsageError>() { Exit::USAGE.0 } else { Exit::FAILED.0 })
+    let is_hosts = error.downcast_ref().is_some_and(|it: &Failure| it.kind == FailureKind::Usage);
+    ExitCode::from(if error.is::<UsageError>() || is_hosts {
+        Exit::USAGE.0
+    } else {
+        Exit::FAILED.0
+    })
 }
 
 fn parse() -> Result<Cli> {
@@ -255,6 +286,13 @@ async fn dispatch(command: CliCommand, paths: Paths) -> Result<()> {
         CliCommand::Resume(args) => resume::run(args, paths).await,
         CliCommand::Fork(args) => fork::run(args, paths).await,
         CliCommand::Incognito(args) => incognito::run(args, paths).await,
+        CliCommand::Answer(args) => answer::run(args, paths).await,
+        CliCommand::Attach(args) => attach::run(args, paths).await,
+        CliCommand::Board(args) => board::run(args, paths).await,
+        CliCommand::Ps(args) => ps::run(args, paths).await,
+        CliCommand::Send(args) => send::run(args, paths).await,
+        CliCommand::Stop(args) => stop::run(args, paths).await,
+        CliCommand::Wait(args) => wait::run(args, paths).await,
         CliCommand::Explain(args) => explain::run(args, paths).await,
         CliCommand::Review(args) => review::run(args, paths).await,
         CliCommand::Up(args) => up::run(args, paths).await,

@@ -17,9 +17,7 @@ pub fn with_piped_input(prompt: Option<UserInput>) -> Result<UserInput> {
     let piped = if io::stdin().is_terminal() { String::new() } else { read_stdin()? };
     let piped = piped.trim_end();
     match (prompt.filter(|prompt| !prompt.text.trim().is_empty()), piped.is_empty()) {
-        (None, true) => {
-            Err(usage("there is nothing to send; give a prompt with -p, or pipe one in"))
-        }
+        (None, true) => Err(usage("there is nothing to send; give a prompt, or pipe one in")),
         (Some(prompt), true) => Ok(prompt),
         (Some(prompt), false) if prompt.shell_command().is_some() => {
             Err(usage("piped input cannot be added to a `!` command"))

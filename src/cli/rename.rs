@@ -5,7 +5,8 @@ use anyhow::Result;
 use super::complete;
 use crate::config::Paths;
 use crate::frontend::output;
-use crate::sessions::archive;
+use crate::host;
+use crate::sessions::{archive, status};
 
 #[derive(clap::Args)]
 pub struct RenameArgs {
@@ -19,7 +20,9 @@ pub struct RenameArgs {
 pub async fn run(args: RenameArgs, paths: Paths) -> Result<()> {
     let store = archive::open(&paths)?;
     let session = store.require(&paths.project.main, &args.name)?;
+    let _borrowed = host::borrow(&paths, &session).await?;
     let name = store.rename(&session, &args.new_name)?;
+    status::announce_change(&paths);
     output::say(format_args!("Renamed {} to {name}.", session.name));
     Ok(())
 }

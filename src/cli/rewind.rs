@@ -9,7 +9,7 @@ use crate::frontend::output;
 use crate::sessions::archive;
 use crate::sessions::branches::history_of;
 use crate::sessions::branches::rewind::{self, RewindPoint, RewindScope, RewindTarget};
-use crate::text;
+use crate::{host, text};
 
 #[derive(clap::Args)]
 pub struct RewindArgs {
@@ -50,6 +50,7 @@ pub struct RewindArgs {
 
 pub async fn run(args: RewindArgs, paths: Paths) -> Result<()> {
     let (config, store, session) = archive::find(&paths, &args.name)?;
+    let _borrowed = host::borrow(&paths, &session).await?;
     let mut journal = store.resume(&session)?;
     let checkpoints = history_of(&paths, &config.base()?, &session)?.into();
     if args.list {

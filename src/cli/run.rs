@@ -6,14 +6,16 @@ use clap::Parser;
 use super::flags::Flags;
 use super::piped::with_piped_input;
 use super::{login, trust};
+use crate::agent::failure_of;
 use crate::config::Paths;
 use crate::error::usage;
 use crate::frontend::print::{self, OutputFormat};
 use crate::frontend::{output, terminal};
+use crate::host;
+use crate::host::HostProcess;
 use crate::maintenance::daily;
-use crate::protocol::UserInput;
-use crate::provider::NoModel;
-use crate::sessions::{self, OpenRequest, OpenTarget};
+use crate::protocol::{FailureKind, NoticeLevel, SessionView, UserInput};
+use crate::sessions::{self, OpenRequest, OpenTarget, SessionResolution};
 
 #[derive(Clone, Default, clap::Args)]
 pub struct RunArgs {
@@ -35,6 +37,10 @@ pub struct RunFlags {
     /// Run one turn with nobody to ask, and print the answer. Piped input is appended
     #[arg(short, long, value_name = "PROMPT", num_args = 0..=1, default_missing_value = "")]
     pub print: Option<String>,
+
+    /// Run it in the background, and return at once. `clyde ps` shows how it goes
+    #[arg(long = "bg", alias = "background")]
+    background: bool,
 
     /// What -p prints
     #[arg(long, value_name = "FORMAT")]
@@ -100,6 +106,12 @@ impl RunArgs {
         if !prints && format.is_some_and(|format| format != OutputFormat::Text) {
             return Err(usage("--output-format is for -p; add -p with a prompt"));
         }
+        let background = given.background || once.background;
+        if prints && background {
+            return Err(usage(
+                "-p waits for the answer, and --bg does not; use --bg and `clyde wait`",
+            ));
+        }
         given.session.warn_of_missing_folders(paths);
         once.session.warn_of_missing_folders(paths);
         let verbose = given.verbose || once.verbose;
@@ -107,6 +119,7 @@ impl RunArgs {
             saved: given.session.patch(paths)?,
             this_run: once.session.patch(paths)?,
             attended: !prints,
+            background,
             trust_project: given.session.trust_project || once.session.trust_project,
             debug: once
                 .debug
@@ -127,6 +140,9 @@ impl RunArgs {
 impl Invocation {
     pub async fn run(self, paths: &Paths) -> Result<()> {
         let Self { opening, prompt, print } = self;
+        if opening.background {
+            return start_in_background(paths, opening, prompt).await;
+        }
         let Some(mut options) = print else { return converse(paths, opening, prompt).await };
         let launch = async {
             let resolution = sessions::resolve(paths, opening)?;
@@ -141,25 +157,68 @@ impl Invocation {
     }
 }
 
-async fn converse(paths: &Paths, opening: OpenRequest, prompt: Option<String>) -> Result<()> {
-    let resolve = || sessions::resolve(paths, opening.clone());
-    let mut resolution = resolve()?;
+async fn start_in_background(
+    paths: &Paths,
+    opening: OpenRequest,
+    prompt: Option<String>,
+) -> Result<()> {
+    if opening.incognito {
+        return Err(usage("an incognito session never outlives its terminal; leave out --bg"));
+    }
+    let host = HostProcess::start(paths)?;
+    let resolution = resolve_with_trust(paths, &opening)?;
+    let started = host::start(paths, resolution, prompt.map(Into::into), Some(host)).await?;
+    say_notices(&started);
+    let name = shlex::try_quote(&started.status.name)?;
+    output::show(&started.status.name)?;
+    output::say(match started.turn {
+        Some(_) => format!("It runs in the background. See `clyde ps` and `clyde attach {name}`."),
+        None => {
+            format!("It waits for a message. See `clyde send {name}` and `clyde attach {name}`.")
+        }
+    });
+    Ok(())
+}
+
+pub fn say_notices(view: &SessionView) {
+    let warnings = view.notices.iter().filter(|(level, _)| *level != NoticeLevel::Info);
+    warnings.for_each(|(_, text)| output::say(format_args!("clyde: {text}")));
+}
+
+fn resolve_with_trust(paths: &Paths, opening: &OpenRequest) -> Result<SessionResolution> {
+    let mut resolution = sessions::resolve(paths, opening.clone())?;
+    // A run that is under way has had that question.
+    if resolution.is_live() || resolution.opening.run_flags.is_some() {
+        return Ok(resolution);
+    }
     let untrusted = &resolution.resolved.untrusted;
     if !untrusted.is_empty()
         && output::can_ask()
         && trust::ask_at_launch(&resolution.paths, untrusted)?
     {
-        resolution = resolve()?;
+        resolution = sessions::resolve(paths, opening.clone())?;
     }
-    resolution.check_trust(output::can_ask())?;
+    resolution.check_trust(output::can_ask()).map(|()| resolution)
+}
+
+/// At a terminal the session gets a host, so that it can be detached.
+pub async fn converse(paths: &Paths, opening: OpenRequest, prompt: Option<String>) -> Result<()> {
+    let is_hosted = output::can_ask() && !opening.incognito;
+    let is_new = !opening.target.is_resume();
+    let mut host = (is_hosted && is_new).then(|| HostProcess::start(paths)).transpose()?;
+    let resolution = resolve_with_trust(paths, &opening)?;
     if let Some(news) = daily::update_notice(paths, &resolution.resolved.spec.settings) {
         output::say(news);
     }
     let first = prompt.map(UserInput::from).or_else(|| resolution.declared_prompt());
-    let client = match resolution.open().await {
-        Err(error) if error.is::<NoModel>() && output::can_ask() => {
+    let mut open = async |resolution: SessionResolution| match is_hosted {
+        true => host::open(paths, resolution, terminal::hello(), host.take()).await,
+        false => resolution.open().await,
+    };
+    let client = match open(resolution).await {
+        Err(error) if failure_of(&error).kind == FailureKind::NoModel && output::can_ask() => {
             login::first_run(paths).await?;
-            resolve()?.open().await?
+            open(sessions::resolve(paths, opening)?).await?
         }
         opened => opened?,
     };

@@ -1,6 +1,11 @@
 //! `clyde up`, and `clyde fork --try`, which shares its display.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::fs::File;
 use std::num::NonZeroUsize;
+use std::os::unix::process::CommandExt;
+use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -13,6 +18,8 @@ use crate::config::{Config, Paths};
 use crate::error::Exit;
 use crate::frontend::output;
 use crate::frontend::signals::{Signals, StopSignal};
+use crate::process;
+use crate::protocol::wire::ClientRole;
 use crate::sessions::declared::{
     self, Job, JobEvent, JobOutcome, JobRow, JobRunner, JobSelection, Trial,
 };
@@ -39,10 +46,45 @@ pub struct UpArgs {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// Return at once. Asks wait for an answer on the board, instead of being denied
+    #[arg(long, conflicts_with_all = ["dry_run", "json"])]
+    bg: bool,
+    /// This is the process that --bg starts
+    #[arg(long, hide = true)]
+    detached: bool,
+}
+
+const DETACHED: [&str; 2] = ["up", "--detached"];
+
+pub fn leave_terminal_if_detached() {
+    if std::env::args_os().skip(1).take(2).eq(DETACHED) {
+        process::leave_terminal();
+    }
+}
+
+/// Returns once the first sessions are there. Until then the other process can say why they fail.
+fn start_detached(paths: &Paths, at_once: NonZeroUsize, selection: &JobSelection) -> Result<()> {
+    let mut command = process::direct(process::own_program()?);
+    command.arg0("clyde").args(DETACHED).arg(format!("--jobs={at_once}"));
+    command.args(selection.fresh.then_some("--fresh"));
+    command.args(selection.trust_project.then_some("--trust-project"));
+    command.arg("--").args(&selection.names).current_dir(&paths.cwd);
+    let mut child =
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?;
+    child
+        .stderr
+        .take()
+        .map(|mut said| std::io::copy(&mut said, &mut std::io::stderr()))
+        .transpose()?;
+    if child.try_wait()?.is_some_and(|status| !status.success()) {
+        return Err(Exit::FAILED.into());
+    }
+    output::say("They run in the background. See `clyde ps` and `clyde board`.");
+    Ok(())
 }
 
 pub async fn run(args: UpArgs, paths: Paths) -> Result<()> {
-    let UpArgs { names, jobs: at_once, fresh, dry_run, trust_project, json } = args;
+    let UpArgs { names, jobs: at_once, fresh, dry_run, trust_project, json, bg, detached } = args;
     // A declaration means the same in every folder of the project.
     let paths = Paths::find(&paths.project.main)?;
     let config = Config::load(&paths, trust_project)?;
@@ -58,8 +100,12 @@ pub async fn run(args: UpArgs, paths: Paths) -> Result<()> {
     if dry_run {
         return show_plan(&jobs, json);
     }
+    if bg {
+        return start_detached(&paths, at_once, &selection);
+    }
     let store = Store::open(&config.store_dir())?;
-    let rows = run_jobs(&paths, &store, &jobs, at_once.get(), json).await?;
+    let role = if detached { ClientRole::Driver } else { ClientRole::Viewer };
+    let rows = run_jobs(&paths, &store, &jobs, at_once.get(), role, json).await?;
     finish(&rows, "`clyde up` carries on from here.", None)
 }
 
@@ -67,7 +113,7 @@ pub(super) async fn run_trials(paths: &Paths, trial: Trial, json: bool) -> Resul
     let config = Config::load(paths, trial.opening.trust_project)?;
     let store = Store::open_existing(&config.store_dir())?;
     let jobs = declared::trials(paths, &config, &store, trial).await?;
-    let rows = run_jobs(paths, &store, &jobs, jobs.len(), json).await?;
+    let rows = run_jobs(paths, &store, &jobs, jobs.len(), ClientRole::Viewer, json).await?;
     let next = "`clyde diff NAME` shows what one of them changed, and `clyde merge NAME` takes it.";
     finish(&rows, "`clyde resume NAME` carries on with one of them.", Some(next))
 }
@@ -100,12 +146,25 @@ async fn run_jobs(
     store: &Store,
     jobs: &[Job],
     at_once: usize,
+    role: ClientRole,
     json: bool,
 ) -> Result<Vec<JobRow>> {
     let lines = ProgressLines::new(jobs)?;
-    let (stop, listener) =
-        (CancellationToken::new(), &|index, event: JobEvent<'_>| lines.show(index, event));
-    let runner = JobRunner { paths, store, at_once, stop: stop.clone(), listener };
+    let (stop, opening) = (CancellationToken::new(), RefCell::new(BTreeSet::new()));
+    let listener = &|index, event: JobEvent<'_>| {
+        match event {
+            JobEvent::Began => drop(opening.borrow_mut().insert(index)),
+            JobEvent::Opened | JobEvent::Ended(_) => drop(opening.borrow_mut().remove(&index)),
+            _ => {}
+        }
+        let is_under_way = matches!(event, JobEvent::Opened) && opening.borrow().is_empty();
+        lines.show(index, event);
+        if role == ClientRole::Driver && is_under_way {
+            // Whoever started this reads on to the end of what it says.
+            let _ = File::create("/dev/null").map(rustix::stdio::dup2_stderr);
+        }
+    };
+    let runner = JobRunner { paths, store, at_once, role, stop: stop.clone(), listener };
     let mut signals = Signals::listen()?;
     let mut running = std::pin::pin!(runner.run(jobs));
     let rows = loop {
@@ -163,6 +222,7 @@ impl<'a> ProgressLines<'a> {
                 bar.reset_elapsed();
                 bar.enable_steady_tick(Duration::from_millis(120));
             }
+            JobEvent::Opened => {}
             JobEvent::Doing(what) => bar.set_message(printable(&what).into_owned()),
             JobEvent::Notice(text) => say(&text),
             JobEvent::Ended(row) if self.all.is_hidden() => say(&word(&row.outcome)),

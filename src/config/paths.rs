@@ -45,6 +45,16 @@ impl Paths {
         self.clyde_home.join("checkpoints")
     }
 
+    /// Holds a socket for each live session.
+    pub fn sockets(&self) -> PathBuf {
+        self.clyde_home.join("run")
+    }
+
+    /// A file that sessions write to when their state changes.
+    pub fn activity_bell(&self) -> PathBuf {
+        self.sockets().join("changed")
+    }
+
     /// What was typed at a session's prompt. It goes when the session is deleted.
     pub fn input_history(&self, session_uuid: &str) -> PathBuf {
         self.clyde_home.join("history").join(format!("{session_uuid}.jsonl"))

@@ -1,48 +1,101 @@
 //! Numbering events, folding them into the session's own view, and handing them to its clients.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use tokio::sync::Notify;
 
 use crate::conversation::Role;
-use crate::protocol::{ClientId, Envelope, Event, Mailbox, RequestId, ServerMessage, SessionView};
+use crate::protocol::wire::ClientRole;
+use crate::protocol::{
+    ClientId, Envelope, Event, Failure, Mailbox, Reply, RequestId, ServerMessage, SessionView,
+};
 
 #[derive(Default)]
 pub struct Broadcast {
     pub view: SessionView,
-    /// Each with the most that may wait for it.
-    clients: BTreeMap<ClientId, (Arc<Mailbox>, usize)>,
-    attached: u64,
+    /// Notified of each event and each client that comes.
+    pub changed: Arc<Notify>,
+    clients: BTreeMap<ClientId, AttachedClient>,
+    /// Those that wait until what their request changed is in the store.
+    held: VecDeque<(RequestId, Reply)>,
     /// The command that the user's next message may stand for.
     command: Option<String>,
 }
 
+struct AttachedClient {
+    role: ClientRole,
+    mailbox: Arc<Mailbox>,
+    max_backlog: usize,
+}
+
 impl Broadcast {
-    pub fn attach(&mut self, max_backlog: usize) -> (ClientId, SessionView, Arc<Mailbox>) {
+    pub fn attach(
+        &mut self,
+        id: ClientId,
+        role: ClientRole,
+        max_backlog: usize,
+    ) -> (SessionView, Arc<Mailbox>) {
         let mailbox = Arc::new(Mailbox::default());
-        self.attached += 1;
-        match self.view.is_closed {
-            true => mailbox.close(),
-            false => drop(self.clients.insert(self.attached, (mailbox.clone(), max_backlog))),
+        if self.view.is_closed {
+            mailbox.close();
+        } else {
+            self.clients.insert(id, AttachedClient { role, mailbox: mailbox.clone(), max_backlog });
         }
-        (self.attached, self.view.clone(), mailbox)
+        self.changed.notify_one();
+        (self.view.clone(), mailbox)
     }
 
     pub fn detach(&mut self, client: ClientId) {
-        self.clients.remove(&client).inspect(|(mailbox, _)| mailbox.close());
+        self.clients.remove(&client).inspect(|client| client.mailbox.close());
     }
 
     pub fn detach_all(&mut self) {
-        std::mem::take(&mut self.clients).into_values().for_each(|(mailbox, _)| mailbox.close());
+        std::mem::take(&mut self.clients).into_values().for_each(|client| client.mailbox.close());
     }
 
     pub fn has_clients(&self) -> bool {
         !self.clients.is_empty()
     }
 
-    pub fn send(&self, client: ClientId, message: ServerMessage) {
-        self.clients.get(&client).map(|(mailbox, _)| mailbox.push(message));
+    pub fn has_viewer(&self) -> bool {
+        self.clients.values().any(|client| client.role == ClientRole::Viewer)
+    }
+
+    pub fn role(&self, client: ClientId) -> Option<ClientRole> {
+        self.clients.get(&client).map(|client| client.role)
+    }
+
+    /// Whether only visitors would be left without this client.
+    pub fn is_last_holder(&self, client: ClientId) -> bool {
+        let holders = self.clients.iter().filter(|(_, it)| it.role != ClientRole::Visitor);
+        holders.map(|(id, _)| *id).eq([client])
+    }
+
+    pub fn reply(&mut self, id: RequestId, reply: Result<Reply, Failure>) {
+        match reply {
+            Ok(reply) if self.role(id.client) == Some(ClientRole::Visitor) => {
+                self.held.push_back((id, reply));
+            }
+            reply => self.send_reply(id, reply),
+        }
+        self.changed.notify_one();
+    }
+
+    pub fn held_replies(&self) -> usize {
+        self.held.len()
+    }
+
+    /// Sends the oldest, or in their place the `failure` to store their changes.
+    pub fn release_replies(&mut self, count: usize, failure: Option<Failure>) {
+        for (id, reply) in self.held.drain(..count.min(self.held.len())).collect::<Vec<_>>() {
+            self.send_reply(id, failure.clone().map_or(Ok(reply), Err));
+        }
+    }
+
+    fn send_reply(&self, id: RequestId, reply: Result<Reply, Failure>) {
+        self.clients.get(&id.client).map(|it| it.mailbox.push(ServerMessage::Reply(id, reply)));
     }
 
     pub fn start_turn(&mut self, id: RequestId) {
@@ -82,7 +135,8 @@ impl Broadcast {
         let (seq, at) = (self.view.seq + 1, Timestamp::now());
         let envelope = Arc::new(Envelope { seq, at, turn, event });
         self.view.apply(&envelope);
-        for (mailbox, max_backlog) in self.clients.values() {
+        self.changed.notify_one();
+        for AttachedClient { mailbox, max_backlog, .. } in self.clients.values() {
             let waiting = mailbox.push(ServerMessage::Event(envelope.clone()));
             if waiting > *max_backlog && !self.view.is_closed {
                 mailbox.drop_events();

@@ -4,72 +4,126 @@
 //! even while the session's thread is blocked, and all clients see events in one order.
 
 mod broadcast;
+mod inputs;
+mod report;
+pub mod server;
 mod state;
 
 use std::sync::Arc;
 
+use anyhow::Result;
+pub use inputs::UnsentInput;
 use parking_lot::Mutex;
+pub use report::StateReport;
+pub use state::CloseCause;
 use tokio::sync::{Notify, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use self::state::ControlState;
+use crate::protocol::wire::{ClientRole, Hello};
 use crate::protocol::{
-    Answer, Ask, CommandInfo, Event, Failure, NoticeLevel, Op, Question, RecentMessages, Reply,
-    Request, ServerMessage, SessionClient, SessionStatus, SessionView, TurnOutcome, UserInput,
+    Answer, Ask, ClientId, CommandInfo, Event, Failure, Mailbox, NoticeLevel, Op, RecentMessages,
+    Reply, Request, RequestId, SessionClient, SessionStatus, SessionView, TurnOutcome, UserInput,
 };
 use crate::spec::Mode;
 
-/// Gives the reply to [`Op::Explain`].
-pub type Explainer = Arc<dyn Fn() -> Result<Reply, Failure> + Send + Sync>;
+/// What the control needs of the session that it serves.
+pub trait SessionHooks: Send + Sync {
+    /// Gives the reply to [`Op::Explain`].
+    fn explain(&self) -> Result<Reply, Failure>;
+
+    /// Brings the store up to date at once if it holds input or an ask, which would otherwise
+    /// be acted on again after a crash.
+    fn save_before_acting(&self) -> Result<()>;
+
+    fn tell_of_ask(&self, ask: &Ask);
+}
 
 pub struct Control {
-    /// Whether there is someone to answer an ask.
+    /// Whether an ask can be put, now or when someone comes.
     pub attended: bool,
     state: Mutex<ControlState>,
-    explainer: Mutex<Explainer>,
-    request_handled: Notify,
+    hooks: Mutex<Option<Arc<dyn SessionHooks>>>,
+    /// Wakes the session's thread after a request, an ask or a client's leaving.
+    stirred: Notify,
     one_ask_at_a_time: tokio::sync::Mutex<()>,
 }
 
-/// What clients and the session's main loop call.
+/// What an idle session is to do next.
+pub enum NextWork {
+    Turn(UserInput, CancellationToken),
+    /// Let go of the lock for a client.
+    Lend,
+    Close,
+}
+
+/// What clients call.
 impl Control {
     pub fn new(attended: bool) -> Self {
-        Self {
-            attended,
-            state: Mutex::default(),
-            explainer: Mutex::new(Arc::new(|| Ok(Reply::Done))),
-            request_handled: Notify::new(),
-            one_ask_at_a_time: tokio::sync::Mutex::default(),
-        }
+        let (state, hooks, stirred, one_ask_at_a_time) = Default::default();
+        Self { attended, state, hooks, stirred, one_ask_at_a_time }
+    }
+
+    /// A client in this process. It may be a script, so it misses no event.
+    pub fn attach(self: &Arc<Self>, role: ClientRole) -> SessionClient {
+        self.attach_bounded(role, usize::MAX)
     }
 
     /// A client that falls more than `max_backlog` events behind gets a fresh view in their place.
-    pub fn attach(self: &Arc<Self>, max_backlog: usize) -> SessionClient {
-        let (id, view, mailbox) = self.state.lock().out.attach(max_backlog);
-        let control = self.clone();
+    pub fn attach_bounded(self: &Arc<Self>, role: ClientRole, max_backlog: usize) -> SessionClient {
+        let (id, control) = (Hello::new(role, 0).client, self.clone());
+        let (view, mailbox) = self.connect(id, role, max_backlog);
         SessionClient::new(id, view, mailbox, move |request| control.handle(request))
     }
 
-    fn handle(&self, Request { id, op }: Request) {
-        let explained = matches!(op, Op::Explain).then(|| self.explainer.lock().clone());
-        let explained = explained.map(|explain| explain());
+    fn connect(&self, id: ClientId, role: ClientRole, max: usize) -> (SessionView, Arc<Mailbox>) {
         let mut state = self.state.lock();
-        let reply = explained.unwrap_or_else(|| state.handle(id, op));
-        state.out.send(id.client, ServerMessage::Reply(id, reply));
-        drop(state);
-        self.request_handled.notify_one();
+        if role == ClientRole::Viewer && state.closing.is_none() {
+            state.see_news();
+        }
+        let (mut view, mailbox) = state.out.attach(id, role, max);
+        view.is_closed |= state.closing.is_some();
+        (view, mailbox)
     }
 
+    fn disconnect(&self, client: ClientId) {
+        self.handle(Request { id: RequestId { client, number: 0 }, op: Op::HangUp });
+        self.state.lock().out.detach(client);
+    }
+
+    fn handle(&self, Request { id, op }: Request) {
+        let explained = matches!(op, Op::Explain).then(|| self.hooks()).flatten();
+        let explained = explained.map(|hooks| hooks.explain());
+        let mut state = self.state.lock();
+        let reply = explained.unwrap_or_else(|| state.handle(id, op));
+        // A loan is granted only once the lock is free.
+        if state.loan != Some(id) {
+            state.out.reply(id, reply);
+        }
+        drop(state);
+        self.stirred.notify_waiters();
+    }
+
+    fn hooks(&self) -> Option<Arc<dyn SessionHooks>> {
+        self.hooks.lock().clone()
+    }
+}
+
+/// What the session's main loop calls.
+impl Control {
     /// Makes a request of the session's own.
     pub fn apply(&self, op: Op) {
         let id = self.state.lock().own_request();
         self.handle(Request { id, op });
     }
 
-    /// Waits for the next turn's input, and gives the token that interrupts it. `None` once the
-    /// session is to close.
-    pub async fn next_input(&self) -> Option<(UserInput, CancellationToken)> {
-        self.wait(|state| state.take_turn().map(Some).or(state.is_closing.then_some(None))).await
+    pub async fn next_work(&self) -> NextWork {
+        self.wait(|state| match state.take_turn() {
+            Some((input, cancel)) => Some(NextWork::Turn(input, cancel)),
+            None if state.closing.is_some() || state.try_park() => Some(NextWork::Close),
+            None => state.loan.map(|_| NextWork::Lend),
+        })
+        .await
     }
 
     /// Waits for a command that was sent during this turn and is `wanted` at once.
@@ -77,12 +131,31 @@ impl Control {
         self.wait(|state| state.take_command(&wanted)).await
     }
 
+    /// Returns once the turn waits at an ask that needs no process, with nobody attached.
+    pub async fn until_parked(&self) {
+        self.wait(|state| state.try_park().then_some(())).await;
+    }
+
+    /// Tells the borrower that the lock is free, and waits until it has left.
+    pub async fn lend(&self) {
+        let Some(loan) = self.state.lock().loan else { return };
+        self.state.lock().out.reply(loan, Ok(Reply::Done));
+        self.wait(|state| state.out.role(loan.client).is_none().then_some(())).await;
+    }
+
+    pub fn end_loan(&self) {
+        let mut state = self.state.lock();
+        state.loan = None;
+        state.advance();
+    }
+
     async fn wait<T>(&self, mut take: impl FnMut(&mut ControlState) -> Option<T>) -> T {
         loop {
+            let stirred = self.stirred.notified();
             if let Some(taken) = take(&mut self.state.lock()) {
                 return taken;
             }
-            self.request_handled.notified().await;
+            stirred.await;
         }
     }
 
@@ -99,8 +172,28 @@ impl Control {
         out.emit(Event::Replaced(Box::new(view)));
     }
 
-    pub fn set_explainer(&self, explainer: Explainer) {
-        *self.explainer.lock() = explainer;
+    /// Sends the client that started this turn to another session, with what it has queued here.
+    pub fn move_client(&self, uuid: String) {
+        let mut state = self.state.lock();
+        let to = state.out.view.turn.as_ref().map_or(0, |turn| turn.id.client);
+        let (own, others): (Vec<_>, Vec<_>) =
+            state.inputs.waiting.drain(..).partition(|waiting| waiting.id.client == to);
+        state.inputs.waiting = others.into();
+        let inputs = own.into_iter().map(|waiting| (waiting.id, waiting.input)).collect();
+        state.emit(Event::Moved { to, uuid, inputs });
+    }
+
+    pub fn set_hooks(&self, hooks: Arc<dyn SessionHooks>) {
+        *self.hooks.lock() = Some(hooks);
+    }
+
+    pub fn set_owner(&self, client: ClientId) {
+        self.state.lock().owner = Some(client);
+    }
+
+    pub fn set_hosted(&self, is_background: bool) {
+        let mut state = self.state.lock();
+        (state.is_hosted, state.is_background) = (true, is_background);
     }
 
     /// Only a launch can grant `bypassPermissions`, because settings may forbid it.
@@ -108,8 +201,35 @@ impl Control {
         self.state.lock().set_launch_mode(launched_in, keeps_current);
     }
 
+    /// Waits for a change, and returns a future that ends once someone waits for it to be stored.
+    pub async fn changed(&self) -> impl Future<Output = ()> {
+        let changed = self.state.lock().out.changed.clone();
+        changed.notified().await;
+        self.wait(|state| (state.out.held_replies() > 0).then_some(()))
+    }
+
+    /// Reports a change that no event tells of.
+    pub fn touch(&self) {
+        self.state.lock().out.changed.notify_one();
+    }
+
+    /// What to store, and how many replies wait for that.
+    pub fn report(&self) -> (StateReport, usize) {
+        let state = self.state.lock();
+        (state.report(), state.out.held_replies())
+    }
+
+    pub fn release_replies(&self, count: usize, failure: Option<Failure>) {
+        self.state.lock().out.release_replies(count, failure);
+    }
+
+    pub fn restore(&self, report: StateReport) {
+        self.state.lock().restore(report);
+    }
+
     /// Sends the last event.
     pub fn close(&self, resumable: bool, crash: Option<Failure>) {
+        self.hooks.lock().take();
         self.state.lock().close(resumable, crash);
     }
 }
@@ -117,7 +237,7 @@ impl Control {
 /// What a running turn calls.
 impl Control {
     pub fn emit(&self, event: Event) {
-        self.state.lock().out.emit(event);
+        self.state.lock().emit(event);
     }
 
     pub fn notify(&self, level: NoticeLevel, text: impl Into<String>) {
@@ -136,6 +256,14 @@ impl Control {
         self.state.lock().is_stopping()
     }
 
+    pub fn closing(&self) -> Option<CloseCause> {
+        self.state.lock().closing
+    }
+
+    pub fn has_viewer(&self) -> bool {
+        self.state.lock().out.has_viewer()
+    }
+
     pub fn status(&self) -> SessionStatus {
         self.state.lock().out.view.status.clone()
     }
@@ -149,14 +277,18 @@ impl Control {
     }
 
     pub fn take_steering(&self) -> Option<UserInput> {
-        self.state.lock().take_steering()
+        let input = self.state.lock().take_steering()?;
+        // A store that cannot be written is reported when the message is committed.
+        let _ = self.save_before_acting();
+        Some(input)
     }
 
-    /// Puts text in the prompt of the client that started this turn.
+    pub fn save_before_acting(&self) -> Result<()> {
+        self.hooks().map_or(Ok(()), |hooks| hooks.save_before_acting())
+    }
+
     pub fn give_back(&self, draft: UserInput) {
-        let out = &mut self.state.lock().out;
-        let to = out.view.turn.as_ref().map_or(0, |turn| turn.id.client);
-        out.emit(Event::Returned { inputs: Vec::new(), drafts: vec![draft], to });
+        self.state.lock().give_back(draft);
     }
 
     /// Waits for the user. Dropping the future withdraws the ask.
@@ -170,13 +302,21 @@ impl Control {
 
         let _turn = self.one_ask_at_a_time.lock().await;
         let (sender, answer) = oneshot::channel();
-        self.state.lock().open_ask(ask, sender);
+        let is_new = self.state.lock().open_ask(ask.clone(), sender);
         let _open = AskGuard(self);
-        answer.await.unwrap_or(Answer::No)
+        self.hooks().filter(|_| is_new).inspect(|hooks| hooks.tell_of_ask(&ask));
+        self.stirred.notify_waiters();
+        let answer = answer.await.unwrap_or(Answer::No);
+        self.save_before_acting().map(|()| answer).unwrap_or_else(|error| {
+            self.warn(format!(
+                "your answer is taken as a no, since it cannot be recorded: {error:#}"
+            ));
+            Answer::No
+        })
     }
 
     /// The chosen labels or the user's own text. `None` if they decline, or nobody is there.
-    pub async fn question(&self, question: Question) -> Option<Vec<String>> {
+    pub async fn question(&self, question: impl Into<Ask>) -> Option<Vec<String>> {
         if !self.attended {
             return None;
         }

@@ -1,45 +1,70 @@
-//! What each request does to the waiting input, the open ask and the mode.
+//! What each request does to the waiting input, the open ask, the mode and the session's life.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use super::broadcast::Broadcast;
+use super::inputs::{Inputs, WaitingInput};
+use super::report::{self, StateReport};
+use crate::protocol::wire::ClientRole;
 use crate::protocol::{
     Answer, Ask, ClientId, Event, Failure, FailureKind, Op, Reply, RequestId, SessionStatus,
     TurnEnd, TurnOutcome, UserInput,
 };
 use crate::spec::Mode;
+use crate::store::{Activity, SessionState};
+
+/// Why a session's process lets go of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CloseCause {
+    /// The user has left it.
+    Exit,
+    HangUp,
+    Stop,
+    /// It has nothing to do until someone comes.
+    Park,
+}
 
 #[derive(Default)]
 pub struct ControlState {
     pub out: Broadcast,
+    pub inputs: Inputs,
     pub mode: Mode,
-    pub is_closing: bool,
-    may_bypass: bool,
+    pub closing: Option<CloseCause>,
+    /// Whether it has a process of its own, and so can outlive its clients.
+    pub is_hosted: bool,
+    pub is_background: bool,
+    /// The client in whose process it runs.
+    pub owner: Option<ClientId>,
+    /// The request that has borrowed the session's lock. No turn starts meanwhile.
+    pub loan: Option<RequestId>,
+    launched_in: Mode,
+    chosen_mode: Option<Mode>,
     /// Set from the moment that an input is accepted, so that no interrupt can slip past it.
     cancel: Option<CancellationToken>,
-    /// The input of a turn that the main loop has yet to take.
-    accepted: Option<UserInput>,
-    /// Those that steer come first.
-    waiting: VecDeque<WaitingInput>,
+    /// Whether the running turn is that of a command.
+    is_command: bool,
     own_requests: u64,
-    asks_made: u64,
+    messages: u64,
     answer_to: Option<oneshot::Sender<Answer>>,
+    /// The ask that waits, and since when. It outlasts the process if it is resumable.
+    ask: Option<(Arc<Ask>, Timestamp)>,
+    /// How the last turn ended.
+    news: Activity,
+    ending: Option<String>,
 }
 
-struct WaitingInput {
-    id: RequestId,
-    input: UserInput,
-    /// It was sent, not queued, so the running turn may take it.
-    may_join: bool,
-}
-
-impl WaitingInput {
-    fn steers(&self) -> bool {
-        self.may_join && !self.input.is_command()
+impl CloseCause {
+    /// What cut a turn off, unless the user meant to interrupt it.
+    pub fn in_words(self) -> Option<&'static str> {
+        match self {
+            Self::HangUp => Some("its terminal was closed"),
+            Self::Stop => Some("it was stopped from outside"),
+            Self::Exit | Self::Park => None,
+        }
     }
 }
 
@@ -51,124 +76,240 @@ impl ControlState {
 
     pub fn handle(&mut self, id: RequestId, op: Op) -> Result<Reply, Failure> {
         match op {
-            Op::Send(_) | Op::Queue(_) if self.is_closing => {
-                return Err(FailureKind::TooLate.because("the session is closing"));
+            Op::Send(_) | Op::Queue(_) | Op::Borrow | Op::KeepRunning if self.closing.is_some() => {
+                return Err(FailureKind::Closing.because("the session is closing"));
             }
             Op::Send(input) => self.enqueue(WaitingInput { id, input, may_join: true }),
             Op::Queue(input) => self.enqueue(WaitingInput { id, input, may_join: false }),
-            Op::Withdraw => self.withdraw(id.client),
-            Op::Interrupt => self.interrupt(id.client),
+            Op::Withdraw => drop(self.withdraw(id.client)),
+            Op::Interrupt => drop(self.interrupt(id.client)),
             Op::Answer { id, answer } => self.answer(id, answer)?,
-            Op::SetMode(Mode::BypassPermissions) if !self.may_bypass => {
+            Op::SetMode(Mode::BypassPermissions) if self.launched_in != Mode::BypassPermissions => {
                 let refusal = FailureKind::Usage.because("only a launch can grant this mode");
                 return Err(refusal.with_hint("start clyde with --yolo"));
             }
-            Op::SetMode(mode) => self.mode = mode,
+            Op::SetMode(mode) => (self.mode, self.chosen_mode) = (mode, Some(mode)),
             Op::Explain => {}
-            Op::Detach | Op::Close => {
-                if matches!(op, Op::Detach) {
-                    self.out.detach(id.client);
-                }
-                if matches!(op, Op::Close) || !self.out.has_clients() {
-                    self.is_closing = true;
-                    self.interrupt(id.client);
-                }
+            Op::TakeDrafts => self.lend_drafts(id.client),
+            Op::SaveDraft(draft) => {
+                self.inputs.lent_drafts.clear();
+                self.inputs.unsent.drafts.extend(draft);
             }
+            Op::KeepRunning if !self.is_hosted => {
+                let what = if self.out.view.status.incognito {
+                    "an incognito session"
+                } else {
+                    "this session"
+                };
+                let refusal = format!("{what} never outlives the program that opened it");
+                return Err(FailureKind::Usage.because(refusal));
+            }
+            Op::KeepRunning => self.is_background = true,
+            Op::Borrow
+                if self.out.view.is_busy()
+                    || !self.out.view.calls.is_empty()
+                    || self.loan.is_some() =>
+            {
+                let name = shlex::try_quote(&self.out.view.status.name).unwrap_or_default();
+                let hint =
+                    format!("`clyde wait {name}` waits for it, and `clyde stop {name}` stops it");
+                return Err(FailureKind::Other
+                    .because(format!("{name} is at work"))
+                    .with_hint(hint));
+            }
+            Op::Borrow => self.loan = Some(id),
+            Op::Detach => self.leave(id.client, CloseCause::Exit),
+            Op::HangUp => self.leave(id.client, CloseCause::HangUp),
+            Op::Close => self.begin_closing(CloseCause::Exit, id.client),
+            Op::CloseAsFailed(why) => {
+                self.take_news(&TurnEnd::Failed(FailureKind::Other.because(why)).into());
+                self.begin_closing(CloseCause::Exit, id.client);
+            }
+            Op::Stop => self.begin_closing(CloseCause::Stop, id.client),
         }
         self.advance();
         Ok(Reply::Done)
     }
 
     fn enqueue(&mut self, waiting: WaitingInput) {
-        let last = self.waiting.len();
-        let place =
-            if waiting.steers() { self.waiting.partition_point(|it| it.steers()) } else { last };
-        self.waiting.insert(place, waiting);
+        if self.out.role(waiting.id.client) == Some(ClientRole::Viewer) {
+            self.inputs.lent_drafts.clear();
+        }
+        self.inputs.enqueue(waiting);
     }
 
-    fn interrupt(&mut self, by: ClientId) {
+    fn lend_drafts(&mut self, to: ClientId) {
+        let drafts = std::mem::take(&mut self.inputs.unsent.drafts);
+        if !drafts.is_empty() {
+            self.inputs.lent_drafts.extend(drafts.iter().cloned());
+            self.out.emit(Event::Returned { inputs: Vec::new(), drafts, to });
+        }
+    }
+
+    fn interrupt(&mut self, by: ClientId) -> Vec<WaitingInput> {
         self.cancel.iter().for_each(CancellationToken::cancel);
-        self.withdraw(by);
+        self.withdraw(by)
     }
 
-    fn withdraw(&mut self, by: ClientId) {
+    fn withdraw(&mut self, by: ClientId) -> Vec<WaitingInput> {
+        let waiting: Vec<_> = self.inputs.waiting.drain(..).collect();
         // What the session stops on its own goes back to whoever wrote it.
-        let Some(to) = self.waiting.front().map(|it| if by == 0 { it.id.client } else { by })
-        else {
-            return;
-        };
-        let (inputs, drafts) = self.waiting.drain(..).map(|it| (it.id, it.input)).unzip();
-        self.out.emit(Event::Returned { inputs, drafts, to });
+        if let Some(to) = waiting.first().map(|it| if by == 0 { it.id.client } else { by }) {
+            let (inputs, drafts) = waiting.iter().map(|it| (it.id, it.input.clone())).unzip();
+            self.out.emit(Event::Returned { inputs, drafts, to });
+        }
+        waiting
+    }
+
+    /// The last client of a session in the foreground takes it along, and stays to hear it close.
+    fn leave(&mut self, client: ClientId, cause: CloseCause) {
+        if self.owner == Some(client) || (!self.is_background && self.out.is_last_holder(client)) {
+            self.begin_closing(cause, client);
+        } else {
+            self.out.detach(client);
+        }
+    }
+
+    fn begin_closing(&mut self, cause: CloseCause, by: ClientId) {
+        self.closing.get_or_insert(cause);
+        let waiting = self.interrupt(by).into_iter();
+        match cause {
+            CloseCause::Exit => self.inputs.unsent.drafts.extend(waiting.map(|it| it.input)),
+            _ => self.inputs.unsent.waiting.extend(waiting.map(|it| (it.input, it.may_join))),
+        }
+    }
+
+    /// Begins to close a session in the background that has nothing to do until someone comes.
+    pub fn try_park(&mut self) -> bool {
+        let view = &self.out.view;
+        let waits = view.ask.as_ref().map_or(!view.is_busy(), |ask| ask.is_resumable);
+        let is_quiet = view.calls.len() <= usize::from(view.ask.is_some())
+            && view.status.jobs_that_end_at_exit() == 0;
+        let is_alone = self.is_background && !self.out.has_clients() && self.loan.is_none();
+        let parks = waits && is_quiet && is_alone && !self.is_stopping();
+        if parks {
+            self.begin_closing(CloseCause::Park, 0);
+        }
+        parks
     }
 
     /// Starts the next turn if none runs.
-    fn advance(&mut self) {
+    pub fn advance(&mut self) {
         if self.cancel.is_none()
-            && let Some(WaitingInput { id, input, .. }) = self.waiting.pop_front()
+            && self.loan.is_none()
+            && let Some(WaitingInput { id, input, .. }) = self.inputs.waiting.pop_front()
         {
-            (self.accepted, self.cancel) = (Some(input), Some(CancellationToken::new()));
+            (self.inputs.accepted, self.cancel) = (Some(input), Some(CancellationToken::new()));
             self.out.start_turn(id);
+            return self.update_status(|status| status.was_cut_off = false);
         }
         self.update_status(|_| {});
     }
 
     pub fn take_turn(&mut self) -> Option<(UserInput, CancellationToken)> {
-        self.accepted.take().zip(self.cancel.clone())
+        let input = self.inputs.accepted.take()?;
+        self.inputs.take_in_hand(&input);
+        self.is_command = input.is_command();
+        Some((input, self.cancel.clone()?))
     }
 
     pub fn finish_turn(&mut self, outcome: TurnOutcome) {
+        if self.closing != Some(CloseCause::Park) {
+            self.ask = None;
+            // A command whose result the user has before them is no news, and is not stored.
+            let is_trivial = self.is_command && outcome.rounds == 0 && self.out.has_viewer();
+            let nothing = TurnEnd::Interrupted.into();
+            self.take_news(if is_trivial && self.closing.is_none() { &nothing } else { &outcome });
+        }
         self.out.emit(Event::Finished(Box::new(outcome)));
-        self.cancel = None;
+        (self.cancel, self.inputs.unsent.in_hand) = (None, None);
         self.advance();
     }
 
+    fn take_news(&mut self, outcome: &TurnOutcome) {
+        let stopped_by = self.closing.and_then(CloseCause::in_words);
+        (self.news, self.ending) = report::of_outcome(outcome, stopped_by);
+        self.news.is_seen = self.out.has_viewer() && self.news.state != SessionState::Stopped;
+    }
+
+    pub fn emit(&mut self, event: Event) {
+        if let Event::Message { message, .. } = &event {
+            self.messages += 1;
+            self.inputs.unsent.in_hand.take_if(|_| message.is_request());
+            // The ask of an earlier process is void once the conversation has moved on.
+            self.ask.take_if(|_| self.answer_to.is_none());
+        }
+        self.out.emit(event);
+    }
+
+    /// Puts text in the prompt of the client that started this turn, or keeps it for a later one.
+    pub fn give_back(&mut self, draft: UserInput) {
+        let to = self.out.view.turn.as_ref().map_or(0, |turn| turn.id.client);
+        self.inputs.unsent.in_hand = None;
+        if self.closing.is_some() || self.out.role(to) != Some(ClientRole::Viewer) {
+            self.inputs.unsent.drafts.push(draft.clone());
+        }
+        self.out.emit(Event::Returned { inputs: Vec::new(), drafts: vec![draft], to });
+    }
+
     pub fn is_stopping(&self) -> bool {
-        self.is_closing || self.cancel.as_ref().is_some_and(CancellationToken::is_cancelled)
+        self.closing.is_some() || self.cancel.as_ref().is_some_and(CancellationToken::is_cancelled)
     }
 
     pub fn is_steered(&self) -> bool {
-        self.waiting.front().is_some_and(WaitingInput::steers)
+        self.inputs.waiting.front().is_some_and(WaitingInput::steers)
     }
 
     pub fn take_steering(&mut self) -> Option<UserInput> {
-        self.is_steered().then(|| self.join(0))?
+        let input = self.is_steered().then(|| self.join(0))??;
+        self.inputs.take_in_hand(&input);
+        Some(input)
     }
 
     pub fn take_command(&mut self, wanted: impl Fn(&UserInput) -> bool) -> Option<UserInput> {
-        self.join(self.waiting.iter().position(|it| it.may_join && wanted(&it.input))?)
+        self.join(self.inputs.waiting.iter().position(|it| it.may_join && wanted(&it.input))?)
     }
 
     fn join(&mut self, place: usize) -> Option<UserInput> {
-        let WaitingInput { id, input, .. } = self.waiting.remove(place)?;
+        let WaitingInput { id, input, .. } = self.inputs.waiting.remove(place)?;
         self.out.emit(Event::Joined(id));
         self.update_status(|_| {});
         Some(input)
     }
 
     pub fn set_launch_mode(&mut self, launched_in: Mode, keeps_current: bool) {
-        self.may_bypass = launched_in == Mode::BypassPermissions;
-        if !keeps_current || (self.mode == Mode::BypassPermissions && !self.may_bypass) {
-            self.mode = launched_in;
+        self.launched_in = launched_in;
+        if !keeps_current || (self.mode == Mode::BypassPermissions && self.mode != launched_in) {
+            (self.mode, self.chosen_mode) = (launched_in, None);
         }
     }
 
     pub fn update_status(&mut self, update: impl FnOnce(&mut SessionStatus)) {
         let mut status = Box::new(self.out.view.status.clone());
         update(&mut status);
-        (status.mode, status.may_bypass) = (self.mode, self.may_bypass);
-        status.waiting = self.waiting.iter().map(|it| it.input.shown().into()).collect();
+        (status.mode, status.may_bypass) = (self.mode, self.launched_in == Mode::BypassPermissions);
+        status.background = self.is_background;
+        status.waiting = self.inputs.waiting.iter().map(|it| it.input.shown().into()).collect();
         if *status != self.out.view.status {
             self.out.emit(Event::Status(status));
         }
     }
 
-    pub fn open_ask(&mut self, ask: Ask, answer_to: oneshot::Sender<Answer>) {
-        self.asks_made += 1;
+    /// Returns whether the user has yet to hear of it.
+    pub fn open_ask(&mut self, ask: Ask, answer_to: oneshot::Sender<Answer>) -> bool {
+        let ask = Arc::new(ask.with_id());
+        let earlier = self.ask.take().filter(|(earlier, _)| earlier.id == ask.id);
+        self.ask =
+            Some((ask.clone(), earlier.as_ref().map_or(Timestamp::now(), |(_, since)| *since)));
         self.answer_to = Some(answer_to);
-        self.out.emit(Event::Ask(Arc::new(Ask { id: self.asks_made, ..ask })));
+        self.out.emit(Event::Ask(ask));
+        earlier.is_none()
     }
 
     fn answer(&mut self, id: u64, answer: Answer) -> Result<(), Failure> {
+        if self.closing.is_some() {
+            return Err(FailureKind::Closing.because("the session is closing"));
+        }
         let Some(ask) = self.out.view.ask.as_ref().filter(|ask| ask.id == id) else {
             return Err(FailureKind::TooLate.because("that question is no longer waiting"));
         };
@@ -180,19 +321,53 @@ impl ControlState {
     }
 
     pub fn close_ask(&mut self) -> Option<oneshot::Sender<Answer>> {
-        let answer_to = self.answer_to.take()?;
-        self.out.emit(Event::AskClosed(self.asks_made));
+        let (answer_to, id) = (self.answer_to.take()?, self.out.view.ask.as_ref()?.id);
+        self.ask.take_if(|_| self.closing != Some(CloseCause::Park));
+        self.out.emit(Event::AskClosed(id));
         Some(answer_to)
+    }
+
+    pub fn see_news(&mut self) {
+        self.news.is_seen = true;
+    }
+
+    pub fn report(&self) -> StateReport {
+        let asking = self.ask.as_ref().map(|(ask, since)| report::of_ask(ask, *since));
+        let activity = asking.or_else(|| report::of_turn(&self.out.view));
+        let is_driven =
+            self.owner.and_then(|owner| self.out.role(owner)) == Some(ClientRole::Driver);
+        let checking =
+            || (is_driven && self.closing.is_none()).then(|| report::of_checks(self.news.since));
+        let activity = activity.or_else(checking);
+        let mut activity = activity.unwrap_or_else(|| self.news.clone());
+        activity.is_seen |= activity.state == SessionState::Idle;
+        activity.summary.cost = self.out.view.status.usage.cost;
+        activity.summary.background = self.is_background;
+        StateReport {
+            activity,
+            ask: self.ask.as_ref().map(|(ask, _)| ask.clone()),
+            ending: self.ending.clone().filter(|_| self.out.view.turn.is_none()),
+            unsent: self.inputs.to_save(),
+            chosen_mode: self.chosen_mode,
+            messages: self.messages,
+        }
+    }
+
+    /// Takes up where another process left off.
+    pub fn restore(&mut self, StateReport { activity, ask, ending, unsent, .. }: StateReport) {
+        self.ask = ask.map(|ask| (ask, activity.since));
+        self.news = if self.ask.is_some() { Activity::default() } else { activity };
+        (self.ending, self.inputs.unsent, self.inputs.lent_drafts) = (ending, unsent, Vec::new());
     }
 
     /// After a crash, input may still wait, and an ask or a turn be open.
     pub fn close(&mut self, resumable: bool, crash: Option<Failure>) {
-        self.is_closing = true;
-        self.withdraw(0);
+        self.begin_closing(CloseCause::Stop, 0);
         self.close_ask();
         if self.cancel.is_some() {
             self.finish_turn(crash.clone().map_or(TurnEnd::Interrupted, TurnEnd::Failed).into());
         }
+        self.out.release_replies(usize::MAX, None);
         self.out.emit(Event::Closed { resumable, crash });
         self.out.detach_all();
     }

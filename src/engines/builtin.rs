@@ -6,8 +6,8 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::Engine;
-use crate::agent::{Agent, AgentConfig, Conversation, ModelChain};
-use crate::protocol::{TurnOutcome, UserInput};
+use crate::agent::{Agent, AgentConfig, Conversation, ModelChain, TurnStart};
+use crate::protocol::TurnOutcome;
 use crate::provider::Model;
 
 pub struct BuiltinEngine(ModelChain);
@@ -37,13 +37,14 @@ impl Engine for BuiltinEngine {
     async fn turn(
         &mut self,
         conversation: &mut Conversation,
-        input: UserInput,
+        start: TurnStart,
         cancel: &CancellationToken,
     ) -> TurnOutcome {
         let config = conversation.config.clone();
-        config.trace("turn", "start", json!({"prompt": input.shown()}));
+        let prompt = if let TurnStart::Input(input) = &start { input.shown() } else { "/continue" };
+        config.trace("turn", "start", json!({"prompt": prompt}));
         let time_left = config.session.costs.time_left(config.settings());
-        let outcome = Agent::new(conversation, &mut self.0).turn(input, time_left, cancel).await;
+        let outcome = Agent::new(conversation, &mut self.0).turn(start, time_left, cancel).await;
         let TurnOutcome { end, rounds, .. } = &outcome;
         let fields = json!({"rounds": rounds, "end": end.name(), "problem": end.problem()});
         config.trace("turn", "end", fields);

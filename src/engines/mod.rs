@@ -6,9 +6,9 @@ use anyhow::Result;
 use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
 
-use crate::agent::{Agent, AgentConfig, Conversation};
+use crate::agent::{Agent, AgentConfig, Conversation, TurnStart};
 use crate::launch::CheckedSpec;
-use crate::protocol::{TurnOutcome, UserInput};
+use crate::protocol::TurnOutcome;
 
 /// An engine is made from one spec, and replaced when the spec changes.
 #[async_trait]
@@ -23,7 +23,7 @@ pub trait Engine: Send + Sync {
     async fn turn(
         &mut self,
         conversation: &mut Conversation,
-        input: UserInput,
+        start: TurnStart,
         cancel: &CancellationToken,
     ) -> TurnOutcome;
 

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use crate::protocol::{Ask, Question};
+use anyhow::Result;
+
+use crate::error::usage;
+use crate::protocol::{Answer, Ask, Question};
 use crate::sessions::display;
 use crate::store::Session;
 
@@ -73,6 +76,42 @@ impl Menu {
         let indices: Vec<_> = words.map(index).collect::<Option<_>>()?;
         (indices.len() == 1 || (self.ask.question.multiple && !indices.is_empty()))
             .then_some(indices)
+    }
+
+    /// What the whole of a line answers.
+    pub fn read(&self, typed: &str) -> Result<Answer> {
+        let word = typed.trim().to_lowercase();
+        let starts_so = |label: &String| label.split([',', '\n']).next() == Some(&word);
+        // Of several kinds of yes, the last is the most careful.
+        let by_start = || Some(vec![self.haystacks.iter().rposition(starts_so)?]);
+        let is_reserved =
+            matches!(word.as_str(), "" | "session" | "always") || word.parse::<u8>().is_ok();
+        match self.named(typed).or_else(by_start) {
+            Some(chosen) => Ok(self.ask.answer(&chosen)),
+            None if self.ask.takes_text() && !(is_reserved && self.is_permission()) => {
+                Ok(Answer::Words(typed.trim().into()))
+            }
+            None if word == "no" => Ok(Answer::No),
+            None => {
+                let labels: Vec<_> =
+                    self.ask.question.choices.iter().map(|it| it.0.as_str()).collect();
+                Err(usage(format!(
+                    "this ask does not offer that; its choices are: {}",
+                    labels.join("; ")
+                )))
+            }
+        }
+    }
+
+    pub fn in_words(&self, answer: &Answer) -> String {
+        let answers = self.ask.permission.iter().flat_map(|permission| &permission.answers);
+        match (answer, answers.into_iter().position(|offered| offered == answer)) {
+            (_, Some(index)) => self.record(&[index]).trim_end_matches([':', ' ']).into(),
+            (Answer::Words(_), _) if self.ask.question.secret => "••••".into(),
+            (Answer::Words(words), _) => words.clone(),
+            (Answer::Chosen(labels), _) => labels.join(", "),
+            _ => "No".into(),
+        }
     }
 
     /// The choices in words. Those of a permission name the rules that they add.

@@ -81,7 +81,8 @@ pub struct Decision {
     pub hosts: ExpectedHosts,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(default)]
 pub struct Grant {
     /// The narrowest allow rules that cover the call. Empty where no rule could.
     pub rules: Vec<String>,

@@ -3,9 +3,10 @@
 //! A [`Command`] is handed to a [`keeper`], a small process that is already confined, adopts
 //! whatever the command leaves behind, and ends it all when clyde goes. Only [`direct`] skips that.
 
-mod browser;
 mod child;
+mod daemon;
 mod descendants;
+mod desktop;
 mod keeper;
 mod launch;
 mod paths;
@@ -22,8 +23,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
-pub use browser::open_in_browser;
 pub use child::{Child, DetachHandle, OutputStream};
+pub use daemon::{leave_terminal, own_program};
+pub use desktop::{notify_desktop, open_in_browser};
 pub use keeper::run_if_keeper;
 pub use launch::{PipeOptions, Standby, start_ahead};
 pub use pool::{KEEPER_PROGRAM, release_idle, wait_for_dropped};

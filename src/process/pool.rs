@@ -165,12 +165,7 @@ fn identify(path: &Path, with_entries: bool) -> Option<FileIdentity> {
 }
 
 fn start_keeper() -> io::Result<UnixStream> {
-    let program = match KEEPER_PROGRAM.get() {
-        Some(program) => program.clone(),
-        // This name works even after an update has replaced the program's file.
-        None if cfg!(target_os = "linux") => "/proc/self/exe".into(),
-        None => std::env::current_exe()?,
-    };
+    let program = KEEPER_PROGRAM.get().cloned().map_or_else(super::own_program, Ok)?;
     let (ours, theirs) = UnixStream::pair()?;
     let mut command = tokio::process::Command::from(direct(program));
     // The command's environment follows on the socket, lest it steer the loader of a keeper that

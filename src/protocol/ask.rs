@@ -11,6 +11,8 @@ pub struct Ask {
     pub id: u64,
     pub question: Question,
     pub permission: Option<PermissionAsk>,
+    /// Nothing of its call has run, so another process can put it again.
+    pub is_resumable: bool,
 }
 
 /// The answer is the chosen labels, or the user's own text.
@@ -100,6 +102,24 @@ impl Ask {
         }
     }
 
+    /// It has the same id in each process that puts it, unless what it shows has changed.
+    pub fn resumable(self, call_id: &str) -> Self {
+        let preview = self.permission.as_ref().map(|it| &it.preview);
+        let shown = serde_json::to_vec(&(call_id, &self.question, preview)).unwrap_or_default();
+        let digest = blake3::hash(&shown).as_bytes().first_chunk().copied().unwrap_or_default();
+        Self { id: short_id(u64::from_le_bytes(digest)), is_resumable: true, ..self }
+    }
+
+    pub fn with_id(self) -> Self {
+        let random = || short_id(uuid::Uuid::new_v4().as_u64_pair().1);
+        Self { id: if self.is_resumable { self.id } else { random() }, ..self }
+    }
+
+    /// What it is about, in a few words.
+    pub fn headline(&self) -> String {
+        self.permission.as_ref().map_or_else(|| self.question.title.clone(), |it| it.call.title())
+    }
+
     pub fn takes_text(&self) -> bool {
         self.question.accepts_text || self.question.choices.is_empty()
     }
@@ -122,6 +142,11 @@ impl Ask {
             (_, permission) => permission.as_ref().is_some_and(|it| it.answers.contains(answer)),
         }
     }
+}
+
+/// Scripts read an id from JSON, where a number holds 53 bits.
+fn short_id(bits: u64) -> u64 {
+    bits % 1_000_000_000_000
 }
 
 impl From<Question> for Ask {

@@ -79,7 +79,7 @@ impl Mailbox {
         waiting
     }
 
-    fn pop(&self) -> Option<ServerMessage> {
+    pub fn pop(&self) -> Option<ServerMessage> {
         self.messages.lock().pop_front_if(|first| first.is_some())?
     }
 
@@ -106,6 +106,18 @@ impl SessionClient {
 
     pub fn send(&self, op: Op) -> RequestId {
         self.requests.send(op)
+    }
+
+    /// Reads on to the reply. Events that come meanwhile reach only the view.
+    pub async fn request(&mut self, op: Op) -> Result<Reply, Failure> {
+        let id = self.send(op);
+        while let Some(message) = self.next().await {
+            match message {
+                ServerMessage::Reply(to, reply) if to == id => return reply,
+                _ => {}
+            }
+        }
+        Err(FailureKind::TooLate.because("the session ended before it replied"))
     }
 
     /// The view already holds the event that this returns. `None` once the session has gone.

@@ -38,6 +38,12 @@ pub enum Event {
         drafts: Vec<UserInput>,
         to: ClientId,
     },
+    /// One client is to carry on in another session, with the input that it had queued here.
+    Moved {
+        to: ClientId,
+        uuid: String,
+        inputs: Vec<(RequestId, UserInput)>,
+    },
     /// A slash command, as it was typed, is about to run.
     Command(String),
     /// A message is in the journal. The text of a reply has always come as [`Event::Text`] first.

@@ -42,6 +42,17 @@ impl UserInput {
     }
 }
 
+/// How many messages of a script, an editor or a page may wait for one session.
+const MAX_WAITING: usize = 32;
+
+pub fn check_waiting_limit(waiting: usize) -> anyhow::Result<()> {
+    anyhow::ensure!(
+        waiting < MAX_WAITING,
+        "{MAX_WAITING} messages are waiting; send this one later"
+    );
+    Ok(())
+}
+
 impl From<String> for UserInput {
     fn from(text: String) -> Self {
         Self { text, ..Self::default() }

@@ -72,6 +72,10 @@ pub enum FailureKind {
     Hook,
     /// The ask has been answered, or the session has closed.
     TooLate,
+    /// The session's process is ending. Another can take the request.
+    Closing,
+    /// Another process has the session's lock.
+    Held,
     /// A fault in clyde itself.
     Crash,
     Other,

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Answer, UserInput};
 use crate::spec::Mode;
 
-/// The session gives each client one. Its own requests come from client 0.
+/// Each client picks one at random. The session's own requests come from client 0.
 pub type ClientId = u64;
 
 /// Names a request, and with it the input that it carries and the turn that this starts.
@@ -40,10 +40,24 @@ pub enum Op {
     SetMode(Mode),
     /// Asks for the settings that are in force.
     Explain,
-    /// This client leaves. The session ends with its last client.
+    /// Asks for the drafts that were left in the prompt. They come as [`super::Event::Returned`].
+    TakeDrafts,
+    /// Keeps what is in this client's prompt for the next one.
+    SaveDraft(Option<UserInput>),
+    /// Puts the session in the background, where it outlives its clients.
+    KeepRunning,
+    /// Makes an idle session let go of its lock until this client has left.
+    Borrow,
+    /// This client leaves. A session in the foreground ends with its last client.
     Detach,
+    /// Like `Detach`, for a client whose terminal has gone.
+    HangUp,
     /// Ends the session for every client.
     Close,
+    /// Like `Close`, for work that the client has found wanting, for this reason.
+    CloseAsFailed(String),
+    /// Like `Close`, but a turn that it cuts off is left to be carried on.
+    Stop,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -15,6 +15,10 @@ pub struct SessionStatus {
     #[serde(serialize_with = "super::lossy")]
     pub cwd: PathBuf,
     pub incognito: bool,
+    /// It outlives its clients.
+    pub background: bool,
+    /// Its last turn was cut off, and can be carried on.
+    pub was_cut_off: bool,
     pub profile: Option<String>,
     pub model: String,
     pub effort: Option<Effort>,

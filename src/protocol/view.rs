@@ -93,14 +93,18 @@ impl RecentMessages {
     }
 
     pub(super) fn push(&mut self, message: Arc<Message>) {
-        while (self.messages.len() >= MAX_MESSAGES || self.tokens > MAX_TOKENS)
+        self.keep_last(MAX_MESSAGES - 1);
+        self.tokens += message_tokens(&message);
+        self.messages.push_back(message);
+    }
+
+    pub fn keep_last(&mut self, count: usize) {
+        while (self.messages.len() > count || self.tokens > MAX_TOKENS)
             && let Some(oldest) = self.messages.pop_front()
         {
             self.tokens -= message_tokens(&oldest);
             self.earlier_requests += usize::from(oldest.is_request());
         }
-        self.tokens += message_tokens(&message);
-        self.messages.push_back(message);
     }
 }
 

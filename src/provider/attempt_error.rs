@@ -165,8 +165,11 @@ fn seconds_until(value: &str) -> Option<f64> {
     })
 }
 
-/// Gemini's `RetryInfo`.
+/// The reset of an OpenAI plan's limit, or Gemini's `RetryInfo`.
 fn delay_in(body: &Value) -> Option<f64> {
+    if let Some(seconds) = body["error"]["resets_in_seconds"].as_f64() {
+        return Some(seconds);
+    }
     let details = body["error"]["details"].as_array()?;
     details.iter().find_map(|detail| detail["retryDelay"].as_str()?.strip_suffix('s')?.parse().ok())
 }

@@ -91,6 +91,8 @@ pub struct ProviderError {
     pub kind: ProviderErrorKind,
     /// One line, with the cause and the next step.
     pub message: String,
+    /// When the provider says that its limit is reset.
+    pub reset_in: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -333,14 +333,16 @@ impl Model {
             | AttemptCause::OverLimit => ProviderErrorKind::Unavailable,
             _ => ProviderErrorKind::Rejected,
         };
-        let fault = match fault.wait.filter(|wait| *wait > LONGEST_WAIT) {
+        let reset_in = fault.wait.filter(|wait| *wait > LONGEST_WAIT);
+        let fault = match reset_in {
             Some(wait) => AttemptError {
                 detail: format!("{}; it asks for a wait of {} s", fault.detail, wait.as_secs()),
                 ..fault
             },
             None => fault,
         };
-        ProviderError { kind, message: self.0.endpoint.explain(&fault, Some(&self.0.target.id)) }
+        let message = self.0.endpoint.explain(&fault, Some(&self.0.target.id));
+        ProviderError { kind, message, reset_in }
     }
 }
 

@@ -2,19 +2,24 @@
 
 use std::time::Duration;
 
-use crate::store::Session;
+use crate::store::{Session, SessionState};
 use crate::text;
 
 /// A session's name and what tells it from the others, as a row of a picker.
 pub fn session_choice(session: &Session) -> (String, String) {
     let facts = [
         Some(format!("{:>8}", text::age(session.last_used))),
-        session.running.map(|_| "open".into()),
+        state(session).map(Into::into),
         session.setup.profile.clone(),
         session.parent.as_ref().map(|parent| format!("fork of {parent}")),
         Some(text::one_line(&session.last_request, 200)).filter(|text| !text.is_empty()),
     ];
     (session.name.clone(), facts.into_iter().flatten().collect::<Vec<_>>().join(" · "))
+}
+
+/// `None` for a session that has no process and no news.
+pub fn state(session: &Session) -> Option<&'static str> {
+    (session.running.is_some() || session.state != SessionState::Idle).then(|| session.state.name())
 }
 
 pub fn duration(took: Duration) -> String {

@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::error::usage;
 use crate::spec::{Declaration, SettingsPatch};
 
 /// A missing name is generated.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum OpenTarget {
     New {
         name: Option<String>,
@@ -28,7 +31,7 @@ pub enum OpenTarget {
     },
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct OpenRequest {
     pub target: OpenTarget,
     /// The flags. A new session keeps them; a resumed one has them for this run.
@@ -42,12 +45,18 @@ pub struct OpenRequest {
     pub summarise: bool,
     /// Whether there is someone to ask.
     pub attended: bool,
+    /// It outlives its clients.
+    pub background: bool,
+    /// Input that an earlier process left waiting is run. Otherwise it returns to the prompt.
+    pub runs_waiting_input: bool,
     pub trust_project: bool,
     pub debug: Option<String>,
     /// Added to the session's marks.
     pub marks: BTreeMap<String, Value>,
     /// Filled in by resolution, where the settings declare the session.
     pub declared: Option<Declaration>,
+    /// Filled in by resolution: the flags of the run in the background that this goes on with.
+    pub run_flags: Option<SettingsPatch>,
 }
 
 impl OpenTarget {
@@ -76,10 +85,13 @@ impl OpenRequest {
             worktree: false,
             summarise: false,
             attended: false,
+            background: false,
+            runs_waiting_input: false,
             trust_project: false,
             debug: None,
             marks: BTreeMap::new(),
             declared: None,
+            run_flags: None,
         }
     }
 
@@ -87,6 +99,24 @@ impl OpenRequest {
     pub(super) fn unsaved_flags(&self) -> SettingsPatch {
         let is_saved = !self.target.is_resume() || self.save_on_resume;
         let earlier = if is_saved { SettingsPatch::default() } else { self.saved.clone() };
-        earlier.then(self.this_run.clone())
+        let of_run = self.run_flags.clone().unwrap_or_default().yielding_to(&self.own_flags());
+        of_run.then(earlier).then(self.this_run.clone())
+    }
+
+    /// Those that it was given itself.
+    pub(super) fn own_flags(&self) -> SettingsPatch {
+        self.saved.clone().then(self.this_run.clone())
+    }
+
+    /// A live session has its settings already, and would silently do without any flags.
+    pub fn check_attachable(&self, name: &str) -> Result<()> {
+        let name = shlex::try_quote(name).unwrap_or_default();
+        match self.own_flags() == SettingsPatch::default() {
+            true => Ok(()),
+            false => Err(usage(format!(
+                "{name} is running, so flags cannot change it. Leave them out, or run `clyde stop \
+                 {name}` first"
+            ))),
+        }
     }
 }

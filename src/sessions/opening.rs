@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::SessionResolution;
 use super::archive::recovery::take_up_interrupted;
 use super::branches::{self, NewWorktree};
 use super::open_request::{OpenRequest, OpenTarget};
 use super::runner::SessionRunner;
+use super::{Hosting, SessionResolution};
 use crate::agent::plan::Plan;
 use crate::control::Control;
 use crate::engines::{self, Engine};
@@ -28,7 +28,11 @@ pub fn generated_name() -> String {
 
 impl SessionResolution {
     /// Checks all that can fail before anything is stored, so that a failed launch leaves nothing.
-    pub(super) async fn launch(mut self, control: &Arc<Control>) -> Result<SessionRunner> {
+    pub(super) async fn launch(
+        mut self,
+        control: &Arc<Control>,
+        hosting: Hosting,
+    ) -> Result<SessionRunner> {
         self.report(control)?;
         let (mut checked, mut engine) = self.check().await?;
         let store = match (self.opening.incognito, &self.source) {
@@ -49,8 +53,7 @@ impl SessionResolution {
             self = self.moved_to(&folder)?;
             (checked, engine) = self.check().await?;
         }
-        let (journal, spent) = match self.source.clone().filter(|_| self.opening.target.is_resume())
-        {
+        let (journal, spent) = match self.resumed().cloned() {
             Some(session) => {
                 let mut journal = store.resume(&session)?;
                 if let Some(changes) = self.changes() {
@@ -91,7 +94,7 @@ impl SessionResolution {
             control.warn(format!("{error:#}"));
         }
         conversation.start_session(source).await;
-        Ok(SessionRunner::new(conversation, engine, self.opening, self.resolved))
+        Ok(SessionRunner::new(conversation, engine, self, hosting))
     }
 
     pub(super) async fn check(&self) -> Result<(CheckedSpec, Box<dyn Engine>)> {
@@ -119,6 +122,7 @@ impl SessionResolution {
 
     /// Fails where skipping what is untrusted would be wrong, unless the user has chosen that.
     pub fn check_trust(&self, user_was_asked: bool) -> Result<()> {
+        let user_was_asked = user_was_asked || self.opening.run_flags.is_some();
         self.resolved
             .needs_trust
             .as_ref()

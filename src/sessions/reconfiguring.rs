@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::runner::SessionRunner;
 use super::{OpenRequest, OpenTarget, SessionResolution};
+use crate::protocol::Op;
 use crate::spec::SettingsPatch;
 
 impl SessionRunner {
@@ -33,8 +34,13 @@ impl SessionRunner {
         resolution.report(&self.control)?;
         self.conversation.journal.change_setup(|it| resolution.record(it, engine.model_name()))?;
         (self.opening.saved, self.opening.this_run) = (SettingsPatch::default(), flags);
+        self.opening.run_flags = None;
         self.conversation.config = checked.succeed(self.config(), is_new_profile);
         self.engine = engine;
+        if is_new_profile {
+            // Its mode takes the place of one that the user had tightened.
+            self.control.apply(Op::SetMode(self.control.mode()));
+        }
         self.announce_config(resolution.resolved);
         self.announce_commands();
         Ok(())

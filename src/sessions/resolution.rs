@@ -7,12 +7,13 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::branches::folder_of;
+use super::saved_run::SavedState;
 use super::{OpenRequest, OpenTarget};
 use crate::config::{CheckoutPowers, Config, CurrentModel, LaunchLayers, Paths, ResolvedSpec};
 use crate::error::usage;
 use crate::protocol::UserInput;
 use crate::provider::{Providers, Tier};
-use crate::spec::{SessionSpec, SettingsPatch};
+use crate::spec::{Mode, SessionSpec, SettingsPatch};
 use crate::store::{Session, SessionSetup, Store};
 
 /// The mark that remembers the settings of a session's last run.
@@ -85,7 +86,18 @@ pub fn resolve(paths: &Paths, mut opening: OpenRequest) -> Result<SessionResolut
     // A folder that is gone is replaced at the launch, which an incognito fork may not do.
     let folder = source.as_ref().map(|session| folder_of(paths, session)).transpose();
     let folder = if opening.incognito { folder? } else { folder.unwrap_or_default() };
-    match folder.filter(|folder| *folder != paths.project.root) {
+    let was_trusted = opening.trust_project;
+    if let (Some(store), Some(session)) = (&store, &source)
+        && opening.attended
+        && opening.target.is_resume()
+        && let Some(stored) = store.activity::<SavedState>(&session.uuid)?
+        && let Some(run) = stored.saved.run.filter(|run| run.is_background)
+    {
+        (opening.background, opening.run_flags) = (true, Some(run.flags));
+        opening.trust_project |= run.trust_project;
+    }
+    let folder = folder.filter(|folder| *folder != paths.project.root);
+    match folder.or_else(|| (opening.trust_project != was_trusted).then(|| paths.cwd.clone())) {
         Some(folder) => SessionResolution::in_folder(&folder, opening, source, store),
         None => SessionResolution::new(paths.clone(), config, opening, source, store),
     }
@@ -150,6 +162,20 @@ impl SessionResolution {
         }
     }
 
+    pub fn resumed(&self) -> Option<&Session> {
+        self.source.as_ref().filter(|_| self.opening.target.is_resume())
+    }
+
+    /// Whether it resumes a session that some process has open.
+    pub fn is_live(&self) -> bool {
+        self.resumed().is_some_and(|session| session.running.is_some())
+    }
+
+    /// The mode that it has without this run's flags.
+    pub(super) fn usual_mode(&self) -> Mode {
+        self.lasting().map_or(Mode::Default, |spec| spec.settings.permission_mode)
+    }
+
     /// The prompt that a declared session starts with, unless it has started already.
     pub fn declared_prompt(&self) -> Option<UserInput> {
         self.opening
@@ -192,7 +218,7 @@ impl SessionResolution {
 
     /// One line on the settings that differ from those of the session's last run.
     pub(super) fn changes(&self) -> Option<String> {
-        let session = self.source.as_ref().filter(|_| self.opening.target.is_resume())?;
+        let session = self.resumed()?;
         let before: BTreeMap<String, String> =
             serde_json::from_value(session.setup.marks.get(SETTINGS_MARK)?.clone()).ok()?;
         let now = digests(self.lasting()?);

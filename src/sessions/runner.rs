@@ -5,20 +5,29 @@ use std::sync::Arc;
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
-use super::{OpenRequest, OpenTarget, explanation};
+use super::hosting::Serving;
+use super::recorder::ActivityRecorder;
+use super::{Hosting, OpenRequest, OpenTarget, SessionResolution};
 use crate::agent::{Agent, AgentConfig, Conversation};
 use crate::config::{Paths, ResolvedSpec};
-use crate::control::Control;
+use crate::control::{Control, UnsentInput};
 use crate::engines::Engine;
 use crate::extensions::hooks::HookEvent;
-use crate::protocol::{FailureKind, Reply};
 use crate::spec::Mode;
 
 pub(super) struct SessionRunner {
+    /// First, so that the socket is gone before the lock is free.
+    pub serving: Option<Serving>,
     pub conversation: Conversation,
     pub engine: Box<dyn Engine>,
     pub control: Arc<Control>,
+    pub recorder: Arc<ActivityRecorder>,
     pub opening: OpenRequest,
+    pub hosting: Hosting,
+    /// That of the session's own settings, without this run's flags.
+    pub usual_mode: Mode,
+    /// An earlier process left an ask waiting, which an empty input puts again.
+    pub has_parked_ask: bool,
     /// Interrupts the current turn.
     pub cancel: CancellationToken,
 }
@@ -27,12 +36,25 @@ impl SessionRunner {
     pub fn new(
         conversation: Conversation,
         engine: Box<dyn Engine>,
-        opening: OpenRequest,
-        resolved: ResolvedSpec,
+        resolution: SessionResolution,
+        hosting: Hosting,
     ) -> Self {
-        let control = conversation.config.session.control.clone();
-        let runner = Self { conversation, engine, control, opening, cancel: <_>::default() };
-        runner.announce_config(resolved);
+        let runner = Self {
+            serving: None,
+            control: conversation.config.session.control.clone(),
+            recorder: ActivityRecorder::new(
+                &conversation.config,
+                conversation.journal.store().clone(),
+            ),
+            conversation,
+            engine,
+            hosting,
+            usual_mode: resolution.usual_mode(),
+            opening: resolution.opening,
+            has_parked_ask: false,
+            cancel: CancellationToken::new(),
+        };
+        runner.announce_config(resolution.resolved);
         runner
     }
 
@@ -52,18 +74,9 @@ impl SessionRunner {
     pub fn announce_config(&self, ResolvedSpec { untrusted, warnings, .. }: ResolvedSpec) {
         self.engine.announce(self.config());
         self.conversation.publish_status();
-        let config = Arc::downgrade(self.config());
-        self.control.set_explainer(Arc::new(move || {
-            let config =
-                config.upgrade().ok_or(FailureKind::TooLate.because("the session has closed"))?;
-            let spec = explanation::in_force(&config);
-            Ok(Reply::Explained(explanation::json(
-                &spec,
-                &untrusted,
-                &warnings,
-                &config.context.paths,
-            )))
-        }));
+        let mut facts = self.recorder.facts();
+        (facts.config, facts.flags) = (Arc::downgrade(self.config()), self.opening.unsaved_flags());
+        (facts.untrusted, facts.warnings) = (untrusted, warnings);
     }
 
     /// Makes all that has happened survive a power cut.
@@ -83,16 +96,20 @@ impl SessionRunner {
     /// An opening of another session, for the same person and run.
     pub fn opening_of(&self, target: OpenTarget) -> OpenRequest {
         let OpenRequest { attended, trust_project, debug, .. } = self.opening.clone();
-        OpenRequest { attended, trust_project, debug, ..OpenRequest::of(target) }
+        let background = self.control.status().background;
+        OpenRequest { attended, background, trust_project, debug, ..OpenRequest::of(target) }
     }
 
     /// Returns whether the session is left in the store.
     pub async fn close(self, reason: &str, failed_at_once: bool) -> bool {
-        let Self { conversation, control, opening, .. } = self;
+        let Self { serving, conversation, control, opening, .. } = self;
+        drop(serving);
         conversation.hook(HookEvent::SessionEnd { reason }).await;
         let Conversation { journal, config, .. } = conversation;
         // A name that the user chose and opened is theirs, even if they said nothing.
-        let is_wanted = opening.attended && opening.target.name().is_some();
+        let has_draft = control.report().0.unsent != UnsentInput::default() && opening.attended;
+        let is_wanted =
+            has_draft || opening.background || opening.attended && opening.target.name().is_some();
         let is_unused = match opening.target {
             OpenTarget::New { .. } => !journal.has_written(),
             OpenTarget::Fork { .. } => failed_at_once && !opening.attended,

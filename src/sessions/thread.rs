@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use futures::FutureExt;
+use tokio::sync::oneshot;
 
 use crate::control::Control;
 use crate::protocol::{Event, FailureKind};
@@ -13,11 +14,13 @@ use crate::store;
 /// As much as a main thread has, for the parsers that recurse.
 const STACK_BYTES: usize = 8 << 20;
 
-/// Runs `work`, which says whether the session can be resumed, and then closes the session.
+/// Runs `work`, which says whether the session can be resumed, and then closes the session. The
+/// result ends after that.
 pub fn spawn_session(
     control: Arc<Control>,
     work: impl Future<Output = bool> + Send + 'static,
-) -> Result<()> {
+) -> Result<oneshot::Receiver<()>> {
+    let (end, ended) = oneshot::channel();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let run = move || {
         let ended = runtime.block_on(AssertUnwindSafe(work).catch_unwind());
@@ -30,9 +33,10 @@ pub fn spawn_session(
             crash.with_hint("this is a fault in clyde, and all that was said before it is saved")
         });
         control.close(ended.unwrap_or(!control.status().incognito), crash);
+        let _ = end.send(());
     };
     std::thread::Builder::new().name("session".into()).stack_size(STACK_BYTES).spawn(run)?;
-    Ok(())
+    Ok(ended)
 }
 
 /// From now on a long wait for the store is shown to the clients, and an interrupt ends it.

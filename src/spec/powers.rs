@@ -81,6 +81,7 @@ const FREE: &[&str] = &[
     "replaceSystemPrompt",
     "context",
     "failOnDenied",
+    "background",
     "session.autoCompact",
     "worktrees.copy",
     "map",

@@ -53,6 +53,8 @@ pub struct Settings {
     pub time_limit: Option<Seconds>,
     /// With nobody to ask, exit with 1 if anything was denied.
     pub fail_on_denied: bool,
+    /// Keep a session running when its terminal closes.
+    pub background: bool,
 
     /// The folder of the session database.
     pub store_dir: Option<PathBuf>,

@@ -15,8 +15,11 @@ use super::lock::Lock;
 use super::waiting::{LONGEST_SLEEP, sleep, wait};
 
 /// A database's version is the number of these that it has had. A released one never changes.
-pub const MIGRATIONS: [&str; 2] =
-    [include_str!("migrations/1.sql"), include_str!("migrations/2.sql")];
+pub const MIGRATIONS: [&str; 3] = [
+    include_str!("migrations/1.sql"),
+    include_str!("migrations/2.sql"),
+    include_str!("migrations/3.sql"),
+];
 pub const VERSION: u32 = MIGRATIONS.len() as u32;
 
 /// Emptying the log costs three syncs, and each launch reads what is left in it. A log up to this

@@ -2,14 +2,14 @@
 
 use std::sync::{Arc, Weak};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use rusqlite::{Connection, params};
 
 use super::charges::{self, Charge};
 use super::columns::now;
 use super::entries::{Entry, LoggedEntry};
-use super::lock::Lock;
+use super::lock::{Lock, SessionHeld};
 use super::runs::{Cursor, EntryId};
 use super::sessions::{self, NewSession, Session, SessionSetup};
 use super::window::{Fold, Window};
@@ -67,8 +67,14 @@ impl Store {
     /// Takes the writer's lock, or fails saying who holds it and offering a fork.
     pub fn resume(&self, session: &Session) -> Result<Journal> {
         let name = shlex::try_quote(&session.name).unwrap_or_default();
-        let next = format!("Close it there, or branch off with `clyde fork {name} NEW-NAME`");
-        let lock = self.lock(session, &next)?;
+        let next = format!(
+            "Use `clyde attach {name}` or `clyde send {name}`, or branch off with `clyde fork \
+             {name} NEW-NAME`"
+        );
+        self.journal_under(self.lock(session, &next)?, session)
+    }
+
+    fn journal_under(&self, lock: Option<Arc<Lock>>, session: &Session) -> Result<Journal> {
         // Read again: until the lock was taken, its last holder could still write.
         let (mut session, cursor, fold, folder) = self.database.read(|db| {
             let id = sessions::required_id(db, session)?;
@@ -108,7 +114,9 @@ impl Store {
         match Lock::of_session(&location.locks(), &session.uuid)? {
             Ok(lock) => Ok(Some(lock.into())),
             Err(pid) => {
-                Err(anyhow!("the session {} is running in process {pid}. {next}", session.name))
+                let name = &session.name;
+                Err(SessionHeld(format!("the session {name} is running in process {pid}. {next}"))
+                    .into())
             }
         }
     }
@@ -219,6 +227,21 @@ impl Journal {
         self.store.database.write(|db| sessions::rename(db, self.cursor.session, &name))?;
         self.session.name = name;
         Ok(())
+    }
+
+    /// Lets another process write the session. Nothing may be written here until it is taken back.
+    pub fn lend(&self) {
+        self.lock.iter().for_each(|lock| lock.release());
+    }
+
+    /// Takes the lock again, and reads what was changed meanwhile. False while another has it.
+    pub fn take_back(&mut self) -> Result<bool> {
+        let Some(lock) = &self.lock else { return Ok(true) };
+        if lock.take(&self.session.uuid)?.is_some() {
+            return Ok(false);
+        }
+        *self = self.store.journal_under(Some(lock.clone()), &self.session)?;
+        Ok(true)
     }
 
     pub fn subagent_journals(&self) -> SubagentJournals {

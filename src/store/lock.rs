@@ -20,23 +20,37 @@ const SESSION_SLOTS: Range<i64> = 1..1 << 39;
 /// Belongs to an open file and not to a process, so it also excludes this process's other threads.
 pub struct Lock(File);
 
+/// Another process has the session open.
+#[derive(Debug)]
+pub struct SessionHeld(pub String);
+
 impl Lock {
     /// The session's lock, or the process that holds it.
     pub fn of_session(path: &Path, uuid: &str) -> Result<Result<Self, u32>> {
         let lock = Self::open(path)?;
+        let holder = lock.take(uuid).with_context(|| format!("cannot lock {}", path.display()))?;
+        Ok(holder.map_or(Ok(lock), Err))
+    }
+
+    /// Returns the process that is in the way, if one is.
+    pub fn take(&self, uuid: &str) -> io::Result<Option<u32>> {
         let start = slot_of(uuid) << SLOT_BITS;
         let range = start..start + i64::from(std::process::id());
         loop {
-            match control(&lock.0, libc::F_OFD_SETLK, libc::F_WRLCK as _, &range) {
-                Ok(_) => return Ok(Ok(lock)),
+            match control(&self.0, libc::F_OFD_SETLK, libc::F_WRLCK as _, &range) {
+                Ok(_) => return Ok(None),
                 Err(error) if matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::EACCES)) => {
-                    if let Some(held) = held_within(&lock.0, &range)? {
-                        return Ok(Err(holder(&held)));
+                    if let Some(held) = held_within(&self.0, &range)? {
+                        return Ok(Some(holder(&held)));
                     }
                 }
-                Err(error) => return Err(error).context(format!("cannot lock {}", path.display())),
+                Err(error) => return Err(error),
             }
         }
+    }
+
+    pub fn release(&self) {
+        let _ = control(&self.0, libc::F_OFD_SETLK, libc::F_UNLCK as _, &(0..0));
     }
 
     /// Waits for whoever is setting the database up.
@@ -58,9 +72,17 @@ impl Lock {
 impl Drop for Lock {
     /// Closing is not enough: a child between fork and exec shares the open file.
     fn drop(&mut self) {
-        let _ = control(&self.0, libc::F_OFD_SETLK, libc::F_UNLCK as _, &(0..0));
+        self.release();
     }
 }
+
+impl std::fmt::Display for SessionHeld {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for SessionHeld {}
 
 /// Who holds which session at one moment.
 #[derive(Default)]

@@ -3,6 +3,7 @@
 pub mod checkpoints;
 mod columns;
 
+mod activity;
 mod charges;
 mod database;
 mod entries;
@@ -19,6 +20,7 @@ mod repair;
 mod runs;
 mod search;
 mod sessions;
+mod state;
 mod waiting;
 mod window;
 mod words;
@@ -26,6 +28,7 @@ mod words;
 use std::path::Path;
 use std::sync::Arc;
 
+pub use activity::{ActiveSession, Activity, ActivitySummary, StoredActivity};
 use anyhow::Result;
 pub use charges::Charge;
 use database::Database;
@@ -34,6 +37,7 @@ pub use entries::{Entry, LoggedEntry, UserRequest};
 pub use excerpts::SearchHit;
 pub use journal::{Journal, SubagentJournals};
 use location::Location;
+pub use lock::SessionHeld;
 pub use names::{NameTaken, checked_name};
 pub use projects::has_moved;
 pub use record::SessionRecord;
@@ -42,7 +46,10 @@ pub use repair::Salvage;
 pub use runs::EntryId;
 pub use search::SessionMatch;
 pub use sessions::{Extent, NewSession, Session, SessionSetup};
-pub use waiting::{WAITING, announce_waits_with, observe_waits};
+pub use state::SessionState;
+pub use waiting::{
+    WAITING, announce_wait, announce_waits_with, has_given_up, observe_waits, without_waiting,
+};
 pub use window::Window;
 
 /// Clones share one connection.

@@ -1,5 +1,6 @@
 //! Sessions: finding, listing and adding them.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
@@ -14,7 +15,7 @@ use super::entries::kind;
 use super::lock::Holders;
 use super::names::{self, NameTaken, free_name};
 use super::runs::{EntryId, RunSpan};
-use super::{Store, projects, runs};
+use super::{SessionState, Store, projects, runs};
 use crate::text;
 
 /// A name for a place in the journal, with its own settings layer.
@@ -33,6 +34,7 @@ pub struct Session {
     pub last_request: String,
     /// The process that has it open.
     pub running: Option<u32>,
+    pub state: SessionState,
 }
 
 /// The part of a session that its user can change.
@@ -71,14 +73,14 @@ impl Session {
             last_used: now,
             last_request: String::new(),
             running: None,
+            state: SessionState::Idle,
         }
     }
 }
 
 pub(super) const SELECT: &str = "
     SELECT s.uuid, s.name, s.project, (SELECT name FROM sessions WHERE id = s.parent), s.head,
-           s.setup, s.created, s.last_used, s.last_request
-    FROM sessions s";
+           s.setup, s.created, s.last_used, s.last_request";
 
 impl Store {
     pub fn find(&self, project: &Path, name: &str) -> Result<Option<Session>> {
@@ -183,18 +185,31 @@ impl Store {
         self.location().map(|location| Holders::read(&location.locks())).unwrap_or_default()
     }
 
-    fn select(&self, clauses: &str, values: impl Params) -> Result<Vec<Session>> {
-        let mut sessions = self.database.read(|db| select(db, clauses, values))?;
-        if !sessions.is_empty() {
-            let holders = self.holders();
-            sessions.iter_mut().for_each(|session| session.running = holders.of(&session.uuid));
-        }
-        Ok(sessions)
+    pub(super) fn select(&self, clauses: &str, values: impl Params) -> Result<Vec<Session>> {
+        let holders = LazyCell::new(|| self.holders());
+        let query = format!(
+            "{SELECT}, a.state, a.pid, a.seen, a.resumable AND a.at_head IS s.head
+             FROM sessions s LEFT JOIN activity a ON a.session = s.id {clauses}"
+        );
+        let with_state = |row: &Row<'_>| {
+            let mut session = session_in(row)?;
+            session.running = holders.of(&session.uuid);
+            if let Some(recorded) = row.get_ref(9)?.as_str_or_null()? {
+                let is_live = session.running == Some(row.get(10)?);
+                let state = SessionState::named(recorded).now(is_live, row.get(12)?);
+                session.state = state.shown(is_live, row.get(11)?);
+            }
+            Ok(session)
+        };
+        self.database
+            .read(|db| db.prepare_cached(&query)?.query_and_then(values, with_state)?.collect())
     }
 }
 
+/// Without their states.
 pub fn select(db: &Connection, clauses: &str, values: impl Params) -> Result<Vec<Session>> {
-    db.prepare_cached(&format!("{SELECT} {clauses}"))?.query_and_then(values, session_in)?.collect()
+    let mut query = db.prepare_cached(&format!("{SELECT} FROM sessions s {clauses}"))?;
+    query.query_and_then(values, session_in)?.collect()
 }
 
 pub fn get(db: &Connection, id: i64) -> Result<Session> {
@@ -213,6 +228,7 @@ fn session_in(row: &Row<'_>) -> Result<Session> {
         last_used: time_in(row, 7)?,
         last_request: row.get(8)?,
         running: None,
+        state: SessionState::Idle,
     })
 }
 

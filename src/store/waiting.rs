@@ -1,6 +1,6 @@
 //! Waiting for another program that holds the store.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -16,6 +16,8 @@ const QUIET_TRIES: i32 = 100;
 type WaitObserver = Box<dyn Fn(bool) -> bool>;
 
 thread_local!(static OBSERVER: RefCell<Option<WaitObserver>> = const { RefCell::new(None) });
+// While this is set the thread waits for no lock, and it holds whether one was in the way.
+thread_local!(static HAS_GIVEN_UP: Cell<Option<bool>> = const { Cell::new(None) });
 static UNOBSERVED: OnceLock<fn(&str)> = OnceLock::new();
 
 /// `observer` is called throughout a long wait of this thread's, with true the first time, and
@@ -29,13 +31,34 @@ pub fn announce_waits_with(say: fn(&str)) {
     let _ = UNOBSERVED.set(say);
 }
 
+pub fn announce_wait(text: &str) {
+    UNOBSERVED.get().inspect(|say| say(text));
+}
+
+/// `None` if `work` found the store held, which makes its write fail at once.
+pub fn without_waiting<T>(work: impl FnOnce() -> T) -> Option<T> {
+    HAS_GIVEN_UP.set(Some(false));
+    let done = work();
+    (HAS_GIVEN_UP.take() == Some(false)).then_some(done)
+}
+
+pub fn has_given_up() -> bool {
+    HAS_GIVEN_UP.get() == Some(true)
+}
+
 /// Sleeps before another try at a lock, and returns whether to make one.
 pub fn wait(tries: i32) -> bool {
+    if HAS_GIVEN_UP.get().is_some() {
+        HAS_GIVEN_UP.set(Some(true));
+        return false;
+    }
     sleep(LONGEST_SLEEP.min(Duration::from_micros(100 << tries.clamp(0, 7))));
     let is_wanted = OBSERVER.with_borrow(|observer| match observer {
         Some(observer) => tries < QUIET_TRIES || observer(tries == QUIET_TRIES),
         None => {
-            UNOBSERVED.get().filter(|_| tries == QUIET_TRIES).inspect(|say| say(WAITING));
+            if tries == QUIET_TRIES {
+                announce_wait(WAITING);
+            }
             true
         }
     });

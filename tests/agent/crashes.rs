@@ -32,7 +32,7 @@ fn an_interrupt_keeps_what_was_said() {
     assert_eq!(terminal.exit_code(), 130);
     world.chat("resume demo -p again", [say("ok")]).ok();
     let text = world.model.last_request().text();
-    assert!(text.contains("Half a thought") && text.contains("interrupted"));
+    assert!(text.contains("Half a thought") && text.contains("cut off"));
 }
 
 #[test]

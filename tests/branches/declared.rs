@@ -277,7 +277,7 @@ fn a_trial_that_cannot_run_stops_them_all_before_they_begin() {
     turn(&world, "auth", "hello", []);
     world.model.script([]);
     world.run("fork auth --try opus,nowhere:model -p solve").exits(2).says("nowhere");
-    world.run("fork auth --try opus").exits(2).says("give a prompt with -p");
+    world.run("fork auth --try opus").exits(2).says("give a prompt");
     world.run("fork auth --verify true -p solve").exits(2).says("--try");
     assert!(world.model.requests().is_empty());
 }

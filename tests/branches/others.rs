@@ -175,7 +175,7 @@ fn a_turn_that_was_killed_goes_back_without_what_came_after() {
     world.model.script(calls);
     let mut running = spawn(&world, &turn_line("s", "one"));
     wait_for_pause(&world);
-    world.run("rewind s --yes").exits(1).says(&running.id().to_string());
+    world.run("rewind s --yes").exits(1).says("clyde wait s");
     running.kill().unwrap();
     running.wait().unwrap();
     go_on(&world);

@@ -86,7 +86,7 @@ fn matchers_and_shorthands_select_the_calls() {
         ("PreToolUse = { command = 'H', if = 'Bash(touch *)' }", true),
         ("PreToolUse = { command = 'H', if = 'Bash(git *)' }", false),
         ("PreToolUse = { command = 'sh', args = ['-c', 'H'] }", true),
-        ("Notification = 'H'", false),
+        ("TeammateIdle = 'H'", false),
     ] {
         let world = World::plain();
         world.write(

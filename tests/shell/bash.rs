@@ -82,9 +82,9 @@ fn a_shell_waits_from_the_start_of_a_turn_to_its_end() {
     let (mut world, quiet) = (World::plain(), tempfile::tempdir_in("/var/tmp").unwrap());
     world.home = quiet.path().into();
     world.model.script([bash("echo $$").held(), say("finished")]);
-    let mut terminal = world.terminal("start --plan");
+    let mut terminal = world.terminal("start demo --plan");
     terminal.wait_for("❯").send("go");
-    let clyde = terminal.pid();
+    let clyde = world.wait_for_state("demo", "working")["pid"].take();
     let waiting =
         || world.sh(&format!("for k in $(pgrep -P {clyde}); do pgrep -P $k || true; done"));
     wait_until("a waiting shell", || !waiting().is_empty());

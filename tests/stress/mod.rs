@@ -3,6 +3,7 @@
 mod disks;
 mod files;
 mod fuzz;
+mod hosts;
 mod kills;
 mod released;
 

@@ -1,5 +1,6 @@
 //! A scratch home, project and model for each test.
 
+mod background;
 pub mod editor;
 pub mod model;
 pub mod running;

@@ -60,7 +60,8 @@ fn control_sequences_from_the_model_and_from_tools_stay_text() {
     let reply = "\x1b]52;c;Zm9v\x07 &#27;[3J \u{9b}2J\n```\n\x1b[?1049h\n```\nthe end";
     let mut terminal = session(&world, "", [bash("cat evil.txt"), say(reply).thinking("\x1b[8m")]);
     terminal.send("go").wait_for("the end").wait_for(IDLE);
-    let own_titles = regex::Regex::new("\x1b]2;(● )?clyde demo\x07").unwrap();
+    let own_titles =
+        regex::Regex::new("\x1b](2;(● )?clyde demo\x07|7501;state=[a-z]+:app=clyde\x1b)").unwrap();
     let raw = own_titles.replace_all(&terminal.raw(), "").into_owned();
     for sequence in ["\x1b]", "\x1b[3J", "\u{9b}", "\x1b[?1049h", "\x1b[8m"] {
         assert!(!raw.contains(sequence), "{sequence:?}");
@@ -201,7 +202,7 @@ fn the_bell_rings_only_for_a_user_who_is_elsewhere() {
 /// The bell's character also ends a title or a notification.
 fn has_rung(terminal: &Terminal) -> bool {
     let raw = terminal.raw();
-    raw.matches('\x07').count() > raw.matches("\x1b]").count()
+    raw.matches('\x07').count() > raw.matches("\x1b]2;").count() + raw.matches("\x1b]9;").count()
 }
 
 #[test]

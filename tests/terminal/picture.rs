@@ -1,5 +1,6 @@
-//! The README's picture: a real run against the scripted model. `make picture` saves it.
+//! The manual's pictures: real runs against the scripted model. `make picture` saves them.
 
+use crate::support::Reply;
 use std::fmt::Write;
 
 use serde_json::json;
@@ -48,8 +49,41 @@ fn a_whole_turn_fits_in_the_readmes_picture() {
             terminal.text()
         );
     }
-    if let Some(path) = std::env::var_os("SAVE_PICTURE_AS") {
-        std::fs::write(path, picture).unwrap();
+    save("session.svg", &picture);
+}
+
+#[test]
+fn five_sessions_fit_in_the_picture_of_the_board() {
+    let mut world = World::plain();
+    world.project = world.path("~/shop");
+    world.write("retry.py", CODE);
+    world.sh("git init -qb main && git add . && git commit -qm init");
+    let bash = |command| call("Bash", json!({"command": command})).usage(9_000, 300);
+    let notes =
+        json!({"file_path": "RETRY.md", "content": "# Retries\n\n`cap` is the longest wait.\n"});
+    let written =
+        vec![call("Write", notes), say("I have described `cap` in RETRY.md.").usage(14_000, 900)];
+    for (line, replies, state) in [
+        ("start docs --accept-edits", written, "done"),
+        ("fork docs oauth --worktree", vec![say("Starting with the callback.").held()], "working"),
+        ("start flaky", vec![bash("tail -f retry.py")], "working"),
+        ("start login", vec![Reply::http_error(402, "Your credit balance is too low")], "failed"),
+        ("start upgrade --worktree", vec![bash("pip install --upgrade httpx")], "asking"),
+    ] {
+        let name = line.split(' ').nth(1 + usize::from(line.starts_with("fork"))).unwrap();
+        let count = replies.len();
+        world.chat(&format!("{line} --bg go"), replies).ok();
+        crate::support::wait_until("the script's end", || world.model.request_count() == count);
+        world.wait_for_state(name, state);
+    }
+    let mut board = Terminal::start(world.terminal_command(CLYDE, "board"), COLUMNS, 20);
+    board.wait_for("1 asking  1 failed  1 done  2 working").wait_for("+3 -0").wait_for("q quit");
+    save("board.svg", &svg(&board.screen()));
+}
+
+fn save(name: &str, picture: &str) {
+    if let Some(folder) = std::env::var_os("SAVE_PICTURES_IN") {
+        std::fs::write(std::path::Path::new(&folder).join(name), picture).unwrap();
     }
 }
 

@@ -96,7 +96,7 @@ async function converse(page) {
   await enter(page, "sure, go ahead");
   await allowOnce(page, "Which jitter?");
   await sees(page, "#rows td", "30 s");
-  await sees(page, "#state", "open");
+  await sees(page, "#state", "idle");
   await picture(page, "conversation");
 
   await page.locator("#prompt").evaluate(pasteImage);
@@ -149,7 +149,9 @@ async function inspect(page) {
   await sees(page, "#panel .given", "profile");
   assert.equal(await page.inputValue("#mode"), "plan");
   await picture(page, "spec");
-  await page.press("#let-go", "Enter");
+  await page.getByRole("tab", { name: "Conversation" }).press("Enter");
+  await page.focus("#prompt");
+  await enter(page, "/exit");
   await sees(page, "#state", "stored");
 }
 
@@ -175,8 +177,8 @@ async function allowOneCommand(page) {
   await enter(page, "go");
   await allowOnce(page, "Run this command?");
   await sees(page, "#rows", "Made it.");
-  await sees(page, "#state", "open");
-  await page.press("#let-go", "Enter");
+  await sees(page, "#state", "idle");
+  await enter(page, "/exit");
   await sees(page, "#state", "stored");
 }
 

@@ -73,7 +73,7 @@ fn steering_goes_before_the_queue_and_stop_gives_back_what_waits() {
 }
 
 #[test]
-fn looking_leaves_a_session_free_and_writing_holds_it_until_it_is_let_go() {
+fn looking_leaves_a_session_free_and_writing_holds_it_until_the_tab_has_gone() {
     let world = World::plain();
     world.chat("start demo -p first", [say("Alpha.")]).ok();
     let bonnie = admitted(&world);
@@ -90,9 +90,9 @@ fn looking_leaves_a_session_free_and_writing_holds_it_until_it_is_let_go() {
     bonnie.send(&session, "third");
     page.shows("Gamma.").rests();
     world.run("resume demo -p fourth").exits(1).says("clyde fork demo");
-    bonnie.post(&session, json!({"do": "letGo"})).json();
+    drop(page);
+    world.wait_until_parked("demo");
     world.chat("resume demo -p fourth", [say("Delta.")]).ok();
-    page.shows("Delta.");
 }
 
 #[test]
@@ -134,16 +134,37 @@ fn only_the_end_of_a_long_conversation_is_kept() {
 }
 
 #[test]
-fn an_interrupt_closes_the_sessions_in_good_order() {
+fn a_session_outlives_bonnie_and_its_ask_is_on_top_in_the_next() {
     let world = World::plain();
-    let hooks = json!({"SessionEnd": [{"hooks": [{"type": "command", "command": "touch ended"}]}]});
-    world.write("~/.clyde/settings.json", json!({"hooks": hooks}).to_string());
-    let (bonnie, session) = started(&world, [touch()]);
-    let mut page = bonnie.page(&session);
-    page.card();
+    let (bonnie, session) = started(&world, [touch(), say("Done.")]);
+    bonnie.page(&session).card();
     assert_eq!(bonnie.interrupt(), Some(130));
-    assert!(world.path("ended").exists() && !world.path("made").exists());
-    world.run("log demo").ok().prints("The user interrupted this call.");
+    world.wait_until_parked("demo");
+
+    let bonnie = admitted(&world);
+    assert_eq!(bonnie.get("sessions")["asking"][0]["name"], "demo");
+    let session = bonnie.path_of("demo");
+    let mut page = bonnie.page(&session);
+    bonnie
+        .post(&session, json!({"do": "answer", "card": page.card()["key"], "choices": [0]}))
+        .json();
+    page.shows("Done.");
+    assert!(world.path("made").exists());
+}
+
+#[test]
+fn a_page_and_a_terminal_share_a_session() {
+    let world = World::plain();
+    world.model.script([touch(), say("Done.")]);
+    let mut terminal = world.terminal("start demo");
+    terminal.wait_for("/ commands");
+    let bonnie = admitted(&world);
+    let session = bonnie.path_of("demo");
+    let mut page = bonnie.page(&session);
+    bonnie.send(&session, "from the page");
+    page.card();
+    terminal.wait_for("from the page").wait_for("Run this command?").press("\r");
+    page.shows("Done.");
 }
 
 #[test]

@@ -178,6 +178,11 @@ impl Skills {
         self.turn.lock().effort
     }
 
+    /// Whether a skill has set limits that another process would not know of.
+    pub fn limit_this_turn(&self) -> bool {
+        !self.turn.lock().limits.is_empty()
+    }
+
     pub fn end_turn(&self) {
         *self.turn.lock() = SkillTurnState::default();
     }

@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use CheckStatus::{Failed, Passed, Skipped};
 use anyhow::{Context, Result};
 use serde::Serialize;
 use serde_json::Value;
@@ -14,8 +15,6 @@ use crate::policy::Policy;
 use crate::process::{Command, Confinement};
 use crate::text;
 use crate::tools::{ToolContext, shell};
-
-use CheckStatus::{Failed, Passed, Skipped};
 
 const TIMEOUT: Duration = Duration::from_secs(30 * 60);
 const PYTHON_FILES: [&str; 5] =

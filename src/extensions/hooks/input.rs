@@ -63,7 +63,11 @@ fn claude(event: HookEvent<'_>, paths: &Paths) -> Value {
     match event {
         HookEvent::SessionStart { source } => json!({"source": source}),
         HookEvent::UserPromptSubmit { prompt } => json!({"prompt": prompt}),
-        HookEvent::PreToolUse { tool, id, input } => call(tool, id, input),
+        HookEvent::PreToolUse { tool, id, input }
+        | HookEvent::PermissionRequest { tool, id, input } => call(tool, id, input),
+        HookEvent::Notification { kind, title, message } => {
+            json!({"notification_type": kind, "title": title, "message": message})
+        }
         HookEvent::PostToolUse { tool, id, input, output } => {
             let mut fields = call(tool, id, input);
             let plain = || output.text.as_str().into();

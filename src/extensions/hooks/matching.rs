@@ -66,6 +66,11 @@ impl HookMatcher {
                 return Ok(hook.event == HookPoint::PreToolUse
                     && self.selects_call(hook, tool, input, paths)?);
             }
+            HookEvent::PermissionRequest { tool, input, .. } => {
+                return Ok(hook.event == HookPoint::PermissionRequest
+                    && self.selects_call(hook, tool, input, paths)?);
+            }
+            HookEvent::Notification { kind, .. } => (HookPoint::Notification, Some(kind)),
             HookEvent::PostToolUse { tool, input, output, .. } => {
                 // Only Claude Code and Cursor keep failed calls for an event of their own.
                 let gets_failures =

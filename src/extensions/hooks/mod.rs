@@ -47,6 +47,17 @@ pub enum HookEvent<'a> {
         input: &'a Value,
         output: &'a ToolOutput,
     },
+    PermissionRequest {
+        tool: &'a str,
+        id: &'a str,
+        input: &'a Value,
+    },
+    /// `kind` is `permission_prompt`, `elicitation_dialog` or `idle_prompt`.
+    Notification {
+        kind: &'a str,
+        title: &'a str,
+        message: &'a str,
+    },
     /// `active` says that a Stop hook has already sent the model back in this turn.
     Stop {
         active: bool,
@@ -73,7 +84,7 @@ pub enum HookEvent<'a> {
 pub struct HookOutcome {
     /// Why the call, prompt, stop or compaction is blocked, or after a call what the model is told.
     pub block: Option<String>,
-    /// A PreToolUse hook's `allow` or `ask`, with its reason.
+    /// A hook's `allow` or `ask`, with its reason.
     pub permission: Option<(Verdict, String)>,
     pub updated_input: Option<Value>,
     /// What the model gets in place of the call's result.

@@ -27,7 +27,8 @@ impl HookReply {
     }
 
     fn all(&self, keys: &'static [&str]) -> impl Iterator<Item = &Value> {
-        let tables = [&self.0["hookSpecificOutput"], &self.0];
+        let specific = &self.0["hookSpecificOutput"];
+        let tables = [specific, &specific["decision"], &self.0];
         let values = tables.into_iter().flat_map(move |table| keys.iter().map(|key| &table[*key]));
         values.filter(|value| !value.is_null())
     }
@@ -38,8 +39,8 @@ impl HookReply {
 
     /// The strictest, where it gives several.
     fn verdict(&self) -> Option<Verdict> {
-        let words =
-            self.all(&["permissionDecision", "permission", "decision"]).filter_map(Value::as_str);
+        let keys = &["permissionDecision", "permission", "decision", "behavior"];
+        let words = self.all(keys).filter_map(Value::as_str);
         let verdict = |word: &str| match word.to_lowercase().as_str() {
             "deny" | "block" => Some(Verdict::Deny),
             "ask" | "defer" => Some(Verdict::Ask),
@@ -57,6 +58,7 @@ impl HookReply {
             "agentMessage",
             "user_message",
             "userMessage",
+            "message",
         ])
     }
 }
@@ -122,7 +124,8 @@ impl HookOutcome {
         let blocks = ran.code == Some(2) || verdict == Some(Verdict::Deny) || follow_up.is_some();
         let reason = reply.reason().or(follow_up);
 
-        if blocks && !matches!(hook.event, HookPoint::SessionStart | HookPoint::SessionEnd) {
+        use HookPoint::{Notification, SessionEnd, SessionStart};
+        if blocks && !matches!(hook.event, SessionStart | SessionEnd | Notification) {
             let reason = reason.or(stderr.clone()).unwrap_or("it gave no reason".into());
             let aside =
                 stderr.filter(|stderr| *stderr != reason).map(|stderr| format!("\n{stderr}"));
@@ -137,7 +140,9 @@ impl HookOutcome {
             let stderr = stderr.map(|stderr| format!(": {stderr}")).unwrap_or_default();
             self.notices.push(format!("{who} failed with exit code {code}{stderr}"));
         }
-        if let HookEvent::PreToolUse { input, .. } = event {
+        if let HookEvent::PreToolUse { input, .. } | HookEvent::PermissionRequest { input, .. } =
+            event
+        {
             // In other agents "allow" is how a hook says that it has no objection.
             let counts = |verdict: &Verdict| match verdict {
                 Verdict::Allow => hook.dialect() == HookDialect::Claude,

@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use McpImportSource::{Claude, Codex, Copilot, Cursor, Gemini};
 use anyhow::{Context, Result};
 use serde_json::{Map, Value, json};
 
 use super::endpoint::Transport;
 use crate::config::{Paths, SettingsDocument, SettingsScope};
 use crate::spec::{McpServer, tree};
-
-use McpImportSource::{Claude, Codex, Copilot, Cursor, Gemini};
 
 #[derive(Clone, Copy, PartialEq)]
 enum McpImportSource {

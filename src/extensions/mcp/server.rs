@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use ConnectionState::{Connected, Connecting, Failed, NeedsSignIn};
 use anyhow::{Result, anyhow, bail};
 use rmcp::ServiceError;
 use serde_json::json;
@@ -24,8 +25,6 @@ use crate::process::ChildEnv;
 use crate::spec::McpServer;
 use crate::text::one_line;
 use crate::trace::Trace;
-
-use ConnectionState::{Connected, Connecting, Failed, NeedsSignIn};
 
 /// Long enough for `npx` or `uvx` to fetch a server the first time.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(60);

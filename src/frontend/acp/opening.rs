@@ -13,9 +13,10 @@ use crate::config::{Config, Paths};
 use crate::conversation::Message;
 use crate::error::usage;
 use crate::protocol::SessionClient;
-use crate::sessions;
+use crate::protocol::wire::{ClientRole, Hello};
 use crate::sessions::{OpenRequest, OpenTarget};
 use crate::store::{Entry, Session, Store};
+use crate::{host, sessions};
 
 pub struct SessionOpener {
     pub paths: Paths,
@@ -85,8 +86,14 @@ impl SessionOpener {
             opening.target = OpenTarget::Resume { name: session.name };
         }
         let resolution = sessions::resolve(&paths, opening)?;
-        resolution.check_trust(false)?;
         let paths = resolution.paths.clone();
+        if let Some(live) = resolution.resumed().filter(|_| resolution.is_live())
+            && let Some(client) =
+                host::attach(&paths, &live.uuid, &Hello::new(ClientRole::Viewer, 0)).await?
+        {
+            return Ok(OpenedSession { start, client, paths, replay });
+        }
+        resolution.check_trust(false)?;
         Ok(OpenedSession { start, client: resolution.open().await?, paths, replay })
     }
 

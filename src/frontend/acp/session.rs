@@ -10,10 +10,9 @@ use super::asks::PermissionRequest;
 use super::opening::{OpenKind, OpenedSession};
 use super::updates::{self, Updates};
 use super::{calls, rpc};
-use crate::frontend::check_waiting_limit;
 use crate::protocol::{
     Answer, Ask, Envelope, Event, Op, RequestId, ServerMessage, SessionClient, TurnEnd, TurnLimit,
-    UserInput,
+    TurnView, UserInput, check_waiting_limit,
 };
 use crate::spec::Mode;
 
@@ -114,8 +113,9 @@ impl AcpSession {
             EditorRequest::Response { id, result } => self.take_response(&id, &result),
             EditorRequest::Close { request } => {
                 self.closers.extend(request);
-                self.cancel();
-                self.client.send(Op::Close);
+                // The session stops if it is the editor's own, and otherwise runs on.
+                self.prompts.values_mut().for_each(|(_, is_cancelled)| *is_cancelled = true);
+                self.client.send(Op::Detach);
             }
         }
     }
@@ -188,6 +188,10 @@ impl AcpSession {
     fn ask(&mut self, ask: &Ask) {
         let Some(offer) = PermissionRequest::of(ask) else {
             let title = &ask.question.title;
+            let is_own = |turn: &TurnView| turn.id.client == self.client.requests.client;
+            if !self.client.view.turn.as_ref().is_some_and(is_own) {
+                return self.updates.notice(&format!("Answer this with `clyde answer`: {title}"));
+            }
             self.updates.notice(&format!("Skipped, since it needs typed text: {title}"));
             self.client.send(Op::Answer { id: ask.id, answer: Answer::No });
             return;

@@ -47,7 +47,11 @@ pub async fn run(client: SessionClient, input: UserInput, options: PrintOptions)
                 if std::mem::replace(&mut was_signalled, true) && signal != StopSignal::HangUp {
                     return Err(Exit::INTERRUPTED.into());
                 }
-                requests.send(Op::Close);
+                requests.send(match signal {
+                    StopSignal::Interrupt => Op::Close,
+                    StopSignal::Terminate => Op::Stop,
+                    StopSignal::HangUp => Op::HangUp,
+                });
             }
         }
     }

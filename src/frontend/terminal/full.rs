@@ -5,18 +5,22 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::app::App;
+use super::board::{Board, BoardExit};
+use super::console::{Console, sleep_until};
 use super::draw::screen::{Screen, Size};
 use super::input::dialog::{Dialog, DialogReply};
 use super::input::external;
-use super::input::keys::{self, KeyPress, KeyReader};
+use super::input::keys::{self, KeyPress};
+use super::messages;
 use super::tty::{self, Tty};
 use crate::config::Paths;
 use crate::error::Exit;
 use crate::frontend::menu::Menu;
 use crate::frontend::signals::{SignalOverride, Signals, StopSignal};
+use crate::host;
 use crate::protocol::{Event, NoticeLevel, Op, SessionClient, UserInput};
 
 /// How long events are gathered for one frame.
@@ -25,11 +29,8 @@ const FRAME: Duration = Duration::from_millis(16);
 struct Terminal {
     app: App,
     screen: Screen,
-    signals: Signals,
-    keys: KeyReader,
-    tty: Tty,
     title: Option<String>,
-    was_signalled: bool,
+    program_status: Option<String>,
 }
 
 pub async fn run(
@@ -38,64 +39,50 @@ pub async fn run(
     signals: Signals,
     first: Option<UserInput>,
 ) -> Result<()> {
-    let tty = Tty::new().context("cannot set up the terminal; try TERM=dumb")?;
-    let (app, screen, keys) = (App::new(client, paths), Screen::of_stdout(), KeyReader::listen()?);
-    let mut terminal =
-        Terminal { app, screen, signals, keys, tty, title: None, was_signalled: false };
+    let (mut console, mut terminal) = (Console::new(signals)?, Terminal::new(client, paths));
     if let Some(first) = first {
         terminal.app.client.send(Op::Send(first));
     }
-    let mut drawn = Instant::now();
-    let mut due = Some(drawn);
-    loop {
-        if terminal.app.transcript.is_behind() || due.is_some_and(|due| due <= Instant::now()) {
-            if terminal.draw().is_err() {
-                terminal.stop();
-            }
-            (drawn, due) = (Instant::now(), terminal.app.next_change());
+    terminal.run(&mut console).await;
+    while std::mem::take(&mut terminal.app.wants_board) {
+        let own = terminal.app.status().uuid.clone();
+        if let Err(error) = visit_board(&mut console, paths, false, Some(&own)).await {
+            terminal.app.transcript.notice(NoticeLevel::Error, &format!("{error:#}"));
         }
-        let is_behind = terminal.app.transcript.is_behind();
-        let soon = tokio::select! {
-            biased;
-            stop = terminal.signals.next() => {
-                if terminal.app.is_closing && stop != StopSignal::HangUp {
-                    break;
-                }
-                terminal.stop();
-                drawn
-            }
-            Some((at, key)) = terminal.keys.next() => {
-                if terminal.app.is_closing && key == KeyPress::Ctrl('c') {
-                    break;
-                }
-                terminal.press(at, key).await;
-                if terminal.keys.has_more() { drawn + FRAME } else { drawn }
-            }
-            message = terminal.app.client.next() => {
-                let (mut message, mut soon) = (message, drawn + FRAME);
-                // Hearing is quick, since what an event has to show is rendered frame by frame.
-                while let Some(heard) = message {
-                    if matches!(heard.event(), Some(Event::Finished(_))) {
-                        soon = drawn;
-                    }
-                    terminal.app.on_message(&heard);
-                    message = terminal.app.client.try_next();
-                }
-                if terminal.app.client.has_ended() {
-                    break;
-                }
-                soon
-            }
-            () = terminal.app.composer.changed() => drawn,
-            // Keys and signals are heard between the frames of a flood.
-            () = tokio::task::yield_now(), if is_behind => drawn,
-            () = sleep_until(due) => drawn,
-        };
-        due = Some(due.map_or(soon, |due| due.min(soon)));
+        if console.is_stopped {
+            terminal.app.leave(Op::HangUp);
+        }
+        terminal.run(&mut console).await;
     }
-    terminal.leave_screen();
     terminal.app.crash.map_or(Ok(()), Err)?;
-    if terminal.was_signalled { Err(Exit::INTERRUPTED.into()) } else { Ok(()) }
+    if console.is_stopped { Err(Exit::INTERRUPTED.into()) } else { Ok(()) }
+}
+
+/// Shows the board, and each session that is picked there. Picking `own` leaves the board.
+pub async fn visit_board(
+    console: &mut Console,
+    paths: &Paths,
+    covers_all: bool,
+    own: Option<&str>,
+) -> Result<()> {
+    let mut board = Board::new(paths, covers_all);
+    while !console.is_stopped
+        && let BoardExit::Attach(session) = board.run(console).await?
+        && own != Some(&session.uuid)
+    {
+        let visiting = async {
+            let paths = board.paths_of(&session)?;
+            let client = host::wake(&paths, &session.uuid, messages::hello()).await?;
+            let mut terminal = Terminal::new(client, &paths);
+            terminal.app.is_from_board = true;
+            terminal.run(console).await;
+            Ok(terminal.app.crash.map_or(Ok(()), Err)?)
+        };
+        if let Err(error) = visiting.await {
+            board.report(Err(error));
+        }
+    }
+    Ok(())
 }
 
 /// Asks for one choice of a menu, outside a session.
@@ -122,23 +109,80 @@ pub fn pick(menu: Menu) -> Result<Option<usize>> {
     Ok(if let Some(DialogReply::Chosen(chosen)) = reply { chosen.first().copied() } else { None })
 }
 
-async fn sleep_until(time: Option<Instant>) {
-    match time {
-        Some(time) => tokio::time::sleep_until(time.into()).await,
-        None => std::future::pending().await,
-    }
-}
-
 impl Terminal {
-    fn draw(&mut self) -> io::Result<()> {
+    fn new(client: SessionClient, paths: &Paths) -> Self {
+        client.send(Op::TakeDrafts);
+        let (app, screen) = (App::new(client, paths), Screen::of_stdout());
+        Self { app, screen, title: None, program_status: None }
+    }
+
+    /// Runs until the session is left, or the user wants the board.
+    async fn run(&mut self, console: &mut Console) {
+        let mut drawn = Instant::now();
+        let mut due = Some(drawn);
+        while !self.app.wants_board {
+            if self.app.transcript.is_behind() || due.is_some_and(|due| due <= Instant::now()) {
+                if self.draw(&console.tty).is_err() {
+                    self.stop(console, StopSignal::HangUp);
+                }
+                (drawn, due) = (Instant::now(), self.app.next_change());
+            }
+            let is_behind = self.app.transcript.is_behind();
+            let soon = tokio::select! {
+                biased;
+                stop = console.signals.next() => {
+                    if self.app.is_closing && stop != StopSignal::HangUp {
+                        break;
+                    }
+                    self.stop(console, stop);
+                    drawn
+                }
+                Some((at, key)) = console.keys.next() => {
+                    if self.app.is_closing && key == KeyPress::Ctrl('c') {
+                        break;
+                    }
+                    self.press(console, at, key).await;
+                    if console.keys.has_more() { drawn + FRAME } else { drawn }
+                }
+                message = self.app.client.next() => {
+                    let (mut message, mut soon) = (message, drawn + FRAME);
+                    // Hearing is quick, since what an event has to show is rendered frame by frame.
+                    while let Some(heard) = message {
+                        if matches!(heard.event(), Some(Event::Finished(_))) {
+                            soon = drawn;
+                        }
+                        self.app.on_message(&heard);
+                        message = self.app.client.try_next();
+                    }
+                    if self.app.client.has_ended() {
+                        self.app.on_disconnect();
+                        break;
+                    }
+                    soon
+                }
+                () = self.app.composer.changed() => drawn,
+                // Keys and signals are heard between the frames of a flood.
+                () = tokio::task::yield_now(), if is_behind => drawn,
+                () = sleep_until(due) => drawn,
+            };
+            due = Some(due.map_or(soon, |due| due.min(soon)));
+        }
+        self.leave_screen();
+    }
+
+    fn draw(&mut self, tty: &Tty) -> io::Result<()> {
         let size = Size::now();
         self.app.advance(size);
         let (finished, frame) = (self.app.transcript.take_finished(), self.app.frame(size));
         // The terminal was given back for an editor, a suspension or a panic in some task.
-        self.tty.take()?;
+        tty.take()?;
         self.screen.draw(&finished, frame, size)?;
         if let Some(title) = self.app.title().filter(|title| self.title.as_ref() != Some(title)) {
             tty::set_title(self.title.insert(title))?;
+        }
+        let status = self.app.program_status();
+        if let Some(status) = status.filter(|status| self.program_status.as_ref() != Some(status)) {
+            tty::set_program_status(self.program_status.insert(status))?;
         }
         self.app.alert.take().map_or(Ok(()), |alert| tty::notify(&alert))
     }
@@ -146,41 +190,42 @@ impl Terminal {
     /// A terminal that cannot be written to is noticed by the next frame.
     fn leave_screen(&mut self) {
         self.title = None;
+        let _ = self.program_status.take().map(|_| tty::set_program_status("state=clear"));
         let _ = self.screen.leave(&self.app.transcript.take_finished());
     }
 
-    fn stop(&mut self) {
-        self.was_signalled = true;
-        self.app.close();
+    fn stop(&mut self, console: &mut Console, signal: StopSignal) {
+        console.is_stopped = true;
+        self.app.leave(messages::leaving(signal));
     }
 
-    async fn press(&mut self, at: Instant, key: KeyPress) {
+    async fn press(&mut self, console: &mut Console, at: Instant, key: KeyPress) {
         match key {
             KeyPress::Resize => {}
             KeyPress::Ctrl('l') => drop(self.screen.scroll_away()),
             KeyPress::Ctrl('z') => {
                 self.leave_screen();
-                self.tty.suspend();
+                console.tty.suspend();
             }
             key if key == keys::EDIT => {
                 if let Some(draft) = self.app.draft() {
-                    self.edit(&draft).await;
+                    self.edit(console, &draft).await;
                 }
-                let _ = self.tty.take();
-                self.keys.resume();
+                let _ = console.tty.take();
+                console.keys.resume();
             }
             key => self.app.press(at, key).await,
         }
     }
 
-    async fn edit(&mut self, draft: &str) {
+    async fn edit(&mut self, console: &mut Console, draft: &str) {
         self.leave_screen();
-        self.tty.restore_modes();
+        console.tty.restore_modes();
         // Ctrl+C in the editor reaches clyde too, and is not meant for it.
-        let stopped = async { while self.signals.next().await == StopSignal::Interrupt {} };
+        let stopped = async { while console.signals.next().await == StopSignal::Interrupt {} };
         let edited = tokio::select! {
             biased;
-            () = stopped => return self.stop(),
+            () = stopped => return self.stop(console, StopSignal::HangUp),
             edited = external::edit(draft, self.app.status().incognito) => edited,
         };
         match edited {

@@ -6,17 +6,27 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::conversation::Message;
-use crate::protocol::{NoticeLevel, RecentMessages, SessionStatus, TurnEnd};
+use crate::frontend::signals::StopSignal;
+use crate::protocol::wire::{ClientRole, Hello};
+use crate::protocol::{
+    Failure, FailureKind, NoticeLevel, Op, RecentMessages, SessionStatus, TurnEnd,
+};
 use crate::sessions::display;
 use crate::spec::Mode;
 
 pub const PROMPT: &str = "❯ ";
 pub const MULTILINE: &str = "/multiline";
 
+/// The most that are shown of a conversation that is joined.
+const MESSAGES: usize = 60;
+
+pub fn hello() -> Hello {
+    Hello::new(ClientRole::Viewer, MESSAGES)
+}
+
 /// The end of a conversation, and how many of the user's turns come before it.
 pub fn last_turns(history: &RecentMessages) -> (usize, impl Iterator<Item = &Arc<Message>>) {
     const TURNS: usize = 3;
-    const MESSAGES: usize = 60;
     let RecentMessages { messages, earlier_requests, .. } = history;
     let requests = messages.iter().enumerate().rev().filter(|(_, message)| message.is_request());
     let start = requests.map(|(index, _)| index).nth(TURNS - 1).unwrap_or(0);
@@ -46,6 +56,21 @@ pub fn farewell(status: &SessionStatus, resumable: bool) -> Option<String> {
         return Some(format!("To continue: clyde resume {name}"));
     }
     status.incognito.then(|| "The incognito session is gone.".into())
+}
+
+/// What there is to say when a connection ends although its session has not closed.
+pub fn parting(status: &SessionStatus, has_left: bool) -> Result<String, Failure> {
+    let name = shlex::try_quote(&status.name).unwrap_or_default();
+    if has_left {
+        return Ok(format!("{name} runs on. To come back: clyde attach {name}"));
+    }
+    let lost = FailureKind::Crash.because("the session's process was ended");
+    Err(lost.with_hint(format!("all that was said is saved, and `clyde resume {name}` carries on")))
+}
+
+/// How a terminal leaves its session when it is told to stop.
+pub fn leaving(signal: StopSignal) -> Op {
+    if signal == StopSignal::Interrupt { Op::Detach } else { Op::HangUp }
 }
 
 pub fn since(start: Timestamp) -> Duration {

@@ -2,7 +2,9 @@
 
 mod app;
 mod backlog;
+mod board;
 mod calls;
+mod console;
 pub mod draw;
 mod full;
 pub mod input;
@@ -17,9 +19,12 @@ mod tty;
 use std::io::{self, IsTerminal};
 
 use anyhow::Result;
+pub use messages::hello;
 
+use self::console::Console;
 use crate::config::Paths;
 use crate::env;
+use crate::error::{Exit, usage};
 use crate::frontend::signals::Signals;
 use crate::protocol::{SessionClient, UserInput};
 use crate::store::Session;
@@ -32,6 +37,15 @@ pub async fn run(client: SessionClient, paths: &Paths, first: Option<UserInput>)
     } else {
         plain::run(client, signals, first).await
     }
+}
+
+pub async fn show_board(paths: &Paths, covers_all: bool) -> Result<()> {
+    if !can_redraw() {
+        return Err(usage("the board needs a terminal that can redraw; use `clyde ps --watch`"));
+    }
+    let mut console = Console::new(Signals::listen()?)?;
+    full::visit_board(&mut console, paths, covers_all, None).await?;
+    if console.is_stopped { Err(Exit::INTERRUPTED.into()) } else { Ok(()) }
 }
 
 /// The index of the session that the user picks.

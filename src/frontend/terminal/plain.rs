@@ -18,10 +18,13 @@ use crate::frontend::MAX_MESSAGE_BYTES;
 use crate::frontend::menu::Menu;
 use crate::frontend::output::{self, say};
 use crate::frontend::signals::{Signals, StopSignal};
-use crate::protocol::{Answer, Ask, Event, NoticeLevel, Op, SessionClient, SessionView, UserInput};
-use crate::sessions::display;
+use crate::protocol::{
+    Answer, Ask, Event, NoticeLevel, Op, RequestId, ServerMessage, SessionClient, SessionView,
+    UserInput,
+};
+use crate::sessions::{display, status};
 use crate::text;
-use crate::tools::{Preview, call_subject};
+use crate::tools::call_subject;
 
 const MAX_LISTED: usize = 30;
 
@@ -38,6 +41,8 @@ struct PlainTerminal {
     has_overflowed: bool,
     input_ended: bool,
     closing: bool,
+    /// The request to go on in the background, after which the terminal leaves.
+    detaching: Option<RequestId>,
     last_line: Instant,
 }
 
@@ -56,9 +61,11 @@ pub async fn run(
         has_overflowed: false,
         input_ended: false,
         closing: false,
+        detaching: None,
         last_line: Instant::now(),
     };
     plain.show_view();
+    plain.client.send(Op::TakeDrafts);
     if let Some(first) = first {
         plain.start(first);
     }
@@ -82,11 +89,17 @@ pub async fn run(
                 StopSignal::Terminate | StopSignal::Interrupt if plain.closing => break,
                 _ => {
                     signalled = true;
-                    plain.close();
+                    plain.leave(messages::leaving(stop));
                 }
             },
             message = plain.client.next() => {
                 let Some(message) = message else { break };
+                if let ServerMessage::Reply(id, reply) = &message && plain.detaching == Some(*id) {
+                    match reply {
+                        Ok(_) => plain.close(),
+                        Err(refusal) => notice(NoticeLevel::Error, &refusal.to_string()),
+                    }
+                }
                 let Some(event) = message.event() else { continue };
                 if !matches!(event, Event::Status(_) | Event::Commands(_)) && prompted {
                     say("");
@@ -108,6 +121,10 @@ pub async fn run(
                 }
             }
         }
+    }
+    if !plain.client.view.is_closed && plain.client.has_ended() {
+        plain.end_line();
+        say(messages::parting(&plain.client.view.status, plain.closing)?);
     }
     if plain.has_overflowed {
         let limit = text::size(MAX_MESSAGE_BYTES as u64);
@@ -183,12 +200,19 @@ impl PlainTerminal {
     }
 
     fn close(&mut self) {
+        self.leave(Op::Detach);
+    }
+
+    fn leave(&mut self, how: Op) {
         self.closing = true;
-        self.client.send(Op::Close);
+        self.client.send(how);
     }
 
     /// With no more input, what was gathered is sent, asks are declined, and the session ends.
     fn continue_unattended(&mut self) {
+        if self.client.view.status.background {
+            return self.close();
+        }
         if self.menu.is_some() {
             return self.answer(Answer::No);
         }
@@ -219,6 +243,9 @@ impl PlainTerminal {
         }
         let line = text::decode(line).trim_end_matches('\r').to_owned();
         self.last_line = Instant::now();
+        if line.trim() == "/detach" {
+            return self.detaching = Some(self.client.send(Op::KeepRunning));
+        }
         if let Some(menu) = &self.menu {
             return match (menu.named(&line), line.trim()) {
                 (_, "") if menu.ask.question.draft.is_empty() => self.answer(Answer::No),
@@ -329,18 +356,8 @@ impl PlainTerminal {
     }
 
     fn open_ask(&mut self, ask: Arc<Ask>) {
-        if let Some(permission) = &ask.permission {
-            say(format_args!("{} needs a yes: {}", permission.call.call.name, permission.reason));
-            say(match &permission.preview {
-                Preview::Command(command) => format!("$ {command}"),
-                Preview::Change(change) => format!("{}\n{}", change.path.display(), change.diff()),
-                Preview::Text(text) => text.clone(),
-            });
-        }
         let (question, menu) = (&ask.question, Menu::of(ask.clone()));
-        if !question.detail.is_empty() {
-            say(&question.detail);
-        }
+        status::ask_details(&ask).into_iter().for_each(say);
         if question.secret {
             set_echo(false);
         }

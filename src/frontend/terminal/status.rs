@@ -12,7 +12,7 @@ use crate::text;
 const MAX_TODOS: usize = 5;
 const MAX_LISTED: usize = 3;
 
-const KEYS: [(&str, &str); 14] = [
+const KEYS: [(&str, &str); 15] = [
     ("/", "commands"),
     ("@", "attach a file"),
     ("!", "run a command"),
@@ -26,6 +26,7 @@ const KEYS: [(&str, &str); 14] = [
     ("ctrl+t", "hide reasoning"),
     ("esc", "interrupt"),
     ("esc esc", "rewind"),
+    ("ctrl+q", "detach"),
     ("ctrl+d", "exit"),
 ];
 
@@ -69,6 +70,7 @@ pub fn facts(status: &SessionStatus, width: usize) -> Vec<Line> {
     let effort = status.effort.map(|effort| format!(" {effort:?}").to_lowercase());
     let facts = messages::cautions(status).map(|(name, _)| badge(name)).chain([
         Line::of(&status.name, PLAIN),
+        Line::of(if status.background { "background" } else { "" }, DIM),
         Line::of(status.profile.as_deref().unwrap_or_default(), DIM),
         Line::of(model, DIM).with(effort.unwrap_or_default(), DIM),
         Line::of(status.mode.name(), mode),

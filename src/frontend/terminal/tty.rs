@@ -17,6 +17,7 @@ const LEAVE: &str = "\x1b[23;2t\x1b[<1u\x1b[?1004l\x1b[?2004l\x1b[?7h\x1b[0m\x1b
 pub const AWAY: Duration = Duration::from_secs(10);
 
 static TAKEN: AtomicBool = AtomicBool::new(false);
+static IS_ON_OTHER_SCREEN: AtomicBool = AtomicBool::new(false);
 static UNFOCUSED: AtomicBool = AtomicBool::new(false);
 
 /// Gives the terminal back when dropped.
@@ -45,6 +46,19 @@ impl Tty {
         send(ENTER)
     }
 
+    /// Returns whether that screen is new, and so blank.
+    pub fn enter_other_screen(&self) -> io::Result<bool> {
+        self.take()?;
+        if IS_ON_OTHER_SCREEN.swap(true, Relaxed) {
+            return Ok(false);
+        }
+        send("\x1b[?1049h\x1b[H").map(|()| true)
+    }
+
+    pub fn leave_other_screen(&self) {
+        leave_other_screen();
+    }
+
     pub fn restore_modes(&self) {
         restore();
     }
@@ -62,7 +76,14 @@ impl Drop for Tty {
     }
 }
 
+fn leave_other_screen() {
+    if IS_ON_OTHER_SCREEN.swap(false, Relaxed) {
+        let _ = send("\x1b[?1049l");
+    }
+}
+
 fn restore() {
+    leave_other_screen();
     if TAKEN.swap(false, Relaxed) {
         // A terminal that has hung up has nothing to restore.
         let _ = send(LEAVE);
@@ -81,6 +102,11 @@ pub fn is_unfocused() -> bool {
 
 pub fn set_title(title: &str) -> io::Result<()> {
     send(&format!("\x1b]2;{}\x07", inert(title)))
+}
+
+/// Tells the terminal how the session stands, by the Program Status Protocol.
+pub fn set_program_status(fields: &str) -> io::Result<()> {
+    send(&format!("\x1b]7501;{fields}\x1b\\"))
 }
 
 /// Rings the bell, with a desktop notification where the terminal is known to have them.

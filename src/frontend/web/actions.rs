@@ -13,8 +13,7 @@ use serde_json::{Value, json};
 use super::error::HttpResult;
 use super::registry::{OpenSession, SessionRegistry};
 use crate::conversation::Image;
-use crate::frontend::check_waiting_limit;
-use crate::protocol::{Answer, Op, UserInput};
+use crate::protocol::{Answer, Op, UserInput, check_waiting_limit};
 use crate::sessions::{OpenRequest, OpenTarget};
 use crate::spec::{Mode, SettingsPatch};
 
@@ -39,7 +38,6 @@ pub enum PageAction {
     Stop,
     Mode { mode: Mode },
     Answer { card: String, choices: Option<Vec<usize>>, words: Option<String> },
-    LetGo,
 }
 
 #[derive(Deserialize)]
@@ -68,7 +66,10 @@ pub async fn act(
     Path(id): Path<String>,
     Json(action): Json<PageAction>,
 ) -> HttpResult<Json<Value>> {
-    let running = || registry.find(&id).context("this session is not open here");
+    let running = async || {
+        registry.attach(&id).await?;
+        registry.find(&id).context("this session is not running")
+    };
     match action {
         PageAction::Resume { profile } => {
             let target = OpenTarget::Resume { name: registry.name_of(&id).await? };
@@ -77,13 +78,12 @@ pub async fn act(
         }
         PageAction::Send(typed) => submit(&registry, &id, typed, Op::Send).await?,
         PageAction::Queue(typed) => submit(&registry, &id, typed, Op::Queue).await?,
-        PageAction::Stop => running()?.request(Op::Interrupt).await?,
-        PageAction::Mode { mode } => running()?.request(Op::SetMode(mode)).await?,
+        PageAction::Stop => running().await?.request(Op::Interrupt).await?,
+        PageAction::Mode { mode } => running().await?.request(Op::SetMode(mode)).await?,
         PageAction::Answer { card, choices, words } => {
-            let session = running()?;
+            let session = running().await?;
             session.request(answer(&session, &card, choices, words)?).await?;
         }
-        PageAction::LetGo => running()?.close().await,
     }
     Ok(Json(json!({})))
 }

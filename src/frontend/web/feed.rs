@@ -6,6 +6,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::Result;
 use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::header::CONTENT_TYPE;
@@ -16,14 +17,15 @@ use tokio::time::{sleep, timeout};
 
 use super::registry::SessionRegistry;
 use super::view::{PageView, SentState};
-use crate::store::EntryId;
+use crate::sessions::status;
+use crate::store::{EntryId, SessionState};
 
-/// How often a session that is not open here is read again.
+/// How often a session that is not live is read again, for a change such as a rewind.
 const POLL: Duration = Duration::from_secs(1);
 const FRAME: Duration = Duration::from_millis(30);
 
-/// A stored session's head, holder and name.
-type StoredVersion = (Option<EntryId>, Option<u32>, String);
+/// A stored session's head and name.
+type StoredVersion = (Option<EntryId>, String);
 
 struct Feed {
     registry: Arc<SessionRegistry>,
@@ -54,6 +56,11 @@ impl Feed {
         loop {
             let mut open = self.registry.open.subscribe();
             if self.live.is_none() {
+                if let Err(error) = self.reach().await
+                    && let Some(problem) = self.report(&error)
+                {
+                    return problem;
+                }
                 self.live = self
                     .registry
                     .find(&self.id)
@@ -67,6 +74,27 @@ impl Feed {
             }
             let _ = timeout(POLL, open.changed()).await;
         }
+    }
+
+    /// Attaches to a live session, and wakes one whose ask waits for an answer.
+    async fn reach(&self) -> Result<()> {
+        let session = self.registry.read_session(&self.id, |paths, store, session| {
+            status::mark_seen(paths, store, &session).map(|()| session)
+        });
+        let session = session.await?;
+        if session.running.is_some() {
+            self.registry.attach(&self.id).await?;
+        } else if session.state == SessionState::Asking && self.problem.is_none() {
+            self.registry.find_or_resume(&self.id).await?;
+        }
+        Ok(())
+    }
+
+    /// `None` if the page has been told already.
+    fn report(&mut self, error: &anyhow::Error) -> Option<Value> {
+        let problem = format!("{error:#}");
+        let is_new = self.problem.replace(problem.clone()).as_ref() != Some(&problem);
+        is_new.then(|| json!({"problem": problem}))
     }
 
     /// `None` once the session is not open here.
@@ -94,7 +122,7 @@ impl Feed {
     async fn stored_update(&mut self) -> Option<Value> {
         let known = self.stored.clone();
         let reading = self.registry.read_session(&self.id, move |_, store, session| {
-            let version = (session.head, session.running, session.name.clone());
+            let version = (session.head, session.name.clone());
             if known.as_ref() == Some(&version) {
                 return Ok((version, None));
             }
@@ -102,14 +130,12 @@ impl Feed {
         });
         match reading.await {
             Ok((version, changes)) => {
-                (self.stored, self.problem) = (Some(version), None);
+                self.stored = Some(version);
                 changes
             }
             Err(error) => {
-                let problem = format!("{error:#}");
                 self.stored = None;
-                let is_new = self.problem.replace(problem.clone()).as_ref() != Some(&problem);
-                is_new.then(|| json!({"problem": problem}))
+                self.report(&error)
             }
         }
     }

@@ -10,13 +10,14 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::error::HttpResult;
-use super::registry::{OpenSession, SessionRegistry};
+use super::registry::SessionRegistry;
 use crate::config::Config;
 use crate::conversation::Usage;
 use crate::protocol::{Op, Reply};
 use crate::sessions::archive::{self, html, listing, transcript};
 use crate::sessions::branches::diff::{FilePatch, SessionDiff};
 use crate::sessions::{self, OpenRequest, OpenTarget, SessionResolution, explanation};
+use crate::store::SessionState;
 use crate::text;
 
 const MAX_LISTED: usize = 500;
@@ -43,17 +44,13 @@ pub async fn sessions(
         sessions.retain(|session| session.name.to_lowercase().contains(&words));
         let mut tree = listing::families(&sessions, None);
         tree.truncate(MAX_LISTED);
+        let asking = sessions.iter().filter(|session| session.state == SessionState::Asking);
+        let asking: Vec<_> = asking.map(listing::SessionSummary::from).collect();
         let project = paths.project.main.file_name().unwrap_or_default().to_string_lossy();
-        Ok(json!({"project": project, "tree": tree, "hasMore": sessions.len() > MAX_LISTED}))
+        let has_more = sessions.len() > MAX_LISTED;
+        Ok(json!({"project": project, "asking": asking, "tree": tree, "hasMore": has_more}))
     });
-    let mut listing = listing.await?;
-    let state = |session: &OpenSession| {
-        let view = session.view.borrow();
-        let working = if view.session.is_busy() { "working" } else { "open" };
-        (view.session.status.uuid.clone(), if view.card.is_some() { "asking" } else { working })
-    };
-    listing["states"] = registry.open.borrow().iter().map(state).collect();
-    Ok(Json(listing))
+    Ok(Json(listing.await?))
 }
 
 pub async fn profiles(State(registry): RegistryState) -> JsonResult {

@@ -21,12 +21,14 @@ use super::output;
 use super::signals::Signals;
 use crate::config::Paths;
 use crate::error::Exit;
+use crate::host::ActivityWatch;
 use crate::sessions::archive;
 
 /// Runs until a signal stops it. Port 0 is any free one.
 pub async fn serve(paths: Paths, port: u16, opens_browser: bool) -> Result<()> {
     // Broken settings are reported here, and not first in the page.
     archive::open(&paths)?;
+    let watch = ActivityWatch::new(&paths)?;
     let mut signals = Signals::listen()?;
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
         .await
@@ -41,15 +43,18 @@ pub async fn serve(paths: Paths, port: u16, opens_browser: bool) -> Result<()> {
     }
 
     let server = axum::serve(listener, routes::router(registry.clone(), auth.clone()));
+    let passing_on = async {
+        loop {
+            watch.changed().await;
+            registry.open.send_modify(|_| {});
+        }
+    };
     let served = tokio::select! {
         served = server.into_future() => served,
+        served = passing_on => served,
         _ = signals.next() => Ok(()),
     };
     auth.withdraw_handover();
-    tokio::select! {
-        () = registry.close_all() => {}
-        _ = signals.next() => {}
-    }
     served?;
     Err(Exit::INTERRUPTED.into())
 }

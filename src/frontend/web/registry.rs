@@ -1,20 +1,24 @@
-//! The sessions that this server has open, and so holds the lock of.
+//! The sessions that this server is attached to, each for as long as a tab shows it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use tokio::sync::{Mutex, watch};
 
 use super::view::PageView;
 use crate::config::Paths;
-use crate::protocol::{Op, RequestSender, ServerMessage};
-use crate::sessions;
+use crate::protocol::wire::{ClientRole, Hello};
+use crate::protocol::{Op, RequestSender, ServerMessage, SessionClient};
 use crate::sessions::{OpenRequest, OpenTarget, archive};
 use crate::store::{Session, Store};
+use crate::{host, sessions};
 
-const MAX_OPEN: usize = 16;
+const MAX_OPEN: usize = 32;
+/// How long a page has to come back, as after a reload.
+const GRACE: Duration = Duration::from_secs(3);
 
-/// A running session. `/fork` and `/resume` put another session in its place.
+/// A live session. `/fork` and `/resume` put another session in its place.
 #[derive(Clone)]
 pub struct OpenSession {
     pub requests: Arc<RequestSender>,
@@ -23,8 +27,9 @@ pub struct OpenSession {
 
 pub struct SessionRegistry {
     pub paths: Paths,
+    /// Its watchers are also woken when any session's state changes.
     pub open: watch::Sender<Vec<OpenSession>>,
-    /// Two tabs that resume one session share it.
+    /// Two tabs that show one session share it.
     opening: Mutex<()>,
 }
 
@@ -35,13 +40,6 @@ impl OpenSession {
 
     pub async fn request(&self, op: Op) -> Result<()> {
         Ok(self.requests.request(op).await.map(drop)?)
-    }
-
-    /// Returns once the session's lock is free.
-    pub async fn close(&self) {
-        self.requests.send(Op::Close);
-        let mut view = self.view.subscribe();
-        let _ = view.wait_for(|view| !view.is_open).await;
     }
 }
 
@@ -54,7 +52,7 @@ impl SessionRegistry {
         self.open.borrow().iter().find(|session| session.id() == id).cloned()
     }
 
-    /// Reads the store on another thread, so that running sessions do not wait. It takes no lock.
+    /// Reads the store on another thread, so that other requests do not wait. It takes no lock.
     pub async fn read<T: Send + 'static>(
         &self,
         read: impl FnOnce(&Paths, &Store) -> Result<T> + Send + 'static,
@@ -80,6 +78,18 @@ impl SessionRegistry {
         self.read_session(id, |_, _, session| Ok(session.name)).await
     }
 
+    /// Attaches to the session if a process serves it. Returns whether one does.
+    pub async fn attach(self: &Arc<Self>, id: &str) -> Result<bool> {
+        let _alone = self.opening.lock().await;
+        if self.find(id).is_some() {
+            return Ok(true);
+        }
+        Ok(host::attach(&self.paths, id, &hello())
+            .await?
+            .map(|client| self.follow(client))
+            .is_some())
+    }
+
     pub async fn find_or_resume(self: &Arc<Self>, id: &str) -> Result<OpenSession> {
         match self.find(id) {
             Some(session) => Ok(session),
@@ -92,41 +102,60 @@ impl SessionRegistry {
 
     /// A connection that drops meanwhile does not leave the session half open.
     pub async fn enter(self: &Arc<Self>, opening: OpenRequest) -> Result<OpenSession> {
-        tokio::spawn(self.clone().launch(OpenRequest { attended: true, ..opening })).await?
+        let opening = OpenRequest { attended: true, background: true, ..opening };
+        tokio::spawn(self.clone().launch(opening)).await?
     }
 
     async fn launch(self: Arc<Self>, opening: OpenRequest) -> Result<OpenSession> {
         let _alone = self.opening.lock().await;
         let resolution = sessions::resolve(&self.paths, opening)?;
-        let resumed = resolution.source.as_ref().filter(|_| resolution.opening.target.is_resume());
-        if let Some(session) = resumed.and_then(|stored| self.find(&stored.uuid)) {
+        if let Some(session) = resolution.resumed().and_then(|stored| self.find(&stored.uuid)) {
             return Ok(session);
         }
         let count = self.open.borrow().len();
-        ensure!(count < MAX_OPEN, "{MAX_OPEN} sessions are open here; let go of one first");
-        resolution.check_trust(false)?;
+        ensure!(count < MAX_OPEN, "{MAX_OPEN} sessions are open here; close a tab first");
+        resolution.check_trust(resolution.is_live())?;
         let first = resolution.declared_prompt();
-        let mut client = resolution.open().await?;
+        let client = host::open(&self.paths, resolution, hello(), None).await?;
         first.map(|first| client.send(Op::Send(first)));
+        Ok(self.follow(client))
+    }
+
+    fn follow(self: &Arc<Self>, mut client: SessionClient) -> OpenSession {
         let view = watch::Sender::new(PageView::open(&client));
         let session = OpenSession { requests: client.requests.clone(), view: view.clone() };
         self.open.send_modify(|open| open.push(session.clone()));
         let registry = self.clone();
         tokio::spawn(async move {
-            while let Some(message) = client.next().await {
-                if let ServerMessage::Event(envelope) = message {
-                    view.send_modify(|view| view.apply(&envelope));
+            let mut unwatched = std::pin::pin!(unwatched(&view));
+            loop {
+                tokio::select! {
+                    biased;
+                    message = client.next() => match message {
+                        Some(ServerMessage::Event(envelope)) => view.send_modify(|view| view.apply(&envelope)),
+                        Some(ServerMessage::Reply(..)) => {}
+                        None => break,
+                    },
+                    () = &mut unwatched, if !client.awaits_reply() => break,
                 }
             }
             registry.open.send_modify(|open| open.retain(|it| !it.view.same_channel(&view)));
             view.send_modify(|view| view.is_open = false);
         });
-        Ok(session)
+        session
     }
+}
 
-    pub async fn close_all(&self) {
-        let _alone = self.opening.lock().await;
-        let open = self.open.borrow().clone();
-        futures::future::join_all(open.iter().map(OpenSession::close)).await;
+async fn unwatched(view: &watch::Sender<PageView>) {
+    loop {
+        view.closed().await;
+        tokio::time::sleep(GRACE).await;
+        if view.is_closed() {
+            return;
+        }
     }
+}
+
+fn hello() -> Hello {
+    Hello::new(ClientRole::Viewer, usize::MAX)
 }

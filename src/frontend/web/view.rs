@@ -25,14 +25,12 @@ const MAX_BYTES: usize = 8 << 20;
 #[derive(Default)]
 pub struct PageView {
     pub session: SessionView,
-    /// Whether the session runs in this server.
+    /// Whether this server is attached to the session.
     pub is_open: bool,
     pub card: Option<AskCard>,
     rows: HtmlRows,
     /// Changes when the rows are replaced.
     edition: u64,
-    /// The process that has a stored session open.
-    holder: Option<u32>,
     /// Texts and images for the prompt, each under a key by which a page takes it only once.
     pub returned: Vec<(String, String, Vec<String>)>,
     client: ClientId,
@@ -74,8 +72,7 @@ impl PageView {
             usage,
             ..SessionStatus::default()
         };
-        let (holder, session) = (session.running, SessionView { status, ..<_>::default() });
-        Ok(Self { session, rows, holder, ..Self::default() })
+        Ok(Self { session: SessionView { status, ..<_>::default() }, rows, ..Self::default() })
     }
 
     pub fn open(client: &SessionClient) -> Self {
@@ -192,7 +189,6 @@ impl PageView {
             "jobs": status.jobs.iter().filter(|job| job.running).count(),
             "waiting": status.waiting,
             "open": self.is_open,
-            "holder": self.holder,
             "busy": self.session.is_busy(),
             "activity": turn.as_ref().and_then(|turn| turn.activity.as_ref()),
         })

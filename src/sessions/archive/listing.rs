@@ -8,7 +8,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::config::Paths;
-use crate::store::Session;
+use crate::sessions::display;
+use crate::store::{Session, SessionState};
 use crate::text;
 
 pub const NO_SESSIONS: &str = "No sessions yet. `clyde start NAME` makes one.";
@@ -25,6 +26,7 @@ pub struct SessionSummary<'a> {
     parent: Option<&'a str>,
     created: Timestamp,
     last_used: Timestamp,
+    state: SessionState,
     running: bool,
     pid: Option<u32>,
     interactive: bool,
@@ -44,6 +46,7 @@ impl<'a> From<&'a Session> for SessionSummary<'a> {
             parent: session.parent.as_deref(),
             created: session.created,
             last_used: session.last_used,
+            state: session.state,
             running: session.running.is_some(),
             pid: session.running,
             interactive: setup.interactive,
@@ -75,7 +78,12 @@ pub fn table(sessions: &[Session], projects: Option<&Paths>) -> String {
 }
 
 fn activity(session: &Session) -> String {
-    if session.running.is_some() { "running".into() } else { text::age(session.last_used) }
+    let age = text::age(session.last_used);
+    match (display::state(session), session.running) {
+        (Some(state), Some(_)) => format!("running, {state}"),
+        (Some(state), None) => format!("{age}, {state}"),
+        (None, _) => age,
+    }
 }
 
 fn request(session: &Session) -> String {

@@ -3,8 +3,8 @@
 use anyhow::{Result, bail, ensure};
 
 use super::{CommandOutcome, SessionRunner, plain};
-use crate::agent::CompactionTrigger;
 use crate::agent::plan::Plan;
+use crate::agent::{CompactionTrigger, TurnStart};
 use crate::protocol::NoticeLevel;
 use crate::sessions::branches::rewind::{self, RewindPoint, RewindScope, RewindTarget};
 use crate::text::one_line;
@@ -24,6 +24,10 @@ pub async fn clear(runner: &mut SessionRunner, _: &str) -> Result<CommandOutcome
     runner.conversation.clear().await?;
     runner.announce();
     plain("Cleared. The name, settings, context, goal and plan stay.")
+}
+
+pub async fn carry_on(runner: &mut SessionRunner, _: &str) -> Result<CommandOutcome> {
+    Ok(CommandOutcome::Ended(runner.continue_turn(TurnStart::CarryOn).await?))
 }
 
 pub async fn compact(runner: &mut SessionRunner, arguments: &str) -> Result<CommandOutcome> {

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use anyhow::{Context, Result};
+
 use super::{CommandHandler, SessionRunner, built_in};
-use crate::agent::AgentConfig;
-use crate::protocol::{Event, NoticeLevel, Op, Report, TurnOutcome, UserInput};
+use crate::agent::{AgentConfig, TurnStart};
+use crate::protocol::{Event, NoticeLevel, Op, Report, TurnEnd, TurnOutcome, UserInput};
 use crate::store::{Session, Store};
 
 /// What can be seen of a session while its engine is at work.
@@ -16,16 +18,33 @@ pub(super) struct SessionFacts {
 
 impl SessionRunner {
     /// Runs a turn, and answers the commands that are sent meanwhile.
-    pub(in crate::sessions) async fn turn(&mut self, input: UserInput) -> TurnOutcome {
+    pub(in crate::sessions) async fn turn(&mut self, start: TurnStart) -> TurnOutcome {
         let facts = SessionFacts::of(self);
-        let mut turn = self.engine.turn(&mut self.conversation, input, &self.cancel);
+        let mut turn = self.engine.turn(&mut self.conversation, start, &self.cancel);
         loop {
             tokio::select! {
                 biased;
+                // The turn is dropped where it waits, so that its call stays open in the journal.
+                () = self.control.until_parked() => return TurnEnd::Interrupted.into(),
                 input = self.control.next_command(|it| facts.runs_at_once(it)) => facts.run(input),
                 outcome = &mut turn => return outcome,
+                () = facts.config.jobs.one_ends() => {
+                    self.control.update_status(|status| status.jobs = facts.config.jobs.list());
+                }
             }
         }
+    }
+
+    /// Goes on with the turn of the user's last message, under that message's checkpoint.
+    pub(in crate::sessions) async fn continue_turn(
+        &mut self,
+        start: TurnStart,
+    ) -> Result<TurnOutcome> {
+        let journal = &self.conversation.journal;
+        let request = journal.store().requests(journal.session().head)?.pop();
+        let request = request.filter(|_| !journal.window().messages.is_empty());
+        self.config().session.checkpoints.open(request.context("there is no turn to carry on")?.id);
+        Ok(self.turn(start).await)
     }
 }
 

@@ -75,6 +75,7 @@ const COMMANDS: &[SlashCommand] = commands! {
     "help" "" => help, "List the commands", at_once;
     "status" "" => reports::status, "Show the session, model, mode and progress", at_once;
     "clear" "" => conversation::clear, "Start the conversation afresh, keeping the session";
+    "continue" "" => conversation::carry_on, "Carry on with a turn that was cut off";
     "compact" "[focus]" => conversation::compact, "Summarise the older conversation";
     "context" "" => reports::context, "Draw what fills the model's window";
     "cost" "" => reports::cost, "Show this session's tokens and cost", at_once;
@@ -113,6 +114,8 @@ const COMMANDS: &[SlashCommand] = commands! {
     "laya" "" => reports::laya, "Compare Laya's judgments with how turns ended";
     "copy" "" => for_the_terminal, "Copy the last reply to the clipboard";
     "multiline" "" => for_the_terminal, "Make Enter add a line instead of sending";
+    "detach" "" => for_the_terminal, "Leave the session running in the background";
+    "board" "" => for_the_terminal, "Show every live session, and which of them needs you";
     "exit" "" => session::exit, "Leave the session";
 };
 
@@ -167,8 +170,9 @@ pub(super) async fn run(runner: &mut SessionRunner, input: UserInput) -> Result<
     };
     // "/clear the cache" is more likely a slip than a wish to lose the conversation.
     ensure!(command.takes(arguments), "/{name} takes no arguments, so nothing was done");
-    // A review is a turn, which ends itself in good order when it is interrupted.
-    let cancel = if command.name == "review" { Default::default() } else { runner.cancel.clone() };
+    // A turn ends itself in good order when it is interrupted.
+    let is_turn = matches!(command.name, "review" | "continue");
+    let cancel = if is_turn { Default::default() } else { runner.cancel.clone() };
     let done = cancel.run_until_cancelled(run(runner, arguments)).await;
     done.unwrap_or(Ok(CommandOutcome::Ended(TurnEnd::Interrupted.into())))
 }

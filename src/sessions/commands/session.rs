@@ -6,7 +6,7 @@ use super::{CommandOutcome, SessionRunner, plain};
 use crate::config::Config;
 use crate::protocol::Op;
 use crate::sessions::branches::UNDO_MARK;
-use crate::sessions::{OpenRequest, OpenTarget, display, resolve};
+use crate::sessions::{OpenRequest, OpenTarget, display};
 use crate::spec::{Mode, SettingsPatch};
 use crate::store::{NewSession, Store};
 use crate::text::count;
@@ -92,8 +92,7 @@ pub async fn fork(runner: &mut SessionRunner, arguments: &str) -> Result<Command
         return Ok(CommandOutcome::Nothing);
     }
     let worktree = !flags.is_empty();
-    runner.switch_to(OpenRequest { worktree, ..as_it_runs_now(runner, target) }).await?;
-    let name = &runner.conversation.journal.session().name;
+    let name = runner.switch_to(OpenRequest { worktree, ..as_it_runs_now(runner, target) }).await?;
     plain(format!("You are now in {name}. `/resume {parent}` goes back."))
 }
 
@@ -128,20 +127,4 @@ fn as_it_runs_now(runner: &SessionRunner, target: OpenTarget) -> OpenRequest {
 
 fn user_store(runner: &SessionRunner) -> Result<Store> {
     Store::open(&Config::load(runner.paths(), runner.opening.trust_project)?.store_dir())
-}
-
-impl SessionRunner {
-    /// Leaves this session for another. If that cannot be opened, this one carries on.
-    pub async fn switch_to(&mut self, opening: OpenRequest) -> Result<()> {
-        self.save()?;
-        let resolution = resolve(self.paths(), opening)?;
-        // A fork of this session carries on with what the user has already chosen to skip.
-        resolution.check_trust(!resolution.opening.target.is_resume())?;
-        let mut next = Box::pin(resolution.launch(&self.control)).await?;
-        next.cancel = self.cancel.clone();
-        let left = std::mem::replace(self, next);
-        self.announce();
-        left.close("other", false).await;
-        Ok(())
-    }
 }

@@ -6,6 +6,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use serde_json::json;
 
 use super::{CommandOutcome, SessionFacts, SessionRunner, plain};
+use crate::agent::TurnStart;
 use crate::config::{Config, LaunchLayers};
 use crate::conversation::{Block, Context, Message, ToolCall, ToolResult};
 use crate::protocol::{CallOrigin, Event, Op, TurnEnd, UserInput};
@@ -77,7 +78,7 @@ pub async fn review(runner: &mut SessionRunner, arguments: &str) -> Result<Comma
         Err(anyhow!("cannot review {subject}: {}", changes.text.trim()))
     } else {
         runner.conversation.attach("changes", changes);
-        Ok(CommandOutcome::Ended(runner.turn(input).await))
+        Ok(CommandOutcome::Ended(runner.turn(TurnStart::Input(input)).await))
     };
     runner.config().policy.set_limit(None);
     if runner.control.mode() == Mode::Plan {

@@ -108,6 +108,8 @@ impl JobRow {
 /// What a job has to tell while it runs.
 pub enum JobEvent<'a> {
     Began,
+    /// Its session is there for other commands to find.
+    Opened,
     Doing(String),
     Notice(String),
     Ended(&'a JobRow),

@@ -14,6 +14,7 @@ use super::job::{Job, JobAction, JobEvent, JobHistory, JobOutcome, JobRow, MARK}
 use super::work::JobSession;
 use crate::config::Paths;
 use crate::extensions::plugins::with_installed_hooks;
+use crate::protocol::wire::ClientRole;
 use crate::sessions::branches::diff::SessionDiff;
 use crate::sessions::{OpenRequest, OpenTarget, SessionResolution, resolve};
 use crate::store::Store;
@@ -22,6 +23,8 @@ pub struct JobRunner<'a> {
     pub paths: &'a Paths,
     pub store: &'a Store,
     pub at_once: usize,
+    /// A `Driver` has nobody looking on, so asks wait for an answer from elsewhere.
+    pub role: ClientRole,
     /// Once this is cancelled, every job stops where it can be resumed.
     pub stop: CancellationToken,
     /// Is given each job's events, with the job's index.
@@ -73,7 +76,8 @@ impl JobRunner<'_> {
         report: &dyn Fn(JobEvent<'_>),
     ) -> Result<()> {
         (row.outcome, row.problem, row.attempts) = (JobOutcome::Interrupted, None, 0);
-        let mut opening = job.opening.clone();
+        let mut opening =
+            OpenRequest { attended: self.role == ClientRole::Driver, ..job.opening.clone() };
         let under_way = JobHistory { answered: false, last: row.clone(), ..job.history.clone() };
         opening.marks.insert(MARK.into(), json!(under_way));
         // A resolution holds the settings and an open store, so none is kept while the job waits.
@@ -100,10 +104,11 @@ impl JobRunner<'_> {
         if job.action == JobAction::Restart {
             report(JobEvent::Notice(self.set_aside(job.name.clone()).await?));
         }
-        let client = match resolve(self.paths, opening)?.open_until(self.stop.clone()).await {
-            Err(_) if self.stop.is_cancelled() => return Ok(()),
-            opened => opened?,
-        };
+        let client =
+            match resolve(self.paths, opening)?.open_until(self.role, self.stop.clone()).await {
+                Err(_) if self.stop.is_cancelled() => return Ok(()),
+                opened => opened?,
+            };
         let target = OpenTarget::Resume { name: job.name.clone() };
         let session =
             resolve(self.paths, OpenRequest { target, worktree: false, ..job.opening.clone() })?;

@@ -25,6 +25,7 @@ pub(super) struct JobSession<'a> {
 impl JobSession<'_> {
     /// Fills in the row and closes the session. Returns whether the model finished its last turn.
     pub async fn run(mut self) -> bool {
+        (self.report)(JobEvent::Opened);
         let warnings = self.client.view.notices.iter().filter(|it| it.0 != NoticeLevel::Info);
         warnings.for_each(|(_, text)| (self.report)(JobEvent::Notice(text.clone())));
         let mut answered = self.job.message.is_none();
@@ -33,7 +34,10 @@ impl JobSession<'_> {
         {
             self.row.end(JobOutcome::Failed, format!("{error:#}"));
         }
-        self.client.send(Op::Close);
+        self.client.send(match (self.row.outcome, &self.row.problem) {
+            (JobOutcome::Failed, Some(problem)) => Op::CloseAsFailed(problem.clone()),
+            _ => Op::Close,
+        });
         while self.client.next().await.is_some() {}
         answered
     }

@@ -23,6 +23,7 @@ impl App {
                 self.hint = Some("Nothing is folded.".into())
             }
             Ctrl('o') => {}
+            Ctrl('q') => self.detach(),
             Ctrl('t') => {
                 self.flips_reasoning = !self.flips_reasoning;
                 let state = if self.hides_reasoning() { "hidden" } else { "shown" };
@@ -104,12 +105,12 @@ impl App {
 
     fn exit(&mut self, key: KeyPress, was_warned: bool) {
         match self.status().jobs_that_end_at_exit() {
-            running if running > 0 && !was_warned => {
+            running if running > 0 && !was_warned && !self.status().background => {
                 let jobs = text::count(running, "running job");
                 let hint = format!("Exiting stops {jobs}. Press again to exit, or see /jobs.");
                 self.ask_again(key, hint);
             }
-            _ => self.close(),
+            _ => self.leave(Op::Detach),
         }
     }
 
@@ -134,6 +135,9 @@ impl App {
     async fn send_draft(&mut self, op: fn(UserInput) -> Op) {
         let input = self.composer.input();
         if input.text.is_empty() {
+            if self.status().was_cut_off {
+                self.client.send(op("/continue".to_owned().into()));
+            }
             return;
         }
         if let Err(error) = self.composer.retire(&input) {
@@ -141,6 +145,9 @@ impl App {
         }
         match input.text.as_str() {
             MULTILINE => self.composer.is_multiline = !self.composer.is_multiline,
+            "/detach" => self.detach(),
+            "/board" if self.is_from_board => self.leave(Op::Detach),
+            "/board" => self.wants_board = true,
             "/copy" if self.transcript.last_reply.is_empty() => {
                 self.hint = Some("There is no reply to copy.".into());
             }

@@ -16,8 +16,8 @@ use super::transcript::Transcript;
 use super::{messages, tty};
 use crate::config::Paths;
 use crate::protocol::{
-    Event, Failure, FailureKind, NoticeLevel, Op, ServerMessage, SessionClient, SessionStatus,
-    TurnOutcome,
+    Event, Failure, FailureKind, NoticeLevel, Op, RequestId, ServerMessage, SessionClient,
+    SessionStatus, TurnOutcome,
 };
 use crate::sessions::display;
 use crate::spec::Mode;
@@ -34,6 +34,11 @@ pub struct App {
     pub alert: Option<String>,
     pub is_closing: bool,
     pub crash: Option<Failure>,
+    pub wants_board: bool,
+    /// Leaving it goes back to the board.
+    pub is_from_board: bool,
+    /// The request to go on in the background, after which the terminal leaves.
+    detaching: Option<RequestId>,
     /// The user has interrupted this turn.
     is_stopping: bool,
     /// The mode that was asked for last, which the view may not show yet.
@@ -61,6 +66,9 @@ impl App {
             alert: None,
             is_closing: false,
             crash: None,
+            wants_board: false,
+            is_from_board: false,
+            detaching: None,
             is_stopping: false,
             asked_mode: None,
             ask_came: None,
@@ -80,9 +88,34 @@ impl App {
         &self.client.view.status
     }
 
-    pub fn close(&mut self) {
-        self.is_closing = true;
-        self.client.send(Op::Close);
+    /// The session keeps the draft. It ends too, unless it is in the background or shown elsewhere.
+    pub fn leave(&mut self, how: Op) {
+        if !std::mem::replace(&mut self.is_closing, true) {
+            self.client
+                .send(Op::SaveDraft((!self.composer.is_empty()).then(|| self.composer.input())));
+            self.client.send(how);
+        }
+    }
+
+    fn detach(&mut self) {
+        self.detaching = Some(self.client.send(Op::KeepRunning));
+    }
+
+    pub fn on_disconnect(&mut self) {
+        if self.client.view.is_closed {
+            return;
+        }
+        self.transcript.end_turn();
+        self.transcript.fold_backlog("… there was more");
+        match messages::parting(self.status(), self.is_closing) {
+            Ok(parting) => self.transcript.notice(NoticeLevel::Info, &parting),
+            Err(lost) => {
+                // The draft is then one key away.
+                let _ = (!self.composer.is_empty())
+                    .then(|| self.composer.retire(&self.composer.input()));
+                self.crash = Some(lost);
+            }
+        }
     }
 
     pub fn on_message(&mut self, message: &ServerMessage) {
@@ -90,6 +123,9 @@ impl App {
             ServerMessage::Event(envelope) => self.on_event(&envelope.event),
             ServerMessage::Reply(_, Err(refusal)) if refusal.kind != FailureKind::TooLate => {
                 self.hint = Some(refusal.to_string());
+            }
+            ServerMessage::Reply(id, Ok(_)) if self.detaching == Some(*id) => {
+                self.leave(Op::Detach)
             }
             // An interrupt may have found no turn to stop.
             ServerMessage::Reply(..) if self.is_stopping && !self.client.is_busy() => {
@@ -128,6 +164,9 @@ impl App {
             Event::Finished(outcome) => self.finish(outcome),
             Event::Closed { resumable, crash } => {
                 self.crash.clone_from(crash);
+                if !self.is_closing && !self.composer.is_empty() {
+                    let _ = self.composer.retire(&self.composer.input());
+                }
                 self.transcript.end_turn();
                 self.transcript.fold_backlog("… there was more");
                 if let Some(farewell) = messages::farewell(self.status(), *resumable) {

@@ -2,13 +2,15 @@
 
 use std::time::{Duration, Instant};
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use indicatif::HumanCount;
 
 use super::App;
 use crate::frontend::terminal::draw::line::{CYAN, DIM, Line, PLAIN};
 use crate::frontend::terminal::draw::screen::{Frame, Size};
 use crate::frontend::terminal::{messages, status};
-use crate::protocol::TurnView;
+use crate::protocol::{TurnEnd, TurnView};
 use crate::text;
 
 const SPINNER: [&str; 10] = ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧", "⠇", "⠏"];
@@ -30,6 +32,23 @@ impl App {
             _ => "",
         };
         (!self.status().terminal.quiet).then(|| format!("{mark}{}", self.public_name()))
+    }
+
+    /// The fields by which a terminal shows the session's state, as on its tab.
+    pub fn program_status(&self) -> Option<String> {
+        let view = &self.client.view;
+        let state = match (&view.ask, &view.turn, &view.last_end) {
+            (Some(ask), ..) if ask.permission.is_some() => "blocked:kind=permission",
+            (Some(_), ..) => "blocked:kind=question",
+            (_, Some(_), _) => "working",
+            (.., Some(TurnEnd::Done)) => "done",
+            (.., None | Some(TurnEnd::Interrupted)) => "idle",
+            _ => "error",
+        };
+        let ask = view.ask.as_ref().filter(|_| !view.status.incognito);
+        let message = ask.map(|ask| text::one_line(&text::printable(&ask.headline()), 200));
+        let message = message.map(|it| format!(":msg={}", STANDARD.encode(it))).unwrap_or_default();
+        (!view.status.terminal.quiet).then(|| format!("state={state}:app=clyde{message}"))
     }
 
     /// Must be called for each frame, just before it is drawn.
@@ -70,6 +89,7 @@ impl App {
             _ if self.composer.is_multiline => "multiline: alt+enter or ctrl+j sends",
             true if self.status().waiting.is_empty() => "enter steers · tab queues",
             true => "enter steers · tab queues · ↑ edits what waits",
+            false if self.status().was_cut_off => "enter carries on with the turn that was cut off",
             false if self.transcript.is_behind() => "esc skips the rest",
             false => "/ commands · @ files · ? keys",
         }

@@ -8,5 +8,5 @@ pub mod editor;
 pub(super) mod external;
 mod history;
 pub mod keys;
-mod list;
+pub mod list;
 pub(super) mod pastes;

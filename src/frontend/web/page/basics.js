@@ -15,7 +15,6 @@
  * @property {number} jobs
  * @property {string[]} waiting
  * @property {boolean} open Whether it runs in this server.
- * @property {number | null} holder The process that has it open instead.
  * @property {boolean} busy
  * @property {string | null} activity
  */

@@ -53,7 +53,6 @@ export function showControls(session) {
   if (promptAnswers()) prompt.placeholder = "Answer in your own words, and press Steer";
   else if (session.busy) prompt.placeholder = "Enter steers this turn, Alt+Enter queues a later one";
   else if (session.open) prompt.placeholder = "Message, /command, @file or !shell";
-  else if (session.holder) prompt.placeholder = "It is open elsewhere. Fork it to carry on here.";
   else prompt.placeholder = "Write to resume this session";
 }
 

@@ -85,10 +85,10 @@ function visitNothing(problem) {
 }
 
 /** @param {Session} session */
-function stateOf({ open, busy, holder }) {
-  if (!open) return holder ? "elsewhere" : "stored";
+function stateOf({ open, busy }) {
+  if (!open) return "stored";
   if (waitingCard()) return "asking";
-  return busy ? "working" : "open";
+  return busy ? "working" : "idle";
 }
 
 /** @param {Session} session */
@@ -96,9 +96,8 @@ function showSession(session) {
   const state = stateOf(session);
   part("name").textContent = session.name;
   part("state").className = `badge ${state}`;
-  part("state").textContent = state === "elsewhere" ? `open in process ${session.holder}` : state;
+  part("state").textContent = state;
   part("resume").hidden = state !== "stored";
-  part("let-go").hidden = !session.open;
   const download = `${session.name}.html`;
   Object.assign(find("export", HTMLAnchorElement), { href: `${pathOf(session.id)}/export`, download });
   const filled = Math.round((100 * session.contextTokens) / session.contextWindow);
@@ -129,11 +128,6 @@ function showTodos(todos) {
   part("todo-list").replaceChildren(...todos.map(({ content, status }) => make("li", status, content)));
 }
 
-function letGo() {
-  const isAtWork = current?.busy || current?.jobs;
-  if (!isAtWork || confirm("Letting go stops this session's turn and jobs.")) act({ do: "letGo" });
-}
-
 /**
  * Says whether the key was a shortcut. Letters go by position, since Alt changes them on a Mac.
  * @param {KeyboardEvent} event
@@ -162,6 +156,5 @@ document.addEventListener("visibilitychange", connect);
 for (const id of ["new", "start"]) part(id).addEventListener("click", () => showOpener("start"));
 part("fork").addEventListener("click", () => showOpener("fork"));
 part("resume").addEventListener("click", () => showOpener("resume"));
-part("let-go").addEventListener("click", letGo);
 setInterval(refreshSessions, LIST_POLL_MS);
 visit();

@@ -10,10 +10,11 @@ import { currentId, find, make, part, pathOf, reason, request, rove } from "./ba
  * @property {string} lastUsed
  * @property {string} lastRequest
  * @property {boolean} running
+ * @property {string} state
  * @property {number} [depth]
  * @property {{excerpt: string, matches: string[]}[]} [hits]
  *
- * @typedef {{project: string, tree: Listed[], hasMore: boolean, states: Record<string, string>}} Listing
+ * @typedef {{project: string, asking: Listed[], tree: Listed[], hasMore: boolean}} Listing
  * @typedef {"start" | "fork" | "resume"} Purpose
  */
 
@@ -45,12 +46,16 @@ async function loadItems() {
   const words = search.value.trim();
   const query = new URLSearchParams({ words });
   /** @type {Listing} */
-  const { project, tree, hasMore, states } = await request(`sessions?${query}`);
+  const { project, asking, tree, hasMore } = await request(`sessions?${query}`);
   part("project").textContent = project;
-  const mark = Object.values(states).includes("asking") ? "● " : "";
+  const mark = asking.length ? `(${asking.length}) ` : "";
   document.title = `${mark}${part("session").hidden ? project : part("name").textContent} · Bonnie`;
   const sessions = words ? await matching(tree, query) : tree;
-  const items = sessions.map((session) => item(session, states[session.id]));
+  const items = sessions.map(item);
+  if (asking.length && !words) {
+    const count = make("li", "heading", `Waiting for an answer: ${asking.length}`);
+    items.unshift(count, ...asking.map(item), make("li", "heading", "All sessions"));
+  }
   if (!items.length) items.push(make("li", "notice", words ? "Nothing matches." : "No sessions yet."));
   if (hasMore) items.push(make("li", "notice", "Search to find older sessions."));
   return items;
@@ -67,12 +72,9 @@ async function matching(named, query) {
   return [...others.map((session) => ({ ...session, depth: 0 })), ...found];
 }
 
-/**
- * @param {Listed} session
- * @param {string | undefined} stateHere
- */
-function item(session, stateHere) {
-  const state = stateHere ?? (session.running ? "elsewhere" : "");
+/** @param {Listed} session */
+function item(session) {
+  const state = session.running || session.state !== "idle" ? session.state : "";
   const aside = state ? make("span", `badge ${state}`, state) : make("small", "", age(session.lastUsed));
   const about = [session.profile, session.lastRequest].filter(Boolean).join(" · ");
   const below = session.hits?.map(marked) ?? [make("small", "line", about)];

@@ -1,0 +1,29 @@
+//! `clyde answer`
+
+use anyhow::Result;
+
+use super::complete;
+use crate::config::Paths;
+use crate::frontend::menu::Menu;
+use crate::frontend::output;
+use crate::host;
+
+#[derive(clap::Args)]
+pub struct AnswerArgs {
+    /// The session
+    #[arg(add = complete::sessions())]
+    name: String,
+    /// yes, no, session or always; a choice or its number; or your own words
+    #[arg(required = true)]
+    answer: Vec<String>,
+    /// Refuse unless the ask is still this one, as `clyde ps --json` and `clyde wait` name it
+    #[arg(long)]
+    id: Option<u64>,
+}
+
+pub async fn run(AnswerArgs { name, answer, id }: AnswerArgs, paths: Paths) -> Result<()> {
+    let typed = answer.join(" ");
+    let (ask, answer) =
+        host::answer(&paths, &name, id, |ask| Menu::of(ask.clone()).read(&typed)).await?;
+    output::show(format_args!("{} › {}", ask.headline(), Menu::of(ask.clone()).in_words(&answer)))
+}

@@ -1,0 +1,74 @@
+//! `clyde ps`
+
+use std::io::IsTerminal;
+use std::time::Duration;
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::interrupt::until_interrupted;
+use crate::config::Paths;
+use crate::frontend::output;
+use crate::host::ActivityWatch;
+use crate::sessions::{archive, status};
+use crate::store::ActiveSession;
+use crate::text::printable;
+
+#[derive(clap::Args)]
+pub struct PsArgs {
+    /// Cover every project
+    #[arg(short, long)]
+    all: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// Print it again after each change. JSON then takes one line each time
+    #[arg(short, long)]
+    watch: bool,
+}
+
+pub async fn run(args: PsArgs, paths: Paths) -> Result<()> {
+    if args.watch {
+        return until_interrupted(watch(&args, &paths)).await;
+    }
+    let active = args.read(&paths)?;
+    crate::host::remove_dead_sockets(&paths, &active).await;
+    match (args.json, active.is_empty()) {
+        (true, _) => output::json(&json(&active)),
+        (false, false) => output::show(status::table(&active, args.all.then_some(&paths))),
+        (false, true) => {
+            output::say(status::NOTHING_ACTIVE);
+            Ok(())
+        }
+    }
+}
+
+impl PsArgs {
+    fn read(&self, paths: &Paths) -> Result<Vec<ActiveSession>> {
+        archive::open(paths)?.active((!self.all).then_some(&paths.project.main))
+    }
+}
+
+fn json(active: &[ActiveSession]) -> Value {
+    active.iter().map(status::to_json).collect()
+}
+
+async fn watch(args: &PsArgs, paths: &Paths) -> Result<()> {
+    let (watch, mut shown) = (ActivityWatch::new(paths)?, String::new());
+    let redraws = !args.json && std::io::stdout().is_terminal();
+    loop {
+        let active = args.read(paths)?;
+        let now = match (args.json, active.is_empty()) {
+            (true, _) => json(&active).to_string(),
+            (false, true) => status::NOTHING_ACTIVE.into(),
+            (false, false) => status::table(&active, args.all.then_some(paths)),
+        };
+        if now != shown {
+            let clear = if redraws { "\x1b[H\x1b[J" } else { "" };
+            output::write(format!("{clear}{}\n", printable(now.trim_end())).as_bytes())?;
+            shown = now;
+        }
+        let next = status::next_tick(&active).filter(|_| redraws).unwrap_or(Duration::MAX);
+        let _ = tokio::time::timeout(next, watch.changed()).await;
+    }
+}

@@ -1,0 +1,42 @@
+//! `clyde stop`
+
+use anyhow::Result;
+
+use super::complete;
+use crate::config::Paths;
+use crate::error::Exit;
+use crate::frontend::output;
+use crate::host;
+use crate::sessions::archive;
+use crate::store::SessionState;
+
+#[derive(clap::Args)]
+pub struct StopArgs {
+    /// The sessions
+    #[arg(required_unless_present = "all", value_name = "NAME", add = complete::sessions())]
+    names: Vec<String>,
+    /// Stop every session of this project that is live or asking
+    #[arg(short, long, conflicts_with = "names")]
+    all: bool,
+}
+
+pub async fn run(StopArgs { names, all }: StopArgs, paths: Paths) -> Result<()> {
+    let (store, project) = (archive::open(&paths)?, &paths.project.main);
+    let mut sessions: Vec<_> =
+        names.iter().map(|name| store.require(project, name)).collect::<Result<_>>()?;
+    if all {
+        sessions = store.active(Some(project))?.into_iter().map(|active| active.session).collect();
+        sessions
+            .retain(|session| session.running.is_some() || session.state == SessionState::Asking);
+    }
+    let stops = sessions.iter().map(|session| host::stop(&paths, &store, session));
+    let stopped = futures::future::join_all(stops).await;
+    for (session, stopped) in sessions.iter().zip(&stopped) {
+        output::say(match stopped {
+            Ok(true) => format!("Stopped {}.", session.name),
+            Ok(false) => format!("{} was not running.", session.name),
+            Err(error) => format!("clyde: {error:#}"),
+        });
+    }
+    if stopped.iter().all(Result::is_ok) { Ok(()) } else { Err(Exit::FAILED.into()) }
+}

@@ -1,0 +1,67 @@
+//! Input that has been accepted and is not yet in the journal.
+
+use std::collections::VecDeque;
+
+use serde::{Deserialize, Serialize};
+
+use crate::protocol::{RequestId, UserInput};
+
+pub struct WaitingInput {
+    pub id: RequestId,
+    pub input: UserInput,
+    /// It was sent, not queued, so the running turn may take it.
+    pub may_join: bool,
+}
+
+#[derive(Default)]
+pub struct Inputs {
+    /// Those that steer come first.
+    pub waiting: VecDeque<WaitingInput>,
+    /// The input of a turn that the main loop has yet to take.
+    pub accepted: Option<UserInput>,
+    /// What is stored with the session. Its `waiting` are those that no turn of this run will take.
+    pub unsent: UnsentInput,
+    /// Drafts that are in a prompt now, and are kept until that prompt's next draft replaces them.
+    pub lent_drafts: Vec<UserInput>,
+}
+
+/// All that the user has typed and the journal does not hold.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct UnsentInput {
+    /// A message on its way to the journal. It has arrived if a later message of the user's is there.
+    pub in_hand: Option<UserInput>,
+    /// Each with whether it may steer.
+    pub waiting: Vec<(UserInput, bool)>,
+    pub drafts: Vec<UserInput>,
+}
+
+impl WaitingInput {
+    pub fn steers(&self) -> bool {
+        self.may_join && !self.input.is_command()
+    }
+}
+
+impl Inputs {
+    pub fn enqueue(&mut self, new: WaitingInput) {
+        let steering = self.waiting.partition_point(WaitingInput::steers);
+        self.waiting.insert(if new.steers() { steering } else { self.waiting.len() }, new);
+    }
+
+    /// A command is not kept once it is taken, so that it never runs twice.
+    pub fn take_in_hand(&mut self, input: &UserInput) {
+        self.unsent.in_hand = (!input.is_command()).then(|| input.clone());
+    }
+
+    pub fn to_save(&self) -> UnsentInput {
+        let mut unsent = self.unsent.clone();
+        unsent.waiting.extend(self.accepted.iter().map(|input| (input.clone(), false)));
+        unsent.waiting.extend(self.waiting.iter().map(|it| (it.input.clone(), it.may_join)));
+        unsent.drafts.extend(self.lent_drafts.iter().cloned());
+        // A key may have been typed after this command by mistake.
+        let is_storable = |input: &UserInput| !matches!(input.slash_command(), Some(("login", _)));
+        unsent.waiting.retain(|(input, _)| is_storable(input) && *input != UserInput::default());
+        unsent.drafts.retain(is_storable);
+        unsent
+    }
+}

@@ -1,0 +1,68 @@
+//! The state of a session in words. It follows from the events alone, so it cannot be wrong.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::inputs::UnsentInput;
+use crate::protocol::{Ask, SessionView, TurnEnd, TurnOutcome};
+use crate::spec::Mode;
+use crate::store::{Activity, ActivitySummary, SessionState};
+use crate::text::one_line;
+
+const DETAIL_CHARS: usize = 200;
+
+/// What a session must store, so that it can be shown and carried on without its process.
+#[derive(Default)]
+pub struct StateReport {
+    pub activity: Activity,
+    pub ask: Option<Arc<Ask>>,
+    /// What there is to say of a turn's end that the journal does not hold.
+    pub ending: Option<String>,
+    pub unsent: UnsentInput,
+    /// The mode that the user has moved to.
+    pub chosen_mode: Option<Mode>,
+    /// How many this process has journaled.
+    pub messages: u64,
+}
+
+/// How a turn's end stands on the board, and what the journal does not say of it.
+pub fn of_outcome(outcome: &TurnOutcome, stopped_by: Option<&str>) -> (Activity, Option<String>) {
+    let (state, text) = match (&outcome.end, stopped_by) {
+        (TurnEnd::Done, _) => (SessionState::Done, outcome.answer.clone()),
+        (TurnEnd::Interrupted, None) => (SessionState::Idle, String::new()),
+        (TurnEnd::Interrupted, Some(cause)) => (SessionState::Stopped, cause.into()),
+        (end, _) => (SessionState::Failed, end.problem().unwrap_or_default()),
+    };
+    let is_in_journal = state == SessionState::Done && outcome.rounds > 0;
+    (activity(state, Timestamp::now(), &text), (!is_in_journal).then_some(text))
+}
+
+pub fn of_ask(ask: &Ask, since: Timestamp) -> Activity {
+    let mut asking = activity(SessionState::Asking, since, &ask.headline());
+    (asking.is_resumable, asking.summary.ask_id) = (ask.is_resumable, Some(ask.id));
+    asking
+}
+
+pub fn of_turn(view: &SessionView) -> Option<Activity> {
+    let turn = view.turn.as_ref()?;
+    let call = view.calls.first().map(|running| running.info.title());
+    let usual = if turn.text.is_empty() { "Thinking" } else { "Replying" };
+    let doing = turn.activity.as_deref().or(call.as_deref()).unwrap_or(usual);
+    Some(activity(SessionState::Working, turn.since, doing))
+}
+
+/// `up` is still at work on a session between its turns.
+pub fn of_checks(since: Timestamp) -> Activity {
+    activity(SessionState::Working, since, "Verifying")
+}
+
+fn activity(state: SessionState, since: Timestamp, detail: &str) -> Activity {
+    let detail = one_line(&detail[..detail.floor_char_boundary(8 * DETAIL_CHARS)], DETAIL_CHARS);
+    Activity {
+        state,
+        since,
+        summary: ActivitySummary { detail, ..<_>::default() },
+        ..<_>::default()
+    }
+}

@@ -1,0 +1,145 @@
+//! The board: every live session on one screen, the needy first.
+
+mod keys;
+mod view;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::Result;
+use futures::StreamExt;
+use futures::future::LocalBoxFuture;
+use futures::stream::FuturesUnordered;
+
+use super::console::{Console, sleep_until};
+use super::draw::line::Line;
+use super::draw::screen::{Screen, Size};
+use super::input::dialog::Dialog;
+use super::input::keys::{EDIT, KeyPress};
+use crate::config::Paths;
+use crate::host::ActivityWatch;
+use crate::protocol::Ask;
+use crate::sessions::{OpenRequest, archive, status};
+use crate::store::{ActiveSession, Session};
+
+pub struct Board {
+    paths: Paths,
+    covers_all: bool,
+    rows: Vec<ActiveSession>,
+    /// The highlight follows its session as the order changes.
+    selected: usize,
+    /// The end of the selected session's conversation, or its ask.
+    peek: Vec<Line>,
+    prompt: Option<(Dialog, PromptPurpose)>,
+    pager: Option<Pager>,
+    remark: Option<Result<String, String>>,
+    /// What the user has set going. Each ends with a remark.
+    actions: FuturesUnordered<LocalBoxFuture<'static, Result<String>>>,
+}
+
+enum PromptPurpose {
+    Answer(Session, Arc<Ask>),
+    Send(Session),
+    Stop(Session),
+    Fork(Session),
+    Profile,
+    Name { profile: Option<String> },
+    FirstMessage { opening: Box<OpenRequest>, paths: Box<Paths> },
+}
+
+/// Text that fills the screen. An ask's is above its dialog.
+struct Pager {
+    lines: Vec<Line>,
+    top: usize,
+}
+
+pub enum BoardExit {
+    Quit,
+    Attach(Box<Session>),
+}
+
+impl Board {
+    pub fn new(paths: &Paths, covers_all: bool) -> Self {
+        let (rows, peek, prompt, pager, remark, actions) = Default::default();
+        Self {
+            paths: paths.clone(),
+            covers_all,
+            rows,
+            selected: 0,
+            peek,
+            prompt,
+            pager,
+            remark,
+            actions,
+        }
+    }
+
+    pub fn report(&mut self, done: Result<String>) {
+        self.remark = Some(done.map_err(|error| format!("{error:#}")));
+    }
+
+    /// Runs on the terminal's other screen, so that the scrollback stays as it is.
+    pub async fn run(&mut self, console: &mut Console) -> Result<BoardExit> {
+        let watch = ActivityWatch::new(&self.paths)?;
+        self.refresh()?;
+        let mut screen = Screen::of_stdout();
+        let exit = loop {
+            let size = Size::now();
+            if console.tty.enter_other_screen()? {
+                screen = Screen::of_stdout();
+            }
+            screen.draw(&[], self.frame(size), size)?;
+            let tick = status::next_tick(&self.rows).map(|wait| Instant::now() + wait);
+            let mut done = Ok(());
+            tokio::select! {
+                biased;
+                _ = console.signals.next() => {
+                    console.is_stopped = true;
+                    break BoardExit::Quit;
+                }
+                Some((_, key)) = console.keys.next() => match key {
+                    EDIT => console.keys.resume(),
+                    KeyPress::Ctrl('z') => console.tty.suspend(),
+                    KeyPress::Resize => done = self.refresh(),
+                    key => match self.press(&key, size) {
+                        Ok(Some(exit)) => break exit,
+                        pressed => done = pressed.map(drop),
+                    },
+                },
+                Some(ended) = self.actions.next() => self.report(ended),
+                () = watch.changed() => done = self.refresh(),
+                () = sleep_until(tick) => {}
+            }
+            done.unwrap_or_else(|error| self.report(Err(error)));
+        };
+        console.tty.leave_other_screen();
+        // A message that was sent just before leaving must arrive.
+        while let Some(done) = self.actions.next().await {
+            self.report(done);
+        }
+        Ok(exit)
+    }
+
+    fn current(&self) -> Option<&Session> {
+        self.rows.get(self.selected).map(|row| &row.session)
+    }
+
+    fn refresh(&mut self) -> Result<()> {
+        let store = archive::open(&self.paths)?;
+        let earlier = self.current().map(|session| session.uuid.clone());
+        self.rows = store.active((!self.covers_all).then_some(&self.paths.project.main))?;
+        let same = self.rows.iter().position(|row| Some(&row.session.uuid) == earlier.as_ref());
+        self.selected = same.unwrap_or(self.selected.min(self.rows.len().saturating_sub(1)));
+        let peek = self.current().map(|session| view::peek(&store, session, &self.paths));
+        self.peek = peek.transpose()?.unwrap_or_default();
+        Ok(())
+    }
+
+    /// The paths as they are from inside the session's project.
+    pub fn paths_of(&self, session: &Session) -> Result<Paths> {
+        match session.project == self.paths.project.main {
+            true => Ok(self.paths.clone()),
+            false => Paths::find(&session.project),
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! How the board looks.
+
+use anyhow::Result;
+
+use super::{Board, Pager};
+use crate::config::Paths;
+use crate::conversation::Role;
+use crate::frontend::terminal::draw::line::{
+    BOLD, CYAN, DIM, GREEN, Line, MAGENTA, PLAIN, RED, TextStyle, YELLOW,
+};
+use crate::frontend::terminal::draw::markdown::Markdown;
+use crate::frontend::terminal::draw::screen::{Frame, Size};
+use crate::frontend::terminal::preview;
+use crate::protocol::Ask;
+use crate::sessions::archive::transcript::{self, ItemContent};
+use crate::sessions::status::{self, COLUMNS, Standing};
+use crate::store::{Session, SessionState, Store};
+use crate::text;
+
+const KEYS: &str =
+    "enter attach · a answer · s send · p peek · d diff · n new · f fork · x stop · A all · q quit";
+const PEEKED_MESSAGES: usize = 12;
+const SHOWN_BYTES: usize = 6_000;
+const WIDEST_CELL: usize = 28;
+
+impl Board {
+    pub(super) fn frame(&self, size: Size) -> Frame {
+        let foot = self.foot(size);
+        let room = size.height.saturating_sub(foot.rows.len());
+        let mut rows = match &self.pager {
+            Some(Pager { lines, top }) => lines.iter().skip(*top).take(room).cloned().collect(),
+            None => self.overview(size.width, room),
+        };
+        rows.resize(room, Line::default());
+        let mut frame = Frame { rows, cursor: None };
+        frame.append(foot);
+        frame
+    }
+
+    pub(super) fn room_for_pager(&self, size: Size) -> usize {
+        size.height.saturating_sub(self.foot(size).rows.len()).max(1)
+    }
+
+    fn foot(&self, size: Size) -> Frame {
+        let mut foot = Frame { rows: vec![rule(size.width)], cursor: None };
+        let (text, style) = match (&self.prompt, &self.remark, &self.pager) {
+            (Some((dialog, _)), _, pager) => {
+                foot.append(dialog.view(size));
+                let room = size.height.saturating_sub(foot.rows.len());
+                let hidden =
+                    pager.as_ref().map_or(0, |it| it.lines.len().saturating_sub(it.top + room));
+                if hidden > 0 {
+                    let more = format!("── {} more below (page down)", text::count(hidden, "line"));
+                    foot.rows[0] = Line::of(more, YELLOW | BOLD);
+                }
+                return foot;
+            }
+            (_, Some(Ok(remark)), _) => (remark.as_str(), PLAIN),
+            (_, Some(Err(problem)), _) => (problem.as_str(), RED),
+            (_, _, Some(_)) => ("↑↓ page up and page down scroll · q goes back", DIM),
+            _ => (KEYS, DIM),
+        };
+        foot.rows.extend(Line::of(text, style).hanging(&Line::spaces(2), size.width));
+        foot
+    }
+
+    fn overview(&self, width: usize, room: usize) -> Vec<Line> {
+        let mut rows = vec![self.title(), Line::default()];
+        if self.rows.is_empty() {
+            rows.push(
+                Line::spaces(2).with("No session is live or has news. Press n to start one.", DIM),
+            );
+            return rows;
+        }
+        rows.extend(self.table((room / 2).max(2)));
+        rows.push(rule(width));
+        let room = room.saturating_sub(rows.len());
+        // An ask is read from its start, and a conversation from its end.
+        let is_asking = self.current().is_some_and(|it| it.state == SessionState::Asking);
+        let skipped = if is_asking { 0 } else { self.peek.len().saturating_sub(room) };
+        rows.extend(self.peek.iter().skip(skipped).take(room).cloned());
+        rows
+    }
+
+    fn title(&self) -> Line {
+        let place = match self.covers_all {
+            true => "every project".into(),
+            false => self.paths.project.main.file_name().unwrap_or_default().to_string_lossy(),
+        };
+        let mut title = Line::spaces(2).with("clyde ", CYAN | BOLD).with(place, BOLD);
+        for same in self.rows.chunk_by(|a, b| a.session.state == b.session.state) {
+            let state = same[0].session.state;
+            title.push(&format!("  {} {}", same.len(), state.name()), style_of(state));
+        }
+        title
+    }
+
+    fn table(&self, height: usize) -> Vec<Line> {
+        let projects = self.covers_all.then_some(&self.paths);
+        let cells: Vec<_> = self.rows.iter().map(|row| status::cells(row, projects)).collect();
+        let widths: Vec<_> = (0..COLUMNS.len())
+            .map(|at| match cells.iter().map(|row| Line::of(&row[at], PLAIN).width()).max() {
+                None | Some(0) => 0,
+                Some(widest) if at + 1 == COLUMNS.len() => widest.max(COLUMNS[at].len()),
+                Some(widest) => widest.clamp(COLUMNS[at].len(), WIDEST_CELL),
+            })
+            .collect();
+        let row = |lead: Line, cells: Vec<Line>| {
+            let used =
+                cells.into_iter().zip(&widths).enumerate().filter(|(_, (_, width))| **width > 0);
+            used.fold(lead, |row, (at, (cell, width))| match at + 1 == COLUMNS.len() {
+                true => row.then(&cell),
+                false => row.then(&cell.clipped(*width).padded(width + 2)),
+            })
+        };
+        let first =
+            self.selected.saturating_sub(height / 2).min(cells.len().saturating_sub(height));
+        let mut rows = vec![row(Line::spaces(2), COLUMNS.map(|name| Line::of(name, DIM)).into())];
+        for (index, cells) in cells.iter().enumerate().skip(first).take(height) {
+            let (pointer, name) =
+                if index == self.selected { ("› ", CYAN | BOLD) } else { ("  ", BOLD) };
+            let styles =
+                [name, DIM, style_of(self.rows[index].session.state), DIM, DIM, PLAIN, DIM, PLAIN];
+            let cells = cells.iter().zip(styles).map(|(cell, style)| Line::of(cell, style));
+            rows.push(row(Line::of(pointer, CYAN | BOLD), cells.collect()));
+        }
+        rows
+    }
+}
+
+pub(super) fn peek(store: &Store, session: &Session, paths: &Paths) -> Result<Vec<Line>> {
+    let (standing, width) = (Standing::of(store, &session.uuid)?, Size::now().width);
+    if let Some(ask) = &standing.ask {
+        let title = Line::spaces(2).with(&ask.question.title, BOLD).with("  (a answers)", DIM);
+        return Ok([vec![title, Line::default()], ask_rows(ask, paths, width)].concat());
+    }
+    let mut rows = conversation(store, session, PEEKED_MESSAGES, width)?;
+    if matches!(standing.state, SessionState::Failed | SessionState::Stopped) {
+        let why = Line::of(standing.in_words(store, &session.uuid)?, RED);
+        rows.extend(why.hanging(&Line::of("✗ ", RED | BOLD), width));
+    }
+    Ok(rows)
+}
+
+pub(super) fn ask_rows(ask: &Ask, paths: &Paths, width: usize) -> Vec<Line> {
+    let mut rows = markdown(&ask.question.detail, width);
+    rows.extend(ask.permission.iter().flat_map(|it| preview::rows(it, paths, width)));
+    // Nothing that is agreed to may lie beyond the screen's edge.
+    rows.iter().flat_map(|row| row.wrapped(width)).collect()
+}
+
+pub(super) fn conversation(
+    store: &Store,
+    session: &Session,
+    messages: usize,
+    width: usize,
+) -> Result<Vec<Line>> {
+    let mut rows = Vec::new();
+    for item in transcript::latest(store, session, messages)? {
+        let ItemContent::Message { message, text: shown, .. } = &item.content else {
+            continue;
+        };
+        let shown = text::head_and_tail(shown, SHOWN_BYTES);
+        match message.role {
+            Role::Assistant => rows.extend(markdown(&shown, width)),
+            Role::User => {
+                let bar = Line::of("▌ ", CYAN);
+                rows.extend(
+                    shown.lines().flat_map(|line| Line::of(line, BOLD).hanging(&bar, width)),
+                );
+            }
+        }
+        let call = |call| Line::of("● ", DIM).with(transcript::call_title(call), DIM);
+        rows.extend(message.tool_calls().map(call));
+    }
+    Ok(rows)
+}
+
+fn markdown(text: &str, width: usize) -> Vec<Line> {
+    let mut markdown = Markdown::new(PLAIN);
+    let rows = [markdown.push(text, width), markdown.finish(width)].concat();
+    rows.iter().flat_map(|row| row.wrapped(width)).collect()
+}
+
+fn rule(width: usize) -> Line {
+    Line::of("─".repeat(width), DIM)
+}
+
+fn style_of(state: SessionState) -> TextStyle {
+    match state {
+        SessionState::Asking => YELLOW | BOLD,
+        SessionState::Failed => RED | BOLD,
+        SessionState::Stopped => MAGENTA,
+        SessionState::Done => GREEN,
+        SessionState::Working => CYAN,
+        SessionState::Idle => DIM,
+    }
+}

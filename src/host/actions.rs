@@ -1,0 +1,101 @@
+//! What the command line and the board do to a session without showing it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+
+use super::connection;
+use super::opening::{HostProcess, open, retrying, wake};
+use crate::config::Paths;
+use crate::protocol::wire::{ClientRole, Hello};
+use crate::protocol::{Answer, Ask, Op, SessionView, UserInput};
+use crate::sessions::status::{self, Standing};
+use crate::sessions::{SessionResolution, archive};
+use crate::store::{Session, Store};
+
+/// Opens a session in the background. With no prompt, a turn that was cut off carries on.
+pub async fn start(
+    paths: &Paths,
+    mut resolution: SessionResolution,
+    prompt: Option<UserInput>,
+    host: Option<HostProcess>,
+) -> Result<SessionView> {
+    resolution.opening.background = true;
+    let prompt = prompt.or_else(|| resolution.declared_prompt());
+    let mut client = open(paths, resolution, visitor(), host).await?;
+    let opened = client.view.clone();
+    let carry_on = opened.status.was_cut_off.then(|| "/continue".to_owned().into());
+    // It may have been live in the foreground.
+    client.request(Op::KeepRunning).await?;
+    if let Some(prompt) = prompt.or(carry_on) {
+        client.request(Op::Send(prompt)).await?;
+    }
+    Ok(SessionView { turn: client.view.turn.clone(), ..opened })
+}
+
+/// Returns once the input is in the store, with the session as it stood before.
+pub async fn send(paths: &Paths, name: &str, op: Op) -> Result<SessionView> {
+    retrying(|| async {
+        let mut client = wake(paths, name, visitor()).await?;
+        let before = client.view.clone();
+        crate::protocol::check_waiting_limit(before.status.waiting.len())?;
+        client.request(op.clone()).await?;
+        Ok(before)
+    })
+    .await
+}
+
+/// Answers the ask that waits, unless it has another id than `expected`.
+pub async fn answer(
+    paths: &Paths,
+    name: &str,
+    expected: Option<u64>,
+    read: impl Fn(&Arc<Ask>) -> Result<Answer>,
+) -> Result<(Arc<Ask>, Answer)> {
+    let (_, store, session) = archive::find(paths, name)?;
+    let Session { name, uuid, .. } = &session;
+    let stored = Standing::of(&store, uuid)?.ask;
+    let expected = expected.or(stored.as_ref().map(|ask| ask.id));
+    let check = |ask: Option<&Arc<Ask>>| {
+        let Some(ask) = ask else { bail!("{name} is not asking anything; see `clyde ps`") };
+        let now = ask.headline();
+        ensure!(
+            expected.is_none_or(|id| id == ask.id),
+            "the ask has changed, so nothing was answered. It is now: {now}"
+        );
+        Ok((ask.clone(), read(ask)?))
+    };
+    if session.running.is_none() {
+        check(stored.as_ref())?;
+    }
+    retrying(|| async {
+        let mut client = wake(paths, name, visitor()).await?;
+        // A session that has just been woken takes a moment to put its ask again.
+        while client.view.ask.is_none()
+            && client.view.is_busy()
+            && Standing::of(&store, uuid)?.ask.is_some()
+        {
+            let next = tokio::time::timeout(Duration::from_millis(100), client.next()).await;
+            ensure!(!matches!(next, Ok(None)), "{name} ended before it was answered");
+        }
+        let (ask, answer) = check(client.view.ask.as_ref())?;
+        client.request(Op::Answer { id: ask.id, answer: answer.clone() }).await?;
+        Ok((ask, answer))
+    })
+    .await
+}
+
+/// Ends its turn, its jobs and its run in the background. Returns whether there was any of that.
+pub async fn stop(paths: &Paths, store: &Store, session: &Session) -> Result<bool> {
+    let stopping = retrying(|| async {
+        let was_live = connection::stop(paths, &session.uuid).await?;
+        // It may have been about to park.
+        Ok(status::end_run(store, session)? || was_live)
+    });
+    stopping.await.inspect(|_| status::announce_change(paths))
+}
+
+fn visitor() -> Hello {
+    Hello::new(ClientRole::Visitor, 0)
+}

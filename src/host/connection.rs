@@ -1,0 +1,207 @@
+//! A client's connection to a session in another process.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use tokio::io::AsyncWriteExt;
+use tokio::net::UnixStream;
+use tokio::net::unix::OwnedWriteHalf;
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+
+use crate::config::Paths;
+use crate::protocol::wire::{self, ClientRole, Hello, HostLine, LineReader, SocketAddress};
+use crate::protocol::{
+    Envelope, Event, FailureKind, Mailbox, NoticeLevel, Op, Request, RequestId, ServerMessage,
+    SessionClient, SessionView,
+};
+use crate::store::{self, ActiveSession, Session};
+
+pub(super) struct Connection {
+    reader: LineReader,
+    writer: OwnedWriteHalf,
+}
+
+/// `None` if no process serves the session, or the one that did is closing.
+pub async fn attach(paths: &Paths, uuid: &str, hello: &Hello) -> Result<Option<SessionClient>> {
+    let Some((connection, view)) = connect(&paths.sockets(), uuid, hello).await? else {
+        return Ok(None);
+    };
+    Ok(Some(connection.into_client(paths, hello.clone(), view)))
+}
+
+/// Returns whether a process served the session, once that has closed it.
+pub async fn stop(paths: &Paths, uuid: &str) -> Result<bool> {
+    let Some(mut connection) = Connection::to(&paths.sockets(), uuid).await else {
+        return Ok(false);
+    };
+    connection.send(&Hello { stop: true, ..Hello::default() }).await?;
+    while connection.reader.next::<serde_json::Value>().await.is_some() {}
+    Ok(true)
+}
+
+/// While the result lives, a live session that is idle has let go of its lock. Afterwards it takes
+/// in whatever was changed.
+pub async fn borrow(paths: &Paths, session: &Session) -> Result<Option<SessionClient>> {
+    let hello = Hello::new(ClientRole::Visitor, 0);
+    let Some(mut client) = attach(paths, &session.uuid, &hello).await? else { return Ok(None) };
+    match client.request(Op::Borrow).await {
+        Err(refusal) if refusal.kind == FailureKind::Closing => {
+            while client.next().await.is_some() {}
+            Ok(None)
+        }
+        reply => Ok(reply.map(|_| Some(client))?),
+    }
+}
+
+/// Removes the sockets of hosts that were killed.
+pub async fn remove_dead_sockets(paths: &Paths, live: &[ActiveSession]) {
+    let files = std::fs::read_dir(paths.sockets()).into_iter().flatten().flatten();
+    for file in files {
+        let name = file.file_name();
+        let Some(uuid) = name.to_str().and_then(|name| name.strip_suffix(".sock")) else {
+            continue;
+        };
+        // One that is newer may have been bound a moment ago, and be about to listen.
+        let age = || file.metadata().ok()?.modified().ok()?.elapsed().ok();
+        if !live.iter().any(|it| it.session.uuid == uuid && it.session.running.is_some())
+            && let Ok(address) = SocketAddress::of(&paths.sockets(), uuid)
+            && UnixStream::connect(&address.path)
+                .await
+                .is_err_and(|it| it.kind() == std::io::ErrorKind::ConnectionRefused)
+            && age().is_some_and(|age| age > std::time::Duration::from_millis(50))
+        {
+            let _ = std::fs::remove_file(file.path());
+        }
+    }
+}
+
+async fn connect(
+    folder: &Path,
+    uuid: &str,
+    hello: &Hello,
+) -> Result<Option<(Connection, SessionView)>> {
+    let Some(mut connection) = Connection::to(folder, uuid).await else { return Ok(None) };
+    if connection.send(hello).await.is_err() {
+        return Ok(None);
+    }
+    let view = connection.welcome().await?;
+    Ok(view.filter(|view| !view.is_closed).map(|view| (connection, view)))
+}
+
+impl Connection {
+    pub fn new(stream: UnixStream) -> Self {
+        let (reader, writer) = stream.into_split();
+        Self { reader: LineReader::new(reader), writer }
+    }
+
+    async fn to(folder: &Path, uuid: &str) -> Option<Self> {
+        let address = SocketAddress::of(folder, uuid).ok()?;
+        UnixStream::connect(&address.path).await.ok().map(Self::new)
+    }
+
+    pub async fn send(&mut self, value: &impl serde::Serialize) -> std::io::Result<()> {
+        self.writer.write_all(&wire::line(value)?).await
+    }
+
+    /// `None` if the other side goes without a word.
+    pub async fn welcome(&mut self) -> Result<Option<SessionView>> {
+        while let Some(line) = self.reader.next().await {
+            match line
+                .context("the session runs in another version of clyde; `clyde stop` ends it")?
+            {
+                HostLine::Waiting(text) => store::announce_wait(&text),
+                HostLine::Welcome(view) => return Ok(Some(*view)),
+                HostLine::Refused(failure) => return Err(failure.into()),
+                HostLine::Message(_) => {}
+            }
+        }
+        Ok(None)
+    }
+
+    pub fn into_client(self, paths: &Paths, hello: Hello, view: SessionView) -> SessionClient {
+        let (mailbox, (sender, requests)) = (Arc::new(Mailbox::default()), unbounded_channel());
+        let client = SessionClient::new(hello.client, view, mailbox.clone(), move |it| {
+            drop(sender.send(it))
+        });
+        tokio::spawn(
+            Relay { connection: self, mailbox, folder: paths.sockets(), hello }.run(requests),
+        );
+        client
+    }
+}
+
+/// Carries messages both ways, and follows `/fork` and `/resume` to another host.
+struct Relay {
+    connection: Connection,
+    mailbox: Arc<Mailbox>,
+    folder: PathBuf,
+    hello: Hello,
+}
+
+impl Relay {
+    async fn run(mut self, mut requests: UnboundedReceiver<Request>) {
+        loop {
+            tokio::select! {
+                biased;
+                request = requests.recv() => match request {
+                    // A host that has gone may have left its last words to be read.
+                    Some(request) => drop(self.connection.send(&request).await),
+                    None => break,
+                },
+                line = self.connection.reader.next() => match line {
+                    Some(Ok(HostLine::Message(message))) => self.receive(message).await,
+                    _ => break,
+                },
+            }
+        }
+        self.mailbox.close();
+    }
+
+    async fn receive(&mut self, message: ServerMessage) {
+        let ServerMessage::Event(envelope) = &message else { return self.deliver(message) };
+        let Event::Moved { to, uuid, inputs } = &envelope.event else {
+            return self.deliver(message);
+        };
+        if *to != self.hello.client {
+            return self.deliver(message);
+        }
+        let stand_in =
+            |event| ServerMessage::Event(Arc::new(Envelope { event, ..(**envelope).clone() }));
+        let Ok(Some((next, view))) = connect(&self.folder, uuid, &self.hello).await else {
+            let (inputs, drafts) = inputs.iter().cloned().unzip();
+            self.deliver(stand_in(Event::Returned { inputs, drafts, to: *to }));
+            let lost = "the other session has closed, so this one carries on".into();
+            return self.deliver(stand_in(Event::Notice(NoticeLevel::Warning, lost)));
+        };
+        let reports = self.leave(next).await;
+        self.deliver(stand_in(Event::Replaced(Box::new(view))));
+        reports.into_iter().for_each(|report| self.deliver(stand_in(report)));
+        for (id, input) in inputs.iter().cloned() {
+            let _ = self.connection.send(&Request { id, op: Op::Queue(input) }).await;
+        }
+    }
+
+    /// Sees the old session's turn out. Returns its reports, which belong below the new view.
+    async fn leave(&mut self, next: Connection) -> Vec<Event> {
+        let (mut old, mut reports) = (std::mem::replace(&mut self.connection, next), Vec::new());
+        let detach =
+            Request { id: RequestId { client: self.hello.client, number: 0 }, op: Op::Detach };
+        while let Some(Ok(HostLine::Message(message))) = old.reader.next().await {
+            match message.event() {
+                Some(report @ Event::Report(_)) => reports.push(report.clone()),
+                Some(Event::Closed { .. }) => {}
+                Some(Event::Finished(_)) => {
+                    self.deliver(message);
+                    let _ = old.send(&detach).await;
+                }
+                _ => self.deliver(message),
+            }
+        }
+        reports
+    }
+
+    fn deliver(&self, message: ServerMessage) {
+        self.mailbox.push(message);
+    }
+}

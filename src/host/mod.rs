@@ -1,0 +1,16 @@
+//! Hosts: one process for each live session, which outlives the terminal that started it.
+//!
+//! There is no shared daemon. A host has the environment of whoever started or woke it, and it ends
+//! as soon as its session has nothing to do and nobody attached.
+
+mod actions;
+mod connection;
+mod opening;
+mod serve;
+mod watch;
+
+pub use actions::{answer, send, start, stop};
+pub use connection::{attach, borrow, remove_dead_sockets};
+pub use opening::{HostProcess, open, wake};
+pub use serve::run_if_host;
+pub use watch::ActivityWatch;

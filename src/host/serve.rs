@@ -1,0 +1,110 @@
+//! The host's own side: opening the session that its first client names, and serving it.
+
+use std::io::Write;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::process::ExitCode;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use tokio::io::AsyncWriteExt;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use super::opening::{FLAG, Launch, open};
+use crate::agent::failure_of;
+use crate::config::Paths;
+use crate::control::server::{self, SocketServer};
+use crate::protocol::Op;
+use crate::protocol::wire::{self, ClientRole, Hello, HostLine, LineReader};
+use crate::sessions::{self, Hosting, OpenRequest};
+use crate::{process, store};
+
+/// How long clients have to read the session's last events, and a moved client to arrive.
+const GRACE: Duration = Duration::from_secs(5);
+
+/// The first client's socket, for saying that the store is held while the session opens.
+static LAUNCHER: OnceLock<parking_lot::Mutex<Option<UnixStream>>> = OnceLock::new();
+
+/// Serves a session and returns the exit code, if this process was started as a host.
+pub fn run_if_host() -> Option<ExitCode> {
+    std::env::args_os().nth(1).filter(|first| first == FLAG)?;
+    process::leave_terminal();
+    let served =
+        tokio::runtime::Builder::new_current_thread().enable_all().build().map(|runtime| {
+            let served = runtime.block_on(serve());
+            runtime.shutdown_background();
+            served
+        });
+    process::wait_for_dropped();
+    Some(if matches!(served, Ok(Ok(()))) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+async fn serve() -> Result<()> {
+    let stream = UnixStream::from(std::io::stdin().as_fd().try_clone_to_owned()?);
+    // The client must see the socket close when this end is dropped.
+    rustix::stdio::dup2_stdin(std::fs::File::open("/dev/null")?)?;
+    stream.set_nonblocking(true)?;
+    let launcher = LAUNCHER.get_or_init(|| stream.try_clone().ok().into());
+    store::announce_waits_with(|text| {
+        let line = wire::line(&HostLine::Waiting(text.into())).unwrap_or_default();
+        LAUNCHER.get().and_then(|stream| stream.lock().as_ref()?.write_all(&line).ok());
+    });
+    let (reader, mut writer) = tokio::net::UnixStream::from_std(stream)?.into_split();
+    let mut reader = LineReader::new(reader);
+    let Launch { opening, hello } = reader.next().await.context("no session was named")??;
+
+    let mut terminated = signal(SignalKind::terminate())?;
+    let (server, stop) = (SocketServer::on_this_runtime(), CancellationToken::new());
+    let mut launching = std::pin::pin!(async {
+        let resolution = sessions::resolve(&Paths::find(".".as_ref())?, opening)?;
+        let hosting = Hosting { server: server.clone(), relocate: Some(relocate) };
+        resolution.launch_with(hosting, stop.clone()).await
+    });
+    let launched = loop {
+        tokio::select! {
+            launched = &mut launching => break launched,
+            // The client says nothing more until it is welcomed, so it has gone.
+            _ = reader.next::<()>(), if !stop.is_cancelled() => stop.cancel(),
+            _ = terminated.recv() => stop.cancel(),
+        }
+    };
+    launcher.lock().take();
+    let session = match launched {
+        Ok(session) => session,
+        Err(error) => {
+            return Ok(writer
+                .write_all(&wire::line(&HostLine::Refused(failure_of(&error)))?)
+                .await?);
+        }
+    };
+    let control = session.control.clone();
+    server.connections.spawn(server::serve(&control, hello, reader, writer));
+    let mut ended = session.start();
+    loop {
+        tokio::select! {
+            _ = &mut ended => break,
+            _ = terminated.recv() => control.apply(Op::Stop),
+        }
+    }
+    server.connections.close();
+    Ok(tokio::time::timeout(GRACE, server.connections.wait()).await?)
+}
+
+/// Opens the session that `/fork` or `/resume` leads to, and holds it until the client is there.
+fn relocate(paths: Paths, opening: OpenRequest) -> BoxFuture<'static, Result<(String, String)>> {
+    let relocating = async move {
+        let resolution = sessions::resolve(&paths, opening)?;
+        // A fork of this session carries on with what the user has already chosen to skip.
+        resolution.check_trust(resolution.resumed().is_none() || resolution.is_live())?;
+        let client = open(&paths, resolution, Hello::new(ClientRole::Driver, 0), None).await?;
+        let status = &client.view.status;
+        let opened = (status.uuid.clone(), status.name.clone());
+        tokio::spawn(tokio::time::sleep(GRACE).map(|()| drop(client)));
+        Ok(opened)
+    };
+    relocating.boxed()
+}

@@ -1,0 +1,95 @@
+//! Taking a session up where its last process left it.
+
+use anyhow::Result;
+
+use super::runner::SessionRunner;
+use super::saved_run::SavedState;
+use crate::control::StateReport;
+use crate::protocol::{NoticeLevel, Op, UserInput};
+use crate::store::{Activity, SessionState, StoredActivity};
+
+impl SessionRunner {
+    pub(super) fn wake(&mut self) -> Result<()> {
+        let (journal, control) = (&self.conversation.journal, self.control.clone());
+        let stored = match self.opening.target.is_resume() {
+            true => journal.store().activity::<SavedState>(&journal.session().uuid)?,
+            false => None,
+        };
+        let Some(StoredActivity { mut activity, head, saved }) = stored else {
+            let activity = Activity { since: jiff::Timestamp::now(), ..Activity::default() };
+            control.restore(StateReport { activity, ..StateReport::default() });
+            return Ok(());
+        };
+        let mut facts = self.recorder.facts();
+        facts.lines = (activity.summary.lines_added, activity.summary.lines_removed);
+        facts.stored = Some((activity.clone(), saved.clone()));
+        drop(facts);
+        self.tighten_mode(&saved);
+        let SavedState { ask, ending, mut unsent, run, .. } = saved;
+        let ask = ask.filter(|_| activity.state == SessionState::Asking && control.attended);
+        if let Some(run) =
+            run.filter(|run| control.attended && (run.is_background || ask.is_some()))
+        {
+            *self.config().policy.grants.lock() = run.grants;
+            self.config().session.costs.add_run_cost(if ask.is_some() { run.cost } else { 0.0 });
+        }
+        if ask.is_none() && matches!(activity.state, SessionState::Asking | SessionState::Working) {
+            activity.state = SessionState::Stopped;
+        }
+        let window = self.conversation.window();
+        let mut later = window.ids.iter().zip(&window.messages).filter(|(id, _)| Some(**id) > head);
+        let has_arrived = later.any(|(_, message)| message.is_request());
+        let in_hand = unsent.in_hand.take().filter(|_| !has_arrived);
+        unsent.waiting.splice(..0, in_hand.map(|input| (input, false)));
+
+        let is_cut = activity.state == SessionState::Stopped;
+        let is_driven = self.opening.runs_waiting_input;
+        let mut waiting = Vec::new();
+        if ask.is_some() || is_driven {
+            waiting = std::mem::take(&mut unsent.waiting);
+        } else if control.attended {
+            unsent.drafts.splice(..0, unsent.waiting.drain(..).map(|(input, _)| input));
+        }
+        self.has_parked_ask = ask.is_some();
+        control.restore(StateReport { activity, ask, ending, unsent, ..StateReport::default() });
+        if self.has_parked_ask {
+            control.apply(Op::Queue(UserInput::default()));
+        } else if is_cut && control.attended {
+            control.update_status(|status| status.was_cut_off = true);
+            if !is_driven {
+                control
+                    .notify(NoticeLevel::Info, "Its last turn was cut off. /continue carries on.");
+            }
+        }
+        for (input, may_join) in waiting {
+            control.apply(if may_join { Op::Send(input) } else { Op::Queue(input) });
+        }
+        Ok(())
+    }
+
+    /// A mode that the user tightened lasts until they name another. A loosened one does not last.
+    fn tighten_mode(&self, saved: &SavedState) {
+        let (own, now) = (self.opening.own_flags(), self.control.mode());
+        if own.mode.is_some() || own.profile.is_some() {
+            if self.opening.save_on_resume {
+                self.control.apply(Op::SetMode(now));
+            }
+            return;
+        }
+        let run = saved.run.as_ref().filter(|run| run.is_background || saved.ask.is_some());
+        let of_run = run.iter().flat_map(|run| [run.mode, self.usual_mode]);
+        let strictest = saved.mode.into_iter().chain(of_run).fold(now, |strictest, mode| {
+            if strictest.is_looser_than(mode) { mode } else { strictest }
+        });
+        if strictest != now {
+            self.control.apply(Op::SetMode(strictest));
+        }
+        if strictest != now || run.is_some_and(|run| run.mode != strictest) {
+            let notice = format!(
+                "The mode is {}. A tighter mode lasts, and a looser one does not.",
+                strictest.name()
+            );
+            self.control.notify(NoticeLevel::Info, notice);
+        }
+    }
+}

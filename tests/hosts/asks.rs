@@ -1,0 +1,150 @@
+//! Asks that wait with no process, and answers from outside.
+
+use serde_json::json;
+
+use super::{append, bash, hook, parked};
+use crate::support::{World, call, say};
+
+#[test]
+fn an_ask_waits_with_no_process_and_its_answer_runs_the_call_once() {
+    let first = bash("echo looked").and_call("Bash", json!({"command": "echo ran >> ran"}));
+    let world = parked([first.and_call("Bash", json!({"command": "cat ran"})), say("Done.")]);
+    let row = world.ps("demo");
+    assert_eq!((&row["state"], &row["detail"]), (&json!("asking"), &json!("Bash echo ran >> ran")));
+    world.run("wait demo").exits(3).prints("$ echo ran >> ran").says(&row["askId"].to_string());
+    world.run("answer demo yes --id 1").exits(1).says("the ask has changed");
+    let answered = world.run(&format!("answer demo yes --id {}", row["askId"])).ok();
+    assert_eq!(answered.stdout, "Bash echo ran >> ran › Yes\n");
+    world.run("wait demo").ok().prints("Done.");
+    let results = world.model.last_request().results();
+    assert_eq!(
+        (results[0].trim(), results[2].trim(), world.model.request_count()),
+        ("looked", "ran", 2)
+    );
+    world.run("answer demo yes").exits(1).says("not asking anything");
+    world.run("rewind demo --yes").ok();
+    assert!(!world.path("ran").exists());
+}
+
+#[test]
+fn a_no_holds_even_if_the_rules_now_allow_the_call() {
+    let world = parked([append(), say("Understood.")]);
+    world.write(
+        "~/.clyde/settings.toml",
+        "permissionMode = 'allIn'\npermissions.allow = ['Bash', 'Edit']",
+    );
+    world.run("answer demo no");
+    // What the ask offers may have changed with the rules, and it is then put anew.
+    world.run("answer demo no");
+    world.run("wait demo").ok();
+    assert!(!world.path("ran").exists());
+}
+
+#[test]
+fn a_yes_does_not_cover_a_change_that_was_never_shown() {
+    let world = World::new();
+    let write = call("Write", json!({"file_path": "notes.txt", "content": "new\n"}));
+    let edit =
+        call("Edit", json!({"file_path": "README.md", "old_string": "Demo", "new_string": "Mine"}));
+    world
+        .chat("start demo --bg go", [call("Read", json!({"file_path": "README.md"})), edit, write])
+        .ok();
+    world.run("wait demo").exits(3).prints("+# Mine");
+    world.wait_until_parked("demo");
+    world.write("README.md", "# Demo\nand more\n");
+    world.run("answer demo yes").exits(1);
+    assert_eq!(world.read("README.md"), "# Demo\nand more\n");
+}
+
+#[test]
+fn a_yes_for_the_session_outlasts_parking_but_not_a_stop() {
+    let world = parked([append(), say("Done."), append(), say("Done."), append()]);
+    world.run("answer demo session").ok().prints("for this session");
+    world.run("wait demo").ok();
+    world.wait_until_parked("demo");
+    world.run("send demo again").ok();
+    world.run("wait demo").ok();
+    world.run("stop demo").ok();
+    world.run("send demo again").ok();
+    world.run("wait demo").exits(3);
+    assert_eq!(world.read("ran"), "ran\nran\n");
+}
+
+#[test]
+fn a_message_sent_to_a_parked_ask_waits_behind_it() {
+    let world = parked([append(), say("Done.")]);
+    world.run("send demo 'and then this'").ok();
+    world.run("wait demo").exits(3);
+    world.wait_until_parked("demo");
+    world.run("answer demo y").ok();
+    world.run("wait demo").ok();
+    assert_eq!(world.model.last_request().text().matches("and then this").count(), 1);
+}
+
+#[test]
+fn words_hold_the_call_and_reach_the_model() {
+    let world = parked([append(), say("Understood.")]);
+    world.model.script_side([say("NO")]);
+    world.run("answer demo use another file").ok();
+    world.run("wait demo").ok();
+    assert!(
+        world.model.last_request().text().contains("use another file")
+            && !world.path("ran").exists()
+    );
+}
+
+#[test]
+fn a_question_and_a_plan_wait_too() {
+    let options = json!([{"label": "Red"}, {"label": "Blue"}]);
+    let question =
+        call("AskUserQuestion", json!({"questions": [{"question": "Which?", "options": options}]}));
+    let world = parked([question, say("Done.")]);
+    world.run("wait demo").exits(3).prints("2. Blue");
+    world.run("answer demo 2").ok().prints("Blue");
+    world.run("wait demo").ok();
+    assert!(world.model.last_request().last_result().contains("Blue"));
+
+    world
+        .chat(
+            "start plan --bg go --permission-mode plan",
+            [call("ExitPlanMode", json!({"plan": "Do it."})), say("Done.")],
+        )
+        .ok();
+    world.run("wait plan").exits(3).prints("Do it.");
+    world.wait_until_parked("plan");
+    world.run("answer plan yes").ok().prints("ask before each change");
+    world.run("wait plan").ok();
+}
+
+#[test]
+fn an_ask_survives_the_kill_of_its_host() {
+    let world = World::new();
+    world.model.script([append(), say("Done.")]);
+    let mut terminal = world.terminal("start demo go");
+    terminal.wait_for("Run this command?");
+    world.wait_for_state("demo", "asking");
+    world.kill_host("demo");
+    assert_eq!(terminal.wait_for("clyde resume demo").exit_code(), 1);
+    assert_eq!(world.ps("demo")["state"], "asking");
+    world.run("answer demo yes").ok();
+    world.run("wait demo").ok();
+    assert_eq!(world.read("ran"), "ran\n");
+}
+
+#[test]
+fn a_permission_request_hook_answers_for_the_mode_but_never_for_a_rule() {
+    for (behavior, flags, runs) in
+        [("allow", "", true), ("deny", "", false), ("allow", "--profile asking", false)]
+    {
+        let world = World::plain();
+        let reply = json!({"hookSpecificOutput": {"decision": {"behavior": behavior, "message": "not today"}}});
+        hook(&world, "PermissionRequest", &format!("echo '{reply}'"));
+        world.write("~/.clyde/profiles/asking.toml", "permissions.ask = ['Bash(echo *)']");
+        world.chat(&format!("start demo -p go {flags}"), [append(), say("Done.")]).ok();
+        assert_eq!(world.path("ran").exists(), runs);
+        assert_eq!(
+            world.model.last_request().last_result().contains("not today"),
+            behavior == "deny"
+        );
+    }
+}

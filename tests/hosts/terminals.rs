@@ -1,0 +1,156 @@
+//! Detaching, attaching, and terminals that close.
+
+use serde_json::json;
+
+use super::{append, parked, started};
+use crate::support::terminal::ctrl;
+use crate::support::{World, call, say, wait_until};
+
+fn hang_up(pid: i32) {
+    // SAFETY: this takes no pointer, and the process is a terminal that the test started.
+    unsafe { libc::kill(pid, libc::SIGHUP) };
+}
+
+#[test]
+fn a_detached_session_runs_on_and_attach_shows_it_as_it_stands() {
+    let world = World::plain();
+    world.model.script([
+        say("Half of it").and_call("Bash", json!({"command": "echo ran >> ran"})).held(),
+        say("Done."),
+    ]);
+    let mut first = world.terminal("start demo go");
+    first.wait_for("Half of it").press("a draft").wait_for("a draft").press(ctrl('q'));
+    assert_eq!(first.wait_for("clyde attach demo").exit_code(), 0);
+
+    let (mut second, mut third) = (world.terminal("attach demo"), world.terminal("resume demo"));
+    second.wait_for("Half of it");
+    third.wait_for("Half of it");
+    wait_until("the draft", || {
+        second.text().contains("a draft") || third.text().contains("a draft")
+    });
+    world.run("resume demo --bg more --model haiku").exits(2).says("clyde stop demo");
+    world.model.release();
+    third.wait_for("Run this command?");
+    second.wait_for("Run this command?").press("\r");
+    third.wait_for("Done.").wait_for_no("Run this command?");
+    assert!(third.raw().contains("\x1b]7501;state=blocked:kind=permission:app=clyde"));
+    assert_eq!(world.read("ran"), "ran\n");
+    world.wait_for_state("demo", "idle");
+}
+
+#[test]
+fn closing_the_terminal_stops_the_turn_keeps_what_was_typed_and_offers_to_carry_on() {
+    let world = World::plain();
+    world.model.script([say("Half").held(), say("The rest.")]);
+    let mut terminal = world.terminal("start demo go");
+    terminal
+        .wait_for("Half")
+        .press("for later\t")
+        .wait_for("↳ for later")
+        .press("half typed")
+        .wait_for("half typed");
+    hang_up(terminal.pid());
+    terminal.exit_code();
+    assert_eq!(world.wait_for_state("demo", "stopped")["detail"], "its terminal was closed");
+
+    let mut terminal = world.terminal("resume demo");
+    terminal.wait_for("cut off").wait_for("for later").wait_for("half typed");
+    terminal.press(ctrl('c')).wait_for("enter carries on").press("\r").wait_for("The rest.");
+    assert!(world.model.last_request().text().contains("its terminal was closed"));
+}
+
+#[test]
+fn the_background_setting_carries_a_session_through_a_closed_terminal() {
+    let world = World::plain();
+    world.write("~/.clyde/settings.toml", "background = true");
+    world.model.script([say("All of it.").held()]);
+    let mut terminal = world.terminal("start demo go");
+    hang_up(terminal.wait_for("All of it.").pid());
+    terminal.exit_code();
+    world.model.release();
+    world.wait_for_state("demo", "done");
+}
+
+#[test]
+fn incognito_says_that_it_cannot_be_detached_and_is_not_listed() {
+    let world = World::plain();
+    let mut terminal = world.terminal("incognito");
+    terminal.wait_for("INCOGNITO").send("/detach").wait_for("never outlives");
+    assert_eq!(world.run("ps --json").json(), json!([]));
+    assert!(world.sockets().is_empty());
+}
+
+#[test]
+fn a_tightened_mode_lasts_through_waking_and_resuming() {
+    let world = World::plain();
+    world.write("~/.clyde/settings.toml", "permissionMode = 'allIn'");
+    let mut terminal = world.terminal("start demo");
+    terminal.wait_for("allIn").press("\x1b[Z").wait_for("default").press(ctrl('d'));
+    assert_eq!(terminal.exit_code(), 0);
+    world.chat("resume demo -p go", [append(), say("Denied.")]).ok();
+    world.chat("send demo go", [append()]).ok();
+    world.run("wait demo").exits(3);
+    assert!(!world.path("ran").exists());
+}
+
+#[test]
+fn attach_puts_a_parked_ask_again_and_leaving_parks_it() {
+    let world = parked([append(), say("Done.")]);
+    let id = world.ps("demo")["askId"].take();
+    let mut terminal = world.terminal("attach demo");
+    terminal.wait_for("Run this command?").press(ctrl('q')).exit_code();
+    world.wait_until_parked("demo");
+    assert_eq!(world.ps("demo")["askId"], id);
+}
+
+#[test]
+fn rename_rewind_and_merge_work_on_an_idle_live_session() {
+    let world = World::new();
+    let write = |name: &str| call("Write", json!({"file_path": name, "content": "x\n"}));
+    world.model.script([write("one"), say("Wrote one.")]);
+    let mut terminal = world.terminal("start demo go --permission-mode acceptEdits");
+    terminal.wait_for("Wrote one.").wait_for("/ commands");
+    world.run("rename demo main").ok();
+    terminal.wait_for("main ·");
+    world.run("rewind main --yes").ok();
+    terminal.wait_for("changed from outside");
+    assert!(!world.path("one").exists());
+
+    world.chat("fork main side --worktree -p go", [write("two"), say("Wrote two.")]).ok();
+    world.run("merge side").ok();
+    world.model.script([say("Seen.").held()]);
+    terminal.send("what now?").wait_for("Seen.");
+    let text = world.model.last_request().text();
+    assert!(
+        world.path("two").exists() && text.contains("Wrote two.") && !text.contains("Wrote one.")
+    );
+    world.run("rewind main --yes").exits(1).says("clyde wait main");
+}
+
+#[test]
+fn a_fork_moves_one_terminal_and_leaves_the_other_where_it_is() {
+    let world = started([say("Ready.")]);
+    let (mut stays, mut moves) = (world.terminal("attach demo"), world.terminal("attach demo"));
+    stays.wait_for("Ready.");
+    moves.wait_for("Ready.").wait_for("/ commands").send("/fork side").wait_for("side ·");
+    world.model.script([say("In the fork.")]);
+    moves.send("go on").wait_for("In the fork.");
+    assert!(!stays.text().contains("In the fork."));
+    assert_ne!(world.ps("demo")["pid"], world.ps("side")["pid"]);
+}
+
+#[test]
+fn an_editor_joins_a_live_session_and_leaves_it_running() {
+    let world = started([
+        say("Half").and_call("Bash", json!({"command": "echo ran >> ran"})).held(),
+        say("Rest").held(),
+    ]);
+    let mut editor = world.editor("");
+    editor.open("session/load", world.ps("demo")["id"].as_str());
+    world.model.release();
+    editor.permission();
+    editor.pick("once");
+    wait_until("the next request", || world.model.request_count() == 2);
+    editor.quit();
+    assert_eq!(world.ps("demo")["state"], "working");
+}
