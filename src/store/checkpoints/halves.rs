@@ -88,7 +88,8 @@ impl Unrestored<'_> {
                     || matches!(cause, ChangeCause::Mixed | ChangeCause::Doubtful);
                 let left = (*after, (was_theirs || is_theirs) && after.has_bytes());
                 latest.insert(path, [(*before, was_theirs), left]);
-                let stays_away = (was_theirs && self.is_careful)
+                let stays_away = before.identity().is_some_and(|id| needed.contains_key(&id))
+                    || (was_theirs && self.is_careful)
                     || self.paths.get(path).is_some_and(Item::has_bytes);
                 if let Some(id) = before.identity().filter(|_| stays_away && before.has_bytes()) {
                     needed.entry(id).or_insert(OTHER_HALF);
