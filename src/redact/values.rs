@@ -70,20 +70,40 @@ impl SecretValue {
     }
 }
 
-/// The secret in a variable: all of its value, or the password of a URL.
+/// The secret in a variable: all of its value, or the password in a URL or connection string.
 pub fn in_variable<'a>(name: &str, value: &'a str) -> Option<&'a str> {
     const SECRET_PARTS: [&str; 4] = ["secret", "password", "token", "webhook"];
     let (name, value) = (name.to_ascii_lowercase(), value.trim());
-    let is_path = value.starts_with(['/', '~', '.']) && !looks_random(value);
     let has_part = name.split(['_', '-']).any(|part| SECRET_PARTS.contains(&part));
     let is_secret = (names_a_secret(&name) || (has_part && holds_random_text(&name, value)))
-        && !is_path
+        && !is_path(value)
         && !is_public(&name)
         && (value.len() > 5 || value.parse::<f64>().is_err());
     if is_secret {
         return Some(value.strip_prefix("Bearer ").unwrap_or(value));
     }
-    url_passwords(value).next().map(|(_, password)| password)
+    let password = url_passwords(value).next().map(|(_, password)| password);
+    password.or_else(|| secret_field(value).or(token_as_user(value)).filter(|_| !is_public(&name)))
+}
+
+/// As in `Server=db;Password=…`, `host=db password=…` and `jdbc:mysql://db?password=…`.
+fn secret_field(value: &str) -> Option<&str> {
+    const NAMES: &str = "password pwd secret token accountkey accesskey apikey api_key";
+    let fields = value.split([';', '&', '?', ' ']).filter_map(|field| field.split_once('='));
+    fields
+        .map(|(name, secret)| (name, secret.trim_matches(['"', '\''])))
+        .find(|(name, secret)| has_ending(name, NAMES) && !is_path(secret))
+        .map(|(_, secret)| secret)
+}
+
+/// As in `https://TOKEN@host`.
+fn token_as_user(value: &str) -> Option<&str> {
+    let (user, _) = value.split_once("://")?.1.split('/').next()?.split_once('@')?;
+    (user.len() >= 20 && looks_random(user)).then_some(user)
+}
+
+fn is_path(value: &str) -> bool {
+    value.starts_with(['/', '~', '.']) && !looks_random(value)
 }
 
 fn is_public(name: &str) -> bool {

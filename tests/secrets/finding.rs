@@ -165,3 +165,24 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_connection_string_in_a_variable_loses_its_password() {
+    for (secret, value) in [
+        ("Yp4!kd8Qz2w", "Server=db;User Id=sa;Password=#;"),
+        ("Yp4!kd8Qz2w", "host=db password='#' user=app"),
+        ("Yp4!kd8Qz2w", "jdbc:mysql://db/app?user=app&password=#&ssl=true"),
+        ("Yp4!kd8Qz2w", "-Xmx1g -Ddb.password=#"),
+        (RANDOM, "AccountName=a;AccountKey=#;EndpointSuffix=a.test"),
+        (RANDOM, "https://#@git.test/a.git"),
+    ] {
+        let mut redactor = Redactor::default();
+        redactor.add_variable("CONNECTION", &value.replace('#', secret));
+        hides(&redactor, secret, value);
+    }
+    for value in ["ssh://deploy-account-for-builds@a.test", "--token=/run/secrets/token --max=9"] {
+        let mut redactor = Redactor::default();
+        redactor.add_variable("CONNECTION", value);
+        assert_eq!(clean(&redactor, value), value);
+    }
+}
