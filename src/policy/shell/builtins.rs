@@ -20,8 +20,15 @@ impl Walker<'_> {
         let mut behaviour = Behaviour::new(Effect::Reads);
         match name {
             "cd" | "pushd" | "popd" => {
+                // Had the way in failed, this would lead outside. What follows is still judged there.
+                let leaves_new_folder = matches!(arguments, [only] if only.text == "..")
+                    && self.has_written(&Word::new("."));
                 self.change_folder(name, arguments);
-                behaviour.file(PathUse::Enter, &Word::new("."));
+                let root = &self.paths.project.root;
+                let may_be_inside = self.state.folders.iter().any(|it| it.starts_with(root));
+                if !(leaves_new_folder && may_be_inside) {
+                    behaviour.file(PathUse::Enter, &Word::new("."));
+                }
             }
             "pwd" => {
                 if let ([folder], []) = (self.state.folders.as_slice(), arguments) {
