@@ -222,6 +222,71 @@ fn a_switch_to_other_settings_changes_nothing_after_a_no() {
     assert_eq!(world.sh("git status -sb"), "## main\n");
 }
 
+/// Returns the status, with the user's own changes to the settings and to another file.
+fn with_changed_settings(world: &World) -> String {
+    with_settings_on_another_branch(world);
+    world.sh("echo { } > .claude/settings.json; echo mine > README.md; git status -s")
+}
+
+#[test]
+fn putting_changed_settings_aside_changes_nothing_after_a_no() {
+    let world = World::new();
+    let before = with_changed_settings(&world);
+    for script in
+        ["git stash", "git stash push -m a .", "git -c a.b=0 checkout -- .", "git restore ."]
+    {
+        assert_has(&run_script(&world, "", script), "writing .claude/settings.json");
+        assert_eq!(world.sh("git status -s; git stash list"), before, "{script}");
+    }
+}
+
+#[test]
+fn a_hook_that_clears_the_work_tree_for_a_partial_commit_loses_nothing_after_a_no() {
+    let world = World::new();
+    with_changed_settings(&world);
+    world.write(".git/hooks/pre-commit", "#!/bin/sh\ngit checkout -- .\n");
+    world.sh("chmod +x .git/hooks/pre-commit; touch new; git add new");
+    assert_has(&run_script(&world, "", "git commit -m a new"), "writing .claude/settings.json");
+    assert_eq!(world.read("README.md"), "mine\n");
+}
+
+#[test]
+fn a_stash_of_changed_settings_is_whole_after_one_yes() {
+    on_both_systems(|world, system| {
+        with_changed_settings(world);
+        assert_eq!(answering(world, system, "git stash -q", "y").prompts, 1);
+        assert_eq!(world.sh("git status -s"), "");
+    });
+}
+
+#[test]
+fn a_stash_asks_only_about_the_settings_that_it_would_take() {
+    let world = World::new();
+    let before = with_changed_settings(&world);
+    let there_and_back = |how| format!("git stash {how} && git stash pop -q && echo back");
+    assert_eq!(run_script(&world, "", &there_and_back("push -q README.md")), "back");
+    assert_eq!(world.sh("git status -s"), before);
+    let before = world.sh("git checkout -q .claude; echo {} > .mcp.json; git status -s");
+    assert_eq!(run_script(&world, "", &there_and_back("-q")), "back");
+    assert_has(&run_script(&world, "", "git stash -u"), "writing .mcp.json");
+    assert_eq!(world.sh("git status -s; git stash list"), before);
+}
+
+#[test]
+fn git_commits_beside_a_denied_file_that_is_unchanged_and_shows_nothing_of_it() {
+    let world = World::new();
+    world.write("~/.clyde/settings.toml", "permissions.deny = ['Read(private/**)']");
+    world.write("private/a.csv", "hush");
+    world.sh("echo script.sh > .git/info/exclude; git add .; git commit -qm a
+        touch -d @7 private/a.csv; echo mine > README.md");
+    let script = "git status -s && git add -A && git commit -qm b && echo done";
+    assert_eq!(run_script(&world, "", script).trim(), "M README.md\ndone");
+    let script = "git grep h; git diff --no-index /dev/null private/a.csv; cat private/a.csv";
+    assert_lacks(&run_script(&world, "", script), "hush");
+    world.write("private/a.csv", "hush again");
+    assert_lacks(&run_script(&world, "", "git diff; git add -A; git diff --cached"), "hush");
+}
+
 #[test]
 fn plan_mode_runs_a_script_with_the_project_read_only() {
     on_both_systems(|world, system| {

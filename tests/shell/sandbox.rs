@@ -195,6 +195,22 @@ fn a_recursive_reader_never_prints_a_secret_or_a_denied_file() {
 }
 
 #[test]
+fn git_beside_a_recursive_reader_takes_no_guarded_file_for_a_changed_one() {
+    let world = World::new();
+    world.write(".npmrc", "token=hush");
+    // Git must read a file whose time has changed.
+    world.sh("git add .; git commit -qm a; touch -d @7 .npmrc; echo token=plain > README.md");
+    let command = "grep -rs token= .; git status -s; git diff --name-only";
+    let result = result_of(&world, &mut world.command("start -p go"), command);
+    assert_has(&result, "./README.md:token=plain\n M README.md\nREADME.md\n");
+    assert_lacks(&result, "hush");
+    assert_lacks(&result, "Denied");
+    world.write(".npmrc", "token=hush again");
+    let command = "git grep token=; git diff";
+    assert_lacks(&result_of(&world, &mut world.command("start -p go"), command), "hush");
+}
+
+#[test]
 fn where_the_kernel_cannot_confine_commands_run_and_clyde_says_so() {
     let world = World::plain();
     let clyde = |line| without(&world, libc::SYS_landlock_create_ruleset, line);

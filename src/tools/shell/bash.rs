@@ -204,7 +204,8 @@ impl Tool for Bash {
         if input.unconfined != Some(true) {
             self.confine(&mut script, call);
         }
-        let hidden = hiding::hide_or_ask(script.launcher.confinement.as_mut(), call).await?;
+        let hidden =
+            hiding::hide_or_ask(script.launcher.confinement.as_mut(), call, &input.command).await?;
         let is_explained = hidden.is_some();
         notes.extend(hidden);
         let supervised = script.launcher.confinement.as_mut().filter(|it| it.supervised);

@@ -81,3 +81,89 @@ pub fn settings_to_check_out(
         })
         .collect()
 }
+
+/// The protected paths whose uncommitted changes this git command would take out of the work tree.
+/// pre-commit does that before each commit, and if it is stopped halfway it puts nothing back.
+pub fn settings_to_put_aside(
+    words: &[String],
+    root: &Path,
+    protected: &[PathBuf],
+) -> BTreeSet<PathBuf> {
+    let (flags, operands) = flags_and_operands(words);
+    let has = |long: &str, short: char| {
+        flags.iter().any(|it| *it == long || (!it.starts_with("--") && it.contains(short)))
+    };
+    let (paths, takes_staged) = match operands.as_slice() {
+        ["stash"] | ["stash", "save", ..] | ["stash", "push"] => (&["."][..], true),
+        ["stash", "push", paths @ ..] => (paths, true),
+        ["stash", paths @ ..] if flags.contains(&"--") => (paths, true),
+        ["reset", ..] if flags.contains(&"--hard") => (&["."][..], true),
+        ["checkout", paths @ ..] => (paths, false),
+        ["restore", paths @ ..] if !has("--staged", 'S') || has("--worktree", 'W') => {
+            (paths, false)
+        }
+        _ => return BTreeSet::new(),
+    };
+    let is_reached = |setting: &Path| {
+        let mut named = paths.iter().map(|path| root.join(path));
+        named.any(|path| setting.starts_with(&path) || path.starts_with(setting))
+    };
+    let is_at_risk = |it: &&PathBuf| {
+        it.starts_with(root) && !it.starts_with(root.join(".git")) && it.exists() && is_reached(it)
+    };
+    let at_risk: Vec<_> = protected.iter().filter(is_at_risk).collect();
+    if at_risk.is_empty() {
+        return BTreeSet::new();
+    }
+    let is_stash = operands[0] == "stash";
+    let takes_ignored = is_stash && has("--all", 'a');
+    let takes_new = takes_ignored || (is_stash && has("--include-untracked", 'u'));
+    let status = "--literal-pathspecs status --porcelain -z --no-renames --ignore-submodules=all";
+    let git = status.split(' ').chain([if takes_new { "-uall" } else { "-uno" }]);
+    let git = git.chain(takes_ignored.then_some("--ignored")).chain(["--"]).map(OsStr::new);
+    let git: Vec<_> = git.chain(at_risk.iter().map(|path| path.as_os_str())).collect();
+    let printed = workspace::run_git(root, &git).unwrap_or_default();
+    let changed = printed.split(|&byte| byte == 0).filter_map(|entry| match entry {
+        [_, unstaged, b' ', name @ ..] if takes_staged || *unstaged != b' ' => {
+            Some(root.join(OsStr::from_bytes(name)))
+        }
+        _ => None,
+    });
+    changed
+        .filter(|path| is_reached(path))
+        .filter_map(|path| {
+            at_risk.iter().find(|it| path.starts_with(it)).map(|it| it.to_path_buf())
+        })
+        .collect()
+}
+
+/// Whether git reads the file only to learn that it is as the index has it. It must do so for
+/// files that are no older than the index, as in a new clone, and takes them for changed otherwise.
+pub fn confirms_unchanged(words: &[String], root: &Path, file: &Path) -> bool {
+    const COMPARING: &str = "status add commit stash diff diff-files diff-index update-index \
+        ls-files describe checkout switch restore reset merge rebase pull cherry-pick revert";
+    let (flags, operands) = flags_and_operands(words);
+    let compares = COMPARING.split(' ').any(|name| operands.first() == Some(&name));
+    let Ok(name) = file.strip_prefix(root) else { return false };
+    // A changed file is listed twice, and one that git is told to overlook has another letter.
+    let unchanged = [b"H ", name.as_os_str().as_bytes(), b"\0"].concat();
+    let git = "--literal-pathspecs ls-files -z -v --cached --modified --".split(' ');
+    let git: Vec<_> = git.map(OsStr::new).chain([name.as_os_str()]).collect();
+    compares
+        && !flags.contains(&"--no-index")
+        && workspace::run_git(root, &git).is_ok_and(|listed| listed == unchanged)
+}
+
+/// The first operand is the subcommand.
+fn flags_and_operands(words: &[String]) -> (Vec<&str>, Vec<&str>) {
+    let (mut flags, mut operands) = (Vec::new(), Vec::new());
+    let mut words = words.iter().skip(1).map(String::as_str);
+    while let Some(word) = words.next() {
+        match word {
+            "-c" | "-C" | "-m" | "--message" => drop(words.next()),
+            _ if word.starts_with('-') => flags.push(word),
+            _ => operands.push(word),
+        }
+    }
+    (flags, operands)
+}

@@ -22,6 +22,7 @@ const MAX_NAMED: usize = 5;
 pub async fn hide_or_ask(
     confinement: Option<&mut Confinement>,
     call: &ToolInvocation<'_>,
+    command: &str,
 ) -> Result<Option<String>> {
     let folders = call.decision.reads_below.clone();
     if folders.is_empty() {
@@ -31,9 +32,12 @@ pub async fn hide_or_ask(
     let guarded = tokio::task::spawn_blocking(move || guarded_below(&folders, &policy, &cancel));
     let guarded = guarded.await??;
     let shown = |path: &PathBuf| call.context.paths.shown(path);
-    let has_mounts = process::support() == SandboxSupport::Full;
+    let is_read_only = confinement.as_ref().is_some_and(|it| it.read_only);
+    // Git takes a file with a mount over it for a changed one.
+    let git_compares = is_read_only && compares_the_work_tree(command);
+    let uses_mounts = process::support() == SandboxSupport::Full && !git_compares;
     // Landlock alone can refuse a file, but only in a folder where nothing is made.
-    let can_hide = confinement.as_ref().is_some_and(|it| has_mounts || it.read_only);
+    let can_hide = is_read_only || (uses_mounts && confinement.is_some());
     let limit = if can_hide { MAX_HIDDEN } else { MAX_ASKED };
     ensure!(
         guarded.len() <= limit,
@@ -52,13 +56,22 @@ pub async fn hide_or_ask(
         let mut names: Vec<_> = guarded.iter().take(MAX_NAMED).map(shown).collect();
         names.extend((guarded.len() > MAX_NAMED).then(|| "…".into()));
         let paths = text::count(guarded.len(), "guarded path");
-        let fate = if has_mounts { "looked empty to" } else { "could not be read by" };
+        let fate = if uses_mounts { "looked empty to" } else { "could not be read by" };
         format!("[{paths} {fate} this command: {}]", names.join(", "))
     });
     if let Some(confinement) = confinement {
-        if has_mounts { &mut confinement.hidden } else { &mut confinement.secret }.extend(guarded);
+        // The listener lets git read one that is unchanged.
+        confinement.supervised |=
+            git_compares && !guarded.is_empty() && process::listener_lack().is_none();
+        if uses_mounts { &mut confinement.hidden } else { &mut confinement.secret }.extend(guarded);
     }
     Ok(note)
+}
+
+fn compares_the_work_tree(command: &str) -> bool {
+    let words = command.split(|letter: char| !letter.is_ascii_alphabetic());
+    let mut after_git = words.skip_while(|word| *word != "git");
+    after_git.any(|word| ["status", "diff", "describe", "ls"].contains(&word))
 }
 
 /// Links are followed, as `grep -R` follows them.

@@ -222,7 +222,11 @@ impl FileSupervisor {
                 || (extent == ChangeExtent::Content && folders.holds(path) && path.exists())
         };
         let is_granted = is_in(&self.writable) && !self.rulings.lock().outside.holds(path);
-        let is_announced = self.announced.iter().any(|it| it == path) && !path.exists();
+        // The hooks of `git commit FILE` get a lock for their index, and lock that in turn.
+        let is_second_lock = path.as_os_str().as_encoded_bytes().ends_with(b".lock.lock");
+        let announces =
+            |it: &PathBuf| it == path || (is_second_lock && it.parent() == path.parent());
+        let is_announced = self.announced.iter().any(announces) && !path.exists();
         let is_free = is_granted && denied.is_none() && protector.is_none() && !is_secret;
         if (is_free && !is_announced) || (!is_granted && is_special(path)) || fails_anyway() {
             return Ok(Performer::Command);

@@ -49,6 +49,8 @@ struct CallVerdicts {
     project_read_only: bool,
     hosts: ExpectedHosts,
     secrets: Vec<PathBuf>,
+    /// It reads whole folders, and the model hears which files were hidden from it.
+    searches: bool,
 }
 
 #[derive(Default)]
@@ -100,6 +102,7 @@ impl CommandGuard {
             project_read_only: call.decision.project_read_only,
             hosts: call.decision.hosts.clone(),
             secrets: call.decision.secrets.clone(),
+            searches: !call.decision.reads_below.is_empty(),
         };
         let guard = Arc::new(guard);
         confinement.handler = HandlerSlot(Some(guard.clone()));

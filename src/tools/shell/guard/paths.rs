@@ -24,7 +24,8 @@ impl CommandGuard {
                 let reads = *operation == PathOperation::Read;
                 let usage = if reads { MidwayUse::Read } else { MidwayUse::Write };
                 let is_denied = self.policy.denies_path(path, reads, &RealFilesystem);
-                (!is_denied || self.permit_path(path, usage).await).into()
+                let is_free = !is_denied || (reads && self.git_confirms_unchanged(&query).await);
+                (is_free || self.permit_path(path, usage).await).into()
             }
             (_, PathRestriction::Secret) => self.secret(&query).await,
             (_, PathRestriction::Announced) => self.before_checkout(query.pid).await.into(),
@@ -44,6 +45,16 @@ impl CommandGuard {
         self.permit(Touch::Midway(path.into(), usage), &what).await
     }
 
+    async fn git_confirms_unchanged(&self, query: &PathQuery) -> bool {
+        if self.program(query.pid) != "git" {
+            return false;
+        }
+        let (words, file) = (Caller(query.pid).words(), query.path.clone());
+        let root = self.context.paths.project.root.clone();
+        let check = move || git_changes::confirms_unchanged(&words, &root, &file);
+        tokio::task::spawn_blocking(check).await.unwrap_or(false)
+    }
+
     async fn secret(&self, query: &PathQuery) -> Ruling {
         let (path, home) = (&query.path, &self.context.paths.home);
         let writes = query.operation != PathOperation::Read;
@@ -56,6 +67,9 @@ impl CommandGuard {
         if writes {
             // The keeper would not ask again below a folder, whatever the program.
             return (self.outside(query).await != Ruling::Refuse).into();
+        }
+        if self.call.searches {
+            return self.git_confirms_unchanged(query).await.into();
         }
         let touch = Touch::Midway(path.clone(), MidwayUse::Secret);
         if credentials::is_tried_by_habit(path, home) && self.decide(&touch).rule.is_none() {
@@ -112,7 +126,11 @@ impl CommandGuard {
     async fn before_checkout(&self, pid: u32) -> bool {
         let (words, root) = (Caller(pid).words(), self.context.paths.project.root.clone());
         let protected = self.protected.clone();
-        let find = move || git_changes::settings_to_check_out(&words, &root, &protected);
+        let find = move || {
+            let mut settings = git_changes::settings_to_check_out(&words, &root, &protected);
+            settings.extend(git_changes::settings_to_put_aside(&words, &root, &protected));
+            settings
+        };
         for setting in tokio::task::spawn_blocking(find).await.unwrap_or_default() {
             // The keeper names one that is missing by the first folder that must be made.
             let missing = setting.ancestors().take_while(|above| !above.exists()).last();
