@@ -21,7 +21,8 @@ pub struct RepositoryCopy {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RepositoryState {
     Whole,
-    /// It lacks something that one of the copy's refs leads to.
+    /// It lacks something that one of the copy's refs leads to, a file of Git LFS, or some of a
+    /// submodule's history.
     Incomplete,
     Gone,
 }
@@ -56,11 +57,21 @@ impl RepositoryCopy {
             return RepositoryState::Gone;
         }
         // Objects also go when git packs them, so only git can say whether any is lost.
-        if self.missing("objects").next().is_none() || self.has_all_of(&self.refs()) {
-            RepositoryState::Whole
-        } else {
-            RepositoryState::Incomplete
-        }
+        let is_whole = (self.missing("objects").next().is_none() || self.has_all_of(&self.refs()))
+            && !self.missing("lfs/objects").any(|path| self.copy.join(path).is_file())
+            && self.damaged_submodules().next().is_none();
+        if is_whole { RepositoryState::Whole } else { RepositoryState::Incomplete }
+    }
+
+    fn damaged_submodules(&self) -> impl Iterator<Item = Self> {
+        let is_repository = |folder: &Path| folder.join("HEAD").is_file();
+        everything_at(&self.copy.join("modules"), move |folder| !is_repository(folder))
+            .filter(move |(folder, _)| is_repository(folder))
+            .filter_map(|(copy, _)| {
+                let original = self.original.join(copy.strip_prefix(&self.copy).ok()?);
+                Some(Self { original, copy })
+            })
+            .filter(|submodule| submodule.state() != RepositoryState::Whole)
     }
 
     /// Whether the original has every object that these lead to.
@@ -80,7 +91,7 @@ impl RepositoryCopy {
     /// objects, so that its refs and settings stay its own.
     pub fn put_back(&self) -> Result<()> {
         let is_gone = self.state() == RepositoryState::Gone;
-        let parts = if is_gone { &[""][..] } else { &["objects", "lfs", "modules", "index"] };
+        let parts = if is_gone { &[""][..] } else { &["objects", "lfs", "index"] };
         // These describe all the packs, and git makes them again.
         let is_summary = |path: &Path| {
             path.starts_with("objects/info/commit-graphs")
@@ -97,6 +108,7 @@ impl RepositoryCopy {
                 fs::hard_link(&from, &to).or_else(|_| copy_file(&from, &to))?;
             }
         }
+        self.damaged_submodules().try_for_each(|submodule| submodule.put_back())?;
         let (old, new) = (self.copy.join("config"), self.original.join("config"));
         let spare = new.with_extension("recovered");
         if old.exists() && !same_content(&old, &new) && !spare.exists() {

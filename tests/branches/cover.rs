@@ -176,3 +176,29 @@ fn an_edit_does_not_write_through_a_hard_link_into_a_package_store() {
     assert_eq!(links.map(|link| world.read(link)), ["A = 2\n"; 3]);
     assert_eq!(world.read("~/store/six.py"), "A = 1\n");
 }
+
+#[test]
+fn a_removed_submodule_comes_back_with_its_history_and_no_other_loses_a_commit() {
+    let world = World::new();
+    world.sh("git init -q ../lib; (cd ../lib; echo 1 > f; git add .; git commit -qm lib)
+        for at in deps/gone stays; do git -c protocol.file.allow=always submodule -q add ../lib $at; done
+        git -C deps/gone commit -q --allow-empty -m unpushed; git commit -qam submodules");
+    world.write("remove.sh", "rm -rf deps .git/modules/deps");
+    turn(&world, "s", "one", [bash("cat remove.sh | sh")]);
+    assert!(!world.path(".git/modules/deps").exists());
+    world.sh("cd stays; git commit -q --allow-empty -m later; git pack-refs --all");
+    world.run("rewind s --yes").ok().prints("bring back the history in .git");
+    let latest = "for at in deps/gone stays; do git -C $at log -1 --format=%s; done";
+    assert_eq!(world.sh(latest), "unpushed\nlater\n");
+}
+
+#[test]
+fn the_files_that_git_lfs_stores_come_back() {
+    let world = World::new();
+    world.write(".git/lfs/objects/ab/cd/abcd", "never pushed\n");
+    world.write("clean.sh", "rm -rf .git/lfs");
+    turn(&world, "s", "one", [bash("cat clean.sh | sh")]);
+    assert!(!world.path(".git/lfs").exists());
+    world.run("rewind s --yes").ok();
+    assert_eq!(world.read(".git/lfs/objects/ab/cd/abcd"), "never pushed\n");
+}
