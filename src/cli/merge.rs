@@ -18,7 +18,7 @@ pub struct MergeArgs {
     /// On a conflict, merge the rest and leave conflict markers
     #[arg(long)]
     markers: bool,
-    /// Also bring what an earlier merge brought, and the parent no longer has
+    /// Also bring what the fork began with or an earlier merge brought, and the parent no longer has
     #[arg(long)]
     again: bool,
     /// Print JSON
@@ -57,5 +57,6 @@ pub async fn run(args: MergeArgs, paths: Paths) -> Result<()> {
             merged.conflict_lines()
         );
     }
+    merged.left_out_notice()?.into_iter().for_each(output::say);
     if conflicts.is_empty() { Ok(()) } else { Err(Exit::FAILED.into()) }
 }

@@ -8,6 +8,7 @@ use crate::error::Exit;
 use crate::frontend::output;
 use crate::sessions::archive;
 use crate::sessions::branches::history_of;
+use crate::sessions::branches::operations::require_no_ask;
 use crate::sessions::branches::rewind::{self, RewindPoint, RewindScope, RewindTarget};
 use crate::{host, text};
 
@@ -74,6 +75,7 @@ pub async fn run(args: RewindArgs, paths: Paths) -> Result<()> {
     if args.dry_run {
         return Ok(());
     }
+    require_no_ask(&session)?;
     let leaves_files_alone = plan.leaves_files_alone();
     if leaves_files_alone && !args.yes {
         output::say("--overwrite restores the files that are left alone as well.");

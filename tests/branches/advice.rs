@@ -146,3 +146,45 @@ fn only_damaged_checkpoints_are_to_be_moved_away_and_the_work_can_still_be_merge
     world.sh("mv ~/.clyde/checkpoints/checkpoints.db ~");
     world.run("merge f").ok().prints("create new");
 }
+
+#[test]
+fn a_conflict_that_was_resolved_is_not_offered_again() {
+    let world = with_parent();
+    fork_and_run(&world, "main", "f", "echo fork > README.md");
+    world.write("README.md", "parent\n");
+    world.run("merge f --markers").exits(1);
+    world.write("README.md", "resolved\n");
+    let kept = world.run("delete f --yes").exits(1).says("README.md (merged, and since rewritten");
+    assert_eq!(advice(&kept), ["clyde delete f --force"]);
+}
+
+#[test]
+fn a_session_that_waits_for_an_answer_keeps_its_ask_until_it_is_stopped() {
+    let world = with_parent();
+    fork_and_run(&world, "main", "f", "echo work > new");
+    world.model.script([bash("echo more >> README.md")]);
+    world.run("resume main --bg --permission-mode default go").ok();
+    world.run("wait main").exits(3);
+    crate::support::wait_until("its process to end", || {
+        world.run("ps --json").ok().json()[0]["pid"].is_null()
+    });
+    world.run("rewind main --yes").exits(1).says("main waits for an answer");
+    let [show, stop] = advice(&world.run("merge f").exits(1)).try_into().unwrap();
+    follow(&world, &show, "").exits(3);
+    follow(&world, &stop, "").ok();
+    world.run("merge f").ok();
+}
+
+#[test]
+fn a_fork_in_the_middle_of_a_rebase_or_merge_is_not_merged() {
+    for command in ["rebase", "merge", "cherry-pick"] {
+        let world = with_parent();
+        fork_and_run(&world, "main", "f", "echo fork > README.md; git commit -qam fork");
+        world.sh("echo parent > README.md; git commit -qam parent");
+        turn(&world, "f", "update", [bash(&format!("git {command} main"))]);
+        let refused = world.run("merge f").exits(1).says(&format!("middle of a git {command}"));
+        assert_eq!(world.read("README.md"), "parent\n");
+        follow(&world, &advice(&refused)[0], "").ok();
+        world.run("merge f").exits(1).says("both sides changed the same lines");
+    }
+}

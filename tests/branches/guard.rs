@@ -172,3 +172,42 @@ fn a_repository_that_was_made_in_a_worktree_is_work() {
     ));
     world.run("delete f --yes").exits(1).says("own/.git (1 commit on no other branch)");
 }
+
+#[test]
+fn uncommitted_work_that_only_the_worktree_still_has_is_kept() {
+    let world = with_parent();
+    world
+        .sh("seq 9 > lines; git add .; git commit -qm lines; sed -i 1imine lines; echo mine > new");
+    fork_and_run(&world, "main", "f", "echo fork >> lines");
+    world.sh("git checkout -q .; git clean -fq");
+    world.run("merge f").ok().says("lines\n  new\n`clyde merge f --again`");
+    let kept = world.run("delete f --yes").exits(1).says("lines (uncommitted when");
+    kept.says("new (uncommitted when").says("`clyde merge f --again`");
+    world.run("merge f --again").ok();
+    world.run("delete f --yes").ok();
+    assert_eq!(world.sh("cat new; grep '[a-z]' lines"), "mine\nmine\nfork\n");
+}
+
+#[test]
+fn a_fork_keeps_the_work_of_a_deleted_parents_worktree() {
+    let world = with_parent();
+    fork_and_run(&world, "main", "a", "echo a > first");
+    fork_and_run(&world, "a", "b", "echo b > second");
+    world.run("delete a --force --yes").ok();
+    world.run("delete b --yes").exits(1).says("first (uncommitted when");
+    world.run("merge b --again").ok();
+    world.run("delete b --yes").ok();
+    assert_eq!(world.sh("cat first second"), "a\nb\n");
+}
+
+#[test]
+fn uncommitted_work_that_the_parent_went_on_with_and_the_set_ups_files_keep_no_worktree() {
+    let world = with_parent();
+    world.write("~/.clyde/settings.toml", "worktrees.setup = 'echo 1 | tee ready >> README.md'");
+    world.sh("echo draft | tee edited committed");
+    fork_and_run(&world, "main", "a", "true");
+    fork_and_run(&world, "a", "b", "true");
+    world.sh("echo final > edited; git add committed; git commit -qm one; rm committed");
+    world.run("delete a --yes").ok();
+    world.run("delete b --yes").ok();
+}

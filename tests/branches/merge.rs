@@ -169,3 +169,14 @@ fn a_fork_in_the_same_folder_brings_only_its_findings() {
     turn(&world, "main", "go on", []);
     assert!(world.model.last_request().text().contains("Because of the cache."));
 }
+
+#[test]
+fn what_a_sparse_checkout_leaves_out_is_not_deleted() {
+    let world = with_parent();
+    world.sh("mkdir in out; echo 1 | tee in/a in/b out/c; git add .; git commit -qm more");
+    let worktree = fork_and_run(&world, "main", "f", "rm in/a");
+    world.sh(&format!("git -C {} sparse-checkout set in", worktree.display()));
+    assert!(!worktree.join("out").exists());
+    world.run("merge f").ok();
+    assert_eq!(world.sh("git status --porcelain"), " D in/a\n");
+}

@@ -1,6 +1,6 @@
 //! Bringing a fork's files and findings into its parent.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt::{self, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::folder::{history_of, receiver_of, target_of};
 use super::listing;
-use super::operations::{all_or_nothing, require_all};
+use super::operations::{all_or_nothing, require_all, require_no_ask};
 use super::three_way::{self, PathMerge};
 use super::undo::{UndoHistory, UndoRecord, UndoStep};
 use super::work::WorktreeWork;
@@ -22,7 +22,7 @@ use crate::store::checkpoints::{FileEdit, FileHistory, LargeSource, RecordKind};
 use crate::store::{Entry, Session, Store};
 use crate::text::{clip, count, one_line};
 use crate::workspace::transfer::same_content;
-use crate::workspace::{Copies, Item, PathChange, add_missing_folders, take_obstructed};
+use crate::workspace::{Copies, Item, PathChange, Worktree, add_missing_folders, take_obstructed};
 
 const MAX_ANSWER_CHARACTERS: usize = 4_000;
 const SAME_LINES: &str = "both sides changed the same lines";
@@ -36,6 +36,8 @@ pub struct MergePlan {
     /// Relative to `folder`.
     pub changes: Vec<PathChange>,
     pub conflicts: Vec<(PathBuf, String)>,
+    /// Uncommitted files that the fork began with and `folder` no longer has.
+    pub left_out: Vec<PathBuf>,
     /// False if conflicts stopped it, or there was nothing new.
     pub applied: bool,
 }
@@ -44,7 +46,7 @@ pub struct MergePlan {
 pub struct MergeOptions {
     /// Conflicts do not stop the merge.
     pub markers: bool,
-    /// What earlier merges brought is offered too.
+    /// What earlier merges brought, and what the fork began with, is offered too.
     pub again: bool,
 }
 
@@ -60,6 +62,7 @@ pub fn merge(
         bail!("{name} is open in process {process}; merge it when that has ended");
     }
     let receiver = receiver_of(store, fork)?;
+    [fork, &receiver].into_iter().try_for_each(require_no_ask)?;
     let has_parent = receiver.uuid != fork.uuid;
     if !has_parent && fork.setup.worktree.is_none() {
         return Err(usage(format!("{name} has no parent and no worktree, so nothing to merge")));
@@ -73,8 +76,24 @@ pub fn merge(
     let mut merge = MergePlan { fork: name.clone(), receiver, folder, ..MergePlan::default() };
     let (mut made, mut source) = (Copies::new(), None);
     if theirs.root() != merge.folder {
+        if let Some(command) = (Worktree { root: theirs.root().to_owned() }).unfinished_command() {
+            let root = theirs.root().to_string_lossy();
+            bail!(
+                "{name} is in the middle of a git {command}; finish that first, or give it up \
+                 with `git -C {} {command} --abort`",
+                shlex::try_quote(&root)?
+            );
+        }
         let since = ours.last_merge_of(&fork.uuid)?.filter(|_| !options.again);
         let work = source.insert(WorktreeWork::of(&theirs, &merge.folder, since)?);
+        let stranded = work.stranded(&theirs, &[&merge.folder])?;
+        if options.again {
+            let changes = work.changes.drain(..).chain(stranded).map(|it| (it.path.clone(), it));
+            let changes: BTreeMap<_, _> = changes.collect();
+            work.changes = changes.into_values().collect();
+        } else {
+            merge.left_out = stranded.into_iter().map(|change| change.path).collect();
+        }
         made = merge.plan(&theirs, &work.changes);
     }
     if !merge.conflicts.is_empty() && !options.markers {
@@ -160,12 +179,25 @@ impl MergePlan {
         listing::reasons(&self.conflicts).map(|line| format!("\n  {line}")).collect()
     }
 
+    /// What to tell the user of `left_out`.
+    pub fn left_out_notice(&self) -> Result<Option<String>> {
+        if self.left_out.is_empty() {
+            return Ok(None);
+        }
+        let (fork, folder) = (&self.fork, self.folder.display());
+        let mut notice = format!("{fork} began with changes to these that {folder} does not have:");
+        listing::lines(&mut notice, self.left_out.iter().map(|path| path.display().to_string()))?;
+        write!(notice, "\n`clyde merge {} --again` brings them too.", shlex::try_quote(fork)?)?;
+        Ok(Some(notice))
+    }
+
     pub fn to_json(&self) -> Value {
         json!({
             "merged": self.applied,
             "into": self.receiver,
             "files": listing::actions_json(&self.changes),
             "conflicts": listing::reasons_json(&self.conflicts),
+            "leftOut": Vec::from_iter(self.left_out.iter().map(|path| path.to_string_lossy())),
         })
     }
 }

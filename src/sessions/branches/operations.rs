@@ -15,7 +15,7 @@ use super::undo::UndoHistory;
 use crate::store::checkpoints::{
     FileHistory, PendingOperation, RecordId, RecordKind, ReversalMode,
 };
-use crate::store::{EntryId, Journal, Store};
+use crate::store::{EntryId, Journal, Session, SessionState, Store};
 use crate::workspace::{WorktreeRemains, draft_of};
 
 #[derive(Serialize, Deserialize)]
@@ -97,6 +97,18 @@ pub(super) fn all_or_nothing<T>(
         },
     };
     begun.finish().and(done)
+}
+
+/// A session that waits at an ask is in the middle of a turn, even if it has no process.
+pub fn require_no_ask(session: &Session) -> Result<()> {
+    if session.state == SessionState::Asking {
+        let (name, quoted) = (&session.name, shlex::try_quote(&session.name)?);
+        bail!(
+            "{name} waits for an answer; `clyde wait {quoted}` shows the ask, and \
+             `clyde stop {quoted}` ends the turn"
+        );
+    }
+    Ok(())
 }
 
 /// Fails if any of the changes could not be made.

@@ -91,20 +91,45 @@ impl UnmergedWork {
         let mut missing: Vec<_> = missing.map(|change| change.path.as_path()).collect();
         let committed = worktree.committed_elsewhere(&missing)?;
         missing.retain(|path| !committed.contains(path));
-        missing.iter().for_each(|path| self.losses.add(path, "not merged"));
+        let stranded = work.stranded(history, &others)?;
+        let (mut again, mut rewritten) = (!stranded.is_empty(), Vec::new());
         if !missing.is_empty() {
-            let root = parents.unwrap_or(&session.project);
-            let merges = history_at(paths, &SessionSpec::default(), &receiver.uuid, root);
+            let merges = history_at(paths, &SessionSpec::default(), &receiver.uuid, others[0]);
             let merged = merges.last_merge_of(&session.uuid)?.map(|(files, _)| files);
             let was_merged = |path: &&Path| {
                 merged.as_ref().is_some_and(|it| it.item(path) == work.now.files.item(path))
             };
-            let again = if missing.iter().any(was_merged) { " --again" } else { "" };
-            let name = shlex::try_quote(&session.name)?;
+            // Merging one of these again would only bring a conflict.
+            let is_rewritten = |path: &mut &Path| {
+                let found = work.changes.binary_search_by(|change| change.path.as_path().cmp(path));
+                found.ok().map(|at| &work.changes[at]).filter(|_| was_merged(path)).is_some_and(
+                    |change| {
+                        let ours = Item::read(&others[0].join(&change.path));
+                        matches!(
+                            three_way::resolve(change, ours, &mut contents, ["", ""]),
+                            PathMerge::Conflict(_) | PathMerge::Combined { has_markers: true, .. }
+                        )
+                    },
+                )
+            };
+            rewritten.extend(missing.extract_if(.., is_rewritten));
+            again |= missing.iter().any(was_merged);
+        }
+        missing.iter().for_each(|path| self.losses.add(path, "not merged"));
+        for change in stranded.iter().filter(|it| !missing.contains(&it.path.as_path())) {
+            self.losses
+                .add(&change.path, "uncommitted when the worktree was made, and now only here");
+        }
+        if again || !missing.is_empty() {
+            let (name, again) =
+                (shlex::try_quote(&session.name)?, if again { " --again" } else { "" });
             self.advice.push(format!("`clyde merge {name}{again}` brings the files over."));
         }
 
         let count = self.losses.0.len();
+        rewritten
+            .iter()
+            .for_each(|path| self.losses.add(path, "merged, and since rewritten in the parent"));
         let tips = worktree.add_git_losses(others[0], &mut self.losses)?;
         for (folder, commit) in &tips {
             let (folder, commit) = (folder.to_string_lossy(), &commit[..12]);

@@ -1,11 +1,13 @@
 //! What has changed in a worktree since its work began.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
 use anyhow::{Result, bail};
 
+use super::three_way::{self, PathMerge};
 use crate::store::checkpoints::{FileHistory, StoredSnapshot};
+use crate::workspace::generated::is_litter;
 use crate::workspace::{Item, PathChange, Snapshot, Worktree};
 
 pub(super) struct WorktreeWork {
@@ -70,7 +72,44 @@ impl WorktreeWork {
         let is_work = |it: &PathChange| {
             it.before != it.after && it.is_covered() && !now.files.is_ignored(&it.path)
         };
-        let changes = changes.into_values().filter(is_work).collect();
+        let mut changes: Vec<_> = changes.into_values().filter(is_work).collect();
+        if changes.iter().any(|change| change.after == Item::Absent) {
+            let skipped = worktree.skipped_files()?;
+            let skipped: HashSet<_> = skipped.iter().flat_map(|path| path.ancestors()).collect();
+            changes.retain(|it| it.after != Item::Absent || !skipped.contains(it.path.as_path()));
+        }
         Ok(Self { changes, before, now, commit: later.or(known) })
+    }
+
+    /// The uncommitted changes that the worktree began with, of which `folders` now have nothing
+    /// and which no other branch has. Each leads from the committed file to the worktree's.
+    pub fn stranded(&self, history: &FileHistory, folders: &[&Path]) -> Result<Vec<PathChange>> {
+        let Some(start) = history.start()? else { return Ok(Vec::new()) };
+        let worktree = Worktree { root: history.root().to_owned() };
+        let (mut changes, converted) = worktree.inherited(&start)?;
+        history.lend(&converted)?;
+        let (mut contents, now) = (history.contents(), &self.now.files);
+        changes.retain(|PathChange { path, before, after }| {
+            // A folder has nothing of a change if taking it back there would do nothing.
+            let back = PathChange { path: path.clone(), before: *after, after: *before };
+            let has_nothing = |folder: &&Path| {
+                let ours = Item::read(&folder.join(path));
+                let content = ours.0.content();
+                match three_way::resolve(&back, ours, &mut contents, ["", ""]) {
+                    PathMerge::KeepOurs => true,
+                    PathMerge::Combined { item, .. } => item.content() == content,
+                    PathMerge::TakeTheirs | PathMerge::Conflict(_) => false,
+                }
+            };
+            now.item(path).has_bytes()
+                && now.item(path) != *before
+                && !now.is_ignored(path)
+                && !is_litter(path, false)
+                && folders.iter().all(has_nothing)
+        });
+        let paths: Vec<_> = changes.iter().map(|change| change.path.as_path()).collect();
+        let committed = worktree.committed_elsewhere(&paths)?;
+        let stranded = changes.iter().filter(|change| !committed.contains(change.path.as_path()));
+        Ok(stranded.map(|it| PathChange { after: now.item(&it.path), ..it.clone() }).collect())
     }
 }

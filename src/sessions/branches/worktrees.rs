@@ -86,11 +86,14 @@ pub async fn create_worktree(
     if let Some(script) = &spec.settings.worktrees.setup {
         let mut env = child_env(&Providers::new(&spec.settings, paths), spec);
         env.set.insert("CLYDE_MAIN_CHECKOUT".into(), main.to_string_lossy().into_owned());
+        let made = Worktree { root: worktree.root.clone() };
+        let given = made.changed_paths()?;
         let ran =
             Command::shell(script, &worktree.root, &env).capture(b"", SETUP_TIME_LIMIT).await?;
         let how = if ran.timed_out { "ran out of time" } else { "failed" };
         let output = format!("{}{}", ran.stdout, ran.stderr);
         ensure!(ran.code == Some(0), "worktrees.setup, `{script}`, {how}:\n{}", output.trim_end());
+        made.note_setup(&given)?;
     }
     // After the set-up, so that what that made does not count as the session's work.
     let history = history_at(paths, spec, "", &worktree.root);

@@ -49,7 +49,16 @@ impl Worktree {
         let nothing = || git::text(&self.root, &["hash-object", "-t", "tree", "/dev/null"]);
         let from = from.map_or_else(nothing, |commit| Ok(commit.into()))?;
         let listed = git::run(&self.root, &["diff-tree", "-r", "-z", "--no-renames", &from, to])?;
-        let records: Vec<_> = git::records(&listed).collect();
+        self.files_in(&listed, now)
+    }
+
+    /// The same for the second side of a raw diff.
+    pub(super) fn files_in(
+        &self,
+        listed: &[u8],
+        now: &Snapshot,
+    ) -> Result<(BTreeMap<PathBuf, Item>, Copies)> {
+        let records: Vec<_> = git::records(listed).collect();
         let read = |[header, path]: &[&[u8]; 2]| -> Result<_> {
             let (header, path) = (str::from_utf8(header)?, as_path(path));
             let [_, kind, _, blob, _] = header.split(' ').collect::<Vec<_>>()[..] else {
@@ -95,6 +104,30 @@ impl Worktree {
             converted.extend(content);
         }
         Ok((files, converted))
+    }
+
+    /// The tracked files that a sparse checkout leaves out.
+    pub fn skipped_files(&self) -> Result<HashSet<PathBuf>> {
+        if GitDirs::of(&self.root).is_none() {
+            return Ok(HashSet::new());
+        }
+        let listed = git::run(&self.root, &["ls-files", "-t", "-z"])?;
+        let skipped = git::records(&listed).filter_map(|record| record.strip_prefix(b"S "));
+        Ok(skipped.map(|path| as_path(path).to_owned()).collect())
+    }
+
+    /// The git command that has stopped half-way here, so that the files are nobody's result.
+    pub fn unfinished_command(&self) -> Option<&'static str> {
+        let git = GitDirs::of(&self.root)?;
+        let marks = [
+            ("rebase-merge", "rebase"),
+            ("rebase-apply/applying", "am"),
+            ("rebase-apply", "rebase"),
+            ("MERGE_HEAD", "merge"),
+            ("CHERRY_PICK_HEAD", "cherry-pick"),
+            ("REVERT_HEAD", "revert"),
+        ];
+        marks.into_iter().find(|(mark, _)| git.own.join(mark).exists()).map(|(_, command)| command)
     }
 
     /// Those of these files that are as a commit left them, which was made since the worktree

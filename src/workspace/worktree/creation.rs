@@ -10,7 +10,8 @@ use rayon::prelude::*;
 
 use super::restamp::restamp;
 use super::{
-    BASE_FILE, BRANCH_FILE, BRANCH_PREFIX, SOURCE_FILE, START_FILE, Worktree, branch_note, note,
+    BASE_FILE, BRANCH_FILE, BRANCH_PREFIX, SETUP_FILE, SOURCE_FILE, START_FILE, Worktree,
+    branch_note, note,
 };
 use crate::error::usage;
 use crate::files;
@@ -155,6 +156,10 @@ impl WorktreePlan {
         fs::write(git.own.join(MAIN_CHECKOUT_FILE), main.as_os_str().as_bytes())?;
         if let Ok(branch) = git::text(root, &["symbolic-ref", "-q", "HEAD"]) {
             fs::write(git.own.join(SOURCE_FILE), branch)?;
+        }
+        let earlier = self.source.git.as_ref().map(|git| git.own.join(SETUP_FILE));
+        if let Some(earlier) = earlier.filter(|file| file.exists()) {
+            fs::copy(earlier, git.own.join(SETUP_FILE))?;
         }
         note_start(root, git, &self.start)
     }

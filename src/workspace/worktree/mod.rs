@@ -2,6 +2,7 @@
 
 mod base;
 mod creation;
+mod inherited;
 mod removal;
 mod restamp;
 
@@ -24,6 +25,8 @@ const START_FILE: &str = "clyde-start";
 const BASE_FILE: &str = "clyde-base";
 /// and the branch that was checked out where it came from.
 const SOURCE_FILE: &str = "clyde-source";
+/// The paths that `worktrees.setup` changed, each ended by a zero byte.
+const SETUP_FILE: &str = "clyde-setup";
 
 pub struct Worktree {
     pub root: PathBuf,
