@@ -14,7 +14,9 @@ DUCKDB_LIBRARY := $(if $(filter data,$(FEATURES)),$(DUCKDB_LIB_DIR)/libduckdb.$(
 
 CHECKERS := $(TARGET)/checkers/installed
 NODE_TOOLS := $(TARGET)/node/installed
-POWERSHELL := $(if $(shell command -v pwsh),,$(TARGET)/powershell/bin/pwsh)
+# Debian has no PowerShell. Where it cannot be had from conda-forge either, its one test is left out.
+POWERSHELL := $(if $(shell command -v pwsh),,$(if $(shell command -v micromamba),$(TARGET)/powershell/bin/pwsh))
+LEFT_OUT := $(if $(POWERSHELL)$(shell command -v pwsh),,--skip powershell_completes)
 MCP_REFERENCE := $(TARGET)/mcp-reference/server-everything@2026.8.31
 MCP_CONFORMANCE := $(TARGET)/mcp-conformance/conformance@0.1.16 \
 	$(TARGET)/mcp-conformance-next/conformance@0.2.0-alpha.12
@@ -59,7 +61,8 @@ test: test-tools $(DUCKDB_LIBRARY) $(CHECKERS) $(MCP_REFERENCE) $(NODE_TOOLS) $(
 	$(if $(DUCKDB_LIBRARY),ln -f "$(DUCKDB_LIBRARY)" "$(TARGET)/debug/")
 	cd src/extensions/plugins && "$(dir $(CHECKERS))bin/ruff" check --no-cache shim.py \
 		&& "$(dir $(CHECKERS))bin/mypy" --strict --cache-dir "$(TARGET)/mypy" shim.py
-	cargo test --locked --features $(FEATURES)
+	cargo test --locked --features $(FEATURES) $(if $(LEFT_OUT),-- $(LEFT_OUT))
+	$(if $(LEFT_OUT),@echo "PowerShell's completions were not tested; install pwsh or micromamba.")
 
 clippy: $(DUCKDB_LIBRARY)
 	cargo clippy --locked --all-targets --features $(FEATURES) -- -D warnings
@@ -107,10 +110,7 @@ $(CHECKERS): tests/checks/requirements.txt
 	"$(@D)/bin/pip" install --quiet --disable-pip-version-check -r $<
 	touch "$@"
 
-# Debian has no PowerShell, whose completions are tested too.
 $(TARGET)/powershell/bin/pwsh:
-	@command -v micromamba >/dev/null || { echo "the tests need PowerShell: put pwsh on the PATH," \
-		"or micromamba to have it installed from conda-forge" >&2; exit 1; }
 	micromamba create --yes --quiet --prefix "$(TARGET)/powershell" --override-channels -c conda-forge powershell
 
 $(MCP_REFERENCE) $(MCP_CONFORMANCE):

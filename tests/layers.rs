@@ -23,11 +23,14 @@ fn sources() -> BTreeMap<Module, String> {
     files.filter_map(read).collect()
 }
 
-/// The paths that start with one of `roots` in the source of `module`, made absolute.
-fn paths_in(module: &Module, source: &str, roots: &str) -> Vec<Module> {
-    let path = Regex::new(&format!(r"(?:^|[^:\w])((?:{roots})(?:::\w+)*)(?:::\{{([^}}]*)\}})?"));
+fn path_from(roots: &str) -> Regex {
+    Regex::new(&format!(r"(?:^|[^:\w])((?:{roots})(?:::\w+)*)(?:::\{{([^}}]*)\}})?")).unwrap()
+}
+
+/// The paths in the source of `module`, made absolute.
+fn paths_in(module: &Module, source: &str, path: &Regex) -> Vec<Module> {
     let mut found = Vec::new();
-    for captures in path.unwrap().captures_iter(source) {
+    for captures in path.captures_iter(source) {
         for item in captures.get(2).map_or("", |list| list.as_str()).split(',') {
             let item = item.split_whitespace().next().unwrap_or_default();
             let mut absolute = module.clone();
@@ -49,17 +52,18 @@ fn paths_in(module: &Module, source: &str, roots: &str) -> Vec<Module> {
 fn sibling_imports() -> BTreeMap<Module, BTreeSet<Module>> {
     let sources = sources();
     let re_export = Regex::new(r"(?m)^pub(?:\(\w+\))? use (?:self::)?([^;]*);").unwrap();
+    let (any_path, own_path) = (path_from(r"\w+"), path_from("crate|super"));
     let mut defined_at = BTreeMap::new();
     for (module, source) in &sources {
         for captures in re_export.captures_iter(source) {
-            for target in paths_in(module, &captures[1], r"\w+") {
+            for target in paths_in(module, &captures[1], &any_path) {
                 defined_at.insert([module, &target[target.len() - 1..]].concat(), target);
             }
         }
     }
     let mut imports = BTreeMap::<_, BTreeSet<_>>::new();
     for (module, source) in &sources {
-        for path in paths_in(module, source, "crate|super") {
+        for path in paths_in(module, source, &own_path) {
             let path = defined_at.get(&path).unwrap_or(&path);
             let fork = module.iter().zip(path).position(|(ours, theirs)| ours != theirs);
             if let Some(fork) = fork.filter(|fork| sources.contains_key(&path[..=*fork])) {

@@ -26,8 +26,9 @@ pub async fn start(
     let mut client = open(paths, resolution, visitor(), host).await?;
     let opened = client.view.clone();
     let carry_on = opened.status.was_cut_off.then(|| "/continue".to_owned().into());
-    // It may have been live in the foreground.
-    client.request(Op::KeepRunning).await?;
+    if !opened.status.background {
+        client.request(Op::KeepRunning).await?;
+    }
     if let Some(prompt) = prompt.or(carry_on) {
         client.request(Op::Send(prompt)).await?;
     }
