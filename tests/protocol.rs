@@ -1,16 +1,14 @@
 //! The order of a session's events, whatever its clients and its turns do.
 
-use clyde::internals::protocol::Ask;
-use clyde::internals::protocol::NextWork;
-use clyde::internals::protocol::wire::ClientRole::Viewer;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use clyde::internals::conversation::{Block, Message, Role};
+use clyde::internals::protocol::wire::ClientRole::Viewer;
 use clyde::internals::protocol::{
-    Answer, Control, Envelope, Event, FailureKind, Op, Question, RequestId, ServerMessage,
-    SessionClient, SessionView, TurnEnd, TurnOutcome, spawn_session,
+    Answer, Ask, Control, Envelope, Event, FailureKind, NextWork, Op, Question, RequestId,
+    ServerMessage, SessionClient, SessionView, TurnEnd, TurnOutcome, spawn_session,
 };
 use clyde::internals::spec::Mode;
 use futures::FutureExt;
@@ -136,7 +134,7 @@ fn play(steps: &[Step], max_backlog: usize) -> Played {
             Step::TakeCommand => drop(control.next_command(|it| it.is_command()).now_or_never()),
             Step::Ask => {
                 drop(ask.take());
-                let new = Ask::from(Question::default()).resumable(&asks.to_string());
+                let new = Ask::from(Question::default()).resumable(&asks.to_string(), "/".as_ref());
                 asks = new.id;
                 assert!(ask.insert(control.ask(new).boxed()).now_or_never().is_none());
             }

@@ -12,6 +12,7 @@ use super::{Agent, user_entry};
 use crate::conversation::{Block, Message, Role, ToolCall, ToolResult};
 use crate::policy::Grant;
 use crate::protocol::CallOrigin;
+use crate::store::Entry;
 
 const MAX_CONCURRENT_CALLS: usize = 16;
 
@@ -31,7 +32,7 @@ impl Agent<'_> {
         &mut self,
         cancel: &CancellationToken,
     ) -> Result<Option<String>> {
-        let open = self.open_calls();
+        let open = open_calls(&self.conversation.window().messages);
         self.run_in_order(&open.iter().collect::<Vec<_>>(), true, cancel).await
     }
 
@@ -92,32 +93,33 @@ impl Agent<'_> {
         Ok(halt)
     }
 
-    /// The calls of the last reply that have no result.
-    fn open_calls(&self) -> Vec<ToolCall> {
-        let (reply, after) = since_last_reply(&self.conversation.window().messages);
-        let results = after.iter().flat_map(|message| message.tool_results());
-        let answered: HashSet<_> = results.map(|result| &result.call_id).collect();
-        let calls = reply.into_iter().flat_map(Message::tool_calls);
-        calls.filter(|call| !answered.contains(&call.id)).cloned().collect()
-    }
-
-    /// Gives each of those an error result.
     pub(super) fn answer_open_calls(&mut self, text: &str) -> Result<()> {
-        let results: Vec<_> = (self.open_calls().into_iter())
-            .map(|call| ToolResult {
-                call_id: call.id,
-                text: text.into(),
-                images: Vec::new(),
-                is_error: true,
-            })
-            .map(Block::ToolResult)
-            .collect();
-        if results.is_empty() {
-            Ok(())
-        } else {
-            self.conversation.commit(vec![user_entry(results)])
-        }
+        let errors = errors_for_open_calls(&self.conversation.window().messages, text);
+        errors.map_or(Ok(()), |errors| self.conversation.commit(vec![errors]))
     }
+}
+
+/// The calls of the last reply that have no result.
+fn open_calls(messages: &[Arc<Message>]) -> Vec<ToolCall> {
+    let (reply, after) = since_last_reply(messages);
+    let results = after.iter().flat_map(|message| message.tool_results());
+    let answered: HashSet<_> = results.map(|result| &result.call_id).collect();
+    let calls = reply.into_iter().flat_map(Message::tool_calls);
+    calls.filter(|call| !answered.contains(&call.id)).cloned().collect()
+}
+
+/// An entry that gives each of those an error result, if there are any.
+pub fn errors_for_open_calls(messages: &[Arc<Message>], text: &str) -> Option<Entry> {
+    let error = |call: ToolCall| {
+        Block::ToolResult(ToolResult {
+            call_id: call.id,
+            text: text.into(),
+            images: Vec::new(),
+            is_error: true,
+        })
+    };
+    let errors: Vec<_> = open_calls(messages).into_iter().map(error).collect();
+    (!errors.is_empty()).then(|| user_entry(errors))
 }
 
 /// The model's latest message, and what follows it.

@@ -12,6 +12,14 @@ use crate::text::{count, money};
 
 pub struct CostTracker(Mutex<CostTotals>);
 
+/// What counts against `maxCost`, `maxTurns` and `timeLimit`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct RunSpending {
+    cost: f64,
+    rounds: u32,
+    time: Duration,
+}
+
 #[derive(Default)]
 struct CostTotals {
     session: Usage,
@@ -34,13 +42,17 @@ impl CostTracker {
         self.0.lock().session
     }
 
-    /// What counts against `maxCost`.
-    pub fn run_cost(&self) -> f64 {
-        self.0.lock().run_cost
+    pub fn of_run(&self) -> RunSpending {
+        let totals = self.0.lock();
+        RunSpending { cost: totals.run_cost, rounds: totals.run_rounds, time: totals.run_time }
     }
 
-    pub fn add_run_cost(&self, cost: f64) {
-        self.0.lock().run_cost += cost;
+    /// Counts what an earlier process spent in this run.
+    pub fn carry_over(&self, RunSpending { cost, rounds, time }: RunSpending) {
+        let mut totals = self.0.lock();
+        totals.run_cost += cost;
+        totals.run_rounds += rounds;
+        totals.run_time += time;
     }
 
     pub(super) fn charge(&self, model: &str, usage: Usage) {

@@ -440,7 +440,7 @@ impl ToolHost for CallHost<'_> {
         let mut ask = Ask::from(question);
         let is_first = !self.has_asked.swap(true, Ordering::Relaxed);
         if is_first && self.gate.parking != Parking::Never && asks_by_itself(self.call) {
-            ask = ask.resumable(&self.call.id);
+            ask = ask.resumable(&self.call.id, &config.context.paths.cwd);
         }
         config.session.control.question(ask).await
     }

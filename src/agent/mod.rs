@@ -26,10 +26,11 @@ mod turn;
 
 use std::sync::Arc;
 
+pub use calls::errors_for_open_calls;
 pub use compaction::CompactionTrigger;
 pub use config::AgentConfig;
 pub use conversation::Conversation;
-pub use cost::CostTracker;
+pub use cost::{CostTracker, RunSpending};
 pub use gate::{DENIED, SAID_NO};
 pub use grants::{GrantLog, SessionPolicy};
 pub use model_chain::ModelChain;

@@ -43,7 +43,11 @@ impl Gate<'_> {
             &shown(&grant.session_rules),
             &shown(&grant.rules),
         );
-        let ask = if parking == Parking::Never { ask } else { ask.resumable(&call.id) };
+        let ask = if parking == Parking::Never {
+            ask
+        } else {
+            ask.resumable(&call.id, &context.paths.cwd)
+        };
         let answer = session.control.ask(ask).await;
         let fields =
             json!({"tool": call.name, "reason": decision.reason, "answer": format!("{answer:?}")});

@@ -7,6 +7,7 @@ use crate::config::Paths;
 use crate::frontend::menu::Menu;
 use crate::frontend::output;
 use crate::host;
+use crate::protocol::Answer;
 
 #[derive(clap::Args)]
 pub struct AnswerArgs {
@@ -25,5 +26,10 @@ pub async fn run(AnswerArgs { name, answer, id }: AnswerArgs, paths: Paths) -> R
     let typed = answer.join(" ");
     let (ask, answer) =
         host::answer(&paths, &name, id, |ask| Menu::of(ask.clone()).read(&typed)).await?;
+    if ask.permission.is_some() && matches!(answer, Answer::Words(_)) {
+        output::say(
+            "Unless those words are a plain yes, the call does not run and the model reads them.",
+        );
+    }
     output::show(format_args!("{} › {}", ask.headline(), Menu::of(ask.clone()).in_words(&answer)))
 }

@@ -165,6 +165,12 @@ async fn start_in_background(
     if opening.incognito {
         return Err(usage("an incognito session never outlives its terminal; leave out --bg"));
     }
+    let is_sentence = opening.target.name().is_some_and(|name| name.contains(char::is_whitespace));
+    if is_sentence && prompt.is_none() && !opening.target.is_resume() {
+        return Err(usage(
+            "that would be the session's name; put a name first, and then the prompt",
+        ));
+    }
     let host = HostProcess::start(paths)?;
     let resolution = resolve_with_trust(paths, &opening)?;
     let started = host::start(paths, resolution, prompt.map(Into::into), Some(host)).await?;

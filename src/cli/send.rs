@@ -9,6 +9,8 @@ use crate::config::Paths;
 use crate::frontend::output;
 use crate::host;
 use crate::protocol::Op;
+use crate::sessions::archive;
+use crate::store::SessionState;
 
 #[derive(clap::Args)]
 pub struct SendArgs {
@@ -25,11 +27,19 @@ pub struct SendArgs {
 pub async fn run(SendArgs { name, text, queue }: SendArgs, paths: Paths) -> Result<()> {
     let input = with_piped_input(Some(text.join(" ").into()))?;
     let steers = !queue && !input.is_command();
+    let (_, _, session) = archive::find(&paths, &name)?;
     let before =
         host::send(&paths, &name, if queue { Op::Queue(input) } else { Op::Send(input) }).await?;
-    say_notices(&before);
-    let name = &before.status.name;
+    if session.running.is_none() {
+        say_notices(&before);
+    }
+    let name = shlex::try_quote(&session.name)?;
     output::say(match (&before.turn, steers) {
+        _ if session.state == SessionState::Asking => {
+            format!(
+                "{name} is asking, and reads it once you have answered. `clyde wait {name}` shows the ask."
+            )
+        }
         (None, _) => format!("{name} is at work on it."),
         (Some(_), true) => format!("{name} reads it at the next step of its turn."),
         (Some(_), false) => format!("{name} takes it when its turn has ended."),

@@ -33,8 +33,7 @@ pub async fn run(StopArgs { names, all }: StopArgs, paths: Paths) -> Result<()> 
     let stopped = futures::future::join_all(stops).await;
     for (session, stopped) in sessions.iter().zip(&stopped) {
         output::say(match stopped {
-            Ok(true) => format!("Stopped {}.", session.name),
-            Ok(false) => format!("{} was not running.", session.name),
+            Ok(told) => told.clone(),
             Err(error) => format!("clyde: {error:#}"),
         });
     }

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::fs::File;
+use std::io::Read;
 use std::num::NonZeroUsize;
 use std::os::unix::process::CommandExt;
 use std::process::Stdio;
@@ -54,6 +55,8 @@ pub struct UpArgs {
     detached: bool,
 }
 
+/// All that the detached process prints, unless it ends before any session has opened.
+const UNDER_WAY: &[u8] = b"\0";
 const DETACHED: [&str; 2] = ["up", "--detached"];
 
 pub fn leave_terminal_if_detached() {
@@ -70,14 +73,17 @@ fn start_detached(paths: &Paths, at_once: NonZeroUsize, selection: &JobSelection
     command.args(selection.trust_project.then_some("--trust-project"));
     command.arg("--").args(&selection.names).current_dir(&paths.cwd);
     let mut child =
-        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?;
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
     child
         .stderr
         .take()
         .map(|mut said| std::io::copy(&mut said, &mut std::io::stderr()))
         .transpose()?;
-    if child.try_wait()?.is_some_and(|status| !status.success()) {
-        return Err(Exit::FAILED.into());
+    let mut printed = Vec::new();
+    child.stdout.take().map(|mut table| table.read_to_end(&mut printed)).transpose()?;
+    if printed != UNDER_WAY {
+        output::write(&printed)?;
+        return if child.wait()?.success() { Ok(()) } else { Err(Exit::FAILED.into()) };
     }
     output::say("They run in the background. See `clyde ps` and `clyde board`.");
     Ok(())
@@ -161,7 +167,10 @@ async fn run_jobs(
         lines.show(index, event);
         if role == ClientRole::Driver && is_under_way {
             // Whoever started this reads on to the end of what it says.
-            let _ = File::create("/dev/null").map(rustix::stdio::dup2_stderr);
+            let _ = output::write(UNDER_WAY);
+            let _ = File::create("/dev/null").map(|null| {
+                rustix::stdio::dup2_stdout(&null).and(rustix::stdio::dup2_stderr(&null))
+            });
         }
     };
     let runner = JobRunner { paths, store, at_once, role, stop: stop.clone(), listener };

@@ -95,7 +95,8 @@ impl Control {
         let explained = matches!(op, Op::Explain).then(|| self.hooks()).flatten();
         let explained = explained.map(|hooks| hooks.explain());
         let mut state = self.state.lock();
-        let reply = explained.unwrap_or_else(|| state.handle(id, op));
+        let reply = explained.or_else(|| state.refusal(id, &op, self.attended).map(Err));
+        let reply = reply.unwrap_or_else(|| state.handle(id, op));
         // A loan is granted only once the lock is free.
         if state.loan != Some(id) {
             state.out.reply(id, reply);

@@ -131,6 +131,19 @@ impl ControlState {
         Ok(Reply::Done)
     }
 
+    /// A session of `-p` or `up` ends with its own work, so another client's message would be lost.
+    pub fn refusal(&self, id: RequestId, op: &Op, attended: bool) -> Option<Failure> {
+        let owner = self.owner.filter(|owner| ![0, *owner].contains(&id.client))?;
+        let is_driven = !attended || self.out.role(owner) == Some(ClientRole::Driver);
+        let steers = attended && matches!(op, Op::Send(_)) && self.out.view.turn.is_some();
+        (is_driven && !steers && matches!(op, Op::Send(_) | Op::Queue(_))).then(|| {
+            let name = shlex::try_quote(&self.out.view.status.name).unwrap_or_default();
+            let refusal = FailureKind::Other
+                .because(format!("{name} runs under -p or `up`, and ends with that work"));
+            refusal.with_hint(format!("send this after `clyde wait {name}`"))
+        })
+    }
+
     fn enqueue(&mut self, waiting: WaitingInput) {
         if self.out.role(waiting.id.client) == Some(ClientRole::Viewer) {
             self.inputs.lent_drafts.clear();

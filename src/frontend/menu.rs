@@ -84,11 +84,11 @@ impl Menu {
         let starts_so = |label: &String| label.split([',', '\n']).next() == Some(&word);
         // Of several kinds of yes, the last is the most careful.
         let by_start = || Some(vec![self.haystacks.iter().rposition(starts_so)?]);
-        let is_reserved =
-            matches!(word.as_str(), "" | "session" | "always") || word.parse::<u8>().is_ok();
+        let is_verdict = self.is_permission() && matches!(word.as_str(), "" | "session" | "always");
+        let is_number = !self.haystacks.is_empty() && word.parse::<u8>().is_ok_and(|it| it < 10);
         match self.named(typed).or_else(by_start) {
             Some(chosen) => Ok(self.ask.answer(&chosen)),
-            None if self.ask.takes_text() && !(is_reserved && self.is_permission()) => {
+            None if self.ask.takes_text() && !is_verdict && !is_number => {
                 Ok(Answer::Words(typed.trim().into()))
             }
             None if word == "no" => Ok(Answer::No),

@@ -80,6 +80,10 @@ pub async fn answer(
             let next = tokio::time::timeout(Duration::from_millis(100), client.next()).await;
             ensure!(!matches!(next, Ok(None)), "{name} ended before it was answered");
         }
+        ensure!(
+            client.view.ask.is_some() || stored.is_none(),
+            "nothing was answered: the ask of {name} has been answered meanwhile, or what it was about has changed. See `clyde log`"
+        );
         let (ask, answer) = check(client.view.ask.as_ref())?;
         client.request(Op::Answer { id: ask.id, answer: answer.clone() }).await?;
         Ok((ask, answer))
@@ -87,12 +91,20 @@ pub async fn answer(
     .await
 }
 
-/// Ends its turn, its jobs and its run in the background. Returns whether there was any of that.
-pub async fn stop(paths: &Paths, store: &Store, session: &Session) -> Result<bool> {
+/// Ends its turn, its jobs and its run in the background. Returns what to tell the user.
+pub async fn stop(paths: &Paths, store: &Store, session: &Session) -> Result<String> {
     let stopping = retrying(|| async {
         let was_live = connection::stop(paths, &session.uuid).await?;
         // It may have been about to park.
-        Ok(status::end_run(store, session)? || was_live)
+        let name = &session.name;
+        Ok(match status::end_run(store, session)? {
+            None if !was_live => format!("{name} was not running."),
+            None | Some(0) => format!("Stopped {name}."),
+            Some(waiting) => {
+                let kept = crate::text::count(waiting, "waiting message");
+                format!("Stopped {name}. Its prompt holds {kept}, unsent.")
+            }
+        })
     });
     stopping.await.inspect(|_| status::announce_change(paths))
 }

@@ -110,7 +110,7 @@ impl Connection {
             match line
                 .context("the session runs in another version of clyde; `clyde stop` ends it")?
             {
-                HostLine::Waiting(text) => store::announce_wait(&text),
+                HostLine::Waiting(text) => store::pass_on_wait(&text),
                 HostLine::Welcome(view) => return Ok(Some(*view)),
                 HostLine::Refused(failure) => return Err(failure.into()),
                 HostLine::Message(_) => {}

@@ -1,5 +1,7 @@
 //! What a session asks the user. An ask arrives ready to show.
 
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
 
 use super::{CallInfo, FileChange};
@@ -102,10 +104,11 @@ impl Ask {
         }
     }
 
-    /// It has the same id in each process that puts it, unless what it shows has changed.
-    pub fn resumable(self, call_id: &str) -> Self {
+    /// It has the same id in each process that puts it, unless what it shows or its folder has changed.
+    pub fn resumable(self, call_id: &str, cwd: &Path) -> Self {
         let preview = self.permission.as_ref().map(|it| &it.preview);
-        let shown = serde_json::to_vec(&(call_id, &self.question, preview)).unwrap_or_default();
+        let shown = serde_json::to_vec(&(call_id, cwd.to_string_lossy(), &self.question, preview))
+            .unwrap_or_default();
         let digest = blake3::hash(&shown).as_bytes().first_chunk().copied().unwrap_or_default();
         Self { id: short_id(u64::from_le_bytes(digest)), is_resumable: true, ..self }
     }

@@ -18,6 +18,7 @@ use crate::control::{CloseCause, Control, NextWork};
 use crate::error::Exit;
 use crate::protocol::wire::ClientRole;
 use crate::protocol::{Event, Op, SessionClient, TurnEnd, TurnOutcome, UserInput};
+use crate::store;
 
 /// A session that waits for its first client, so that this misses no event.
 pub struct LaunchedSession {
@@ -63,6 +64,13 @@ impl SessionResolution {
         let ((opened, opening), (start, started)) = (oneshot::channel(), oneshot::channel());
         let own = control.clone();
         let ended = spawn_session(control.clone(), async move {
+            let stopped = stop.clone();
+            store::observe_waits(move |has_just_begun| {
+                if has_just_begun {
+                    store::announce_wait(store::WAITING);
+                }
+                !stopped.is_cancelled()
+            });
             let launched = stop.run_until_cancelled(Box::pin(self.launch(&own, hosting))).await;
             let launched = launched.unwrap_or(Err(Exit::INTERRUPTED.into()));
             let runner = match launched.and_then(|mut it| it.begin_serving().map(|()| it)) {
@@ -145,7 +153,8 @@ impl SessionRunner {
         if let Err(error) = self.save() {
             end = TurnEnd::Failed(failure_of(&error));
         }
-        let spent = self.config().session.costs.settle(started.elapsed(), self.control.attended);
+        let is_over = self.control.attended && self.control.closing() != Some(CloseCause::Park);
+        let spent = self.config().session.costs.settle(started.elapsed(), is_over);
         self.conversation.publish_status();
         let is_news = self.control.attended && !self.control.has_viewer();
         match end.problem() {
@@ -194,7 +203,9 @@ impl SessionRunner {
             && !session.incognito
             && let Ok(patches) = net_patches(session.checkpoints.history())
         {
-            let lines = patches.fold((0, 0), |sum, it| (sum.0 + it.added, sum.1 + it.removed));
+            // A merge into the main checkout repeats the changes of the worktree there.
+            let own = patches.filter(|patch| !patch.path.starts_with('/'));
+            let lines = own.fold((0, 0), |sum, it| (sum.0 + it.added, sum.1 + it.removed));
             self.recorder.set_lines(lines);
         }
     }

@@ -154,7 +154,13 @@ impl ActivityRecorder {
             mode: config.mode(),
             // JSON cannot hold every path.
             grants: grants.iter().filter(|it| serde_json::to_vec(it).is_ok()).cloned().collect(),
-            cost: if activity.is_resumable { config.session.costs.run_cost() } else { 0.0 },
+            spent: if activity.is_resumable {
+                config.session.costs.of_run()
+            } else {
+                <_>::default()
+            },
+            cwd: self.paths.cwd.to_str().map(Into::into),
+            launch_mode: config.settings().permission_mode,
         }
     }
 

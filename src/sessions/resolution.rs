@@ -1,7 +1,7 @@
 //! From what was asked for to the spec that it would run under. Nothing is created here.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -86,17 +86,22 @@ pub fn resolve(paths: &Paths, mut opening: OpenRequest) -> Result<SessionResolut
     // A folder that is gone is replaced at the launch, which an incognito fork may not do.
     let folder = source.as_ref().map(|session| folder_of(paths, session)).transpose();
     let folder = if opening.incognito { folder? } else { folder.unwrap_or_default() };
-    let was_trusted = opening.trust_project;
+    let (was_trusted, mut cwd) = (opening.trust_project, None);
     if let (Some(store), Some(session)) = (&store, &source)
         && opening.attended
         && opening.target.is_resume()
         && let Some(stored) = store.activity::<SavedState>(&session.uuid)?
-        && let Some(run) = stored.saved.run.filter(|run| run.is_background)
+        && let Some(run) = stored.saved.run
     {
-        (opening.background, opening.run_flags) = (true, Some(run.flags));
-        opening.trust_project |= run.trust_project;
+        let is_there = |cwd: &PathBuf| cwd.is_dir() && folder.iter().any(|it| cwd.starts_with(it));
+        let goes_on = run.is_background || stored.saved.ask.is_some();
+        cwd = run.cwd.map(PathBuf::from).filter(|cwd| goes_on && is_there(cwd));
+        if run.is_background {
+            (opening.background, opening.run_flags) = (true, Some(run.flags));
+            opening.trust_project |= run.trust_project;
+        }
     }
-    let folder = folder.filter(|folder| *folder != paths.project.root);
+    let folder = cwd.or(folder.filter(|folder| *folder != paths.project.root));
     match folder.or_else(|| (opening.trust_project != was_trusted).then(|| paths.cwd.clone())) {
         Some(folder) => SessionResolution::in_folder(&folder, opening, source, store),
         None => SessionResolution::new(paths.clone(), config, opening, source, store),

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::agent::RunSpending;
 use crate::control::UnsentInput;
 use crate::policy::Grant;
 use crate::protocol::Ask;
@@ -30,9 +31,12 @@ pub struct SavedRun {
     pub is_background: bool,
     pub trust_project: bool,
     pub flags: SettingsPatch,
-    /// The mode in force, which waking may tighten and never loosens.
+    /// The folder that it was started in, which relative paths in its calls count from.
+    pub cwd: Option<String>,
+    /// The mode in force, and that of its settings.
     pub mode: Mode,
+    pub launch_mode: Mode,
     pub grants: Vec<(Grant, bool)>,
-    /// What counts against `maxCost`, while an ask interrupts a turn.
-    pub cost: f64,
+    /// Set while an ask interrupts a turn.
+    pub spent: RunSpending,
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::archive::recovery::take_up_interrupted;
 use super::hosting::Serving;
 use super::runner::SessionRunner;
 use super::{OpenRequest, resolve};
@@ -45,6 +46,7 @@ impl SessionRunner {
         let head = self.conversation.journal.session().head;
         self.conversation.journal.lend();
         self.control.lend().await;
+        take_up_interrupted(self.paths()).into_iter().for_each(|notice| self.control.warn(notice));
         // The borrower's process may close its lock a moment after its socket.
         for pause in (0..12).map(|tries| Duration::from_millis(1 << tries)) {
             if self.conversation.journal.take_back()? {

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::saved_run::SavedState;
+use crate::agent::errors_for_open_calls;
 use crate::config::Paths;
 use crate::conversation::Role;
 use crate::protocol::{Ask, Preview};
@@ -79,15 +80,22 @@ fn ask_in_words(ask: &Ask) -> String {
     parts.join("\n")
 }
 
-/// Ends the run of a session that has no process, with any ask that waits. Returns whether it had one.
-pub fn end_run(store: &Store, session: &Session) -> Result<bool> {
-    let _lock = store.resume(session)?;
+/// Ends the run of a session that has no process, with any ask that waits. Messages that wait become
+/// drafts. If it had a run or any of those, it returns their number.
+pub fn end_run(store: &Store, session: &Session) -> Result<Option<usize>> {
+    let mut journal = store.resume(session)?;
     let Some(StoredActivity { mut activity, mut saved, .. }) =
         store.activity::<SavedState>(&session.uuid)?
     else {
-        return Ok(false);
+        return Ok(None);
     };
+    let waiting = std::mem::take(&mut saved.unsent.waiting);
+    let withdrawn = waiting.len();
+    saved.unsent.drafts.splice(..0, waiting.into_iter().map(|(input, _)| input));
     if saved.ask.take().is_some() {
+        let text = "Not run, because the session was stopped before the user answered.";
+        let errors = errors_for_open_calls(&journal.window().messages, text);
+        errors.filter(|_| activity.is_resumable).map(|it| journal.append(vec![it])).transpose()?;
         let why = "it was stopped from outside";
         activity = Activity {
             state: SessionState::Stopped,
@@ -103,7 +111,7 @@ pub fn end_run(store: &Store, session: &Session) -> Result<bool> {
     activity.summary.background = false;
     let had_run = saved.run.take().is_some();
     store.record_activity(&session.uuid, &activity, &saved, false)?;
-    store.sync().map(|()| had_run)
+    store.sync().map(|()| (had_run || withdrawn > 0).then_some(withdrawn))
 }
 
 /// Tells those who watch the sessions of a change that no session has made.

@@ -24,14 +24,16 @@ impl SessionRunner {
         facts.lines = (activity.summary.lines_added, activity.summary.lines_removed);
         facts.stored = Some((activity.clone(), saved.clone()));
         drop(facts);
-        self.tighten_mode(&saved);
+        self.restore_mode(&saved, activity.state == SessionState::Asking && control.attended);
         let SavedState { ask, ending, mut unsent, run, .. } = saved;
         let ask = ask.filter(|_| activity.state == SessionState::Asking && control.attended);
         if let Some(run) =
             run.filter(|run| control.attended && (run.is_background || ask.is_some()))
         {
             *self.config().policy.grants.lock() = run.grants;
-            self.config().session.costs.add_run_cost(if ask.is_some() { run.cost } else { 0.0 });
+            if ask.is_some() {
+                self.config().session.costs.carry_over(run.spent);
+            }
         }
         if ask.is_none() && matches!(activity.state, SessionState::Asking | SessionState::Working) {
             activity.state = SessionState::Stopped;
@@ -67,8 +69,9 @@ impl SessionRunner {
         Ok(())
     }
 
-    /// A mode that the user tightened lasts until they name another. A loosened one does not last.
-    fn tighten_mode(&self, saved: &SavedState) {
+    /// A mode that the user tightened lasts until they name another. One that they loosened, as by
+    /// approving a plan, lasts only to the end of its turn.
+    fn restore_mode(&self, saved: &SavedState, is_mid_turn: bool) {
         let (own, now) = (self.opening.own_flags(), self.control.mode());
         if own.mode.is_some() || own.profile.is_some() {
             if self.opening.save_on_resume {
@@ -77,6 +80,11 @@ impl SessionRunner {
             return;
         }
         let run = saved.run.as_ref().filter(|run| run.is_background || saved.ask.is_some());
+        let of_turn =
+            run.filter(|run| is_mid_turn && !run.launch_mode.is_looser_than(self.usual_mode));
+        if let Some(run) = of_turn.filter(|run| run.mode.is_looser_than(now)) {
+            return self.control.apply(Op::SetMode(run.mode));
+        }
         let of_run = run.iter().flat_map(|run| [run.mode, self.usual_mode]);
         let strictest = saved.mode.into_iter().chain(of_run).fold(now, |strictest, mode| {
             if strictest.is_looser_than(mode) { mode } else { strictest }

@@ -48,7 +48,8 @@ pub use search::SessionMatch;
 pub use sessions::{Extent, NewSession, Session, SessionSetup};
 pub use state::SessionState;
 pub use waiting::{
-    WAITING, announce_wait, announce_waits_with, has_given_up, observe_waits, without_waiting,
+    WAITING, announce_wait, announce_waits_with, has_given_up, observe_waits, pass_on_wait,
+    without_waiting,
 };
 pub use window::Window;
 

@@ -31,6 +31,13 @@ pub fn announce_waits_with(say: fn(&str)) {
     let _ = UNOBSERVED.set(say);
 }
 
+/// Passes on that another process waits on this thread's behalf.
+pub fn pass_on_wait(text: &str) {
+    OBSERVER
+        .with_borrow(|observer| observer.as_ref().map(|it| it(true)))
+        .map_or_else(|| announce_wait(text), drop);
+}
+
 pub fn announce_wait(text: &str) {
     UNOBSERVED.get().inspect(|say| say(text));
 }

@@ -148,3 +148,65 @@ fn a_permission_request_hook_answers_for_the_mode_but_never_for_a_rule() {
         );
     }
 }
+
+#[test]
+fn an_answer_from_another_folder_runs_the_call_where_it_was_asked() {
+    let world = World::new();
+    world.sh("mkdir build tests tests/build; touch build/a tests/build/b");
+    world.chat("-C tests start demo --bg go", [bash("rm -r build"), say("Done.")]).ok();
+    world.run("wait demo").exits(3);
+    world.wait_until_parked("demo");
+    world.run("answer demo yes").ok();
+    world.run("wait demo").ok();
+    assert!(world.path("build/a").exists() && !world.path("tests/build").exists());
+}
+
+#[test]
+fn a_stop_sets_aside_what_waits_and_says_that_the_call_did_not_run() {
+    let world = parked([append(), say("Hello.")]);
+    world.run("send demo --queue deploy").ok().says("is asking");
+    world.wait_until_parked("demo");
+    world.run("stop demo").ok().says("1 waiting message");
+    world.run("send demo 'never mind'").ok();
+    world.run("wait demo").ok();
+    let request = world.model.last_request();
+    assert!(request.last_result().starts_with("Not run") && !request.text().contains("deploy"));
+    world.terminal("attach demo").wait_for("❯ deploy");
+}
+
+#[test]
+fn a_limit_counts_across_parked_asks() {
+    let world = World::plain();
+    world.model.respond_with(|_| append());
+    world.run("start demo --bg go --max-turns 2").ok();
+    for _ in 0..2 {
+        world.run("wait demo").exits(3);
+        world.wait_until_parked("demo");
+        world.run("answer demo yes").ok();
+    }
+    world.run("wait demo").exits(1).says("maxTurns");
+}
+
+#[test]
+fn the_mode_of_an_approved_plan_lasts_to_the_end_of_its_turn() {
+    let world = World::new();
+    let write = |name: &str| call("Write", json!({"file_path": name, "content": "x"}));
+    let plan = call("ExitPlanMode", json!({"plan": "Do it."}));
+    let replies = [
+        plan,
+        bash("python3 -c 'open(\"one\", \"w\")'"),
+        write("two"),
+        say("Done."),
+        write("three"),
+    ];
+    world.chat("start demo --bg go --plan", replies).ok();
+    for answer in ["1", "yes"] {
+        world.run("wait demo").exits(3);
+        world.wait_until_parked("demo");
+        world.run(&format!("answer demo {answer}")).ok();
+    }
+    world.run("wait demo").ok();
+    world.wait_until_parked("demo");
+    world.run("send demo more").ok();
+    world.run("wait demo").exits(3).prints("three");
+}

@@ -30,6 +30,7 @@ fn a_launch_that_cannot_work_fails_at_once() {
     let world = World::plain();
     world.run("start demo --bg go --profile nonesuch").exits(2).says("nonesuch");
     world.run("start demo --bg go --disallowed-tools 'Bash('").exits(2).says("Bash(");
+    world.run("start --bg 'Fix the flaky test'").exits(2).says("put a name first");
     world.run("incognito --bg go").exits(2).says("never outlives");
     world.run("start demo --bg -p go").exits(2);
     assert!(world.session_names().is_empty());
@@ -167,6 +168,7 @@ fn a_session_of_print_appears_and_can_be_stopped() {
     let printing = world.begin("start demo -p go", [say("Half").held()]);
     assert_eq!(world.wait_for_state("demo", "working")["pid"], printing.pid());
     world.run("resume demo -p more").exits(1).says("clyde attach demo");
+    world.run("send demo --queue more").exits(1).says("clyde wait demo");
     world.run("stop demo").ok();
     printing.finish().exits(130);
 }

@@ -17,7 +17,8 @@ fn the_board_shows_an_ask_answers_it_and_reads_the_diff() {
         .wait_for("2. Yes, for this session");
     board.press("\r").wait_for("1 done").wait_for("Made it.");
     board.press("d").wait_for("1 + ran").press("q").wait_for("1 done");
-    board.press("p").wait_for("q goes back").press("q").wait_for("No session is live").press("q");
+    board.press("p").wait_for("q goes back").press("q").wait_for("1 idle");
+    board.press("s").wait_for("Send to demo").press("\x1b").wait_for("q quit").press("q");
     assert_eq!(board.exit_code(), 0);
     assert!(!board.screen().alternate_screen() && !board.is_raw());
 }

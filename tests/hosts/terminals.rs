@@ -154,3 +154,36 @@ fn an_editor_joins_a_live_session_and_leaves_it_running() {
     editor.quit();
     assert_eq!(world.ps("demo")["state"], "working");
 }
+
+#[test]
+fn a_merge_does_not_count_the_lines_of_a_worktree_twice() {
+    let world = World::new();
+    world
+        .model
+        .script([call("Write", json!({"file_path": "one", "content": "x\n"})), say("Wrote one.")]);
+    let mut terminal = world.terminal("start demo go --worktree --accept-edits");
+    terminal.wait_for("Wrote one.").wait_for("/ commands");
+    world.run("merge demo").ok();
+    terminal.wait_for("changed from outside").send("/cost").wait_for("/cost");
+    world.model.script([say("Half").held()]);
+    terminal.send("more");
+    assert_eq!(world.wait_for_state("demo", "working")["linesAdded"], 1);
+}
+
+#[test]
+fn a_launch_that_is_given_up_while_the_store_is_held_leaves_nothing() {
+    let world = started([say("Ready.")]);
+    world.run("wait demo").ok();
+    world.wait_until_parked("demo");
+    let holder = rusqlite::Connection::open(world.path("~/.clyde/sessions.db")).unwrap();
+    holder.execute_batch("BEGIN IMMEDIATE").unwrap();
+    let mut terminal = world.terminal("start second");
+    let host =
+        world.sh(&format!("pgrep -P {}", terminal.wait_for("Waiting for the session store").pid()));
+    terminal.press(ctrl('c')).exit_code();
+    wait_until("the host to end", || {
+        std::fs::read_link(format!("/proc/{}/exe", host.trim())).is_err()
+    });
+    drop(holder);
+    assert_eq!(world.session_names(), ["demo"]);
+}

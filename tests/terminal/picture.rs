@@ -1,6 +1,5 @@
 //! The manual's pictures: real runs against the scripted model. `make picture` saves them.
 
-use crate::support::Reply;
 use std::fmt::Write;
 
 use serde_json::json;
@@ -8,7 +7,7 @@ use vt100::{Cell, Color, Screen};
 
 use super::IDLE;
 use crate::support::terminal::{ENTER, Terminal};
-use crate::support::{CLYDE, World, call, say};
+use crate::support::{CLYDE, Reply, World, call, say};
 
 const COLUMNS: u16 = 88;
 const CELL: (f32, f32) = (8.4, 19.0);

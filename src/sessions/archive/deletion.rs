@@ -65,7 +65,7 @@ pub fn obstacle(
     if let Some(pid) = session.running {
         let name = &session.name;
         return Ok(Some(format!(
-            "the session {name} is running in process {pid}. Close it before you delete it"
+            "the session {name} is running in process {pid}. End it with `clyde stop` first"
         )));
     }
     if force {

@@ -17,6 +17,7 @@ use crate::extensions::plugins::with_installed_hooks;
 use crate::protocol::wire::ClientRole;
 use crate::sessions::branches::diff::SessionDiff;
 use crate::sessions::{OpenRequest, OpenTarget, SessionResolution, resolve};
+use crate::spec::Mode;
 use crate::store::Store;
 
 pub struct JobRunner<'a> {
@@ -84,8 +85,11 @@ impl JobRunner<'_> {
         let (folder, writes, gets_worktree) = {
             let SessionResolution { paths, resolved, opening, .. } =
                 &resolve(self.paths, opening.clone())?;
-            let writes =
-                job.verify.is_some() || can_write(&with_installed_hooks(&resolved.spec, paths));
+            let may_be_allowed =
+                opening.attended && resolved.spec.settings.permission_mode != Mode::Plan;
+            let writes = may_be_allowed
+                || job.verify.is_some()
+                || can_write(&with_installed_hooks(&resolved.spec, paths));
             (paths.project.root.clone(), writes, opening.worktree)
         };
         let wait = async {

@@ -165,7 +165,7 @@ impl FinishedCommand {
                 "[The command timed out after {after:?} and was ended. Give it a longer timeout, \
                 or use run_in_background.]"
             )),
-            CommandEnd::Interrupted => Some("[The command was interrupted by the user]".into()),
+            CommandEnd::Interrupted => Some("[The command was interrupted]".into()),
         });
         lines.extend(self.left_running.map(|fate| format!("[What it left running {fate}]")));
         lines.extend(self.removed.iter().map(|file| {

@@ -97,6 +97,15 @@ impl App {
         }
     }
 
+    /// For a session that has gone, and so cannot keep the draft itself.
+    fn keep_draft(&mut self) {
+        let draft = self.composer.input();
+        if !draft.text.is_empty() {
+            self.transcript.notice(NoticeLevel::Warning, &format!("Not sent: {}", draft.shown()));
+            let _ = self.composer.retire(&draft);
+        }
+    }
+
     fn detach(&mut self) {
         self.detaching = Some(self.client.send(Op::KeepRunning));
     }
@@ -110,9 +119,7 @@ impl App {
         match messages::parting(self.status(), self.is_closing) {
             Ok(parting) => self.transcript.notice(NoticeLevel::Info, &parting),
             Err(lost) => {
-                // The draft is then one key away.
-                let _ = (!self.composer.is_empty())
-                    .then(|| self.composer.retire(&self.composer.input()));
+                self.keep_draft();
                 self.crash = Some(lost);
             }
         }
@@ -164,8 +171,8 @@ impl App {
             Event::Finished(outcome) => self.finish(outcome),
             Event::Closed { resumable, crash } => {
                 self.crash.clone_from(crash);
-                if !self.is_closing && !self.composer.is_empty() {
-                    let _ = self.composer.retire(&self.composer.input());
+                if !self.is_closing {
+                    self.keep_draft();
                 }
                 self.transcript.end_turn();
                 self.transcript.fold_backlog("… there was more");

@@ -165,8 +165,7 @@ impl Board {
             }
             (PromptPurpose::Stop(session), Some(text)) if text == STOP => {
                 self.begin(session, async |paths, session| {
-                    host::stop(&paths, &archive::open(&paths)?, &session).await?;
-                    Ok(format!("Stopped {}.", session.name))
+                    host::stop(&paths, &archive::open(&paths)?, &session).await
                 })?;
             }
             (PromptPurpose::Send(_) | PromptPurpose::Stop(_), _) => {}

@@ -126,10 +126,21 @@ impl Board {
 
     fn refresh(&mut self) -> Result<()> {
         let store = archive::open(&self.paths)?;
-        let earlier = self.current().map(|session| session.uuid.clone());
+        let earlier = self.rows.get(self.selected).cloned();
         self.rows = store.active((!self.covers_all).then_some(&self.paths.project.main))?;
-        let same = self.rows.iter().position(|row| Some(&row.session.uuid) == earlier.as_ref());
-        self.selected = same.unwrap_or(self.selected.min(self.rows.len().saturating_sub(1)));
+        // The selected row stays once its news is seen, so that the next key acts on no other.
+        if let Some(earlier) = earlier {
+            let same = self.rows.iter().position(|row| row.session.uuid == earlier.session.uuid);
+            self.selected = same.unwrap_or(self.rows.len());
+            let is_covered =
+                |it: &Session| self.covers_all || it.project == self.paths.project.main;
+            if same.is_none()
+                && let Some(session) = store.find_by_uuid(&earlier.session.uuid)?.filter(is_covered)
+            {
+                self.rows.push(ActiveSession { session, ..earlier });
+            }
+        }
+        self.selected = self.selected.min(self.rows.len().saturating_sub(1));
         let peek = self.current().map(|session| view::peek(&store, session, &self.paths));
         self.peek = peek.transpose()?.unwrap_or_default();
         Ok(())

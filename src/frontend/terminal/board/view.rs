@@ -21,6 +21,8 @@ const KEYS: &str =
     "enter attach · a answer · s send · p peek · d diff · n new · f fork · x stop · A all · q quit";
 const PEEKED_MESSAGES: usize = 12;
 const SHOWN_BYTES: usize = 6_000;
+/// Below this width the columns that matter least make room for the detail.
+const NARROW: usize = 70;
 const WIDEST_CELL: usize = 28;
 
 impl Board {
@@ -72,7 +74,7 @@ impl Board {
             );
             return rows;
         }
-        rows.extend(self.table((room / 2).max(2)));
+        rows.extend(self.table(width, (room / 2).max(2)));
         rows.push(rule(width));
         let room = room.saturating_sub(rows.len());
         // An ask is read from its start, and a conversation from its end.
@@ -95,12 +97,13 @@ impl Board {
         title
     }
 
-    fn table(&self, height: usize) -> Vec<Line> {
+    fn table(&self, width: usize, height: usize) -> Vec<Line> {
         let projects = self.covers_all.then_some(&self.paths);
         let cells: Vec<_> = self.rows.iter().map(|row| status::cells(row, projects)).collect();
         let widths: Vec<_> = (0..COLUMNS.len())
             .map(|at| match cells.iter().map(|row| Line::of(&row[at], PLAIN).width()).max() {
                 None | Some(0) => 0,
+                _ if width < NARROW && matches!(COLUMNS[at], "BRANCH" | "LINES" | "COST") => 0,
                 Some(widest) if at + 1 == COLUMNS.len() => widest.max(COLUMNS[at].len()),
                 Some(widest) => widest.clamp(COLUMNS[at].len(), WIDEST_CELL),
             })
