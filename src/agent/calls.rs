@@ -7,7 +7,7 @@ use anyhow::Result;
 use futures::{StreamExt, stream};
 use tokio_util::sync::CancellationToken;
 
-use super::gate::{CallOutcome, Gate, Parking};
+use super::gate::{CallOutcome, Gate, ParkPermission};
 use super::{Agent, user_entry};
 use crate::conversation::{Block, Message, Role, ToolCall, ToolResult};
 use crate::policy::Grant;
@@ -55,7 +55,7 @@ impl Agent<'_> {
             model: &model,
             messages: &messages,
             cancel,
-            parking: Parking::Never,
+            parking: ParkPermission::Never,
         };
         let (mut halt, mut refused) = (None, false);
         while !(calls.is_empty() || refused || halt.is_some() || cancel.is_cancelled()) {
@@ -69,9 +69,9 @@ impl Agent<'_> {
             let is_bound = config.policy.has_limit() || config.skills.limit_this_turn();
             let is_own = config.supervisor.call_origin() == CallOrigin::Model;
             gate.parking = match std::mem::take(&mut is_resumed) {
-                true => Parking::Resumed,
-                false if batch.len() == 1 && is_own && !is_bound => Parking::Allowed,
-                false => Parking::Never,
+                true => ParkPermission::Resumed,
+                false if batch.len() == 1 && is_own && !is_bound => ParkPermission::Allowed,
+                false => ParkPermission::Never,
             };
             let outcomes: Vec<_> =
                 batch.iter().map(|call| gate.pass(call, config.supervisor.call_origin())).collect();

@@ -39,12 +39,12 @@ pub(super) struct Gate<'a> {
     pub model: &'a Model,
     pub messages: &'a [Arc<Message>],
     pub cancel: &'a CancellationToken,
-    pub parking: Parking,
+    pub parking: ParkPermission,
 }
 
 /// Whether the session may let go of its process while a call waits at its first ask.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Parking {
+pub(super) enum ParkPermission {
     Never,
     Allowed,
     /// It did so, and the answer is still owed, whatever the rules now say.
@@ -186,7 +186,7 @@ impl Gate<'_> {
                  file that holds it, or change a file that holds it with Edit."
             );
         }
-        if self.parking == Parking::Resumed && !asks_by_itself(call) {
+        if self.parking == ParkPermission::Resumed && !asks_by_itself(call) {
             decision.verdict = decision.verdict.max(Verdict::Ask);
         }
         let preview = || tool.preview(&call.input, &self.config.context);
@@ -201,11 +201,11 @@ impl Gate<'_> {
         decision: &Decision,
         preview: impl FnOnce() -> Result<Preview>,
         effects: &mut CallEffects,
-        parking: Parking,
+        parking: ParkPermission,
     ) -> Result<bool> {
         let reason = &decision.reason;
         let advised = |denial| anyhow::anyhow!("{denial}\n{}", decision.obstacle.advice());
-        if decision.verdict == Verdict::Ask && parking != Parking::Resumed {
+        if decision.verdict == Verdict::Ask && parking != ParkPermission::Resumed {
             let ToolCall { name: tool, id, input } = call;
             let event = HookEvent::PermissionRequest { tool, id, input };
             let hooked = self.config.hook(event, self.messages).await;
@@ -414,7 +414,13 @@ impl ToolHost for CallHost<'_> {
         let decision = self.gate.decide(self.call, &[touch]);
         let preview = || Ok(Preview::Text(shown));
         self.gate
-            .settle(self.call, &decision, preview, &mut CallEffects::default(), Parking::Never)
+            .settle(
+                self.call,
+                &decision,
+                preview,
+                &mut CallEffects::default(),
+                ParkPermission::Never,
+            )
             .await
             .map(drop)
     }
@@ -427,7 +433,7 @@ impl ToolHost for CallHost<'_> {
         let decision = self.gate.decide(&call, &[]);
         let preview = || Ok(Preview::Text(format!("{:#}", self.call.input)));
         self.gate
-            .settle(&call, &decision, preview, &mut CallEffects::default(), Parking::Never)
+            .settle(&call, &decision, preview, &mut CallEffects::default(), ParkPermission::Never)
             .await
             .map(drop)
     }
@@ -439,7 +445,7 @@ impl ToolHost for CallHost<'_> {
         }
         let mut ask = Ask::from(question);
         let is_first = !self.has_asked.swap(true, Ordering::Relaxed);
-        if is_first && self.gate.parking != Parking::Never && asks_by_itself(self.call) {
+        if is_first && self.gate.parking != ParkPermission::Never && asks_by_itself(self.call) {
             ask = ask.resumable(&self.call.id, &config.context.paths.cwd);
         }
         config.session.control.question(ask).await

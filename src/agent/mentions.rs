@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::Agent;
-use super::gate::{Gate, Parking};
+use super::gate::{Gate, ParkPermission};
 use crate::conversation::{ToolCall, ToolResult};
 use crate::protocol::CallOrigin;
 
@@ -52,7 +52,7 @@ impl Agent<'_> {
             model: self.models.current(),
             messages,
             cancel,
-            parking: Parking::Never,
+            parking: ParkPermission::Never,
         };
         let id = format!("attached_{}", uuid::Uuid::new_v4().simple());
         gate.pass(&ToolCall { id, name: tool.into(), input }, CallOrigin::User).await.result

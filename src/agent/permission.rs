@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::AgentConfig;
-use super::gate::{Gate, Parking, UserRefusal};
+use super::gate::{Gate, ParkPermission, UserRefusal};
 use super::request::side_request;
 use crate::config;
 use crate::conversation::ToolCall;
@@ -27,7 +27,7 @@ impl Gate<'_> {
         call: &ToolCall,
         decision: &Decision,
         preview: Preview,
-        parking: Parking,
+        parking: ParkPermission,
     ) -> Result<(), UserRefusal> {
         let grant = &decision.grant;
         let unconfined = grant.unconfined_rules.iter().map(|rule| format!("unconfined {rule}"));
@@ -43,7 +43,7 @@ impl Gate<'_> {
             &shown(&grant.session_rules),
             &shown(&grant.rules),
         );
-        let ask = if parking == Parking::Never {
+        let ask = if parking == ParkPermission::Never {
             ask
         } else {
             ask.resumable(&call.id, &context.paths.cwd)

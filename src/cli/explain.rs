@@ -11,7 +11,7 @@ use crate::config::Paths;
 use crate::conversation::tokens::text_tokens;
 use crate::frontend::output;
 use crate::launch::CheckedSpec;
-use crate::sessions::{SessionResolution, explanation};
+use crate::sessions::{ResolvedSession, explanation};
 use crate::store::Window;
 
 #[derive(clap::Args)]
@@ -52,7 +52,7 @@ pub async fn run(args: ExplainArgs, paths: Paths) -> Result<()> {
     output::show(explanation::text(&spec, paths, args.all)? + &explanation::inert(resolved, paths))
 }
 
-fn prompt(resolution: SessionResolution, as_json: bool) -> Result<()> {
+fn prompt(resolution: ResolvedSession, as_json: bool) -> Result<()> {
     let window = match &resolution.source {
         Some(session) => resolution.store()?.window(session.head)?,
         None => Window::default(),

@@ -10,7 +10,7 @@ use super::complete;
 use crate::config::{Config, LaunchLayers, Paths, ResolvedSpec};
 use crate::error::usage;
 use crate::frontend::output;
-use crate::sessions::{self, OpenRequest, OpenTarget, SessionResolution};
+use crate::sessions::{self, OpenRequest, OpenTarget, ResolvedSession};
 use crate::spec::{Effort, Mode, Seconds, SettingsPatch};
 use crate::{files, text};
 
@@ -141,7 +141,7 @@ enum SandboxChoice {
 
 impl Flags {
     /// What these flags would resolve to, for the named session or a new one.
-    pub fn resolution(&self, paths: &Paths, name: Option<&str>) -> Result<SessionResolution> {
+    pub fn resolution(&self, paths: &Paths, name: Option<&str>) -> Result<ResolvedSession> {
         let opening = |target| -> Result<OpenRequest> {
             let (this_run, trust_project) = (self.patch(paths)?, self.trust_project);
             Ok(OpenRequest { this_run, trust_project, ..OpenRequest::of(target) })

@@ -15,7 +15,7 @@ use crate::host;
 use crate::host::HostProcess;
 use crate::maintenance::daily;
 use crate::protocol::{FailureKind, NoticeLevel, SessionView, UserInput};
-use crate::sessions::{self, OpenRequest, OpenTarget, SessionResolution};
+use crate::sessions::{self, OpenRequest, OpenTarget, ResolvedSession};
 
 #[derive(Clone, Default, clap::Args)]
 pub struct RunArgs {
@@ -191,7 +191,7 @@ pub fn say_notices(view: &SessionView) {
     warnings.for_each(|(_, text)| output::say(format_args!("clyde: {text}")));
 }
 
-fn resolve_with_trust(paths: &Paths, opening: &OpenRequest) -> Result<SessionResolution> {
+fn resolve_with_trust(paths: &Paths, opening: &OpenRequest) -> Result<ResolvedSession> {
     let mut resolution = sessions::resolve(paths, opening.clone())?;
     // A run that is under way has had that question.
     if resolution.is_live() || resolution.opening.run_flags.is_some() {
@@ -217,7 +217,7 @@ pub async fn converse(paths: &Paths, opening: OpenRequest, prompt: Option<String
         output::say(news);
     }
     let first = prompt.map(UserInput::from).or_else(|| resolution.declared_prompt());
-    let mut open = async |resolution: SessionResolution| match is_hosted {
+    let mut open = async |resolution: ResolvedSession| match is_hosted {
         true => host::open(paths, resolution, terminal::hello(), host.take()).await,
         false => resolution.open().await,
     };

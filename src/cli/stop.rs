@@ -31,7 +31,7 @@ pub async fn run(StopArgs { names, all }: StopArgs, paths: Paths) -> Result<()> 
     }
     let stops = sessions.iter().map(|session| host::stop(&paths, &store, session));
     let stopped = futures::future::join_all(stops).await;
-    for (session, stopped) in sessions.iter().zip(&stopped) {
+    for stopped in &stopped {
         output::say(match stopped {
             Ok(told) => told.clone(),
             Err(error) => format!("clyde: {error:#}"),

@@ -11,7 +11,7 @@ use crate::error::Exit;
 use crate::frontend::output;
 use crate::host::ActivityWatch;
 use crate::sessions::archive;
-use crate::sessions::status::{self, Standing};
+use crate::sessions::status::{self, StoredStatus};
 use crate::spec::Seconds;
 use crate::store::{Session, SessionState, Store};
 
@@ -40,12 +40,12 @@ pub async fn run(WaitArgs { names, any, timeout }: WaitArgs, paths: Paths) -> Re
     let waiting = async {
         loop {
             for session in std::mem::take(&mut working) {
-                let standing = Standing::of(&store, &session.uuid)?;
-                if standing.state == SessionState::Working || (any && !states.is_empty()) {
+                let stored = StoredStatus::of(&store, &session.uuid)?;
+                if stored.state == SessionState::Working || (any && !states.is_empty()) {
                     working.push(session);
                 } else {
-                    tell(&paths, &store, &session, &standing, names.len() > 1)?;
-                    states.push(standing.state);
+                    tell(&paths, &store, &session, &stored, names.len() > 1)?;
+                    states.push(stored.state);
                 }
             }
             if working.is_empty() || (any && !states.is_empty()) {
@@ -72,10 +72,10 @@ fn tell(
     paths: &Paths,
     store: &Store,
     session: &Session,
-    standing: &Standing,
+    stored: &StoredStatus,
     is_one_of_many: bool,
 ) -> Result<()> {
-    let (words, state) = (standing.in_words(store, &session.uuid)?, standing.state);
+    let (words, state) = (stored.in_words(store, &session.uuid)?, stored.state);
     let name = shlex::try_quote(&session.name)?;
     if is_one_of_many {
         output::show(format_args!("{}: {}", session.name, state.name()))?;
@@ -83,11 +83,11 @@ fn tell(
     match state {
         SessionState::Failed => output::say(format_args!("clyde: {words}")),
         SessionState::Stopped => output::say(format_args!(
-            "clyde: the turn was cut off, because {words}. `clyde resume {name} --bg` carries on"
+            "clyde: {name} was cut off: {words}. `clyde send {name} /continue` carries on"
         )),
         _ => output::show(words)?,
     }
-    if let Some(ask) = &standing.ask {
+    if let Some(ask) = &stored.ask {
         output::say(format_args!("To answer: clyde answer {name} --id {} ANSWER", ask.id));
     }
     status::mark_seen(paths, store, &Session { state, ..session.clone() })

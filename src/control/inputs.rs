@@ -14,7 +14,7 @@ pub struct WaitingInput {
 }
 
 #[derive(Default)]
-pub struct Inputs {
+pub struct InputQueue {
     /// Those that steer come first.
     pub waiting: VecDeque<WaitingInput>,
     /// The input of a turn that the main loop has yet to take.
@@ -42,7 +42,7 @@ impl WaitingInput {
     }
 }
 
-impl Inputs {
+impl InputQueue {
     pub fn enqueue(&mut self, new: WaitingInput) {
         let steering = self.waiting.partition_point(WaitingInput::steers);
         self.waiting.insert(if new.steers() { steering } else { self.waiting.len() }, new);

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use anyhow::Result;
 pub use inputs::UnsentInput;
 use parking_lot::Mutex;
-pub use report::StateReport;
+pub use report::StateSnapshot;
 pub use state::CloseCause;
 use tokio::sync::{Notify, oneshot};
 use tokio_util::sync::CancellationToken;
@@ -28,7 +28,7 @@ use crate::protocol::{
 use crate::spec::Mode;
 
 /// What the control needs of the session that it serves.
-pub trait SessionHooks: Send + Sync {
+pub trait SessionCallbacks: Send + Sync {
     /// Gives the reply to [`Op::Explain`].
     fn explain(&self) -> Result<Reply, Failure>;
 
@@ -43,7 +43,7 @@ pub struct Control {
     /// Whether an ask can be put, now or when someone comes.
     pub attended: bool,
     state: Mutex<ControlState>,
-    hooks: Mutex<Option<Arc<dyn SessionHooks>>>,
+    callbacks: Mutex<Option<Arc<dyn SessionCallbacks>>>,
     /// Wakes the session's thread after a request, an ask or a client's leaving.
     stirred: Notify,
     one_ask_at_a_time: tokio::sync::Mutex<()>,
@@ -60,8 +60,8 @@ pub enum NextWork {
 /// What clients call.
 impl Control {
     pub fn new(attended: bool) -> Self {
-        let (state, hooks, stirred, one_ask_at_a_time) = Default::default();
-        Self { attended, state, hooks, stirred, one_ask_at_a_time }
+        let (state, callbacks, stirred, one_ask_at_a_time) = Default::default();
+        Self { attended, state, callbacks, stirred, one_ask_at_a_time }
     }
 
     /// A client in this process. It may be a script, so it misses no event.
@@ -92,8 +92,8 @@ impl Control {
     }
 
     fn handle(&self, Request { id, op }: Request) {
-        let explained = matches!(op, Op::Explain).then(|| self.hooks()).flatten();
-        let explained = explained.map(|hooks| hooks.explain());
+        let explained = matches!(op, Op::Explain).then(|| self.callbacks()).flatten();
+        let explained = explained.map(|callbacks| callbacks.explain());
         let mut state = self.state.lock();
         let reply = explained.or_else(|| state.refusal(id, &op, self.attended).map(Err));
         let reply = reply.unwrap_or_else(|| state.handle(id, op));
@@ -105,8 +105,8 @@ impl Control {
         self.stirred.notify_waiters();
     }
 
-    fn hooks(&self) -> Option<Arc<dyn SessionHooks>> {
-        self.hooks.lock().clone()
+    fn callbacks(&self) -> Option<Arc<dyn SessionCallbacks>> {
+        self.callbacks.lock().clone()
     }
 }
 
@@ -184,8 +184,8 @@ impl Control {
         state.emit(Event::Moved { to, uuid, inputs });
     }
 
-    pub fn set_hooks(&self, hooks: Arc<dyn SessionHooks>) {
-        *self.hooks.lock() = Some(hooks);
+    pub fn set_callbacks(&self, callbacks: Arc<dyn SessionCallbacks>) {
+        *self.callbacks.lock() = Some(callbacks);
     }
 
     pub fn set_owner(&self, client: ClientId) {
@@ -215,7 +215,7 @@ impl Control {
     }
 
     /// What to store, and how many replies wait for that.
-    pub fn report(&self) -> (StateReport, usize) {
+    pub fn report(&self) -> (StateSnapshot, usize) {
         let state = self.state.lock();
         (state.report(), state.out.held_replies())
     }
@@ -224,13 +224,13 @@ impl Control {
         self.state.lock().out.release_replies(count, failure);
     }
 
-    pub fn restore(&self, report: StateReport) {
+    pub fn restore(&self, report: StateSnapshot) {
         self.state.lock().restore(report);
     }
 
     /// Sends the last event.
     pub fn close(&self, resumable: bool, crash: Option<Failure>) {
-        self.hooks.lock().take();
+        self.callbacks.lock().take();
         self.state.lock().close(resumable, crash);
     }
 }
@@ -285,7 +285,7 @@ impl Control {
     }
 
     pub fn save_before_acting(&self) -> Result<()> {
-        self.hooks().map_or(Ok(()), |hooks| hooks.save_before_acting())
+        self.callbacks().map_or(Ok(()), |callbacks| callbacks.save_before_acting())
     }
 
     pub fn give_back(&self, draft: UserInput) {
@@ -305,7 +305,7 @@ impl Control {
         let (sender, answer) = oneshot::channel();
         let is_new = self.state.lock().open_ask(ask.clone(), sender);
         let _open = AskGuard(self);
-        self.hooks().filter(|_| is_new).inspect(|hooks| hooks.tell_of_ask(&ask));
+        self.callbacks().filter(|_| is_new).inspect(|callbacks| callbacks.tell_of_ask(&ask));
         self.stirred.notify_waiters();
         let answer = answer.await.unwrap_or(Answer::No);
         self.save_before_acting().map(|()| answer).unwrap_or_else(|error| {

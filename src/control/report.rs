@@ -14,7 +14,7 @@ const DETAIL_CHARS: usize = 200;
 
 /// What a session must store, so that it can be shown and carried on without its process.
 #[derive(Default)]
-pub struct StateReport {
+pub struct StateSnapshot {
     pub activity: Activity,
     pub ask: Option<Arc<Ask>>,
     /// What there is to say of a turn's end that the journal does not hold.
@@ -30,7 +30,12 @@ pub struct StateReport {
 pub fn of_outcome(outcome: &TurnOutcome, stopped_by: Option<&str>) -> (Activity, Option<String>) {
     let (state, text) = match (&outcome.end, stopped_by) {
         (TurnEnd::Done, _) => (SessionState::Done, outcome.answer.clone()),
-        (TurnEnd::Interrupted, None) => (SessionState::Idle, String::new()),
+        (TurnEnd::Interrupted, None) => {
+            return (
+                activity(SessionState::Idle, Timestamp::now(), ""),
+                Some("it was interrupted".into()),
+            );
+        }
         (TurnEnd::Interrupted, Some(cause)) => (SessionState::Stopped, cause.into()),
         (end, _) => (SessionState::Failed, end.problem().unwrap_or_default()),
     };
@@ -52,9 +57,12 @@ pub fn of_turn(view: &SessionView) -> Option<Activity> {
     Some(activity(SessionState::Working, turn.since, doing))
 }
 
-/// `up` is still at work on a session between its turns.
-pub fn of_checks(since: Timestamp) -> Activity {
-    activity(SessionState::Working, since, "Verifying")
+pub fn between_turns(since: Timestamp, doing: &str) -> Activity {
+    activity(SessionState::Working, since, doing)
+}
+
+pub fn idle() -> Activity {
+    activity(SessionState::Idle, Timestamp::now(), "")
 }
 
 fn activity(state: SessionState, since: Timestamp, detail: &str) -> Activity {

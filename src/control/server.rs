@@ -12,7 +12,7 @@ use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use super::Control;
 use crate::files;
-use crate::protocol::wire::{self, ClientRole, Hello, HostLine, LineReader, SocketAddress};
+use crate::protocol::wire::{self, ClientRole, Hello, HostMessage, LineReader, SocketAddress};
 use crate::protocol::{
     Envelope, Event, FailureKind, Mailbox, Op, Request, RequestId, ServerMessage, SessionView,
 };
@@ -29,7 +29,7 @@ pub struct SocketServer {
 }
 
 /// Dropping it removes the socket. Those who are connected stay so.
-pub struct Listening {
+pub struct SocketGuard {
     file: PathBuf,
     _accepting: AbortOnDropHandle<()>,
 }
@@ -40,7 +40,7 @@ impl SocketServer {
     }
 
     /// Needs the session's lock, so any socket that is there already is a dead one.
-    pub fn listen(&self, control: Arc<Control>, folder: &Path, uuid: &str) -> Result<Listening> {
+    pub fn listen(&self, control: Arc<Control>, folder: &Path, uuid: &str) -> Result<SocketGuard> {
         files::create_private_dir(folder)?;
         let file = wire::socket_file(folder, uuid);
         let _ = std::fs::remove_file(&file);
@@ -57,11 +57,11 @@ impl SocketServer {
                 }
             }
         });
-        Ok(Listening { file, _accepting: AbortOnDropHandle::new(accepting) })
+        Ok(SocketGuard { file, _accepting: AbortOnDropHandle::new(accepting) })
     }
 }
 
-impl Drop for Listening {
+impl Drop for SocketGuard {
     fn drop(&mut self) {
         let _ = std::fs::remove_file(&self.file);
     }
@@ -86,7 +86,7 @@ async fn greet(control: Arc<Control>, stream: UnixStream) {
         let refusal =
             FailureKind::Other.because(format!("{name} runs in another version of clyde"));
         let hint = format!("`clyde stop {name}` ends that, and then this version can resume it");
-        let refusal = wire::line(&HostLine::Refused(refusal.with_hint(hint)));
+        let refusal = wire::line(&HostMessage::Refused(refusal.with_hint(hint)));
         let _ = writer.write_all(&refusal.unwrap_or_default()).await;
     }
 }
@@ -121,7 +121,7 @@ async fn write(
     messages: usize,
 ) -> std::io::Result<()> {
     view.history.keep_last(messages);
-    writer.write_all(&wire::line(&HostLine::Welcome(Box::new(view)))?).await?;
+    writer.write_all(&wire::line(&HostMessage::Welcome(Box::new(view)))?).await?;
     while let Some(first) = mailbox.next().await {
         let (mut lines, mut next) = (Vec::new(), Some(first));
         while let Some(mut message) = next {
@@ -131,7 +131,7 @@ async fn write(
             {
                 view.history.keep_last(messages);
             }
-            wire::push_line(&mut lines, &HostLine::Message(message))?;
+            wire::push_line(&mut lines, &HostMessage::Message(message))?;
             next = if lines.len() < BATCH_BYTES { mailbox.pop() } else { None };
         }
         writer.write_all(&lines).await?;

@@ -7,8 +7,8 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use super::broadcast::Broadcast;
-use super::inputs::{Inputs, WaitingInput};
-use super::report::{self, StateReport};
+use super::inputs::{InputQueue, WaitingInput};
+use super::report::{self, StateSnapshot};
 use crate::protocol::wire::ClientRole;
 use crate::protocol::{
     Answer, Ask, ClientId, Event, Failure, FailureKind, Op, Reply, RequestId, SessionStatus,
@@ -31,7 +31,7 @@ pub enum CloseCause {
 #[derive(Default)]
 pub struct ControlState {
     pub out: Broadcast,
-    pub inputs: Inputs,
+    pub inputs: InputQueue,
     pub mode: Mode,
     pub closing: Option<CloseCause>,
     /// Whether it has a process of its own, and so can outlive its clients.
@@ -184,7 +184,11 @@ impl ControlState {
     }
 
     fn begin_closing(&mut self, cause: CloseCause, by: ClientId) {
+        let cuts_check = cause == CloseCause::Stop && self.is_verifying();
         self.closing.get_or_insert(cause);
+        if cuts_check {
+            self.take_news(&TurnEnd::Interrupted.into());
+        }
         let waiting = self.interrupt(by).into_iter();
         match cause {
             CloseCause::Exit => self.inputs.unsent.drafts.extend(waiting.map(|it| it.input)),
@@ -231,8 +235,11 @@ impl ControlState {
             self.ask = None;
             // A command whose result the user has before them is no news, and is not stored.
             let is_trivial = self.is_command && outcome.rounds == 0 && self.out.has_viewer();
-            let nothing = TurnEnd::Interrupted.into();
-            self.take_news(if is_trivial && self.closing.is_none() { &nothing } else { &outcome });
+            if is_trivial {
+                (self.news, self.ending) = (report::idle(), None);
+            } else {
+                self.take_news(&outcome);
+            }
         }
         self.out.emit(Event::Finished(Box::new(outcome)));
         (self.cancel, self.inputs.unsent.in_hand) = (None, None);
@@ -344,19 +351,25 @@ impl ControlState {
         self.news.is_seen = true;
     }
 
-    pub fn report(&self) -> StateReport {
-        let asking = self.ask.as_ref().map(|(ask, since)| report::of_ask(ask, *since));
-        let activity = asking.or_else(|| report::of_turn(&self.out.view));
+    /// `up` is still at work on a session between its turns.
+    fn is_verifying(&self) -> bool {
         let is_driven =
             self.owner.and_then(|owner| self.out.role(owner)) == Some(ClientRole::Driver);
-        let checking =
-            || (is_driven && self.closing.is_none()).then(|| report::of_checks(self.news.since));
-        let activity = activity.or_else(checking);
+        is_driven && self.closing.is_none() && self.cancel.is_none()
+    }
+
+    pub fn report(&self) -> StateSnapshot {
+        let asking = self.ask.as_ref().map(|(ask, since)| report::of_ask(ask, *since));
+        let activity = asking.or_else(|| report::of_turn(&self.out.view));
+        let held_up = self.out.view.is_busy().then_some("Waiting for a rewind, merge or rename");
+        let doing = self.is_verifying().then_some("Verifying").or(held_up);
+        let activity =
+            activity.or(doing.map(|doing| report::between_turns(self.news.since, doing)));
         let mut activity = activity.unwrap_or_else(|| self.news.clone());
         activity.is_seen |= activity.state == SessionState::Idle;
         activity.summary.cost = self.out.view.status.usage.cost;
         activity.summary.background = self.is_background;
-        StateReport {
+        StateSnapshot {
             activity,
             ask: self.ask.as_ref().map(|(ask, _)| ask.clone()),
             ending: self.ending.clone().filter(|_| self.out.view.turn.is_none()),
@@ -367,7 +380,7 @@ impl ControlState {
     }
 
     /// Takes up where another process left off.
-    pub fn restore(&mut self, StateReport { activity, ask, ending, unsent, .. }: StateReport) {
+    pub fn restore(&mut self, StateSnapshot { activity, ask, ending, unsent, .. }: StateSnapshot) {
         self.ask = ask.map(|ask| (ask, activity.since));
         self.news = if self.ask.is_some() { Activity::default() } else { activity };
         (self.ending, self.inputs.unsent, self.inputs.lent_drafts) = (ending, unsent, Vec::new());

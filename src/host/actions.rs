@@ -3,21 +3,23 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::connection;
 use super::opening::{HostProcess, open, retrying, wake};
 use crate::config::Paths;
 use crate::protocol::wire::{ClientRole, Hello};
 use crate::protocol::{Answer, Ask, Op, SessionView, UserInput};
-use crate::sessions::status::{self, Standing};
-use crate::sessions::{SessionResolution, archive};
+use crate::sessions::status::{self, StoredStatus};
+use crate::sessions::{ResolvedSession, archive};
 use crate::store::{Session, Store};
+
+const LONGEST_STOP: Duration = Duration::from_secs(10);
 
 /// Opens a session in the background. With no prompt, a turn that was cut off carries on.
 pub async fn start(
     paths: &Paths,
-    mut resolution: SessionResolution,
+    mut resolution: ResolvedSession,
     prompt: Option<UserInput>,
     host: Option<HostProcess>,
 ) -> Result<SessionView> {
@@ -56,7 +58,7 @@ pub async fn answer(
 ) -> Result<(Arc<Ask>, Answer)> {
     let (_, store, session) = archive::find(paths, name)?;
     let Session { name, uuid, .. } = &session;
-    let stored = Standing::of(&store, uuid)?.ask;
+    let stored = StoredStatus::of(&store, uuid)?.ask;
     let expected = expected.or(stored.as_ref().map(|ask| ask.id));
     let check = |ask: Option<&Arc<Ask>>| {
         let Some(ask) = ask else { bail!("{name} is not asking anything; see `clyde ps`") };
@@ -75,7 +77,7 @@ pub async fn answer(
         // A session that has just been woken takes a moment to put its ask again.
         while client.view.ask.is_none()
             && client.view.is_busy()
-            && Standing::of(&store, uuid)?.ask.is_some()
+            && StoredStatus::of(&store, uuid)?.ask.is_some()
         {
             let next = tokio::time::timeout(Duration::from_millis(100), client.next()).await;
             ensure!(!matches!(next, Ok(None)), "{name} ended before it was answered");
@@ -94,11 +96,21 @@ pub async fn answer(
 /// Ends its turn, its jobs and its run in the background. Returns what to tell the user.
 pub async fn stop(paths: &Paths, store: &Store, session: &Session) -> Result<String> {
     let stopping = retrying(|| async {
-        let was_live = connection::stop(paths, &session.uuid).await?;
+        let stopping = tokio::time::timeout(LONGEST_STOP, connection::stop(paths, &session.uuid));
+        let was_live = stopping.await.with_context(|| {
+            let pid = session.running.map_or("PID".into(), |pid| pid.to_string());
+            format!(
+                "{} has not ended yet. `kill -9 {pid}` ends it, and all that was said is saved",
+                session.name
+            )
+        })??;
         // It may have been about to park.
         let name = &session.name;
         Ok(match status::end_run(store, session)? {
-            None if !was_live => format!("{name} was not running."),
+            None if !was_live => {
+                store.mark_seen(session)?;
+                format!("{name} was not running.")
+            }
             None | Some(0) => format!("Stopped {name}."),
             Some(waiting) => {
                 let kept = crate::text::count(waiting, "waiting message");

@@ -10,7 +10,7 @@ use tokio::net::unix::OwnedWriteHalf;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use crate::config::Paths;
-use crate::protocol::wire::{self, ClientRole, Hello, HostLine, LineReader, SocketAddress};
+use crate::protocol::wire::{self, ClientRole, Hello, HostMessage, LineReader, SocketAddress};
 use crate::protocol::{
     Envelope, Event, FailureKind, Mailbox, NoticeLevel, Op, Request, RequestId, ServerMessage,
     SessionClient, SessionView,
@@ -110,10 +110,10 @@ impl Connection {
             match line
                 .context("the session runs in another version of clyde; `clyde stop` ends it")?
             {
-                HostLine::Waiting(text) => store::pass_on_wait(&text),
-                HostLine::Welcome(view) => return Ok(Some(*view)),
-                HostLine::Refused(failure) => return Err(failure.into()),
-                HostLine::Message(_) => {}
+                HostMessage::Waiting(text) => store::pass_on_wait(&text),
+                HostMessage::Welcome(view) => return Ok(Some(*view)),
+                HostMessage::Refused(failure) => return Err(failure.into()),
+                HostMessage::Message(_) => {}
             }
         }
         Ok(None)
@@ -150,7 +150,7 @@ impl Relay {
                     None => break,
                 },
                 line = self.connection.reader.next() => match line {
-                    Some(Ok(HostLine::Message(message))) => self.receive(message).await,
+                    Some(Ok(HostMessage::Message(message))) => self.receive(message).await,
                     _ => break,
                 },
             }
@@ -187,7 +187,7 @@ impl Relay {
         let (mut old, mut reports) = (std::mem::replace(&mut self.connection, next), Vec::new());
         let detach =
             Request { id: RequestId { client: self.hello.client, number: 0 }, op: Op::Detach };
-        while let Some(Ok(HostLine::Message(message))) = old.reader.next().await {
+        while let Some(Ok(HostMessage::Message(message))) = old.reader.next().await {
             match message.event() {
                 Some(report @ Event::Report(_)) => reports.push(report.clone()),
                 Some(Event::Closed { .. }) => {}

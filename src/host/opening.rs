@@ -15,7 +15,7 @@ use crate::config::Paths;
 use crate::process;
 use crate::protocol::wire::{ClientRole, Hello};
 use crate::protocol::{FailureKind, SessionClient};
-use crate::sessions::{self, OpenRequest, OpenTarget, SessionResolution};
+use crate::sessions::{self, OpenRequest, OpenTarget, ResolvedSession};
 
 /// The first argument of a host.
 pub const FLAG: &str = "--host";
@@ -24,7 +24,7 @@ const LONGEST_HANDOVER: Duration = Duration::from_secs(10);
 
 /// A host's first line, from the client that started it.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Launch {
+pub(super) struct LaunchRequest {
     pub opening: OpenRequest,
     pub hello: Hello,
 }
@@ -44,7 +44,7 @@ impl HostProcess {
         Ok(Self(Connection::new(tokio::net::UnixStream::from_std(ours)?)))
     }
 
-    async fn launch(mut self, paths: &Paths, launch: Launch) -> Result<SessionClient> {
+    async fn launch(mut self, paths: &Paths, launch: LaunchRequest) -> Result<SessionClient> {
         let ended = "the session's process ended as it started; `clyde doctor` may say why";
         self.0.send(&launch).await.context(ended)?;
         let view = self.0.welcome().await?.context(ended)?;
@@ -56,7 +56,7 @@ impl HostProcess {
 /// it was resolved from.
 pub async fn open(
     paths: &Paths,
-    resolution: SessionResolution,
+    resolution: ResolvedSession,
     hello: Hello,
     mut host: Option<HostProcess>,
 ) -> Result<SessionClient> {
@@ -73,7 +73,7 @@ pub async fn open(
             opening.check_attachable(&client.view.status.name)?;
             return Ok(client);
         }
-        let launch = Launch { opening: opening.clone(), hello: hello.clone() };
+        let launch = LaunchRequest { opening: opening.clone(), hello: hello.clone() };
         host.map_or_else(|| HostProcess::start(paths), Ok)?.launch(paths, launch).await
     };
     retrying(|| attempt(host.take())).await

@@ -14,13 +14,13 @@ use tokio::io::AsyncWriteExt;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use super::opening::{FLAG, Launch, open};
+use super::opening::{FLAG, LaunchRequest, open};
 use crate::agent::failure_of;
 use crate::config::Paths;
 use crate::control::server::{self, SocketServer};
 use crate::protocol::Op;
-use crate::protocol::wire::{self, ClientRole, Hello, HostLine, LineReader};
-use crate::sessions::{self, Hosting, OpenRequest};
+use crate::protocol::wire::{self, ClientRole, Hello, HostMessage, LineReader};
+use crate::sessions::{self, HostContext, OpenRequest};
 use crate::{process, store};
 
 /// How long clients have to read the session's last events, and a moved client to arrive.
@@ -50,18 +50,19 @@ async fn serve() -> Result<()> {
     stream.set_nonblocking(true)?;
     let launcher = LAUNCHER.get_or_init(|| stream.try_clone().ok().into());
     store::announce_waits_with(|text| {
-        let line = wire::line(&HostLine::Waiting(text.into())).unwrap_or_default();
+        let line = wire::line(&HostMessage::Waiting(text.into())).unwrap_or_default();
         LAUNCHER.get().and_then(|stream| stream.lock().as_ref()?.write_all(&line).ok());
     });
     let (reader, mut writer) = tokio::net::UnixStream::from_std(stream)?.into_split();
     let mut reader = LineReader::new(reader);
-    let Launch { opening, hello } = reader.next().await.context("no session was named")??;
+    let LaunchRequest { opening, hello } =
+        reader.next().await.context("no session was named")??;
 
     let mut terminated = signal(SignalKind::terminate())?;
     let (server, stop) = (SocketServer::on_this_runtime(), CancellationToken::new());
     let mut launching = std::pin::pin!(async {
         let resolution = sessions::resolve(&Paths::find(".".as_ref())?, opening)?;
-        let hosting = Hosting { server: server.clone(), relocate: Some(relocate) };
+        let hosting = HostContext { server: server.clone(), relocate: Some(relocate) };
         resolution.launch_with(hosting, stop.clone()).await
     });
     let launched = loop {
@@ -77,7 +78,7 @@ async fn serve() -> Result<()> {
         Ok(session) => session,
         Err(error) => {
             return Ok(writer
-                .write_all(&wire::line(&HostLine::Refused(failure_of(&error)))?)
+                .write_all(&wire::line(&HostMessage::Refused(failure_of(&error)))?)
                 .await?);
         }
     };

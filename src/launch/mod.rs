@@ -13,7 +13,7 @@ pub use parts::{bare_context, child_env};
 pub use servers::{check_servers, mcp_servers};
 pub use services::{RunOptions, file_history};
 
-use self::services::LastingParts;
+use self::services::SessionResources;
 use crate::agent::{AgentConfig, Conversation, context, prompt};
 use crate::config::Paths;
 use crate::control::Control;
@@ -40,7 +40,7 @@ impl CheckedSpec {
     }
 
     pub fn start(&self, journal: Journal, run: RunOptions) -> Conversation {
-        let config = parts::config(self, LastingParts::new(self, Some(&journal), run));
+        let config = parts::config(self, SessionResources::new(self, Some(&journal), run));
         let session = journal.session();
         config.session.control.update_status(|status| {
             (status.name, status.uuid) = (session.name.clone(), session.uuid.clone());
@@ -52,7 +52,7 @@ impl CheckedSpec {
     /// The configuration that follows `old` in a running session. A new profile also brings its
     /// own mode, and forgets what the user has allowed.
     pub fn succeed(&self, old: &AgentConfig, is_new_profile: bool) -> Arc<AgentConfig> {
-        let config = parts::config(self, LastingParts::of(old, !is_new_profile));
+        let config = parts::config(self, SessionResources::of(old, !is_new_profile));
         announce(&config, !is_new_profile);
         config
     }
@@ -63,7 +63,7 @@ impl CheckedSpec {
         control.set_launch_mode(self.spec.settings.permission_mode, false);
         let (debug, spent) = Default::default();
         let run = RunOptions { control, incognito: true, trust_project, debug, spent };
-        let config = parts::config(self, LastingParts::new(self, None, run));
+        let config = parts::config(self, SessionResources::new(self, None, run));
         config.context.state.restore(window.state.clone());
         let model = self.providers.full_name(&self.spec.model).unwrap_or_default();
         let is_stored = window.basis == prompt::basis(&config, &model);

@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 
 use super::shared_tools::{SharedTools, own_context_sources};
 use super::subagents::SubagentFactory;
-use super::{CheckedSpec, LastingParts};
+use super::{CheckedSpec, SessionResources};
 use crate::agent::subagents::{self, SubagentSpawner};
 use crate::agent::{self, AgentConfig, SessionPolicy, Toolbox, plan};
 use crate::config::Paths;
@@ -25,17 +25,17 @@ use crate::tools::ToolContext;
 use crate::tools::data::DataTool;
 use crate::tools::map::{self, MapTool};
 
-pub(super) fn config(checked: &CheckedSpec, lasting: LastingParts) -> Arc<AgentConfig> {
+pub(super) fn config(checked: &CheckedSpec, lasting: SessionResources) -> Arc<AgentConfig> {
     Arc::new_cyclic(|itself| assemble(checked, lasting, itself.clone()))
 }
 
 fn assemble(
     checked: &CheckedSpec,
-    lasting: LastingParts,
+    lasting: SessionResources,
     itself: Weak<AgentConfig>,
 ) -> AgentConfig {
     let CheckedSpec { paths, spec, policy, providers } = checked;
-    let LastingParts { session, state, jobs, mcp, grants } = lasting;
+    let SessionResources { session, state, jobs, mcp, grants } = lasting;
     let (incognito, trust_project) = (session.incognito, session.trust_project);
     let env = child_env(providers, spec);
     let discovery = DiscoveryOptions { thorough: false, incognito, trust_project };

@@ -28,7 +28,7 @@ pub struct RunOptions {
     pub spent: BTreeMap<String, Usage>,
 }
 
-pub(super) struct LastingParts {
+pub(super) struct SessionResources {
     pub session: Arc<SessionServices>,
     pub state: ToolState,
     pub jobs: Jobs,
@@ -36,7 +36,7 @@ pub(super) struct LastingParts {
     pub grants: GrantLog,
 }
 
-impl LastingParts {
+impl SessionResources {
     pub fn new(checked: &CheckedSpec, journal: Option<&Journal>, run: RunOptions) -> Self {
         let uuid = journal.map_or("", |journal| &journal.session().uuid);
         let CheckedSpec { paths, spec, providers, .. } = checked;

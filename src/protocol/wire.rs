@@ -40,7 +40,7 @@ pub enum ClientRole {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub enum HostLine {
+pub enum HostMessage {
     /// Something to say while the session opens.
     Waiting(String),
     Welcome(Box<SessionView>),

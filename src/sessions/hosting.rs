@@ -6,20 +6,20 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::OpenRequest;
 use crate::config::Paths;
-use crate::control::server::{Listening, SocketServer};
+use crate::control::server::{SocketGuard, SocketServer};
 
 /// Opens a session in a host of its own, and gives its id and name.
 type Relocate = fn(Paths, OpenRequest) -> BoxFuture<'static, Result<(String, String)>>;
 
 #[derive(Clone)]
-pub struct Hosting {
+pub struct HostContext {
     pub server: SocketServer,
     /// Set if the process is the session's own, which therefore never runs another.
     pub relocate: Option<Relocate>,
 }
 
 /// Dropping it ends the recording, and removes the socket.
-pub(super) struct Serving {
+pub(super) struct ServeGuard {
     pub recording: AbortOnDropHandle<()>,
-    pub _socket: Option<Listening>,
+    pub _socket: Option<SocketGuard>,
 }

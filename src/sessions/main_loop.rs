@@ -11,7 +11,7 @@ use super::branches::diff::net_patches;
 use super::commands::{self, CommandOutcome};
 use super::runner::SessionRunner;
 use super::thread::{show_store_waits, spawn_session};
-use super::{Hosting, SessionResolution};
+use super::{HostContext, ResolvedSession};
 use crate::agent::{TurnStart, failure_of};
 use crate::control::server::SocketServer;
 use crate::control::{CloseCause, Control, NextWork};
@@ -35,7 +35,7 @@ impl LaunchedSession {
     }
 }
 
-impl SessionResolution {
+impl ResolvedSession {
     /// Launches the session in this process, where it runs until its last client has left.
     pub async fn open(self) -> Result<SessionClient> {
         self.open_until(ClientRole::Viewer, CancellationToken::new()).await
@@ -46,7 +46,7 @@ impl SessionResolution {
         role: ClientRole,
         stop: CancellationToken,
     ) -> Result<SessionClient> {
-        let hosting = Hosting { server: SocketServer::on_this_runtime(), relocate: None };
+        let hosting = HostContext { server: SocketServer::on_this_runtime(), relocate: None };
         let session = self.launch_with(hosting, stop).await?;
         let client = session.control.attach(role);
         session.control.set_owner(client.requests.client);
@@ -57,7 +57,7 @@ impl SessionResolution {
     /// A launch that is stopped has cleared up by the time that this fails.
     pub async fn launch_with(
         self,
-        hosting: Hosting,
+        hosting: HostContext,
         stop: CancellationToken,
     ) -> Result<LaunchedSession> {
         let control = Arc::new(Control::new(self.opening.attended));

@@ -21,6 +21,6 @@ pub mod status;
 pub mod thread;
 mod waking;
 
-pub use hosting::Hosting;
+pub use hosting::HostContext;
 pub use open_request::{OpenRequest, OpenTarget};
-pub use resolution::{SessionResolution, resolve};
+pub use resolution::{ResolvedSession, resolve};

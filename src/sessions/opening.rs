@@ -9,7 +9,7 @@ use super::archive::recovery::take_up_interrupted;
 use super::branches::{self, NewWorktree};
 use super::open_request::{OpenRequest, OpenTarget};
 use super::runner::SessionRunner;
-use super::{Hosting, SessionResolution};
+use super::{HostContext, ResolvedSession};
 use crate::agent::plan::Plan;
 use crate::control::Control;
 use crate::engines::{self, Engine};
@@ -26,12 +26,12 @@ pub fn generated_name() -> String {
     names::Generator::default().next().unwrap_or_default()
 }
 
-impl SessionResolution {
+impl ResolvedSession {
     /// Checks all that can fail before anything is stored, so that a failed launch leaves nothing.
     pub(super) async fn launch(
         mut self,
         control: &Arc<Control>,
-        hosting: Hosting,
+        hosting: HostContext,
     ) -> Result<SessionRunner> {
         self.report(control)?;
         let (mut checked, mut engine) = self.check().await?;

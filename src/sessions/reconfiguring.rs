@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::runner::SessionRunner;
-use super::{OpenRequest, OpenTarget, SessionResolution};
+use super::{OpenRequest, OpenTarget, ResolvedSession};
 use crate::protocol::Op;
 use crate::spec::SettingsPatch;
 
@@ -27,7 +27,7 @@ impl SessionRunner {
             this_run: flags.clone(),
             ..self.opening_of(OpenTarget::Resume { name: session.name.clone() })
         };
-        let resolution = SessionResolution::again(self.paths(), opening, &session)?;
+        let resolution = ResolvedSession::again(self.paths(), opening, &session)?;
         let keeps_profile = resolution.resolved.spec.settings.profile == session.setup.profile;
         resolution.check_trust(keeps_profile)?;
         let (checked, engine) = resolution.check().await?;

@@ -13,7 +13,7 @@ use super::explanation;
 use super::saved_run::{SavedRun, SavedState};
 use crate::agent::{AgentConfig, failure_of};
 use crate::config::{Paths, TrustItem};
-use crate::control::{CloseCause, Control, SessionHooks, StateReport, UnsentInput};
+use crate::control::{CloseCause, Control, SessionCallbacks, StateSnapshot, UnsentInput};
 use crate::extensions::hooks::HookEvent;
 use crate::protocol::{Ask, Failure, FailureKind, Reply};
 use crate::spec::SettingsPatch;
@@ -32,11 +32,11 @@ pub struct ActivityRecorder {
     pub notifying: TaskTracker,
     /// Written to after each change. The kernel also reports its closing, even after a kill.
     bell: OnceLock<Option<File>>,
-    facts: Mutex<RecordedFacts>,
+    facts: Mutex<RecorderState>,
 }
 
 #[derive(Default)]
-pub struct RecordedFacts {
+pub struct RecorderState {
     pub config: Weak<AgentConfig>,
     pub flags: SettingsPatch,
     pub untrusted: Vec<TrustItem>,
@@ -58,7 +58,7 @@ impl ActivityRecorder {
         Arc::new(Self { control, store, paths, uuid, notifying, bell, facts })
     }
 
-    pub fn facts(&self) -> parking_lot::MutexGuard<'_, RecordedFacts> {
+    pub fn facts(&self) -> parking_lot::MutexGuard<'_, RecorderState> {
         self.facts.lock()
     }
 
@@ -94,15 +94,15 @@ impl ActivityRecorder {
     pub fn save_as_left(&self) -> Result<()> {
         let chosen_mode = self.control.report().0.chosen_mode;
         let activity = Activity { is_seen: true, ..Activity::default() };
-        self.write(StateReport { activity, chosen_mode, ..StateReport::default() }, false)
+        self.write(StateSnapshot { activity, chosen_mode, ..StateSnapshot::default() }, false)
     }
 
-    fn write(&self, report: StateReport, is_open: bool) -> Result<()> {
+    fn write(&self, report: StateSnapshot, is_open: bool) -> Result<()> {
         let mut facts = self.facts.lock();
         let Some(config) = facts.config.upgrade().filter(|it| !it.session.incognito) else {
             return Ok(());
         };
-        let StateReport { mut activity, ask, ending, unsent, chosen_mode, messages } = report;
+        let StateSnapshot { mut activity, ask, ending, unsent, chosen_mode, messages } = report;
         let (lines_added, lines_removed) = facts.lines;
         let branch = self.paths.project.branch();
         activity.summary =
@@ -117,7 +117,7 @@ impl ActivityRecorder {
             Some(mode) => config.settings().permission_mode.is_looser_than(mode).then_some(mode),
             None => earlier.and_then(|saved| saved.mode),
         };
-        let ending = ending.filter(|_| !activity.is_seen || activity.state == SessionState::Failed);
+        let ending = ending.filter(|_| !activity.is_seen || activity.state != SessionState::Done);
         let saved = SavedState { ask, ending, unsent, mode, run };
 
         let must_last = earlier.map_or(saved.ask.is_some(), |earlier| earlier.ask != saved.ask)
@@ -191,7 +191,7 @@ impl ActivityRecorder {
     }
 }
 
-impl SessionHooks for ActivityRecorder {
+impl SessionCallbacks for ActivityRecorder {
     fn explain(&self) -> Result<Reply, Failure> {
         let facts = self.facts.lock();
         let config =

@@ -20,7 +20,7 @@ use crate::store::{Session, SessionSetup, Store};
 const SETTINGS_MARK: &str = "settings";
 const LOANS_MARK: &str = "loans";
 
-pub struct SessionResolution {
+pub struct ResolvedSession {
     /// Those of the folder that the session works in.
     pub paths: Paths,
     pub config: Config,
@@ -41,7 +41,7 @@ enum StoredSpec {
 }
 
 /// Afterwards the opening's target is `New`, `Resume` or `Fork`.
-pub fn resolve(paths: &Paths, mut opening: OpenRequest) -> Result<SessionResolution> {
+pub fn resolve(paths: &Paths, mut opening: OpenRequest) -> Result<ResolvedSession> {
     let config = Config::load(paths, opening.trust_project)?;
     if let OpenTarget::New { name: Some(name) } | OpenTarget::NewOrResume { name } = &opening.target
         && let Some((_, declared)) = config.declarations().iter().find(|(key, _)| key == name)
@@ -103,12 +103,12 @@ pub fn resolve(paths: &Paths, mut opening: OpenRequest) -> Result<SessionResolut
     }
     let folder = cwd.or(folder.filter(|folder| *folder != paths.project.root));
     match folder.or_else(|| (opening.trust_project != was_trusted).then(|| paths.cwd.clone())) {
-        Some(folder) => SessionResolution::in_folder(&folder, opening, source, store),
-        None => SessionResolution::new(paths.clone(), config, opening, source, store),
+        Some(folder) => ResolvedSession::in_folder(&folder, opening, source, store),
+        None => ResolvedSession::new(paths.clone(), config, opening, source, store),
     }
 }
 
-impl SessionResolution {
+impl ResolvedSession {
     fn in_folder(
         folder: &Path,
         opening: OpenRequest,

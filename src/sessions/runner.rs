@@ -5,9 +5,9 @@ use std::sync::Arc;
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
-use super::hosting::Serving;
+use super::hosting::ServeGuard;
 use super::recorder::ActivityRecorder;
-use super::{Hosting, OpenRequest, OpenTarget, SessionResolution};
+use super::{HostContext, OpenRequest, OpenTarget, ResolvedSession};
 use crate::agent::{Agent, AgentConfig, Conversation};
 use crate::config::{Paths, ResolvedSpec};
 use crate::control::{Control, UnsentInput};
@@ -17,13 +17,13 @@ use crate::spec::Mode;
 
 pub(super) struct SessionRunner {
     /// First, so that the socket is gone before the lock is free.
-    pub serving: Option<Serving>,
+    pub serving: Option<ServeGuard>,
     pub conversation: Conversation,
     pub engine: Box<dyn Engine>,
     pub control: Arc<Control>,
     pub recorder: Arc<ActivityRecorder>,
     pub opening: OpenRequest,
-    pub hosting: Hosting,
+    pub hosting: HostContext,
     /// That of the session's own settings, without this run's flags.
     pub usual_mode: Mode,
     /// An earlier process left an ask waiting, which an empty input puts again.
@@ -36,8 +36,8 @@ impl SessionRunner {
     pub fn new(
         conversation: Conversation,
         engine: Box<dyn Engine>,
-        resolution: SessionResolution,
-        hosting: Hosting,
+        resolution: ResolvedSession,
+        hosting: HostContext,
     ) -> Self {
         let runner = Self {
             serving: None,

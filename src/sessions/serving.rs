@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::archive::recovery::take_up_interrupted;
-use super::hosting::Serving;
+use super::hosting::ServeGuard;
 use super::runner::SessionRunner;
 use super::{OpenRequest, resolve};
 use crate::agent::plan::Plan;
@@ -16,7 +16,7 @@ use crate::protocol::NoticeLevel;
 impl SessionRunner {
     /// Takes up what the last process left, and lets others come.
     pub fn begin_serving(&mut self) -> Result<()> {
-        self.control.set_hooks(self.recorder.clone());
+        self.control.set_callbacks(self.recorder.clone());
         let is_background = self.opening.background || self.config().settings().background;
         match self.hosting.relocate {
             Some(_) => self.control.set_hosted(is_background),
@@ -33,7 +33,7 @@ impl SessionRunner {
             socket => socket?,
         };
         let recording = AbortOnDropHandle::new(tokio::spawn(Arc::clone(&self.recorder).follow()));
-        self.serving = Some(Serving { recording, _socket: socket });
+        self.serving = Some(ServeGuard { recording, _socket: socket });
         Ok(())
     }
 

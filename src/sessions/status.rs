@@ -15,19 +15,20 @@ use crate::protocol::{Ask, Preview};
 use crate::store::{ActiveSession, Activity, Session, SessionState, Store, StoredActivity};
 use crate::text;
 
+pub(super) const NOT_ANSWERED: &str = "Not run, because its turn ended before the user answered.";
 pub const NOTHING_ACTIVE: &str =
     "No session is live or has news. `clyde list` shows the stored ones.";
 
 /// How a session stands, whether or not the user has seen that.
 #[derive(Default)]
-pub struct Standing {
+pub struct StoredStatus {
     pub state: SessionState,
     pub ask: Option<Arc<Ask>>,
     /// What there is to say of its last turn's end that the journal does not hold.
     ending: Option<String>,
 }
 
-impl Standing {
+impl StoredStatus {
     pub fn of(store: &Store, uuid: &str) -> Result<Self> {
         let Some(StoredActivity { activity, saved, .. }) = store.activity::<SavedState>(uuid)?
         else {
@@ -39,7 +40,9 @@ impl Standing {
             SessionState::Stopped => Some(activity.summary.detail),
             _ => saved.ending.filter(|ending| !ending.is_empty()),
         };
-        Ok(Self { state, ask, ending })
+        // An interrupted turn is no news to whoever did that, but its work is not done.
+        let was_interrupted = state == SessionState::Idle && ending.is_some();
+        Ok(Self { state: if was_interrupted { SessionState::Stopped } else { state }, ask, ending })
     }
 
     /// Its ask, why it failed or stopped, or its last answer.
@@ -93,8 +96,7 @@ pub fn end_run(store: &Store, session: &Session) -> Result<Option<usize>> {
     let withdrawn = waiting.len();
     saved.unsent.drafts.splice(..0, waiting.into_iter().map(|(input, _)| input));
     if saved.ask.take().is_some() {
-        let text = "Not run, because the session was stopped before the user answered.";
-        let errors = errors_for_open_calls(&journal.window().messages, text);
+        let errors = errors_for_open_calls(&journal.window().messages, NOT_ANSWERED);
         errors.filter(|_| activity.is_resumable).map(|it| journal.append(vec![it])).transpose()?;
         let why = "it was stopped from outside";
         activity = Activity {

@@ -4,7 +4,9 @@ use anyhow::Result;
 
 use super::runner::SessionRunner;
 use super::saved_run::SavedState;
-use crate::control::StateReport;
+use super::status::NOT_ANSWERED;
+use crate::agent::errors_for_open_calls;
+use crate::control::StateSnapshot;
 use crate::protocol::{NoticeLevel, Op, UserInput};
 use crate::store::{Activity, SessionState, StoredActivity};
 
@@ -17,7 +19,7 @@ impl SessionRunner {
         };
         let Some(StoredActivity { mut activity, head, saved }) = stored else {
             let activity = Activity { since: jiff::Timestamp::now(), ..Activity::default() };
-            control.restore(StateReport { activity, ..StateReport::default() });
+            control.restore(StateSnapshot { activity, ..StateSnapshot::default() });
             return Ok(());
         };
         let mut facts = self.recorder.facts();
@@ -26,6 +28,10 @@ impl SessionRunner {
         drop(facts);
         self.restore_mode(&saved, activity.state == SessionState::Asking && control.attended);
         let SavedState { ask, ending, mut unsent, run, .. } = saved;
+        if ask.is_some() && activity.is_resumable && !control.attended {
+            let errors = errors_for_open_calls(&self.conversation.window().messages, NOT_ANSWERED);
+            self.conversation.commit(errors.into_iter().collect())?;
+        }
         let ask = ask.filter(|_| activity.state == SessionState::Asking && control.attended);
         if let Some(run) =
             run.filter(|run| control.attended && (run.is_background || ask.is_some()))
@@ -53,7 +59,13 @@ impl SessionRunner {
             unsent.drafts.splice(..0, unsent.waiting.drain(..).map(|(input, _)| input));
         }
         self.has_parked_ask = ask.is_some();
-        control.restore(StateReport { activity, ask, ending, unsent, ..StateReport::default() });
+        control.restore(StateSnapshot {
+            activity,
+            ask,
+            ending,
+            unsent,
+            ..StateSnapshot::default()
+        });
         if self.has_parked_ask {
             control.apply(Op::Queue(UserInput::default()));
         } else if is_cut && control.attended {

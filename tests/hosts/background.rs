@@ -250,3 +250,16 @@ fn up_in_the_background_waits_for_answers_and_shows_a_failed_check() {
     world.run("wait demo").exits(1).says("test -e other");
     assert_eq!(world.read("ran"), "ran\n");
 }
+
+#[test]
+fn a_stop_ends_the_check_of_a_declared_session() {
+    let world = World::new();
+    let declared = "[sessions.demo]\nprompt = 'go'\nverify = 'touch began; sleep 600'\n";
+    world.write("~/.clyde/settings.toml", declared);
+    world.chat("up --bg", [say("Done.")]).ok();
+    wait_until("the check", || world.path("began").exists());
+    let process = format!("/proc/{}/exe", world.ps("demo")["pid"]);
+    world.run("stop demo").ok();
+    assert_eq!(world.ps("demo")["state"], "stopped");
+    wait_until("`up` to end", || std::fs::read_link(&process).is_err());
+}

@@ -187,3 +187,23 @@ fn a_launch_that_is_given_up_while_the_store_is_held_leaves_nothing() {
     drop(holder);
     assert_eq!(world.session_names(), ["demo"]);
 }
+
+#[test]
+fn an_editor_that_looks_at_a_parked_ask_leaves_it_waiting() {
+    let world = parked([append()]);
+    let mut editor = world.editor("");
+    let load = json!({"cwd": world.project, "mcpServers": [], "sessionId": world.ps("demo")["id"]});
+    editor.request("session/load", load);
+    editor.permission();
+    editor.quit();
+    world.wait_until_parked("demo");
+    assert_eq!(world.ps("demo")["state"], "asking");
+}
+
+#[test]
+fn wait_does_not_take_an_interrupted_turn_for_done() {
+    let world = started([say("Half").held()]);
+    let mut terminal = world.terminal("attach demo");
+    terminal.wait_for("Half").press("\x1b").wait_for("Interrupted.");
+    world.run("wait demo").exits(1).says("interrupted");
+}

@@ -15,7 +15,7 @@ use crate::error::usage;
 use crate::protocol::SessionClient;
 use crate::protocol::wire::{ClientRole, Hello};
 use crate::sessions::{OpenRequest, OpenTarget};
-use crate::store::{Entry, Session, Store};
+use crate::store::{Entry, Session, SessionState, Store};
 use crate::{host, sessions};
 
 pub struct SessionOpener {
@@ -85,7 +85,7 @@ impl SessionOpener {
             }
             opening.target = OpenTarget::Resume { name: session.name };
         }
-        let resolution = sessions::resolve(&paths, opening)?;
+        let mut resolution = sessions::resolve(&paths, opening)?;
         let paths = resolution.paths.clone();
         if let Some(live) = resolution.resumed().filter(|_| resolution.is_live())
             && let Some(client) =
@@ -94,6 +94,14 @@ impl SessionOpener {
             return Ok(OpenedSession { start, client, paths, replay });
         }
         resolution.check_trust(false)?;
+        // The editor's own process would take the run along when it ends.
+        let is_asking = resolution.resumed().is_some_and(|it| it.state == SessionState::Asking);
+        if resolution.opening.background || is_asking {
+            resolution.opening.background = true;
+            let client =
+                host::open(&paths, resolution, Hello::new(ClientRole::Viewer, 0), None).await?;
+            return Ok(OpenedSession { start, client, paths, replay });
+        }
         Ok(OpenedSession { start, client: resolution.open().await?, paths, replay })
     }
 

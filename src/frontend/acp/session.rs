@@ -15,6 +15,7 @@ use crate::protocol::{
     TurnView, UserInput, check_waiting_limit,
 };
 use crate::spec::Mode;
+use crate::store;
 
 /// `request` is the id to respond to.
 pub enum EditorRequest {
@@ -176,6 +177,7 @@ impl AcpSession {
             Event::Ask(ask) => self.ask(ask),
             Event::AskClosed(_) => self.close_ask(),
             Event::Notice(_, text) => self.updates.notice(text),
+            Event::Activity(waiting) if waiting == store::WAITING => self.updates.notice(waiting),
             Event::Report(report) => self.updates.report(report),
             Event::Returned { inputs, .. } => {
                 inputs.iter().for_each(|id| self.finish(*id, &TurnEnd::Interrupted));

@@ -12,6 +12,7 @@ use crate::error::Exit;
 use crate::protocol::{
     Event, NoticeLevel, Op, SessionClient, SessionStatus, TurnEnd, TurnOutcome, UserInput,
 };
+use crate::store;
 use crate::text::one_line;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -141,6 +142,7 @@ impl Printer {
                 ));
             }
             Event::Notice(level, text) => notice(*level, text),
+            Event::Activity(text) if text == store::WAITING => notice(NoticeLevel::Warning, text),
             _ => {}
         }
         Ok(())

@@ -16,7 +16,7 @@ use crate::conversation::Usage;
 use crate::protocol::{Op, Reply};
 use crate::sessions::archive::{self, html, listing, transcript};
 use crate::sessions::branches::diff::{FilePatch, SessionDiff};
-use crate::sessions::{self, OpenRequest, OpenTarget, SessionResolution, explanation};
+use crate::sessions::{self, OpenRequest, OpenTarget, ResolvedSession, explanation};
 use crate::store::SessionState;
 use crate::text;
 
@@ -85,7 +85,7 @@ pub async fn spec(State(registry): RegistryState, Path(id): Path<String>) -> Jso
     }
     let explaining = registry.read_session(&id, |paths, _, session| {
         let opening = OpenRequest::of(OpenTarget::Resume { name: session.name });
-        let SessionResolution { resolved, paths, .. } = sessions::resolve(paths, opening)?;
+        let ResolvedSession { resolved, paths, .. } = sessions::resolve(paths, opening)?;
         let spec = explanation::if_launched(&resolved.spec, &paths)?;
         Ok(explanation::json(&spec, &resolved.untrusted, &resolved.warnings, &paths))
     });

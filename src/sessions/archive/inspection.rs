@@ -19,7 +19,7 @@ use crate::{text, trace};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Inspection<'a> {
+pub struct SessionDetails<'a> {
     #[serde(skip)]
     session: &'a Session,
     #[serde(flatten)]
@@ -59,7 +59,7 @@ pub fn inspect<'a>(
     config: &Config,
     store: &Store,
     session: &'a Session,
-) -> Result<Inspection<'a>> {
+) -> Result<SessionDetails<'a>> {
     let setup = &session.setup;
     let resolved = config.resolve(&choice_of(session));
     let spec = resolved.as_ref().ok().map(|resolved| &resolved.spec);
@@ -67,7 +67,7 @@ pub fn inspect<'a>(
         files_of(paths, session).into_iter().chain(store.file().map(|file| ("store", file.into())));
     let files = files.chain(setup.worktree.clone().map(|folder| ("worktree", folder)));
     let context_files = instructions::sources(paths);
-    Ok(Inspection {
+    Ok(SessionDetails {
         session,
         summary: session.into(),
         forks: store.forks_of(session)?,
@@ -127,7 +127,7 @@ fn main_settings(spec: &SessionSpec) -> Vec<Setting> {
     main_settings
 }
 
-impl Inspection<'_> {
+impl SessionDetails<'_> {
     pub fn text(&self) -> String {
         let Self { session, size, .. } = self;
         let pair = |key: &str, value: String| vec![key.to_owned(), value];

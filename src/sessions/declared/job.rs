@@ -59,7 +59,7 @@ pub struct JobRow {
     pub name: String,
     pub outcome: JobOutcome,
     pub redeclared: bool,
-    pub verify: Option<Verified>,
+    pub verify: Option<VerifyStatus>,
     /// How often the output of `verify` went back to the model in this run.
     pub attempts: u32,
     pub files_changed: Option<usize>,
@@ -88,7 +88,7 @@ pub enum JobOutcome {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Verified {
+pub enum VerifyStatus {
     Passed,
     Failed,
 }

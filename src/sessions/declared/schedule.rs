@@ -16,7 +16,7 @@ use crate::config::Paths;
 use crate::extensions::plugins::with_installed_hooks;
 use crate::protocol::wire::ClientRole;
 use crate::sessions::branches::diff::SessionDiff;
-use crate::sessions::{OpenRequest, OpenTarget, SessionResolution, resolve};
+use crate::sessions::{OpenRequest, OpenTarget, ResolvedSession, resolve};
 use crate::spec::Mode;
 use crate::store::Store;
 
@@ -83,7 +83,7 @@ impl JobRunner<'_> {
         opening.marks.insert(MARK.into(), json!(under_way));
         // A resolution holds the settings and an open store, so none is kept while the job waits.
         let (folder, writes, gets_worktree) = {
-            let SessionResolution { paths, resolved, opening, .. } =
+            let ResolvedSession { paths, resolved, opening, .. } =
                 &resolve(self.paths, opening.clone())?;
             let may_be_allowed =
                 opening.attended && resolved.spec.settings.permission_mode != Mode::Plan;
@@ -142,7 +142,7 @@ impl JobRunner<'_> {
     async fn record(
         &self,
         job: &Job,
-        resolution: SessionResolution,
+        resolution: ResolvedSession,
         row: &mut JobRow,
         answered: bool,
     ) -> Result<()> {

@@ -7,7 +7,7 @@ use anyhow::Result;
 use crate::launch::bare_context;
 use crate::policy::Policy;
 use crate::process::Command;
-use crate::sessions::SessionResolution;
+use crate::sessions::ResolvedSession;
 use crate::spec::Seconds;
 use crate::text;
 use crate::tools::shell;
@@ -24,7 +24,7 @@ pub(super) struct VerifyFailure {
 /// The command runs what the model wrote, so it gets the sandbox of the model's own commands.
 pub(super) async fn verify(
     script: &str,
-    session: &SessionResolution,
+    session: &ResolvedSession,
 ) -> Result<Option<VerifyFailure>> {
     let (paths, spec) = (&session.paths, &session.resolved.spec);
     let mut context = bare_context(paths, spec);

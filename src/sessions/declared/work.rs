@@ -3,19 +3,19 @@
 use anyhow::{Context, Result};
 use tokio_util::sync::CancellationToken;
 
-use super::job::{Job, JobEvent, JobOutcome, JobRow, Verified};
+use super::job::{Job, JobEvent, JobOutcome, JobRow, VerifyStatus};
 use super::verify::{VerifyFailure, verify};
 use crate::protocol::{
     Event, NoticeLevel, Op, ServerMessage, SessionClient, TurnEnd, TurnOutcome, UserInput,
 };
-use crate::sessions::SessionResolution;
+use crate::sessions::ResolvedSession;
 use crate::text::{clip, count, one_line};
 
 const MAX_ANSWER_CHARACTERS: usize = 2_000;
 
 pub(super) struct JobSession<'a> {
     pub job: &'a Job,
-    pub session: &'a SessionResolution,
+    pub session: &'a ResolvedSession,
     pub client: SessionClient,
     pub stop: &'a CancellationToken,
     pub row: &'a mut JobRow,
@@ -61,9 +61,12 @@ impl JobSession<'_> {
             }
             let Some(script) = &self.job.verify else { break };
             (self.report)(JobEvent::Doing(format!("verifying: {}", one_line(script, 80))));
-            let failure = verify(script, self.session).await?;
+            let failure = tokio::select! {
+                failure = verify(script, self.session) => failure?,
+                () = async { while self.client.next().await.is_some() {} } => return Ok(()),
+            };
             self.row.verify =
-                Some(if failure.is_some() { Verified::Failed } else { Verified::Passed });
+                Some(if failure.is_some() { VerifyStatus::Failed } else { VerifyStatus::Passed });
             let Some(VerifyFailure { summary, output }) = failure else { break };
             if self.row.attempts == self.job.attempts {
                 let last_lines: Vec<_> = output.lines().rev().take(10).collect();

@@ -17,7 +17,7 @@ use crate::frontend::terminal::input::list;
 use crate::host;
 use crate::protocol::{Answer, Op, Question};
 use crate::sessions::branches::diff::SessionDiff;
-use crate::sessions::status::{self, Standing};
+use crate::sessions::status::{self, StoredStatus};
 use crate::sessions::{self, OpenRequest, OpenTarget, archive};
 use crate::spec::SettingsPatch;
 use crate::store::Session;
@@ -92,7 +92,7 @@ impl Board {
         let (store, name) = (archive::open(&self.paths)?, session.name.clone());
         match key {
             'a' => {
-                let ask = Standing::of(&store, &session.uuid)?.ask;
+                let ask = StoredStatus::of(&store, &session.uuid)?.ask;
                 let ask = ask.with_context(|| format!("{name} is not asking anything"))?;
                 self.pager =
                     Some(Pager { lines: view::ask_rows(&ask, &self.paths, size.width), top: 0 });

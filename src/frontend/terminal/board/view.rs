@@ -13,7 +13,7 @@ use crate::frontend::terminal::draw::screen::{Frame, Size};
 use crate::frontend::terminal::preview;
 use crate::protocol::Ask;
 use crate::sessions::archive::transcript::{self, ItemContent};
-use crate::sessions::status::{self, COLUMNS, Standing};
+use crate::sessions::status::{self, COLUMNS, StoredStatus};
 use crate::store::{Session, SessionState, Store};
 use crate::text;
 
@@ -132,14 +132,14 @@ impl Board {
 }
 
 pub(super) fn peek(store: &Store, session: &Session, paths: &Paths) -> Result<Vec<Line>> {
-    let (standing, width) = (Standing::of(store, &session.uuid)?, Size::now().width);
-    if let Some(ask) = &standing.ask {
+    let (stored, width) = (StoredStatus::of(store, &session.uuid)?, Size::now().width);
+    if let Some(ask) = &stored.ask {
         let title = Line::spaces(2).with(&ask.question.title, BOLD).with("  (a answers)", DIM);
         return Ok([vec![title, Line::default()], ask_rows(ask, paths, width)].concat());
     }
     let mut rows = conversation(store, session, PEEKED_MESSAGES, width)?;
-    if matches!(standing.state, SessionState::Failed | SessionState::Stopped) {
-        let why = Line::of(standing.in_words(store, &session.uuid)?, RED);
+    if matches!(stored.state, SessionState::Failed | SessionState::Stopped) {
+        let why = Line::of(stored.in_words(store, &session.uuid)?, RED);
         rows.extend(why.hanging(&Line::of("✗ ", RED | BOLD), width));
     }
     Ok(rows)
