@@ -90,9 +90,13 @@ pub async fn run(args: RewindArgs, paths: Paths) -> Result<()> {
     output::say(format_args!("`clyde rewind {name} {back}` takes this back."));
     // The same command again would go back by one more message.
     if leaves_files_alone {
-        output::say(
-            "To restore the files left alone too, do that and repeat this with --overwrite.",
-        );
+        let to = args.to.map(|number| format!(" --to {number}")).unwrap_or_default();
+        let flags = [(args.files, " --files"), (args.undo, " --undo"), (args.redo, " --redo")];
+        let flags = String::from_iter(flags.iter().filter(|it| it.0).map(|it| it.1));
+        output::say(format_args!(
+            "To also restore the files that were left alone, run `clyde rewind {name} {back}` \
+             and then `clyde rewind {name}{to}{flags} --overwrite`."
+        ));
     }
     if rewound.complete { Ok(()) } else { Err(Exit::FAILED.into()) }
 }

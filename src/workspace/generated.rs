@@ -29,7 +29,7 @@ const LITTER_NAMES: &str = ".DS_Store Thumbs.db .coverage coverage.xml coverage.
     .eslintcache .stylelintcache .phpunit.result.cache next-env.d.ts Cargo.lock package-lock.json \
     yarn.lock pnpm-lock.yaml uv.lock poetry.lock Gemfile.lock composer.lock";
 
-fn is_listed(list: &str, word: Option<&std::ffi::OsStr>) -> bool {
+pub(super) fn is_listed(list: &str, word: Option<&std::ffi::OsStr>) -> bool {
     word.is_some_and(|word| list.split(' ').any(|listed| word == listed))
 }
 
@@ -42,11 +42,16 @@ pub fn is_generated_folder(folder: &Path) -> bool {
         let mut beside = beside.into_iter().flatten().flatten();
         beside.any(|entry| is_listed("csproj fsproj vbproj", entry.path().extension()))
     };
-    is_listed(PACKAGE_FOLDERS, name)
-        || is_listed(CACHE_FOLDERS, name)
-        || is_listed("egg-info dSYM", folder.extension())
+    is_tool_folder(folder)
         || OUTPUT_FOLDERS.iter().any(|(names, files)| is_listed(names, name) && has_beside(files))
         || (is_listed("bin obj", name) && is_dotnet_output())
+}
+
+/// Whether its name or a mark says that only a tool writes there.
+pub(super) fn is_tool_folder(folder: &Path) -> bool {
+    is_listed(PACKAGE_FOLDERS, folder.file_name())
+        || is_listed(CACHE_FOLDERS, folder.file_name())
+        || is_listed("egg-info dSYM", folder.extension())
         || MARKS.split(' ').any(|mark| folder.join(mark).exists())
 }
 

@@ -1,12 +1,14 @@
 //! Asking git, with the repository's hooks and monitors turned off.
 
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::io::{BufRead, BufReader, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Output, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
+use super::item::as_path;
 use super::{ContentId, GitDirs};
 use crate::process;
 
@@ -61,6 +63,32 @@ pub(super) fn commit(folder: &Path, revision: &str) -> Option<String> {
 /// The parts of what git prints under `-z`.
 pub(super) fn records(printed: &[u8]) -> impl Iterator<Item = &[u8]> {
     printed.split(|&byte| byte == 0).filter(|record| !record.is_empty())
+}
+
+/// What the commits that `git log` selects by these arguments left at each path that they changed.
+pub(super) fn versions(
+    folder: &Path,
+    selection: &[impl AsRef<OsStr>],
+) -> Result<HashMap<PathBuf, HashSet<ContentId>>> {
+    let log = "--literal-pathspecs log --format= --raw --no-abbrev --no-renames --no-show-signature -m -z";
+    let args = log.split(' ').map(OsStr::new).chain(selection.iter().map(AsRef::as_ref));
+    let listed = run(folder, &Vec::from_iter(args))?;
+    let mut versions = HashMap::<_, HashSet<_>>::new();
+    for [header, path] in records(&listed).collect::<Vec<_>>().as_chunks().0 {
+        let id = header.split(|&byte| byte == b' ').nth(3).and_then(ContentId::from_hex);
+        versions.entry(as_path(path).to_owned()).or_default().extend(id);
+    }
+    Ok(versions)
+}
+
+/// All that any commit has had at these paths, or nothing if git cannot say.
+pub fn committed_content(folder: &Path, paths: &[&Path]) -> HashSet<ContentId> {
+    if paths.is_empty() || GitDirs::of(folder).is_none() {
+        return HashSet::new();
+    }
+    let selection = ["--all", "--full-history", "--"].map(Path::new);
+    let found = versions(folder, &[&selection[..], paths].concat());
+    found.unwrap_or_default().into_values().flatten().collect()
 }
 
 /// Reads blobs from a repository through one process.

@@ -47,13 +47,43 @@ fn the_way_to_overwrite_goes_back_no_further_and_can_be_undone() {
     turn(&world, "s", "one", [bash("echo 1 > a")]);
     turn(&world, "s", "two", [bash("echo 2 | tee a large")]);
     world.sh(&format!("echo mine | tee a large; {LARGE} large"));
-    let rewound = world.run("rewind s --yes").ok().says("do that and repeat this with --overwrite");
-    follow(&world, &advice(&rewound)[0], "--yes").ok();
-    let overwritten = world.run("rewind s --yes --overwrite").ok();
+    let [_, back, again] = advice(&world.run("rewind s --yes").ok()).try_into().unwrap();
+    follow(&world, &back, "--yes").ok();
+    let overwritten = follow(&world, &again, "--yes").ok();
     assert_eq!(world.sh("ls; cat a"), "README.md\na\n1\n");
     assert_eq!(messages(&world, "s"), ["one"]);
     follow(&world, &advice(&overwritten)[0], "--yes").ok();
     assert_eq!(world.sh("head -qn1 a large"), "mine\nmine\n");
+}
+
+#[test]
+fn an_overwritten_edit_keeps_its_session_and_leads_to_an_undo() {
+    let world = World::new();
+    turn(&world, "s", "one", [bash("echo model | tee notes own")]);
+    world.sh("echo mine >> notes");
+    world.run("rewind s --overwrite --yes").ok();
+    let kept = world.run("delete s --yes").exits(1).says("(notes as it was before a rewind");
+    assert!(!kept.stderr.contains("own as it was"));
+    world.run("prune --older-than 0s --yes").says("(notes as it was before a rewind");
+    follow(&world, &advice(&kept)[0], "--yes").ok();
+    world.sh("echo more >> notes");
+    world.run("delete s --yes").ok();
+    assert_eq!(world.read("notes"), "model\nmine\nmore\n");
+}
+
+#[test]
+fn an_overwritten_edit_that_no_undo_brings_back_can_be_moved_away() {
+    let world = World::new();
+    turn(&world, "s", "one", [bash("echo model > notes")]);
+    world.sh("echo mine >> notes");
+    world.run("rewind s --overwrite --yes").ok();
+    turn(&world, "s", "two", [bash("echo other > notes")]);
+    let kept = world.run("delete s --yes").exits(1).says("Move away by hand");
+    assert_eq!(advice(&kept), ["clyde delete s --force"]);
+    let (copy, _) = kept.stderr.lines().find_map(|line| line.split_once(" (notes as")).unwrap();
+    fs::rename(copy.trim(), world.path("saved")).unwrap();
+    world.run("delete s --yes").ok();
+    assert_eq!(world.read("saved"), "model\nmine\n");
 }
 
 #[test]

@@ -48,6 +48,59 @@ fn a_large_file_is_set_aside_and_outlasts_the_cap_and_a_plain_delete() {
 }
 
 #[test]
+fn an_edit_that_was_renamed_overwritten_and_taken_again_by_a_redo_goes_only_by_force() {
+    let world = World::new();
+    turn(&world, "s", "one", [bash("echo model > notes")]);
+    world.sh("echo mine >> notes");
+    turn(&world, "s", "two", [bash("mv notes renamed")]);
+    for flags in ["--to 1 --overwrite", "--undo", "--redo"] {
+        world.run(&format!("rewind s --yes {flags}")).ok();
+    }
+    world.run("delete s --yes").exits(1).says("(renamed as it was");
+    world.run("delete s --force").ok().says("Gone for good").says("(renamed as it was");
+    assert_eq!(world.sh("find ~/.clyde -name renamed"), "");
+}
+
+#[test]
+fn a_rewind_of_the_sessions_own_work_or_of_a_committed_edit_keeps_no_session() {
+    let world = World::new();
+    for (by_user, flags) in [
+        ("true", ""),
+        ("true", "--overwrite"),
+        ("echo mine >> a; git add a; git commit -qm a", "--overwrite"),
+    ] {
+        turn(&world, "s", "one", [bash("echo model > a")]);
+        world.sh(by_user);
+        world.run(&format!("rewind s --yes {flags}")).ok().prints("delete a");
+        world.run("delete s --yes").ok();
+    }
+}
+
+#[test]
+fn results_in_a_folder_that_builds_use_too_are_work() {
+    let world = with_parent();
+    world.sh("echo '{}' > package.json; printf 'out/\\ndist/\\n' > .gitignore");
+    let run = "mkdir out dist; echo 1 | tee out/{model.ckpt,metrics.json} dist/{app.js,runs.csv}";
+    let worktree = fork_and_run(&world, "main", "f", run);
+    let kept = world.run("delete f --yes").exits(1).says("out/model.ckpt (ignored by git");
+    assert!(!kept.says("out/metrics.json").says("dist/runs.csv").stderr.contains("app.js"));
+    world.sh(&format!("cp -R {0}/out {0}/dist .", worktree.display()));
+    world.run("delete f --yes").ok();
+}
+
+#[test]
+fn what_builds_make_and_copy_there_is_not() {
+    let world = with_parent();
+    world.sh("touch package.json pyproject.toml pom.xml; echo 1,2 > table.csv
+        printf 'out/\\ndist/\\ntarget/\\n' > .gitignore");
+    let build = "mkdir -p out/assets dist target/maven-status; cp table.csv out/assets/table-1f.csv
+        echo x | tee out/{index.html,manifest.json,_headers} out/assets/a.{js,js.map,js.gz,css,woff2}
+        echo x | tee dist/a-1.{whl,tar.gz} target/{a.jar,maven-status/inputFiles.lst}";
+    fork_and_run(&world, "main", "f", build);
+    world.run("delete f --yes").ok().says("went with f: dist, out, target");
+}
+
+#[test]
 fn an_incognito_session_has_nowhere_to_set_a_large_file_aside() {
     let world = World::new();
     let made = [bash(&format!("{LARGE} data")), say("Done.")];
@@ -99,7 +152,7 @@ fn caches_build_output_and_what_the_worktree_began_with_are_not() {
     let settings = "[worktrees]\ncopy = ['.env']\nsetup = 'echo 1 > local.json'";
     world.write("~/.clyde/settings.toml", settings);
     let build =
-        "for d in node_modules/a dist src/__pycache__ cache; do mkdir -p $d; echo x > $d/f; done
+        "for d in node_modules/a dist src/__pycache__ cache; do mkdir -p $d; echo x > $d/f.js; done
         echo x | tee test.log main.o cache/CACHEDIR.TAG; cp /bin/sh app; chmod 555 node_modules/a";
     fork_and_run(&world, "main", "f", build);
     world.write(".env", "another key\n");

@@ -260,7 +260,7 @@ pub fn apply(
     };
     let mut summary = format!("Rewound {what} to {goal}.");
     if !set_aside.is_empty() {
-        write!(summary, "\nToo large to copy, and so moved aside:")?;
+        write!(summary, "\nThese may be the only copies, and so were moved aside:")?;
         listing::lines(&mut summary, set_aside.iter().map(|file| file.display().to_string()))?;
     }
     Ok(Rewound {

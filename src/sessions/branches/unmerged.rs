@@ -1,21 +1,24 @@
 //! What deleting a session would destroy for good, and how to keep it.
 
 use std::cell::LazyCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
 use super::folder::{history_at, receiver_of};
 use super::three_way::{self, PathMerge};
+use super::undo::UndoHistory;
 use super::work::WorktreeWork;
 use crate::config::Paths;
 use crate::spec::SessionSpec;
-use crate::store::checkpoints::{ChangeCause, FileHistory};
+use crate::store::checkpoints::{ChangeCause, FileHistory, SetAsideFiles};
 use crate::store::{Session, Store};
 use crate::workspace::generated::{is_built_file, is_generated_folder, is_litter};
 use crate::workspace::transfer::{everything_at, same_content};
-use crate::workspace::{IgnoreCheck, Item, Losses, PathChange, Worktree};
+use crate::workspace::{
+    IgnoreCheck, Item, Losses, PathChange, Worktree, committed_content, unbuilt_files,
+};
 
 #[derive(Default)]
 pub struct UnmergedWork {
@@ -39,10 +42,8 @@ impl UnmergedWork {
         let root = worktree.map_or(&session.project, |worktree| &worktree.root);
         let history = history_at(paths, &SessionSpec::default(), &session.uuid, root);
         // Checkpoints that cannot be opened are not removed either.
-        for file in history.set_aside().unwrap_or_default() {
-            work.losses.add(file, "set aside by a rewind or merge");
-        }
-        let mut needs_copying = !work.losses.0.is_empty();
+        let mut needs_copying =
+            !work.add_set_aside(session, history.set_aside().unwrap_or_default());
         if let Some(worktree) = worktree.filter(|worktree| worktree.root.exists()) {
             match work.inspect(paths, store, session, worktree, &history) {
                 Ok(is_all_advised) => needs_copying |= !is_all_advised,
@@ -55,6 +56,35 @@ impl UnmergedWork {
         work.advice
             .extend(needs_copying.then(|| "Move away by hand what you want to keep.".into()));
         work
+    }
+
+    /// Returns whether a command keeps each of the losses that it added.
+    fn add_set_aside(&mut self, session: &Session, files: SetAsideFiles) -> bool {
+        let SetAsideFiles { large, mut overwritten } = files;
+        large.iter().for_each(|file| self.losses.add(file, "set aside by a rewind or merge"));
+        overwritten.retain(|it| {
+            Item::read(&session.project.join(&it.path)).0.content() != Some(it.content)
+        });
+        let paths = overwritten.iter().map(|it| it.path.as_path()).filter(|it| it.is_relative());
+        let committed = committed_content(&session.project, &Vec::from_iter(paths));
+        overwritten.retain(|it| !committed.contains(&it.content));
+        for file in &overwritten {
+            let why = format!("{} as it was before a rewind overwrote it", file.path.display());
+            self.losses.add(&file.place, why);
+        }
+        let undone = UndoHistory::of(session).undo.last().and_then(|undo| undo.record);
+        let has_folder = session.setup.worktree.as_ref().unwrap_or(&session.project).is_dir();
+        let can_undo = has_folder
+            && undone.is_some()
+            && overwritten.iter().all(|it| it.returns_with == undone);
+        if can_undo
+            && !overwritten.is_empty()
+            && let Ok(name) = shlex::try_quote(&session.name)
+        {
+            self.advice
+                .push(format!("`clyde rewind {name} --undo` puts back what was overwritten."));
+        }
+        large.is_empty() && (can_undo || overwritten.is_empty())
     }
 
     /// Returns whether a command keeps each of the losses that it added.
@@ -191,6 +221,17 @@ impl UnmergedWork {
                     }
                 };
                 if is_generated { &mut self.generated } else { &mut found }.insert(path.to_owned());
+            }
+        }
+        // A build may copy any kind of file from the project, under any name.
+        let sources = LazyCell::new(|| {
+            let seen = work.now.files.iter().filter(|(.., is_ignored)| !is_ignored);
+            seen.filter_map(|(_, item, _)| item.content()).collect::<HashSet<_>>()
+        });
+        for file in self.generated.iter().flat_map(|folder| unbuilt_files(&root.join(folder))) {
+            let item = Item::read(&file).0;
+            if item.has_bytes() && !item.content().is_some_and(|id| sources.contains(&id)) {
+                found.insert(file.strip_prefix(root)?.to_owned());
             }
         }
         // What an editing tool wrote is work wherever it lies.

@@ -1,6 +1,6 @@
 //! Changes that clyde itself makes to files. All that they replace can be brought back.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -10,7 +10,7 @@ use super::history::{Contents, FileHistory};
 use super::kept::KeptFolder;
 use super::records::{self, ChangeCause, FileStep, RecordDetails, RecordId, RecordKind};
 use crate::store::EntryId;
-use crate::workspace::transfer::move_file;
+use crate::workspace::transfer::{copy_file, move_file};
 use crate::workspace::{
     ContentKeeper, Copies, FileStatus, Item, LossConsent, Losses, NewContent, PathChange, Permit,
     permit, restore,
@@ -26,8 +26,8 @@ pub struct FileEdit {
     pub large: HashMap<PathBuf, LargeSource>,
     /// Git folders that have content which the project's repository has lost.
     pub repositories: Vec<PathBuf>,
-    /// It replaces what may be someone else's work, so the cap must spare its record.
-    pub is_precious: bool,
+    /// The paths that may hold someone else's work. What they hold is set aside.
+    pub overwritten: HashSet<PathBuf>,
 }
 
 #[derive(Clone, Debug)]
@@ -63,11 +63,12 @@ impl FileHistory {
         }
         let permit = permit(losses, LossConsent::Withheld)
             .map_err(|losses| anyhow!("nothing was done, since this would be lost:{losses}"))?;
-        let sets_aside = edit.changes.iter().any(|change| !change.before.is_known());
+        let sets_aside = !edit.overwritten.is_empty()
+            || edit.changes.iter().any(|change| !change.before.is_known());
         let facts = RecordDetails {
             kind,
             folder: sets_aside.then(|| KeptFolder::new_name(true)),
-            is_precious: sets_aside || edit.is_precious,
+            is_precious: sets_aside,
             ..RecordDetails::default()
         };
         let store = self.store()?;
@@ -104,7 +105,7 @@ impl PreparedEdit<'_> {
         restore(&self.history.root, &self.edit.changes, self, &self.permit)
     }
 
-    /// The files that have left the project without a copy, where they are now.
+    /// The large and the overwritten files that have left the project, where they are now.
     pub fn set_aside(&self) -> Vec<PathBuf> {
         self.aside.iter().flat_map(KeptFolder::files).collect()
     }
@@ -133,6 +134,13 @@ impl ContentKeeper for PreparedEdit<'_> {
             let aside = self.aside.as_ref().context("there is no place for it")?;
             let place = aside.make_place(&change.path, change.before)?;
             move_file(&file, &place).context("it cannot be set aside")?;
+        } else if let Some(aside) = &self.aside
+            && change.before.has_bytes()
+            && self.edit.overwritten.contains(&change.path)
+        {
+            // An undo reads the database. This copy is for the user, who cannot.
+            let place = aside.make_place(&change.path, change.before)?;
+            copy_file(&file, &place).context("it cannot be set aside")?;
         }
         Ok(())
     }

@@ -201,14 +201,6 @@ impl FileHistory {
         folder.into_iter().flatten().flatten().filter_map(parse).collect()
     }
 
-    /// The files that the session's rewinds and merges took out of the project without a copy.
-    pub fn set_aside(&self) -> Result<Vec<PathBuf>> {
-        let records = self.records_of(&self.session)?;
-        let precious = records.iter().filter(|record| record.facts.is_precious);
-        let folders: Vec<_> = precious.filter_map(|record| self.kept(&record.facts)).collect();
-        Ok(folders.iter().flat_map(KeptFolder::files).collect())
-    }
-
     /// The session's own records, after closing any that a crash left open. Only for the holder
     /// of the session's lock, between turns.
     pub fn settled_records(&self) -> Result<Vec<CheckpointRecord>> {

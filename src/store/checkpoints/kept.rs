@@ -25,7 +25,7 @@ impl KeptFolder {
         format!("{kind}/{}", &uuid::Uuid::new_v4().simple().to_string()[..12])
     }
 
-    fn place_of(&self, path: &Path, item: Item) -> PathBuf {
+    pub fn place_of(&self, path: &Path, item: Item) -> PathBuf {
         let version = item.identity().unwrap_or_default().hex();
         self.0.join(&version[..12]).join(path.strip_prefix("/").unwrap_or(path))
     }

@@ -12,6 +12,7 @@ mod recorder;
 mod records;
 mod repairs;
 mod reversal;
+mod set_aside;
 mod store;
 mod turn;
 mod zones;
@@ -25,6 +26,7 @@ pub use pending::PendingOperation;
 pub use recorder::{Checkpoints, CommandRecorder};
 pub use records::{ChangeCause, CheckpointRecord, RecordId, RecordKind};
 pub use reversal::{Reversal, ReversalMode};
+pub use set_aside::SetAsideFiles;
 
 use crate::workspace::Project;
 

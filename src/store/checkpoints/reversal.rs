@@ -87,6 +87,12 @@ impl FileHistory {
         reversal.left_alone.extend(held);
         reversal.left_alone.sort();
         add_missing_folders(&self.root, &mut changes);
+        if mode == ReversalMode::Overwrite {
+            let careful = self.reversal(records, ReversalMode::Careful)?.edit.changes;
+            let own: HashSet<_> = careful.iter().map(|change| &change.path).collect();
+            let others = changes.iter().map(|change| &change.path).filter(|it| !own.contains(it));
+            reversal.edit.overwritten = others.cloned().collect();
+        }
         reversal.edit.changes = changes;
         reversal
             .gaps
@@ -111,7 +117,6 @@ impl FileHistory {
                 continue;
             }
             let objection = objection(&change, &file, steps, mode);
-            reversal.edit.is_precious |= objection.is_some() && mode == ReversalMode::Overwrite;
             let reason = match objection {
                 _ if !self.can_keep(change.before) => {
                     "too large to save, or unreadable, so this could not be undone"

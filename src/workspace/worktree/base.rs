@@ -1,6 +1,6 @@
 //! What git says of a worktree's commits: where its own work begins, and what is safe elsewhere.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -136,23 +136,8 @@ impl Worktree {
         let Some(git) = GitDirs::of(&self.root).filter(|_| !files.is_empty()) else {
             return Ok(HashSet::new());
         };
-        let log = [
-            "log",
-            "--format=",
-            "--raw",
-            "--no-abbrev",
-            "--no-renames",
-            "--no-show-signature",
-            "-m",
-            "-z",
-        ];
-        let log = log.map(String::from).into_iter().chain(other_refs(&git)).chain(["--not".into()]);
-        let listed = git::run(&self.root, &Vec::from_iter(log.chain(note(&git, START_FILE))))?;
-        let mut versions = HashMap::<_, HashSet<_>>::new();
-        for [header, path] in git::records(&listed).collect::<Vec<_>>().as_chunks().0 {
-            let id = header.split(|&byte| byte == b' ').nth(3).and_then(ContentId::from_hex);
-            versions.entry(as_path(path)).or_default().extend(id);
-        }
+        let since = ["--not".into()].into_iter().chain(note(&git, START_FILE));
+        let versions = git::versions(&self.root, &Vec::from_iter(other_refs(&git).chain(since)))?;
         let id_now = |file: &Path| match Item::read(&self.root.join(file)).0 {
             Item::Absent => Some(ContentId::default()),
             Item::Link(id) => Some(id),
@@ -163,7 +148,7 @@ impl Worktree {
             }
         };
         let is_committed =
-            |file: &&'a Path| versions.get(file)?.contains(&id_now(file)?).then_some(*file);
+            |file: &&'a Path| versions.get(*file)?.contains(&id_now(file)?).then_some(*file);
         Ok(overlapped(files, is_committed).into_iter().flatten().collect())
     }
 
