@@ -65,6 +65,15 @@ impl Redactor {
         }
     }
 
+    /// Takes in the secret variables that a shell script sets.
+    pub fn add_script(&mut self, content: &str) {
+        for (name, value) in content.lines().filter_map(values::entry) {
+            if !value.contains(['$', '`']) {
+                self.add_variable(name, value);
+            }
+        }
+    }
+
     /// Takes in each line of the private keys in a file that may be an ordinary one.
     pub fn add_private_keys(&mut self, content: &str) {
         let known = self.values.len();

@@ -146,7 +146,7 @@ pub fn in_file<'a>(file_name: &'a str, content: &'a str) -> Vec<(&'a str, &'a st
     found
 }
 
-fn entry(line: &str) -> Option<(&str, &str)> {
+pub fn entry(line: &str) -> Option<(&str, &str)> {
     // A key that was commented out may still work. npm puts its registry before the name.
     let line = line.trim_start_matches([' ', '\t', '#', '-']);
     let line = if line.starts_with("//") { line.rsplit_once("/:")?.1 } else { line };

@@ -52,6 +52,15 @@ fn a_value_from_a_guarded_file_is_hidden_wherever_it_turns_up() {
 }
 
 #[test]
+fn a_secret_that_only_a_shells_start_up_file_sets_is_hidden() {
+    let world = World::plain();
+    world.write("~/.bashrc", format!("export EDITOR=vim\nexport MY_TOKEN={PASSWORD}\n"));
+    world.write("show.sh", "cat ~/.bashrc");
+    let [shown] = results(&world, [bash("sh show.sh")]);
+    holds(&shown, "EDITOR=vim\nexport MY_TOKEN=[clyde-redacted:MY_TOKEN:");
+}
+
+#[test]
 fn a_file_of_secrets_that_a_command_has_just_made_counts_at_once() {
     let world = World::plain();
     world.write("make.sh", "echo APP_SECRET=made-$((6 * 7))-just-now > .env; cat .env");

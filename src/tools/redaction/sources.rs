@@ -17,6 +17,8 @@ const MAX_FILES: usize = 100;
 /// The project is searched from the top down, for this many entries.
 const MAX_ENTRIES: usize = 3_000;
 const MAX_DEPTH: usize = 3;
+const SHELL_SCRIPTS: [&str; 6] =
+    [".profile", ".bash_profile", ".bashrc", ".zshenv", ".zprofile", ".zshrc"];
 
 #[derive(Default)]
 pub struct SecretSources {
@@ -34,6 +36,9 @@ impl SecretSources {
         for (name, value) in context.env.set.iter().chain(&context.state.exports()) {
             redactor.add_variable(name, value);
         }
+        // clyde may have been started by a program that ran none of these.
+        let scripts = SHELL_SCRIPTS.iter().filter_map(|name| read(&context.paths.home.join(name)));
+        scripts.for_each(|script| redactor.add_script(&script));
         provider_keys.iter().for_each(|key| redactor.add("provider-key", key));
 
         sources.in_project = guarded_below(&context.paths.project.root, MAX_DEPTH, policy);
