@@ -36,6 +36,8 @@ pub trait SessionCallbacks: Send + Sync {
     /// be acted on again after a crash.
     fn save_before_acting(&self) -> Result<()>;
 
+    fn save_now(&self) -> Result<()>;
+
     fn tell_of_ask(&self, ask: &Ask);
 }
 
@@ -286,6 +288,10 @@ impl Control {
 
     pub fn save_before_acting(&self) -> Result<()> {
         self.callbacks().map_or(Ok(()), |callbacks| callbacks.save_before_acting())
+    }
+
+    pub fn save_now(&self) -> Result<()> {
+        self.callbacks().map_or(Ok(()), |callbacks| callbacks.save_now())
     }
 
     pub fn give_back(&self, draft: UserInput) {

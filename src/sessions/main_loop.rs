@@ -50,6 +50,10 @@ impl ResolvedSession {
         let session = self.launch_with(hosting, stop).await?;
         let client = session.control.attach(role);
         session.control.set_owner(client.requests.client);
+        if role == ClientRole::Driver {
+            // `wait` may follow `up --bg` at once, and must find the session at work.
+            session.control.save_now()?;
+        }
         drop(session.start());
         Ok(client)
     }

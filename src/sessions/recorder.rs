@@ -214,6 +214,10 @@ impl SessionCallbacks for ActivityRecorder {
         if must_save { self.save(true) } else { Ok(()) }
     }
 
+    fn save_now(&self) -> Result<()> {
+        self.save(true)
+    }
+
     fn tell_of_ask(&self, ask: &Ask) {
         let kind =
             if ask.permission.is_some() { "permission_prompt" } else { "elicitation_dialog" };

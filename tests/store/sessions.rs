@@ -104,7 +104,7 @@ fn a_second_opener_is_refused_before_any_request_and_a_kill_frees_the_session() 
         .says(&format!("process {}", first.id()))
         .says("clyde fork busy");
     world.run("delete busy --force").exits(1).says("running");
-    world.run("rename busy other").exits(1).says("running");
+    world.run("rename busy other").exits(1).says("clyde stop busy");
     world.run("prune --older-than 0s").ok().says("Deleted 0 sessions");
     assert_eq!(world.model.request_count(), 1);
     assert_eq!(world.run("list --json").json()[0]["running"], true);
