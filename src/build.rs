@@ -1,18 +1,14 @@
-//! Packs the release binary's relocations, so that each launch has fewer of them to read.
+//! Links clyde at a fixed address on Linux.
+//!
+//! Otherwise each process relocates 1.2 MB of tables as it starts, and holds its own copy of them.
+//! A session at work has four processes, so that would be over half of its memory. The libraries,
+//! the heap and the stacks are still placed at random.
 #![expect(clippy::disallowed_methods)]
 
 fn main() {
     println!("cargo::rerun-if-changed=src/build.rs");
-    let var = |name| std::env::var(name).unwrap_or_default();
-    let is_native_release = var("PROFILE") == "release" && var("TARGET") == var("HOST");
-    // An older C library would crash on them.
-    if is_native_release && glibc_version() >= Some((2, 36)) {
-        println!("cargo::rustc-link-arg-bin=clyde=-Wl,-z,pack-relative-relocs");
+    let is = |name, value| std::env::var(name).is_ok_and(|it| it == value);
+    if is("CARGO_CFG_TARGET_OS", "linux") && is("CARGO_CFG_TARGET_ENV", "gnu") {
+        println!("cargo::rustc-link-arg-bin=clyde=-no-pie");
     }
-}
-
-fn glibc_version() -> Option<(u32, u32)> {
-    let printed = std::process::Command::new("getconf").arg("GNU_LIBC_VERSION").output().ok()?;
-    let mut numbers = str::from_utf8(&printed.stdout).ok()?.trim().split([' ', '.']).skip(1);
-    Some((numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?))
 }
