@@ -18,6 +18,7 @@ mod hosts;
 mod landing;
 mod layers;
 mod maintenance;
+mod manual;
 mod map;
 mod mcp;
 mod policy;

@@ -12,7 +12,7 @@ use crate::support::{KEY, Reply, Request, World, call, say};
 const VENDORS: [&str; 2] = ["claude", "codex"];
 
 /// Each agent is past its first run, trusts the project, and talks to the scripted model.
-fn with_agents(test: impl FnOnce(&World)) {
+pub fn with_agents(test: impl FnOnce(&World)) {
     offline(|| {
         let (world, is_arm) = (World::new(), cfg!(target_arch = "aarch64"));
         let (cpu, platform) =
