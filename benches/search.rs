@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -11,6 +13,8 @@ use crate::model::{Model, call, say};
 use crate::{Bench, output, report};
 
 const RUNS: usize = 15;
+/// After this long the turn's first snapshot is under way, and the search runs beside it.
+const THINKING: Duration = Duration::from_millis(50);
 
 /// A tool's input, and the arguments with which its peer finds the same.
 fn searches() -> Vec<(&'static str, Value, &'static str)> {
@@ -26,7 +30,7 @@ fn searches() -> Vec<(&'static str, Value, &'static str)> {
     ]
 }
 
-/// The three take turns, and a run of clyde with no call is taken off one with the call.
+/// The two take turns. clyde's time is from the model's call until the model has the result.
 pub fn run(bench: &Bench) -> Result<()> {
     let tree = match std::env::var_os("BENCH_TREE") {
         Some(tree) => PathBuf::from(tree),
@@ -36,9 +40,21 @@ pub fn run(bench: &Bench) -> Result<()> {
         }
     };
     let model = Model::start();
-    let clyde = || {
-        let mut command = bench.talking_to(&model, "incognito --plan -p go");
-        timed(command.env("CLYDE_MAP", "off").current_dir(&tree))
+    let clyde = |tool: &'static str, input: Value| {
+        let (times, heard) = mpsc::channel();
+        let has_called = AtomicBool::new(false);
+        model.respond_with(move |_| {
+            let is_first = !has_called.swap(true, Ordering::Relaxed);
+            if is_first {
+                std::thread::sleep(THINKING);
+            }
+            let _ = times.send(Instant::now());
+            if is_first { call(tool, input.clone()) } else { say("Done.") }
+        });
+        let mut command = bench.talking_to(&model, "incognito -p go");
+        output(command.env("CLYDE_MAP", "off").current_dir(&tree))?;
+        let (called, answered) = (heard.recv()?, heard.recv()?);
+        anyhow::Ok(answered - called)
     };
     for (tool, input, args) in searches() {
         let (names, always) = match tool {
@@ -54,10 +70,7 @@ pub fn run(bench: &Bench) -> Result<()> {
         peer.current_dir(&tree).stdin(Stdio::null()).stdout(Stdio::null());
         let (mut ours, mut theirs) = (Vec::new(), Vec::new());
         for _ in 0..RUNS {
-            model.script([say("Done.")]);
-            let idle = clyde()?;
-            model.script([call(tool, input.clone()), say("Done.")]);
-            ours.push(clyde()?.saturating_sub(idle));
+            ours.push(clyde(tool, input.clone())?);
             let found = model.last_request().last_result();
             ensure!(found.contains('/') && !found.starts_with("No "), "{tool} {input}: {found}");
             theirs.push(timed(&mut peer)?);

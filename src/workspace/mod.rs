@@ -14,6 +14,7 @@ mod output;
 mod overlap;
 mod pattern;
 mod presence;
+mod priority;
 mod project;
 mod refs;
 mod repository_copy;
@@ -40,6 +41,7 @@ pub use item::{ContentId, Item, MAX_FILE_BYTES, has_real_parent, read_plain_file
 pub use output::{files_added_by_hand, unbuilt_files};
 pub use overlap::beside;
 pub use presence::{FolderPresence, is_open_for_writing};
+pub use priority::Priority;
 pub use project::{GitDirs, Project, folder_identity};
 pub use refs::{GitRef, abandoned_refs, head_position, list_refs, missing_refs};
 pub use repository_copy::{RepositoryCopy, RepositoryState};

@@ -8,6 +8,7 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use super::item::{MAX_FILE_BYTES, as_path};
+use super::priority;
 use super::snapshot::{Copies, Snapshot, SnapshotEntry};
 use super::status::{FileKind, FileStatus};
 use super::walk::{RepositoryView, Walk, WalkEntry};
@@ -89,6 +90,7 @@ impl SnapshotScan<'_> {
         unread.chunks_mut(256).par_bridge().try_for_each(|batch| {
             let (mut copies, mut held) = (Copies::new(), 0);
             for Unread { path, entry, status, in_git, .. } in batch {
+                priority::give_way();
                 let (item, content) = if in_git.is_some() || has_room(status.bytes) {
                     Item::read_known(&self.root.join(as_path(path)), status)
                 } else {

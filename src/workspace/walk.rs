@@ -15,7 +15,7 @@ use super::gitignore::{IgnoreFile, IgnoreRules};
 use super::index::{GitIndex, Tracked};
 use super::item::as_path;
 use super::status::{FileKind, FileStatus};
-use super::{ContentId, GitDirs};
+use super::{ContentId, GitDirs, priority};
 
 const MAX_PATHS: usize = 500_000;
 /// An ignored folder that holds more counts as one that cannot be listed.
@@ -189,6 +189,7 @@ impl Walk<'_> {
         if memchr::memchr_iter(b'/', prefix).count() > MAX_DEPTH || scope.room.is_spent() {
             return Err(io::ErrorKind::InvalidFilename.into());
         }
+        priority::give_way();
         let folder = self.root.join(as_path(prefix));
         let read: Vec<_>;
         let is_sorted = known.is_some();

@@ -21,7 +21,7 @@ use super::turn::TurnRecord;
 use super::{FileHistory, StoredSnapshot};
 use crate::process::{Confinement, PendingWrite, WriteObserver};
 use crate::store::EntryId;
-use crate::workspace::{FolderPresence, GitDirs, clock, head_position};
+use crate::workspace::{FolderPresence, GitDirs, Priority, clock, head_position};
 
 /// A turn that fails or ends sooner than this starts no snapshot.
 const BASELINE_DELAY: Duration = Duration::from_millis(30);
@@ -311,7 +311,9 @@ impl BaselineSnapshot {
 impl OpenCheckpoint {
     async fn begin(self: &Arc<Self>) -> Option<Mutex<TurnRecord>> {
         // A baseline that is still being taken would hold half of what the call does.
+        let priority = Priority::for_snapshot();
         let baseline = timeout(BASELINE_PATIENCE, self.baseline.clone()).await;
+        drop(priority);
         let BaselineSnapshot { began, since, head, files } = baseline.unwrap_or_else(|_| {
             BaselineSnapshot::missing(
                 &self.history,

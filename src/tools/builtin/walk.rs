@@ -17,7 +17,7 @@ use crate::config::Paths;
 use crate::policy::Policy;
 use crate::tools::outputs::SavedOutputs;
 use crate::tools::{RealFilesystem, ToolInvocation};
-use crate::workspace::{TrackedFiles, has_real_parent};
+use crate::workspace::{Priority, TrackedFiles, has_real_parent};
 use crate::{files, redact, text};
 
 /// Braces are expanded by recursion, so this bounds the stack.
@@ -114,6 +114,7 @@ impl FileSearch {
 
     /// Visits everything but folders, with one visitor for each thread.
     pub fn walk<V: FnMut(&Path, FileType) + Send>(&self, visitor: impl Fn() -> V) {
+        let _priority = Priority::for_search();
         let tracked = TrackedFiles::below(&self.root);
         // A rule such as the `*` in a virtual environment's `.gitignore` would hide all of a
         // folder that was asked for by name.
