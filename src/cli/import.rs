@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 
 use crate::config::{Config, Paths};
 use crate::frontend::output;
-use crate::sessions::archive::bundle::{self, SessionExport};
+use crate::sessions::archive::bundle::SessionExport;
 use crate::sessions::archive::import::Importer;
 use crate::sessions::archive::listing;
 use crate::sessions::archive::other_agents::ImportSource;
@@ -39,8 +39,7 @@ pub async fn run(args: ImportArgs, paths: Paths) -> Result<()> {
     let bundle = args.file.map(|file| {
         let path =
             if file.as_os_str() == "-" { file.clone() } else { paths.absolute(&file, &paths.cwd) };
-        let bundle = bundle::read_long(&path).and_then(|json| SessionExport::parse(&json));
-        bundle.with_context(|| format!("cannot import {}", file.display()))
+        SessionExport::read(&path).with_context(|| format!("cannot import {}", file.display()))
     });
     let bundle = bundle.transpose()?;
     let store = Store::open(&Config::load(&paths, false)?.store_dir())?;

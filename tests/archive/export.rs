@@ -180,3 +180,20 @@ proptest! {
         prop_assert!(!OUR_TAGS.replace_all(&page, "").contains('<'), "{page}");
     }
 }
+
+#[test]
+fn an_import_refuses_what_is_no_export_without_reading_on() {
+    let world = World::plain();
+    // These never end, so only a look at their start gives this error.
+    for endless in
+        ["yes '{\"journal\": 1}'", "(echo '{\"rows\": ['; yes '1.5e3,')", "cat /dev/zero"]
+    {
+        let line = format!("{endless} | \"$0\" import -");
+        let run = crate::support::Run::of(world.program("bash").args([
+            "-c",
+            &line,
+            crate::support::CLYDE,
+        ]));
+        run.exits(1).says("not a whole export");
+    }
+}

@@ -4,7 +4,8 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -16,6 +17,8 @@ const FORMAT: &str = "clyde-session";
 const VERSION: u32 = 1;
 /// The largest export or transcript that is imported.
 pub const MAX_IMPORT_BYTES: u64 = 2 << 30;
+/// This much of a file is enough to tell that it is no export.
+const CHECKED_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum ExportFormat {
@@ -69,25 +72,41 @@ pub fn export(store: &Store, session: &Session, format: ExportFormat) -> Result<
 }
 
 impl SessionExport {
-    pub fn parse(json: &str) -> Result<Self> {
+    /// `-` is standard input.
+    pub fn read(path: &Path) -> Result<Self> {
         const NOT_AN_EXPORT: &str =
             "it is not a whole export; make one with `clyde export NAME --format json`";
-        let header: ExportHeader = serde_json::from_str(json).context(NOT_AN_EXPORT)?;
+        let json = read_long(path, |start| {
+            let is_json_so_far = serde_json::from_str::<IgnoredAny>(start).err();
+            let is_json_so_far = is_json_so_far.is_none_or(|error| error.is_eof());
+            let is_ours = [FORMAT, "\"journal\""].iter().any(|sign| start.contains(sign));
+            ensure!(is_json_so_far && is_ours, NOT_AN_EXPORT);
+            Ok(())
+        })?;
+        let header: ExportHeader = serde_json::from_str(&json).context(NOT_AN_EXPORT)?;
         ensure!(header.format == FORMAT, NOT_AN_EXPORT);
         ensure!(header.version <= VERSION, "a newer clyde exported it; run `clyde update`");
-        serde_json::from_str(json).context(NOT_AN_EXPORT)
+        serde_json::from_str(&json).context(NOT_AN_EXPORT)
     }
 }
 
-/// Like `text::read`, for a file as long as a conversation. `-` is standard input.
-pub fn read_long(path: &Path) -> Result<String> {
+/// Like `text::read`, for another agent's record of a conversation.
+pub(super) fn read_transcript(path: &Path) -> Result<String> {
+    read_long(path, |_| Ok(())).with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// `check` sees the start of a long file, and can refuse it before the rest is read.
+fn read_long(path: &Path, check: impl FnOnce(&str) -> Result<()>) -> Result<String> {
     let file = File::open(if path == "-" { "/dev/stdin".as_ref() } else { path })?;
-    let mut bytes = Vec::new();
-    if file.metadata()?.len() > MAX_IMPORT_BYTES
-        || file.take(MAX_IMPORT_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_IMPORT_BYTES
-    {
-        bail!("it is larger than the limit of {}", text::size(MAX_IMPORT_BYTES));
+    let too_large = || format!("it is larger than the limit of {}", text::size(MAX_IMPORT_BYTES));
+    ensure!(file.metadata()?.len() <= MAX_IMPORT_BYTES, too_large());
+    let (mut file, mut bytes) = (file.take(MAX_IMPORT_BYTES + 1), Vec::new());
+    if file.by_ref().take(CHECKED_BYTES).read_to_end(&mut bytes)? as u64 == CHECKED_BYTES {
+        // The cut may fall inside a number, which would then look malformed.
+        check(text::decode(&bytes).trim_end_matches(|c| "+-.eE".contains(c)))?;
+        file.read_to_end(&mut bytes)?;
     }
+    ensure!(bytes.len() as u64 <= MAX_IMPORT_BYTES, too_large());
     Ok(text::decode(&bytes))
 }
 

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
 
-use super::bundle::{ForeignSession, MAX_IMPORT_BYTES, SessionExport, read_long};
+use super::bundle::{ForeignSession, MAX_IMPORT_BYTES, SessionExport, read_transcript};
 use crate::config::Paths;
 use crate::conversation::Role;
 use crate::engines::claude::transcript::{ClaudeRecord, entries};
@@ -125,7 +125,7 @@ fn working_folder(file: &Path) -> Option<PathBuf> {
 }
 
 pub fn read(file: &Path) -> Result<ClaudeTranscript> {
-    let text = read_long(file).with_context(|| format!("cannot read {}", file.display()))?;
+    let text = read_transcript(file)?;
     let mut lines: Vec<_> = text.lines().filter_map(ClaudeRecord::parse).collect();
     ensure!(!lines.is_empty() || text.trim().is_empty(), "{} is not a transcript", file.display());
     lines.retain(|line| line.is_sidechain != Some(true));

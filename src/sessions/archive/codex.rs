@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::bundle::{ForeignSession, SessionExport, read_long};
+use super::bundle::{ForeignSession, SessionExport, read_transcript};
 use super::claude::{is_conversation, name_from};
 use crate::config::Paths;
 use crate::engines::codex::{HOME_VARIABLE, rollout};
@@ -39,7 +39,7 @@ pub(super) fn sessions(paths: &Paths) -> impl Iterator<Item = Result<ForeignSess
 }
 
 fn session(file: &Path, header: &Value) -> Result<Option<ForeignSession>> {
-    let own = read_long(file).with_context(|| format!("cannot read {}", file.display()))?;
+    let own = read_transcript(file)?;
     let read = rollout::read(&(rollout::inherited(file) + &own), &mut <_>::default(), true);
     let text = |name: &str| header[name].as_str().map(String::from);
     let at = text("timestamp").and_then(|time| time.parse().ok()).unwrap_or_else(Timestamp::now);
