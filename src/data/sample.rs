@@ -1,13 +1,12 @@
 //! The records that stand for a delimited file: its first, its last, and any of a new kind.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
 use encoding_rs::{Encoding, UTF_8, UTF_16BE};
 use rustc_hash::FxHashSet;
-use ruzstd::decoding::{FrameDecoder, StreamingDecoder};
 use tokio_util::sync::CancellationToken;
 
 use super::columns::{self, ValueShape};
@@ -105,26 +104,9 @@ fn unpacked(path: &Path) -> Result<Box<dyn Read>> {
     let file = File::open(path)?;
     Ok(match path.extension().and_then(|it| it.to_str()) {
         Some("gz") => Box::new(flate2::read::MultiGzDecoder::new(file)),
-        Some("zst") => Box::new(ZstdFrames(StreamingDecoder::new(BufReader::new(file))?)),
+        Some("zst") => Box::new(zstd::Decoder::new(file)?),
         _ => Box::new(file),
     })
-}
-
-/// Reads on past the end of a frame, as a file may have several.
-struct ZstdFrames(StreamingDecoder<BufReader<File>, FrameDecoder>);
-
-impl Read for ZstdFrames {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        loop {
-            let count = self.0.read(buffer)?;
-            if count > 0 || buffer.is_empty() || self.0.get_mut().fill_buf()?.is_empty() {
-                return Ok(count);
-            }
-            let mut decoder = std::mem::take(&mut self.0.decoder);
-            decoder.reset(self.0.get_mut()).map_err(io::Error::other)?;
-            self.0.decoder = decoder;
-        }
-    }
 }
 
 /// The kinds of record and value that a file has shown so far.

@@ -15,10 +15,11 @@ use super::lock::Lock;
 use super::waiting::{LONGEST_SLEEP, StoreBusy, sleep, wait};
 
 /// A database's version is the number of these that it has had. A released one never changes.
-pub const MIGRATIONS: [&str; 3] = [
+pub const MIGRATIONS: [&str; 4] = [
     include_str!("migrations/1.sql"),
     include_str!("migrations/2.sql"),
     include_str!("migrations/3.sql"),
+    include_str!("migrations/4.sql"),
 ];
 pub const VERSION: u32 = MIGRATIONS.len() as u32;
 
@@ -135,6 +136,8 @@ fn connect(location: &Location) -> Result<Connection> {
     db.busy_handler(Some(wait))?;
     db.set_prepared_statement_cache_capacity(32);
     db.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA cache_size = -256")?;
+    // Whatever is freed or moved is overwritten with zeros, so a delete has no old copies to find.
+    db.execute_batch("PRAGMA secure_delete = ON")?;
     let found = version(&db)?;
     if found > VERSION {
         bail!(NewerStore { file: location.file.clone(), format: found });
@@ -144,8 +147,6 @@ fn connect(location: &Location) -> Result<Connection> {
         db.execute_batch("PRAGMA journal_mode = WAL")?;
         migrate(&mut db)?;
     }
-    // Whatever is freed or moved is overwritten with zeros, so a delete has no old copies to find.
-    db.execute_batch("PRAGMA secure_delete = ON")?;
     Ok(db)
 }
 
@@ -157,10 +158,19 @@ pub fn version(db: &Connection) -> Result<u32> {
 fn migrate(db: &mut Connection) -> Result<()> {
     let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
     for (migration, number) in MIGRATIONS.iter().zip(1..).skip(version(&transaction)? as usize) {
+        if number == 4 {
+            drop_fts_shards(&transaction)?;
+        }
         transaction.execute_batch(migration)?;
         transaction.pragma_update(None, "user_version", number)?;
     }
     Ok(transaction.commit()?)
+}
+
+/// Formats 2 and 3 had a table for each shard of the index, which SQL alone cannot name.
+fn drop_fts_shards(db: &Connection) -> Result<()> {
+    let drops = "SELECT ifnull(group_concat('DROP TABLE words_' || id, ';'), '') FROM shards";
+    Ok(db.execute_batch(&db.query_row(drops, [], |row| row.get::<_, String>(0))?)?)
 }
 
 #[derive(Debug)]

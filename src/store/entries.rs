@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Store;
-use super::columns::{DAMAGED, digest, json_in, time_in};
+use super::columns::{DAMAGED, compressed, digest, json_in, time_in};
 use super::runs::{self, EntryId, RunSpan};
 use crate::conversation::{MAX_NESTING, Message, Prefix, Role, is_shallow};
 
@@ -175,8 +175,8 @@ pub fn logged_in(db: &Connection, row: &Row<'_>) -> Result<LoggedEntry> {
 
 pub fn insert(db: &Connection, logged: &LoggedEntry, carried: Option<&Carried>) -> Result<()> {
     let (body, prefix) = match &logged.entry {
-        Entry::Prefix { prefix, basis } => (basis.clone(), Some(insert_prefix(db, prefix)?)),
-        entry => (serde_json::to_string(entry)?, None),
+        Entry::Prefix { prefix, basis } => (basis.clone().into(), Some(insert_prefix(db, prefix)?)),
+        entry => (compressed(serde_json::to_string(entry)?)?, None),
     };
     ensure!(logged.entry.is_shallow(), "JSON nested over {MAX_NESTING} deep cannot be saved");
     let carried = carried.map(serde_json::to_string).transpose()?;

@@ -1,8 +1,7 @@
 //! The full-text index. An append only notes where it is behind; it catches up in batches.
 //!
-//! It is kept in shards, filled one after another, because FTS5 can neither forget a word nor
-//! gather a beginning at less than the cost of a whole table. A delete rewrites only the shards
-//! that its session wrote to, and a search asks only those of the sessions that it gets to.
+//! Each batch makes a shard, and small shards are merged as they pile up. A delete rewrites only the
+//! shards that its session wrote to, and a search asks only those of the sessions that it gets to.
 
 use std::collections::BTreeMap;
 
@@ -11,18 +10,17 @@ use rusqlite::{Connection, OptionalExtension, params};
 
 use super::columns::json_in;
 use super::runs::{EntryId, RunSpan};
-use super::{Store, words};
+use super::shards::{Shard, ShardDraft};
+use super::{Store, entries, words};
 
-/// Smaller shards make a delete quicker, and a search for a rare word and every launch slower.
-const SHARD_BYTES: i64 = 16 << 20;
-/// Of text indexed in one transaction, which other writers wait for.
-const BATCH_BYTES: i64 = 4 << 20;
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct IndexShard(i64);
+/// A shard of this many words is merged no further. Smaller shards make a delete quicker, and a
+/// search for a rare word slower.
+const SHARD_WORDS: u32 = 2 << 20;
+/// The text that is indexed in one transaction, which other writers wait for.
+const BATCH_BYTES: usize = 4 << 20;
 
 /// Which shard has which entries.
-pub struct ShardDirectory(BTreeMap<EntryId, IndexShard>);
+pub struct ShardDirectory(BTreeMap<EntryId, Shard>);
 
 impl Store {
     /// Brings the index up to date, so that the next search has nothing to do first.
@@ -55,34 +53,89 @@ pub fn catch_up(db: &Connection) -> Result<bool> {
         .prepare("SELECT first FROM unindexed ORDER BY run")?
         .query_map([], |row| row.get(0))?
         .collect::<Result<_, _>>()?;
-    if behind.is_empty() {
-        return Ok(false);
-    }
-    let (shard, mut bytes) = IndexShard::unfilled(db)?;
-    let enough = SHARD_BYTES.min(bytes + BATCH_BYTES);
+    let (mut draft, mut bytes, mut firsts) = (ShardDraft::default(), 0, Vec::new());
     for first in behind {
-        let left = shard.add(db, first, &mut bytes, enough)?;
+        let before = draft.words();
+        let left = add_run(db, &mut draft, first, &mut bytes)?;
         db.prepare_cached("DELETE FROM unindexed WHERE run = ?")?.execute([first.run()])?;
         left.map_or(Ok(()), |left| note_new(db, left))?;
-        if bytes >= enough {
+        firsts.extend((draft.words() > before).then_some(first));
+        if bytes >= BATCH_BYTES {
             break;
         }
     }
-    db.execute("UPDATE shards SET bytes = ? WHERE id = ?", [bytes, shard.0])?;
-    if bytes >= SHARD_BYTES {
-        shard.rewrite(db)?;
+    if !firsts.is_empty() {
+        let merged = merge_smaller(db, &mut draft)?;
+        let shard = replace(db, &merged, draft)?;
+        let mut note = db.prepare_cached("INSERT OR REPLACE INTO indexed VALUES (?, ?)")?;
+        firsts.iter().try_for_each(|first| note.execute(params![first, shard.id]).map(drop))?;
     }
     is_behind(db)
+}
+
+/// Adds a run's entries from `first` on, until the batch is full. Returns the first one left.
+fn add_run(
+    db: &Connection,
+    draft: &mut ShardDraft,
+    first: EntryId,
+    bytes: &mut usize,
+) -> Result<Option<EntryId>> {
+    let mut new = db.prepare_cached(
+        "SELECT id, body FROM entries WHERE id BETWEEN ? AND ? AND prefix IS NULL",
+    )?;
+    let mut rows = new.query([first, RunSpan::of_run(first.run()).last])?;
+    while let Some(row) = rows.next()? {
+        let id = row.get(0)?;
+        if *bytes >= BATCH_BYTES {
+            return Ok(Some(id));
+        }
+        // One damaged entry must not stop every search; it is reported when its session opens.
+        let text = json_in(row, 1).map(|it| words::text_of(&it)).unwrap_or_default();
+        if !text.is_empty() {
+            draft.add(id, &text);
+            *bytes += text.len();
+        }
+    }
+    Ok(None)
+}
+
+/// Takes in each shard that is not much larger than the draft, so that a word is rewritten only a
+/// few times and few shards are small.
+fn merge_smaller(db: &Connection, draft: &mut ShardDraft) -> Result<Vec<Shard>> {
+    let mut small = db.prepare("SELECT id, words FROM shards WHERE words < ? ORDER BY words")?;
+    let mut merged = Vec::new();
+    for row in small.query_map([SHARD_WORDS], |row| row.try_into())? {
+        let (id, words): (i64, u32) = row?;
+        if draft.words() >= SHARD_WORDS || words > 2 * draft.words() {
+            break;
+        }
+        merge(db, draft, Shard { id })?;
+        merged.push(Shard { id });
+    }
+    Ok(merged)
+}
+
+/// Leaves out the entries that have been deleted.
+fn merge(db: &Connection, draft: &mut ShardDraft, shard: Shard) -> Result<()> {
+    let is_stale: bool =
+        db.query_row("SELECT stale FROM shards WHERE id = ?", [shard.id], |row| row.get(0))?;
+    draft.merge(db, shard, |id| Ok(!is_stale || entries::exists(db, id)?))
+}
+
+fn replace(db: &Connection, old: &[Shard], draft: ShardDraft) -> Result<Shard> {
+    // The old ones go first, so that their pages are used again.
+    old.iter().try_for_each(|shard| shard.delete(db))?;
+    let new = draft.write(db)?;
+    let mut redirect = db.prepare("UPDATE indexed SET shard = ? WHERE shard = ?")?;
+    old.iter().try_for_each(|shard| redirect.execute([new.id, shard.id]).map(drop))?;
+    Ok(new)
 }
 
 /// Takes the end of a run out of every answer. Its words stay until `rewrite_stale`.
 pub fn remove(db: &Connection, tail: RunSpan) -> Result<()> {
     for (_, shard) in ShardDirectory::of(db, RunSpan::of_run(tail.first.run()))?.parts(tail) {
-        let removed = db
-            .prepare_cached(&format!("DELETE FROM {} WHERE rowid BETWEEN ? AND ?", shard.table()))?
-            .execute(tail.bounds())?;
-        db.prepare_cached("UPDATE shards SET stale = stale OR ? WHERE id = ?")?
-            .execute(params![removed > 0, shard.0])?;
+        db.prepare_cached("UPDATE shards SET stale = TRUE WHERE id = ? AND NOT stale")?
+            .execute([shard.id])?;
     }
     db.prepare_cached("DELETE FROM indexed WHERE first BETWEEN ? AND ?")?.execute(tail.bounds())?;
     Ok(())
@@ -92,97 +145,24 @@ pub fn remove(db: &Connection, tail: RunSpan) -> Result<()> {
 pub fn rewrite_stale(db: &Connection) -> Result<bool> {
     let stale =
         || db.query_row("SELECT id FROM shards WHERE stale", [], |row| row.get(0)).optional();
-    let Some(shard) = stale()?.map(IndexShard) else { return Ok(false) };
-    if db.prepare("SELECT 1 FROM indexed WHERE shard = ?")?.exists([shard.0])? {
-        shard.rewrite(db)?;
+    let Some(shard) = stale()?.map(|id| Shard { id }) else { return Ok(false) };
+    if db.prepare("SELECT 1 FROM indexed WHERE shard = ?")?.exists([shard.id])? {
+        let mut draft = ShardDraft::default();
+        merge(db, &mut draft, shard)?;
+        replace(db, &[shard], draft)?;
     } else {
-        db.execute(&format!("DROP TABLE {}", shard.table()), [])?;
-        db.execute("DELETE FROM shards WHERE id = ?", [shard.0])?;
+        shard.delete(db)?;
     }
     Ok(stale()?.is_some())
 }
 
-impl IndexShard {
-    fn table(self) -> String {
-        format!("words_{}", self.0)
+/// Reads every shard to its end, which fails if one is damaged.
+pub fn check(db: &Connection) -> Result<()> {
+    let mut shards = db.prepare("SELECT id FROM shards")?;
+    for id in shards.query_map([], |row| row.get(0))? {
+        ShardDraft::default().merge(db, Shard { id: id? }, |_| Ok(false))?;
     }
-
-    /// The one to add to, and the bytes of text that it has.
-    fn unfilled(db: &Connection) -> Result<(Self, i64)> {
-        let select = "SELECT id, bytes FROM shards WHERE bytes < ?";
-        if let Some((id, bytes)) =
-            db.query_row(select, [SHARD_BYTES], |row| row.try_into()).optional()?
-        {
-            return Ok((Self(id), bytes));
-        }
-        db.execute("INSERT INTO shards VALUES (NULL, 0, FALSE)", [])?;
-        let shard = Self(db.last_insert_rowid());
-        let (table, tokenizer) = (shard.table(), words::TOKENIZER);
-        db.execute_batch(&format!(
-            "CREATE VIRTUAL TABLE {table} USING fts5 \
-                 (text, content = '', contentless_delete = 1, tokenize = '{tokenizer}');
-             INSERT INTO {table} ({table}, rank) VALUES ('deletemerge', 0)"
-        ))?;
-        Ok((shard, 0))
-    }
-
-    /// Adds a run's entries from `first` on, until it has `enough` bytes. Returns the first one left.
-    fn add(
-        self,
-        db: &Connection,
-        first: EntryId,
-        bytes: &mut i64,
-        enough: i64,
-    ) -> Result<Option<EntryId>> {
-        let run = RunSpan::of_run(first.run());
-        if ShardDirectory::of(db, run)?.0.values().last() != Some(&self) {
-            db.prepare_cached("INSERT OR REPLACE INTO indexed VALUES (?, ?)")?
-                .execute(params![first, self.0])?;
-        }
-        let mut insert = db
-            .prepare_cached(&format!("INSERT INTO {} (rowid, text) VALUES (?, ?)", self.table()))?;
-        let mut new = db.prepare_cached(
-            "SELECT id, body FROM entries WHERE id BETWEEN ? AND ? AND prefix IS NULL",
-        )?;
-        let mut rows = new.query([first, run.last])?;
-        while let Some(row) = rows.next()? {
-            let id = row.get(0)?;
-            if *bytes >= enough {
-                return Ok(Some(id));
-            }
-            // One damaged entry must not stop every search; it is reported when its session opens.
-            let text = json_in(row, 1).map(|it| words::text_of(&it)).unwrap_or_default();
-            if !text.is_empty() {
-                insert.execute(params![id, words::with_initials(&text)])?;
-                *bytes += text.len() as i64;
-            }
-        }
-        Ok(None)
-    }
-
-    /// Merges it into one tree, which is also the quickest to ask.
-    ///
-    /// A row is added and removed so that there is a new tree to merge, which keeps FTS5 from two
-    /// short cuts. It would only finish a merge that is under way, and keep the removed words in
-    /// the part that is done. And it would move a lone tree up a level each time, until at 2,000
-    /// levels it takes the table for damaged.
-    fn rewrite(self, db: &Connection) -> Result<()> {
-        let table = self.table();
-        db.execute_batch(&format!(
-            "INSERT INTO {table} (rowid, text) VALUES (0, 'new');
-             DELETE FROM {table} WHERE rowid = 0;
-             INSERT INTO {table} ({table}) VALUES ('optimize')"
-        ))?;
-        db.execute("UPDATE shards SET stale = FALSE WHERE id = ?", [self.0])?;
-        Ok(())
-    }
-
-    /// In rising order.
-    pub fn matches(self, db: &Connection, expression: &str) -> Result<Vec<EntryId>> {
-        let mut query =
-            db.prepare_cached(&format!("SELECT rowid FROM {}(?) ORDER BY rowid", self.table()))?;
-        Ok(query.query_map([expression], |row| row.get(0))?.collect::<Result<_, _>>()?)
-    }
+    Ok(())
 }
 
 impl ShardDirectory {
@@ -190,12 +170,12 @@ impl ShardDirectory {
         let mut query =
             db.prepare_cached("SELECT first, shard FROM indexed WHERE first BETWEEN ? AND ?")?;
         let rows =
-            query.query_map(within.bounds(), |row| Ok((row.get(0)?, IndexShard(row.get(1)?))))?;
+            query.query_map(within.bounds(), |row| Ok((row.get(0)?, Shard { id: row.get(1)? })))?;
         Ok(Self(rows.collect::<Result<_, _>>()?))
     }
 
     /// A span of one run, cut where its shard changes, the latest part first.
-    pub fn parts(&self, span: RunSpan) -> impl Iterator<Item = (RunSpan, IndexShard)> {
+    pub fn parts(&self, span: RunSpan) -> impl Iterator<Item = (RunSpan, Shard)> {
         let (run, mut last) = (RunSpan::up_to(span.last), span.last);
         self.0.range(run.first..=run.last).rev().map_while(move |(&first, &shard)| {
             let part = RunSpan { first: first.max(span.first), last };

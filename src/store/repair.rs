@@ -51,6 +51,7 @@ impl Store {
                     faults.push(format!("part of the session {} cannot be read", session.name));
                 }
             }
+            faults.extend(index::check(db).err().map(|_| "the search index is damaged".into()));
             Ok(faults)
         });
         faults.unwrap_or_else(|error| vec![format!("{error:#}")])
@@ -122,8 +123,8 @@ fn with_new_first_page(file: &Path, scratch: &Path) -> Result<Option<Connection>
         let _ = fs::copy(file.with_extension("db-wal"), copy.with_extension("db-wal"));
         fs::File::options().write(true).open(&copy)?.write_all(&page)?;
         let db = open_damaged(&copy)?;
-        let body = db.query_row("SELECT body FROM entries", [], |row| row.get::<_, String>(0));
-        if body.is_ok() {
+        let has_body = "SELECT typeof(body) IN ('text', 'blob') FROM entries";
+        if db.query_row(has_body, [], |row| row.get(0)).unwrap_or(false) {
             return Ok(Some(db));
         }
     }

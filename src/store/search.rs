@@ -10,23 +10,29 @@ use rusqlite::{Connection, params};
 use rustc_hash::FxHashMap;
 
 use super::columns::key;
-use super::entries::kind;
-use super::excerpts::SearchHit;
-use super::index::{IndexShard, ShardDirectory};
+use super::entries::{LoggedEntry, kind};
+use super::index::ShardDirectory;
+use super::query::Query;
 use super::runs::{self, EntryId, RunSpan};
-use super::words::{self, Clause, Query};
-use super::{Session, Store, entries, excerpts, sessions};
+use super::shards::ShardSearch;
+use super::{Session, Store, entries, excerpts, sessions, words};
 
 const MAX_QUERY_CHARS: usize = 1_000;
 const HITS_SHOWN: usize = 3;
 /// Of a session's latest hits, those in what was said are shown before those in tool output.
 const HITS_CONSIDERED: usize = 24;
-/// Reading this many entries is quicker than gathering a common beginning in their shard.
-const FEW_ENTRIES: usize = 8;
 
 pub struct SessionMatch {
     pub session: Session,
     pub hits: Vec<SearchHit>,
+}
+
+pub struct SearchHit {
+    pub logged: LoggedEntry,
+    /// The number of the user's message that it belongs to.
+    pub number: usize,
+    /// Text around the words, in parts: every second part is a match.
+    pub excerpt: Vec<String>,
 }
 
 impl Store {
@@ -51,9 +57,8 @@ impl Store {
         let mut found = self.database.read(|db| {
             let (owned, directory) = (owned(db, project)?, ShardDirectory::of(db, RunSpan::ALL)?);
             for query in &queries {
-                let mut found = find(db, query, &owned, &directory, limit)?;
+                let found = find(db, query, &owned, &directory, limit)?;
                 if !found.is_empty() {
-                    excerpts::add(found.iter_mut().flat_map(|one| &mut one.hits).collect(), query)?;
                     return Ok(found);
                 }
             }
@@ -112,7 +117,8 @@ fn find(
     directory: &ShardDirectory,
     limit: usize,
 ) -> Result<Vec<SessionMatch>> {
-    let (mut clauses, mut answers, mut found) = (query.clauses(), FxHashMap::default(), Vec::new());
+    let mut search = ShardSearch::new(query);
+    let (mut answers, mut found) = (FxHashMap::default(), Vec::new());
     for own in owned {
         if found.len() == limit {
             break;
@@ -122,7 +128,7 @@ fn find(
             let matches = match answers.entry(shard) {
                 Entry::Occupied(answer) => answer.into_mut(),
                 Entry::Vacant(_) if ids.len() >= HITS_SHOWN => break,
-                Entry::Vacant(unasked) => unasked.insert(query_shard(db, shard, &mut clauses)?),
+                Entry::Vacant(unasked) => unasked.insert(search.matches(db, shard)?),
             };
             ids.extend(
                 matches.range(span.first..=span.last).rev().take(HITS_CONSIDERED - ids.len()),
@@ -131,44 +137,14 @@ fn find(
         if !ids.is_empty() {
             found.push(SessionMatch {
                 session: sessions::get(db, own.session)?,
-                hits: best(db, ids)?,
+                hits: best(db, query, ids)?,
             });
         }
     }
     Ok(found)
 }
 
-/// A clause for which the index leaves nothing moves to the front: it is likely to in the next shard.
-fn query_shard(
-    db: &Connection,
-    shard: IndexShard,
-    clauses: &mut [Clause],
-) -> Result<BTreeSet<EntryId>> {
-    let mut left = Vec::new();
-    for (at, Clause { expression, is_prefix }) in clauses.iter().enumerate() {
-        if at == 0 {
-            left = shard.matches(db, expression)?;
-        } else if *is_prefix && left.len() <= FEW_ENTRIES {
-            let text = |&id| Ok(words::text_of(&entries::get(db, id)?.entry));
-            let texts: Vec<_> = left.iter().map(text).collect::<Result<_>>()?;
-            let mut marked = excerpts::marked(&texts, expression)?.into_iter();
-            left.retain(|_| marked.next().flatten().is_some());
-            if left.is_empty() {
-                break;
-            }
-        } else {
-            let matches = shard.matches(db, expression)?;
-            left.retain(|id| matches.binary_search(id).is_ok());
-        }
-        if left.is_empty() {
-            clauses[..=at].rotate_right(1);
-            break;
-        }
-    }
-    Ok(BTreeSet::from_iter(left))
-}
-
-fn best(db: &Connection, ids: Vec<EntryId>) -> Result<Vec<SearchHit>> {
+fn best(db: &Connection, query: &Query, ids: Vec<EntryId>) -> Result<Vec<SearchHit>> {
     let mut is_output = db.prepare_cached("SELECT kind = ? FROM entries WHERE id = ?")?;
     let (mut said, mut output) = (Vec::new(), Vec::new());
     for id in ids {
@@ -181,6 +157,10 @@ fn best(db: &Connection, ids: Vec<EntryId>) -> Result<Vec<SearchHit>> {
         }
     }
     let in_order: BTreeSet<_> = said.into_iter().chain(output).take(HITS_SHOWN).collect();
-    let hit = |id| Ok(SearchHit { logged: entries::get(db, id)?, number: 0, excerpt: Vec::new() });
+    let hit = |id| {
+        let logged = entries::get(db, id)?;
+        let excerpt = excerpts::excerpt(&words::text_of(&logged.entry), query);
+        Ok(SearchHit { logged, number: 0, excerpt })
+    };
     in_order.into_iter().map(hit).collect()
 }

@@ -334,9 +334,7 @@ fn types_and_notes_depend_on_neither_size_nor_compression() {
     let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     packed.write_all(text(3).as_bytes()).unwrap();
     world.write("small.csv.gz", packed.finish().unwrap());
-    let frame = |part: &[u8]| {
-        ruzstd::encoding::compress_to_vec(part, ruzstd::encoding::CompressionLevel::Uncompressed)
-    };
+    let frame = |part: &[u8]| zstd::encode_all(part, 1).unwrap();
     world
         .write("small.csv.zst", text(3).as_bytes().chunks(300).flat_map(frame).collect::<Vec<_>>());
     for file in ["small.csv", "large.csv", "small.csv.gz", "small.csv.zst"] {

@@ -5,7 +5,7 @@ use std::os::unix::fs::FileExt;
 
 use clyde::internals::store::Store;
 
-use super::{fork, new, prefix, reply, user};
+use super::{fork, new, noise, prefix, reply, user};
 use crate::support::{CLYDE, Run, World, say};
 
 #[test]
@@ -28,8 +28,7 @@ fn a_failed_write_is_reported_at_once_and_earlier_turns_still_open() {
     world.chat("start full -p first", [say("first answer")]).ok();
     // A limit on the size of files stands in for a full disk.
     let limited = "trap '' XFSZ; ulimit -f 300; exec \"$0\" resume full -p second";
-    let run =
-        Run::with_stdin(world.program("bash").args(["-c", limited, CLYDE]), "word ".repeat(80_000));
+    let run = Run::with_stdin(world.program("bash").args(["-c", limited, CLYDE]), noise(800_000));
     run.exits(1).says("sessions.db").says("disk space");
     assert_eq!(world.model.request_count(), 1);
 
@@ -51,7 +50,7 @@ fn stocked() -> World {
     let store = Store::open(&world.path("~/.clyde")).unwrap();
     for number in 0..10 {
         let mut journal = store.create(new(&world.project, &format!("s{number}"))).unwrap();
-        let turn = |turn| [user(&format!("ask{number}x{turn}")), reply(&"answer ".repeat(150))];
+        let turn = |turn| [user(&format!("ask{number}x{turn}")), reply(&noise(2_000))];
         journal
             .append([prefix("system")].into_iter().chain((0..20).flat_map(turn)).collect())
             .unwrap();

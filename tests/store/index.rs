@@ -6,7 +6,7 @@ use clyde::internals::store::Store;
 use proptest::prelude::*;
 
 use super::{Shelf, fork, prefix, user};
-use crate::support::seeded;
+use crate::support::{holds_text, seeded};
 
 impl Shelf {
     fn sql(&self) -> rusqlite::Connection {
@@ -16,7 +16,7 @@ impl Shelf {
     /// Indexes what is new, and makes what follows go to another shard.
     fn fill_shard(&self) {
         self.store.index().unwrap();
-        self.sql().execute("UPDATE shards SET bytes = 1 << 40", []).unwrap();
+        self.sql().execute("UPDATE shards SET words = max(words, 2 << 20)", []).unwrap();
     }
 
     fn delete(&self, name: &str) {
@@ -26,8 +26,9 @@ impl Shelf {
 
     fn holds(&self, text: &str) -> bool {
         // Another process reads them: closing one of these files here would drop SQLite's locks.
-        let mut grep = std::process::Command::new("grep");
-        grep.args(["-rqF", text]).arg(self.folder()).status().unwrap().success()
+        let mut cat = std::process::Command::new("find");
+        cat.arg(self.folder()).args(["-type", "f", "-exec", "cat", "{}", "+"]);
+        holds_text(&cat.output().unwrap().stdout, text)
     }
 
     fn found(&self, typed: &str) -> Vec<String> {
@@ -46,48 +47,57 @@ fn a_delete_rewrites_no_shard_but_its_own() {
         }
         shelf.fill_shard();
     }
-    let blocks = |shard: u8| -> String {
-        let all = format!("SELECT group_concat(id || hex(block)) FROM words_{shard}_data");
-        shelf.sql().query_row(&all, [], |row| row.get(0)).unwrap()
+    let blocks = || -> Vec<String> {
+        let db = shelf.sql();
+        let all = "SELECT group_concat(rowid || hex(block)) FROM postings GROUP BY shard";
+        let mut all = db.prepare(all).unwrap();
+        all.query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
     };
-    let before = [blocks(1), blocks(2)];
+    let before = blocks();
     shelf.delete("two0");
-    assert!(blocks(1) == before[0] && blocks(2) != before[1]);
+    assert!(before.len() == 2 && blocks()[0] == before[0] && blocks()[1] != before[1]);
     assert_eq!(shelf.found("words"), ["two1", "one1", "one0"]);
 }
 
 #[test]
-fn a_delete_reaches_the_finished_part_of_a_merge_that_is_under_way() {
+fn many_small_batches_make_few_shards_and_a_delete_finds_its_words_in_them() {
     let shelf = Shelf::new();
     shelf.start("ballast").append(vec![prefix(&"x".repeat(1 << 20))]).unwrap();
-    let many: String = (0..5_000).map(|number| format!("z{number} ")).collect();
-    for (name, word) in [("doomed", "aaxylophone"), ("spared", "zeppelin")] {
-        shelf.start(name).append(vec![user(&format!("{word} {many}"))]).unwrap();
+    for number in 0..80 {
+        let text = format!("common z{number}lophon {}", "padding ".repeat(100));
+        shelf.start(&number.to_string()).append(vec![user(&text)]).unwrap();
         shelf.store.index().unwrap();
     }
-    let merge_a_page =
-        "PRAGMA secure_delete = ON; INSERT INTO words_1 (words_1, rank) VALUES ('merge', -1)";
-    shelf.sql().execute_batch(merge_a_page).unwrap();
-    shelf.delete("doomed");
-    assert!(!shelf.holds("lophon"));
-    assert_eq!(shelf.found("z4999"), ["spared"]);
+    let count = "SELECT count(*) FROM shards";
+    assert!(shelf.sql().query_row(count, [], |row| row.get::<_, u32>(0)).unwrap() <= 7);
+    assert!(shelf.holds("z17lophon"));
+    shelf.delete("17");
+    assert!(!shelf.holds("z17lophon"));
+    assert_eq!(shelf.found("\"common z18lophon padding\""), ["18"]);
+    assert_eq!(shelf.found("\"padding padding\"").len(), 79);
+    assert!(shelf.found("\"padding common\"").is_empty());
 }
 
 #[test]
-fn deletes_one_by_one_do_not_deepen_a_shard_without_end() {
+fn a_damaged_index_is_an_error_that_the_check_reports() {
     let shelf = Shelf::new();
-    let many: String = (0..2_000).map(|number| format!("z{number} ")).collect();
-    shelf.start("spared").append(vec![user(&many)]).unwrap();
-    for number in 0..80 {
-        shelf.start(&number.to_string()).append(vec![user("z1")]).unwrap();
-    }
+    shelf.start("one").append(vec![user("some words")]).unwrap();
     shelf.store.index().unwrap();
-    (0..80).for_each(|number| shelf.delete(&number.to_string()));
-    // FTS5 keeps the number of levels in the ninth byte of this record, and fails past 2,000.
-    let structure = "SELECT block FROM words_1_data WHERE id = 10";
-    let structure: Vec<u8> = shelf.sql().query_row(structure, [], |row| row.get(0)).unwrap();
-    assert!((1..=65).contains(&structure[8]), "{}", structure[8]);
-    assert_eq!(shelf.found("z1"), ["spared"]);
+    shelf.sql().execute("UPDATE postings SET block = substr(block, 1, 7)", []).unwrap();
+    let error = shelf.store.search("words", None, 9).err().unwrap().to_string();
+    assert!(error.contains("doctor --repair"), "{error}");
+    assert_eq!(shelf.store.check(), ["the search index is damaged"]);
+}
+
+#[test]
+fn a_store_is_little_larger_than_its_text() {
+    let shelf = Shelf::new();
+    let source = include_str!("../../src/store/journal.rs");
+    let messages = (0..2_000).map(|number| &source[number * 5..][..2_100]).map(user).collect();
+    shelf.start("long").append(messages).unwrap();
+    shelf.store.index().unwrap();
+    let pages: u32 = shelf.sql().pragma_query_value(None, "page_count", |row| row.get(0)).unwrap();
+    assert!(pages * 4_096 < 2_000 * 2_100 * 13 / 10, "{pages}");
 }
 
 #[test]
@@ -209,7 +219,6 @@ proptest! {
             prop::collection::vec((0..12usize, prop_oneof![1..4usize, 4..90usize, 90..500usize]), 600), 6),
     ) {
         let shelf = Shelf::new();
-        // It ends each word, since the index leaves out a start that words share.
         let mark = |session: usize| format!("x{session}lophon{session}x");
         let mut journals: Vec<_> = (0..12).map(|session| shelf.start(&mark(session))).collect();
         for (stage, messages) in stages.iter().enumerate() {

@@ -66,3 +66,10 @@ pub fn prefix(system: &str) -> Entry {
     let prefix = Prefix { system: system.into(), tools: Vec::new() }.into();
     Entry::Prefix { prefix, basis: format!("basis of {}", system.len()) }
 }
+
+/// Words that compress to about half of their size, and no further.
+pub fn noise(bytes: usize) -> String {
+    let word =
+        |number: usize| format!("{:.15} ", blake3::hash(&number.to_le_bytes()).to_hex().as_str());
+    (0..bytes / 16).map(word).collect()
+}

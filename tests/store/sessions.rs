@@ -264,7 +264,7 @@ fn a_long_log_is_emptied_at_exit() {
     store
         .create(new(&shelf.project, "long"))
         .unwrap()
-        .append(vec![user(&"word ".repeat(200_000))])
+        .append(vec![user(&super::noise(2_000_000))])
         .unwrap();
     drop(store);
     assert!(shelf.folder().join("sessions.db-wal").metadata().unwrap().len() < 10_000);

@@ -131,12 +131,21 @@ impl World {
         let walk = ignore::WalkBuilder::new(&self.root).standard_filters(false).build();
         let holds = |path: &PathBuf| {
             path.to_string_lossy().contains(text)
-                || (path.is_file()
-                    && fs::read(path)
-                        .is_ok_and(|bytes| memchr::memmem::find(&bytes, text.as_bytes()).is_some()))
+                || (path.is_file() && fs::read(path).is_ok_and(|bytes| holds_text(&bytes, text)))
         };
         walk.flatten().map(ignore::DirEntry::into_path).filter(holds).collect()
     }
+}
+
+/// Looks inside zstd frames too, since the store compresses long entries.
+pub fn holds_text(bytes: &[u8], text: &str) -> bool {
+    let holds = |bytes: &[u8]| memchr::memmem::find(bytes, text.as_bytes()).is_some();
+    let unpacked = |start: usize| {
+        let length = zstd::zstd_safe::find_frame_compressed_size(&bytes[start..]).ok()?;
+        zstd::decode_all(&bytes[start..start + length]).ok()
+    };
+    let frames = memchr::memmem::find_iter(bytes, b"\x28\xb5\x2f\xfd");
+    holds(bytes) || frames.filter_map(unpacked).any(|bytes| holds(&bytes))
 }
 
 impl Default for World {
