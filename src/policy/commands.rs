@@ -193,9 +193,14 @@ impl<'a> Judge<'a> {
                 finding.is_enforced = is_enforced;
             }
         } else if needs_rule && part.owner.is_none() {
-            let reason = format!("{} may change things", shown());
+            // A removal has been judged whole. Whoever turns the sandbox off has chosen to go without.
+            let (concern, lack) = match self.is_sandboxed && !self.is_confined() && !part.removes {
+                true => (Concern::Unbounded, ", and this system has no sandbox to confine it"),
+                false => (Concern::Change, ""),
+            };
+            let reason = format!("{} may change things{lack}", shown());
             let remedy = suggestion::for_part(part);
-            if let Some(finding) = self.unless_allowed(rule, Concern::Change, reason, remedy) {
+            if let Some(finding) = self.unless_allowed(rule, concern, reason, remedy) {
                 finding.kind = suggestion::for_kind(part);
             }
         }

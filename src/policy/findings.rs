@@ -28,6 +28,8 @@ pub enum Concern {
     Outside,
     Major,
     Host,
+    /// A program that `allIn` would leave to the sandbox, on a system that has none.
+    Unbounded,
     Change,
     /// A path that is only known once the command runs, where the kernel limits what it can be.
     LatePath,

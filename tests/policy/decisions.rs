@@ -35,9 +35,7 @@ fn a_system_with_no_sandbox_is_trusted_with_nothing() {
     let mut desk = Desk::new();
     desk.limits = KernelLimits { hosts: true, secrets: true, rules: true, read_only_project: true };
     desk.support = SandboxSupport::Unavailable(String::new());
-    let table =
-        "??n?ny $ echo x > \"$OUT\"\n????ny $ cat \"$F\"\n??nyny $ make\n??n?ny $ curl \"$URL\"";
-    check(&desk, table);
+    check(&desk, include_str!("no_sandbox.txt"));
 }
 
 #[test]

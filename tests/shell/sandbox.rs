@@ -222,6 +222,21 @@ fn where_the_kernel_cannot_confine_commands_run_and_clyde_says_so() {
 }
 
 #[test]
+fn where_the_kernel_cannot_confine_all_in_runs_no_script_unasked() {
+    let world = World::plain();
+    world.write("escape.sh", "echo out > ~/escaped");
+    let run = |flags: &str| {
+        let line = format!("start --all-in {flags} -p go");
+        let mut clyde = without(&world, libc::SYS_landlock_create_ruleset, &line);
+        result_of(&world, &mut clyde, "sh escape.sh")
+    };
+    assert_has(&run(""), "no sandbox");
+    assert!(!world.path("~/escaped").exists());
+    run("--sandbox off");
+    assert!(world.path("~/escaped").exists());
+}
+
+#[test]
 fn a_yes_for_one_outside_path_leaves_its_neighbours_shut() {
     let world = World::plain();
     world.sh("cd; mkdir -p bin .cache/pip; echo old > note; touch .bashrc; ln -s ../project link");

@@ -111,9 +111,10 @@ pub fn sandbox_status(sandbox: &Sandbox) -> String {
 /// A sentence on what this system cannot enforce of a sandbox that is turned on.
 pub fn sandbox_warning(sandbox: &Sandbox) -> Option<String> {
     match (sandbox.enabled.then(process::support)?, process::listener_lack()) {
-        (SandboxSupport::Unavailable(cause), _) => {
-            Some(format!("commands are not confined, so prompts are the only guard: {cause}"))
-        }
+        (SandboxSupport::Unavailable(cause), _) => Some(format!(
+            "commands are not confined, so prompts are the only guard, and allIn asks before it \
+            runs a program unless you pass `--sandbox off`: {cause}"
+        )),
         (_, Some(cause)) => Some(format!(
             "hosts are unfiltered and scripts do not obey deny rules, so known network programs \
             ask instead: {cause}"
