@@ -12,7 +12,9 @@ FEATURES ?= $(if $(DUCKDB_SHA512_$(PLATFORM)),data,bundled)
 export DUCKDB_LIB_DIR := $(TARGET)/duckdb-$(DUCKDB_VERSION)
 DUCKDB_LIBRARY := $(if $(filter data,$(FEATURES)),$(DUCKDB_LIB_DIR)/libduckdb.$(if $(filter darwin-%,$(PLATFORM)),dylib,so))
 
+CONDA_CREATE := micromamba create --yes --quiet --override-channels -c conda-forge --prefix
 CHECKERS := $(TARGET)/checkers/installed
+ACTIONLINT := $(TARGET)/actionlint/bin/actionlint
 NODE_TOOLS := $(TARGET)/node/installed
 AGENT_SDKS := $(TARGET)/agent-sdks/installed
 # Debian has no PowerShell. Where it cannot be had from conda-forge either, its one test is left out.
@@ -38,16 +40,21 @@ build: $(DUCKDB_LIBRARY)
 	cargo build --locked --profile $(PROFILE) --bins --features $(FEATURES)
 	$(if $(DUCKDB_LIBRARY),ln -f "$(DUCKDB_LIBRARY)" "$(BUILT)/")
 
-# Each program is copied under another name and then renamed, so a running clyde keeps working.
-install: build
-	mkdir -p "$(ROOT)/bin" "$(ROOT)/lib/clyde" "$(ROOT)/share/man/man1"
-	cp man/*.1 "$(ROOT)/share/man/man1/"
+# Copies the programs in folder $1, and all that goes with them, into the prefix $2. Each program is
+# copied under another name and then renamed, so a running clyde keeps working.
+define copy_to_prefix
+	mkdir -p "$2/bin" "$2/lib/clyde" "$2/share/man/man1"
+	cp man/*.1 "$2/share/man/man1/"
 	set -e; for pair in $(COMPLETIONS); do \
-		to="$(ROOT)/share/$${pair#*:}"; mkdir -p "$${to%/*}"; cp "completions/$${pair%:*}" "$$to"; done
+		to="$2/share/$${pair#*:}"; mkdir -p "$${to%/*}"; cp "completions/$${pair%:*}" "$$to"; done
 	set -e; place() { cp "$$1" "$$2.new" && mv -f "$$2.new" "$$2"; }; \
-	$(if $(DUCKDB_LIBRARY),place "$(DUCKDB_LIBRARY)" "$(ROOT)/lib/clyde/$(notdir $(DUCKDB_LIBRARY))";) \
-	place "$(BUILT)/clyde-data" "$(ROOT)/lib/clyde/clyde-data"; \
-	place "$(BUILT)/clyde" "$(ROOT)/bin/clyde"
+	$(if $(DUCKDB_LIBRARY),place "$(DUCKDB_LIBRARY)" "$2/lib/clyde/$(notdir $(DUCKDB_LIBRARY))";) \
+	place "$1/clyde-data" "$2/lib/clyde/clyde-data"; \
+	place "$1/clyde" "$2/bin/clyde"
+endef
+
+install: build
+	$(call copy_to_prefix,$(BUILT),$(ROOT))
 	@printf '%s\n' "$(SOURCE)" $$(test -e .git && git rev-parse HEAD) > "$(ROOT)/lib/clyde/source"
 	@case ":$$PATH:" in *":$(ROOT)/bin:"*) ;; *) echo "Add $(ROOT)/bin to your PATH to run clyde.";; esac
 
@@ -55,6 +62,54 @@ uninstall:
 	rm -rf "$(ROOT)/bin/clyde" "$(ROOT)/lib/clyde"
 	for page in man/*.1; do rm -f "$(ROOT)/share/man/man1/$${page#man/}"; done
 	for pair in $(COMPLETIONS); do rm -f "$(ROOT)/share/$${pair#*:}"; done
+
+# A release is compiled and linked against this old glibc, so that it runs with any later one.
+GLIBC := 2.28
+ARCH := $(shell uname -m)
+GLIBC_PACKAGE := $(TARGET)/glibc-$(GLIBC)
+SYSROOT := $(GLIBC_PACKAGE)/$(ARCH)-conda-linux-gnu/sysroot
+# gcc would find this system's start files and libraries first, and its libgcc_s needs a newer glibc.
+OLD_GLIBC_FLAGS := --sysroot=$(SYSROOT) -B$(SYSROOT)/usr/lib64 -L$(SYSROOT)/usr/lib64 -Wl,--allow-shlib-undefined
+
+$(SYSROOT):
+	$(CONDA_CREATE) "$(GLIBC_PACKAGE)" sysroot_linux-$(ARCH:x86_64=64)=$(GLIBC)
+
+PORTABLE := $(TARGET)/portable/release
+.PHONY: portable dist dist-test
+portable: $(SYSROOT) $(DUCKDB_LIBRARY)
+	CFLAGS="--sysroot=$(SYSROOT)" \
+	RUSTFLAGS="$(addprefix -Clink-arg=,$(OLD_GLIBC_FLAGS)) --remap-path-prefix=$(or $(CARGO_HOME),$(HOME)/.cargo)=cargo" \
+		cargo build --locked --release --bins --features data --timings --target-dir "$(dir $(PORTABLE))"
+	ln -f "$(DUCKDB_LIBRARY)" "$(PORTABLE)/"
+	@set -e; for file in clyde clyde-data libduckdb.so; do \
+		needed=$$(objdump -T "$(PORTABLE)/$$file" | grep -o 'GLIBC_[0-9.]*[0-9]' | sort -V | tail -n 1); \
+		echo "$$file needs $${needed:?}"; printf '%s\n' "$$needed" GLIBC_$(GLIBC) | sort -V -C; done
+
+# The files of a release. DIST_ADDRESS=URL, where they will be published, becomes the default of install.sh.
+DIST := $(TARGET)/dist
+dist: portable
+	rm -rf "$(DIST)"
+	$(call copy_to_prefix,$(PORTABLE),$(DIST)/tree)
+	cp LICENSE "$(DIST)/tree/lib/clyde/LICENSE"
+	cp "$(DUCKDB_LIB_DIR)/LICENSE" "$(DIST)/tree/lib/clyde/LICENSE-duckdb"
+	python3 src/maintenance/pack.py "$(DIST)/tree" "$(DIST)" --glibc $(GLIBC) --address "$(DIST_ADDRESS)" --version "$(DIST_VERSION)"
+	cd "$(DIST)" && rm -r tree && sha256sum clyde-* install.sh > SHA256SUMS
+	@echo "The release is in $(DIST)."
+
+# Installs what `make dist` made, in each way, in a clean Debian 11, and uses it there. This needs root and debootstrap.
+dist-test:
+	tests/release/run.sh "$(DIST)" "$(TARGET)/debian"
+
+# Type-checks clyde for macOS. A check links nothing, so C code needs neither a compiler nor Apple's SDK.
+MACOS_RUST := 1.96.0
+.PHONY: check-macos
+check-macos: $(TARGET)/macos/rust/bin/cargo
+	PATH="$(<D):$$PATH" CC_aarch64_apple_darwin=true AR_aarch64_apple_darwin=true SDKROOT=/ RUSTFLAGS=-Dwarnings \
+		cargo check --locked --target aarch64-apple-darwin --target-dir "$(TARGET)/macos"
+
+$(TARGET)/macos/rust/bin/cargo:
+	$(CONDA_CREATE) "$(TARGET)/macos/rust" --no-deps \
+		$(addsuffix =$(MACOS_RUST),rust rust-std-$(ARCH)-unknown-linux-gnu rust-std-aarch64-apple-darwin)
 
 # One build makes clyde, clyde-data and the tests. clyde-data looks for its library beside itself.
 test: test-tools $(DUCKDB_LIBRARY) $(CHECKERS) $(MCP_REFERENCE) $(NODE_TOOLS) $(AGENT_SDKS) $(POWERSHELL)
@@ -151,7 +206,10 @@ $(AGENT_SDKS): tests/claude_code/package.json tests/claude_code/requirements.txt
 	touch "$@"
 
 $(TARGET)/powershell/bin/pwsh:
-	micromamba create --yes --quiet --prefix "$(TARGET)/powershell" --override-channels -c conda-forge powershell
+	$(CONDA_CREATE) "$(TARGET)/powershell" powershell
+
+$(ACTIONLINT):
+	$(CONDA_CREATE) "$(TARGET)/actionlint" actionlint=1.7.12
 
 $(MCP_REFERENCE) $(MCP_CONFORMANCE):
 	npm install --silent --no-save --ignore-scripts --prefix "$(@D)" @modelcontextprotocol/$(@F)
@@ -170,10 +228,14 @@ $(NODE_TOOLS): tests/package.json
 # Scripts are checked as copies beside the packages that they import.
 SCRIPTS := tests/editors/client.mjs $(wildcard tests/web/*.cjs src/frontend/web/page/*.js)
 .PHONY: lint-scripts
-lint-scripts: $(NODE_TOOLS) $(CHECKERS)
+lint-scripts: $(NODE_TOOLS) $(CHECKERS) $(ACTIONLINT)
 	shellcheck .ci/run src/provider/catalogue/generate.sh tests/real_model/run.sh completions/clyde.bash tests/cluster/install.sh
 	"$(dir $(CHECKERS))bin/ruff" check --no-cache tests/cluster
 	"$(dir $(CHECKERS))bin/mypy" --strict --cache-dir "$(TARGET)/mypy" tests/cluster/*.py
+	shellcheck install.sh tests/release/run.sh
+	"$(ACTIONLINT)" .github/workflows/*.yml
+	"$(dir $(CHECKERS))bin/ruff" check --no-cache src/maintenance tests/release
+	"$(dir $(CHECKERS))bin/mypy" --strict --cache-dir "$(TARGET)/mypy" src/maintenance/*.py tests/release/*.py
 	"$(<D)/node_modules/.bin/oxlint" --deny-warnings -D correctness -D suspicious $(SCRIPTS)
 	cp $(SCRIPTS) "$(<D)/"
 	cd "$(<D)" && node_modules/.bin/tsc --allowJs --checkJs --strict --noEmit --skipLibCheck \

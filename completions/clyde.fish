@@ -57,7 +57,7 @@ function __clyde_complete
         eval\t'Check that models can use tools, and score them on small tasks' \
         setup\t'Walk through a model, what you have set up in other agents, and completions' \
         doctor\t'Check the installation, settings, keys, provider, sandbox, store and servers' \
-        update\t'Move to the newest version, built from the git source that this copy came from' \
+        update\t'Move to the newest version, from the release address or git source that this copy came from' \
         completion\t'Print the script that completes commands, flags, sessions, profiles, models and styles' \
         ;
     # END

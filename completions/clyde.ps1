@@ -58,7 +58,7 @@ Register-ArgumentCompleter -Native -CommandName clyde -ScriptBlock {
         "eval`tCheck that models can use tools, and score them on small tasks"
         "setup`tWalk through a model, what you have set up in other agents, and completions"
         "doctor`tCheck the installation, settings, keys, provider, sandbox, store and servers"
-        "update`tMove to the newest version, built from the git source that this copy came from"
+        "update`tMove to the newest version, from the release address or git source that this copy came from"
         "completion`tPrint the script that completes commands, flags, sessions, profiles, models and styles"
     )
     # END

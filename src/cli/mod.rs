@@ -247,7 +247,7 @@ enum CliCommand {
     Setup(setup::SetupArgs),
     /// Check the installation, settings, keys, provider, sandbox, store and servers
     Doctor(doctor::DoctorArgs),
-    /// Move to the newest version, built from the git source that this copy came from
+    /// Move to the newest version, from the release address or git source that this copy came from
     Update(update::UpdateArgs),
     /// Print the script that completes commands, flags, sessions, profiles, models and styles
     Completion(completion::CompletionArgs),

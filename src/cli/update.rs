@@ -7,7 +7,8 @@ use super::interrupt::until_interrupted;
 use crate::config::{self, Config, Paths, SettingsScope};
 use crate::error::Exit;
 use crate::frontend::output;
-use crate::maintenance::update::{Release, Updater, VersionStatus};
+use crate::maintenance::Installer;
+use crate::maintenance::update::{Release, Updater, VersionStatus, notice_of};
 
 #[derive(clap::Args)]
 pub struct UpdateArgs {
@@ -19,7 +20,7 @@ pub struct UpdateArgs {
     #[arg(long, value_parser = ["latest", "stable"])]
     channel: Option<String>,
 
-    /// Install this branch, tag or commit, even if it is older
+    /// Install this version, branch, tag or commit, even if it is older
     #[arg(long = "ref", value_name = "REF", conflicts_with = "check")]
     reference: Option<String>,
 
@@ -47,14 +48,14 @@ pub async fn run(args: UpdateArgs, paths: Paths) -> Result<()> {
     let installed = &updater.installed;
     let summary = match &status {
         VersionStatus::Current => format!("clyde is up to date, at {installed}."),
-        VersionStatus::Behind(release) if args.check => format!("A newer clyde exists ({}); `clyde update` installs it. This is {installed}.", release.name),
+        VersionStatus::Behind(release) if args.check => format!("{} This is {installed}.", notice_of(&release.name)),
         VersionStatus::Behind(release) => format!("Moving to {} from {installed}.", release.name),
-        VersionStatus::Ahead => format!("This copy, {installed}, has commits that its channel lacks, so it stays. `--ref` installs any version."),
+        VersionStatus::Ahead => format!("This copy, {installed}, has changes that its channel lacks, so it stays. `--ref` installs any version."),
         VersionStatus::NoRelease => "The source has no release tag yet, so nothing changes. `--channel latest` follows main.".into(),
     };
     if args.json {
         output::json(
-            &json!({"channel": channel, "installed": installed.commit, "newest": status}),
+            &json!({"channel": channel, "installed": installed.revision, "newest": status}),
         )?;
     } else {
         output::report(summary)?;
@@ -67,8 +68,11 @@ pub async fn run(args: UpdateArgs, paths: Paths) -> Result<()> {
 }
 
 async fn install(updater: &Updater, release: &Release) -> Result<()> {
-    let spinner =
-        indicatif::ProgressBar::new_spinner().with_message("Building, which takes a few minutes");
+    let activity = match updater.installed.installer {
+        Installer::Script { .. } => "Downloading",
+        _ => "Building, which takes a few minutes",
+    };
+    let spinner = indicatif::ProgressBar::new_spinner().with_message(activity);
     spinner.enable_steady_tick(std::time::Duration::from_millis(120));
     let installed = until_interrupted(updater.install(release)).await;
     spinner.finish_and_clear();

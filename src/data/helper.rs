@@ -54,7 +54,7 @@ impl<'a> DataHelper<'a> {
     pub fn start(scope: &'a QueryScope<'a>) -> Result<Self> {
         let program = find().context(
             "this build has no DuckDB, so it reads only SQLite files; \
-             run `make install` in clyde's source folder to add CSV, JSON and Parquet",
+             install a release, or run `make install` in clyde's source folder, to add CSV, JSON and Parquet",
         )?;
         // It needs nothing from the environment but the place of its library, which is beside it.
         let folder = program.parent().unwrap_or(&program).to_string_lossy().into_owned();

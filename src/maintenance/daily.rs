@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::update::{Updater, VersionStatus};
+use super::update::{Updater, VersionStatus, notice_of};
 use crate::config::Paths;
 use crate::files;
 use crate::spec::{Settings, UpdateChannel};
@@ -20,7 +20,7 @@ struct UpdateCheck {
     newer: Option<String>,
 }
 
-/// The line to show if the last check found a newer version. Starts a new check if one is due.
+/// Returns the line to show if the last check found a newer version, and starts a check if one is due.
 pub fn update_notice(paths: &Paths, settings: &Settings) -> Option<String> {
     if settings.no_update_check {
         return None;
@@ -43,5 +43,5 @@ pub fn update_notice(paths: &Paths, settings: &Settings) -> Option<String> {
             files::write_cache(&file, &check)
         });
     }
-    Some(format!("A newer clyde exists ({}); `clyde update` installs it.", last?.newer?))
+    Some(notice_of(&last?.newer?))
 }

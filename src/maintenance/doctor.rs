@@ -9,7 +9,7 @@ use rustix::fs::Access;
 use rustix::io::Errno;
 use serde::Serialize;
 
-use super::Installation;
+use super::installation::{Installation, VERSION};
 use crate::config::{Config, LaunchLayers, Paths, ResolvedSpec, SettingsScope};
 use crate::extensions::mcp::{ServerReport, ServerState};
 use crate::extensions::plugins;
@@ -22,14 +22,14 @@ use crate::store::{NewerStore, Store};
 use crate::tools::shell::sandbox_warning;
 use crate::{data, engines, text};
 
-/// About what a short turn adds to the store.
+/// This is about what a short turn adds to the store.
 const TEST_WRITE_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Health {
     Ok,
-    /// Worth knowing, and nothing is broken.
+    /// Nothing is broken, but the user may want to know.
     Note,
     Failed,
 }
@@ -41,19 +41,28 @@ pub struct Diagnosis {
     pub detail: String,
 }
 
-type CheckResult = Result<(Health, String)>;
+impl Diagnosis {
+    pub(super) fn new(check: &str, result: CheckResult) -> Self {
+        let (status, detail) =
+            result.unwrap_or_else(|error| (Health::Failed, format!("{error:#}")));
+        Self { check: check.into(), status, detail }
+    }
+}
 
-fn ok(detail: impl Into<String>) -> CheckResult {
+pub(super) type CheckResult = Result<(Health, String)>;
+
+pub(super) fn ok(detail: impl Into<String>) -> CheckResult {
     Ok((Health::Ok, detail.into()))
 }
 
-fn note(detail: impl Into<String>) -> CheckResult {
+pub(super) fn note(detail: impl Into<String>) -> CheckResult {
     Ok((Health::Note, detail.into()))
 }
 
 pub async fn examine(paths: &Paths, trust_project: bool) -> Vec<Diagnosis> {
-    let mut results = vec![("version".to_owned(), version().await)];
-    let mut add = |check: &str, result| results.push((check.into(), result));
+    let mut findings = Vec::new();
+    let mut add = |check: &str, result| findings.push(Diagnosis::new(check, result));
+    add("version", version().await);
     let config = Config::load(paths, trust_project);
     let store_dir = config.as_ref().map_or(paths.clyde_home.clone(), Config::store_dir);
     let resolved = config.and_then(|config| config.resolve(&LaunchLayers::default()));
@@ -80,16 +89,11 @@ pub async fn examine(paths: &Paths, trust_project: bool) -> Vec<Diagnosis> {
     add("store", store(&store_dir, paths));
     add("data helper", data_helper(paths).await);
     let git = which::which("git").map(|git| git.display().to_string());
-    add("git", git.map_or_else(|_| note("not on the PATH; worktrees and updates need it"), ok));
+    add("git", git.map_or_else(|_| note("not on the PATH; worktrees need it"), ok));
     for server in crate::launch::check_servers(paths, &spec).await {
         add(&format!("MCP {}", server.name), mcp_server(server));
     }
-    let finding = |(check, result): (String, CheckResult)| {
-        let (status, detail) =
-            result.unwrap_or_else(|error| (Health::Failed, format!("{error:#}")));
-        Diagnosis { check, status, detail }
-    };
-    results.into_iter().map(finding).collect()
+    findings
 }
 
 pub fn report(findings: &[Diagnosis]) -> String {
@@ -108,10 +112,9 @@ pub fn report(findings: &[Diagnosis]) -> String {
 }
 
 async fn version() -> CheckResult {
-    let version = env!("CARGO_PKG_VERSION");
     match Installation::find().await {
-        Ok(installation) => ok(format!("{version}, {installation}")),
-        Err(why) => note(format!("{version}; {why:#}")),
+        Ok(installation) => ok(format!("{VERSION}, {installation}")),
+        Err(why) => note(format!("{VERSION}; {why:#}")),
     }
 }
 
@@ -276,9 +279,9 @@ fn store(folder: &Path, paths: &Paths) -> CheckResult {
 async fn data_helper(paths: &Paths) -> CheckResult {
     match data::helper_version(&paths.cwd).await {
         Ok(Some(version)) => ok(format!("DuckDB {version}")),
-        Ok(None) => {
-            note("not installed, so only SQLite files can be queried; `make install` adds it")
-        }
-        Err(error) => bail!("{error:#}; run `make install` again"),
+        Ok(None) => note(
+            "not installed, so only SQLite files can be queried; a release or `make install` has it",
+        ),
+        Err(error) => bail!("{error:#}; install clyde again"),
     }
 }

@@ -2,33 +2,37 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::process::{ChildEnv, Command};
+use super::programs::git;
 use crate::text;
-use crate::workspace::REPOSITORY_VARIABLES;
 
-const GIT_TIME_LIMIT: Duration = Duration::from_secs(300);
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 #[derive(Clone, Debug)]
 pub struct Installation {
     pub installer: Installer,
-    /// The git repository that it came from.
+    /// The git repository that it was built from, or the address of its release.
     pub source: String,
-    pub commit: String,
+    /// Its commit, or the version of its release.
+    pub revision: String,
 }
 
 #[derive(Clone, Debug)]
 pub enum Installer {
+    /// `script` is the `install.sh` that came with the release.
+    Script {
+        prefix: PathBuf,
+        script: PathBuf,
+    },
     Make {
         prefix: PathBuf,
     },
     Cargo {
         root: PathBuf,
     },
-    /// It runs from the folder that it was built in.
+    /// The program runs from the folder that it was built in.
     Checkout {
         root: PathBuf,
         program: PathBuf,
@@ -39,12 +43,25 @@ impl Installation {
     pub async fn find() -> Result<Self> {
         let program = std::env::current_exe()?.canonicalize()?;
         let prefix = program.ancestors().nth(2).unwrap_or(Path::new("/")).to_owned();
-        if let Some(record) = text::read_optional(&prefix.join("lib/clyde/source"))? {
+        let records = prefix.join("lib/clyde");
+        if let Some(address) = text::read_optional(&records.join("address"))? {
+            // Each release is a prefix of its own, in `lib/clyde` of the one that the user chose.
+            let prefix = prefix.ancestors().nth(3).unwrap_or(&prefix).to_owned();
+            let installer = Installer::Script { prefix, script: records.join("install.sh") };
+            return Ok(Self { installer, source: address.trim().into(), revision: VERSION.into() });
+        }
+        if records.join("wheel").exists() {
+            bail!(
+                "this copy came from a wheel; `{} WHEEL` installs a newer one",
+                wheel_installer(&prefix)
+            );
+        }
+        if let Some(record) = text::read_optional(&records.join("source"))? {
             let [source, commit] = record.lines().collect::<Vec<_>>()[..] else {
                 bail!("{} is not a git checkout; install from one", record.trim());
             };
             let installer = Installer::Make { prefix };
-            return Ok(Self { installer, source: source.into(), commit: commit.into() });
+            return Ok(Self { installer, source: source.into(), revision: commit.into() });
         }
         if let Some(origin) = cargo_origin(&prefix)? {
             let installer = Installer::Cargo { root: prefix };
@@ -56,10 +73,10 @@ impl Installation {
                 origin.starts_with("git+"),
                 "this copy came from a registry; `cargo install clyde` updates it"
             );
-            let commit = url.fragment().unwrap_or_default().into();
+            let revision = url.fragment().unwrap_or_default().into();
             url.set_fragment(None);
             url.set_query(None);
-            return Ok(Self { installer, source: url.into(), commit });
+            return Ok(Self { installer, source: url.into(), revision });
         }
         match prefix.parent().filter(|root| root.join("profiles/quick.toml").is_file()) {
             Some(root) => {
@@ -67,7 +84,7 @@ impl Installation {
                 Self::of_checkout(installer, root, &program).await
             }
             None => bail!(
-                "nothing records where {} came from; install it with `make install` or `cargo install --git`",
+                "nothing records where {} came from; install it with install.sh, `make install` or `cargo install --git`",
                 program.display()
             ),
         }
@@ -81,12 +98,12 @@ impl Installation {
         );
         // The checkout may have moved on since. Its reflog tells where it was at the build.
         let built = jiff::Timestamp::try_from(program.metadata()?.modified()?)?.as_second();
-        let commit = match git(root, &["rev-parse", &format!("HEAD@{{{built}}}")]).await {
+        let revision = match git(root, &["rev-parse", &format!("HEAD@{{{built}}}")]).await {
             Ok(commit) => commit,
             Err(_) => git(root, &["rev-parse", "HEAD"]).await?,
         };
         let origin = git(root, &["remote", "get-url", "origin"]).await;
-        Ok(Self { installer, source: origin.unwrap_or(root.display().to_string()), commit })
+        Ok(Self { installer, source: origin.unwrap_or(root.display().to_string()), revision })
     }
 
     /// The source, without any password in it.
@@ -97,6 +114,17 @@ impl Installation {
         };
         let _ = url.set_password(None).and(url.set_username(""));
         url.into()
+    }
+}
+
+/// uv and pipx each leave a file in the environment that they make for a tool.
+fn wheel_installer(environment: &Path) -> &'static str {
+    if environment.join("uv-receipt.toml").exists() {
+        "uv tool install --force"
+    } else if environment.join("pipx_metadata.json").exists() {
+        "pipx install --force"
+    } else {
+        "pip install --upgrade"
     }
 }
 
@@ -112,37 +140,16 @@ fn cargo_origin(root: &Path) -> Result<Option<String>> {
     }))
 }
 
-pub(super) async fn git(folder: &Path, args: &[&str]) -> Result<String> {
-    run("git", folder, args, GIT_TIME_LIMIT).await
-}
-
-/// What the program printed, or an error with the end of its stderr.
-pub(super) async fn run(
-    program: &str,
-    folder: &Path,
-    args: &[&str],
-    limit: Duration,
-) -> Result<String> {
-    let env = ChildEnv {
-        set: [("GIT_TERMINAL_PROMPT".into(), "0".into())].into(),
-        withheld: REPOSITORY_VARIABLES.map(Into::into).into(),
-    };
-    let ran = Command::new(program, folder, &env).args(args).capture(b"", limit).await?;
-    ensure!(!ran.timed_out, "{program} did not finish in time");
-    ensure!(
-        ran.code == Some(0),
-        "{program} failed: {}",
-        text::head_and_tail(ran.stderr.trim(), 3_000)
-    );
-    Ok(ran.stdout.trim().into())
-}
-
 pub fn short(commit: &str) -> &str {
     commit.get(..10).unwrap_or(commit)
 }
 
 impl fmt::Display for Installation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "commit {} of {}", short(&self.commit), self.shown_source())
+        let (revision, source) = (short(&self.revision), self.shown_source());
+        match self.installer {
+            Installer::Script { .. } => write!(f, "release {revision} of {source}"),
+            _ => write!(f, "commit {revision} of {source}"),
+        }
     }
 }

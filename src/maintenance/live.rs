@@ -7,7 +7,8 @@ use std::time::Instant;
 use anyhow::{Result, bail, ensure};
 use serde_json::json;
 
-use super::doctor::{Diagnosis, Health};
+use super::doctor::{CheckResult, Diagnosis, Health, note, ok};
+use super::installation::VERSION;
 use crate::conversation::{Block, Image, Message, Prefix, ToolDefinition, ToolResult, Usage};
 use crate::provider::{Delta, Model, ModelReply, ModelRequest, Providers, Repairs};
 use crate::redact::{self, Redactor, Suspicion};
@@ -15,16 +16,14 @@ use crate::spec::{Effort, ModelChoice};
 use crate::text;
 
 const SYSTEM: &str = "You are testing a connection. Do exactly what the user asks, in few words.";
-/// Enough to pass the 4,096 tokens that some providers cache at the least.
+/// Some providers cache no prompt of under 4,096 tokens, and this many lines pass that.
 const FILLER_LINES: usize = 450;
-/// With room for reasoning, and without. A small local model may go on for as long as it is let.
+/// The first limit has room for reasoning. A small local model may write until it reaches one.
 const MAX_OUTPUT_TOKENS: (u64, u64) = (4_096, 128);
 /// A cloud's error may say who was refused: by an ARN, an email address, an account or a project.
 const IDENTITY: &str =
     r"arn:aws[\w:/.@+=,-]*\w|[\w.+-]+@[A-Za-z][\w-]*(\.[\w-]+)+|\b\d{12}\b|projects/[\w.:-]+";
 const CODES: [(&str, &str); 3] = [("alpha", "7141"), ("beta", "2958"), ("gamma", "6303")];
-
-type LiveFinding = Result<(Health, String)>;
 
 struct LiveTrial {
     model: Model,
@@ -48,10 +47,9 @@ pub async fn examine(
 ) -> Result<Vec<Diagnosis>> {
     let started = Instant::now();
     let mut trial = LiveTrial::new(providers.choose(choice).await?);
-    let (version, system) = (env!("CARGO_PKG_VERSION"), std::env::consts::OS);
     let mut findings = vec![
-        ("version", Ok((Health::Ok, format!("{version} on {system}")))),
-        ("model", Ok((Health::Ok, trial.model.description()))),
+        ("version", ok(format!("{VERSION} on {}", std::env::consts::OS))),
+        ("model", ok(trial.model.description())),
     ];
     for check in ["tool call", "parallel calls", "image", "resume"] {
         on_check(check);
@@ -81,19 +79,18 @@ pub async fn examine(
         let (requests, cost) =
             (text::count(trial.total.requests as usize, "request"), trial.total.shown_cost());
         let spent = format!("{cost} for {requests}, in {:.0} s", started.elapsed().as_secs_f64());
-        findings.push(("cost", Ok((Health::Ok, spent))));
+        findings.push(("cost", ok(spent)));
     }
     let mut redactor = Redactor::default();
     providers.secrets().iter().for_each(|secret| redactor.add("key", secret));
     let identity = regex::Regex::new(IDENTITY)?;
-    let diagnosis = |(check, finding): (&str, LiveFinding)| {
-        let (status, detail) =
-            finding.unwrap_or_else(|error| (Health::Failed, format!("{error:#}")));
+    let diagnosis = |(check, finding): (&str, CheckResult)| {
+        let Diagnosis { check, status, detail } = Diagnosis::new(check, finding);
         let detail = redact::replace(&detail, &redactor.find(&detail, Suspicion::High), |_| {
             "[secret]".into()
         });
         let detail = identity.replace_all(&detail, "[account]").into_owned();
-        Diagnosis { check: check.into(), status, detail }
+        Diagnosis { check, status, detail }
     };
     Ok(findings.into_iter().map(diagnosis).collect())
 }
@@ -156,7 +153,7 @@ impl LiveTrial {
     }
 
     /// Has the model fetch these words' codes, and returns how it went.
-    async fn calls(&mut self, codes: &[(&str, &str)]) -> LiveFinding {
+    async fn calls(&mut self, codes: &[(&str, &str)]) -> CheckResult {
         let words: Vec<_> = codes.iter().map(|code| format!("{:?}", code.0)).collect();
         let (both, each) = (words.join(" and of "), words.join(" and with the word "));
         let together = if codes.len() > 1 { ", both in one reply" } else { "" };
@@ -201,21 +198,18 @@ impl LiveTrial {
             "the answer lacks a result: {}",
             quoted(&reply)
         );
-        Ok(match at_once < codes.len() {
-            true => (Health::Note, "the model made its calls one after the other".into()),
-            false => (
-                Health::Ok,
-                format!(
-                    "{} in one reply, and the answer used the results",
-                    text::count(at_once, "call")
-                ),
-            ),
-        })
+        if at_once < codes.len() {
+            return note("the model made its calls one after the other");
+        }
+        ok(format!(
+            "{} in one reply, and the answer used the results",
+            text::count(at_once, "call")
+        ))
     }
 
-    async fn image(&mut self) -> LiveFinding {
+    async fn image(&mut self) -> CheckResult {
         if !self.model.reads_images() {
-            return Ok((Health::Note, "not tried, since this model reads no images".into()));
+            return note("not tried, since this model reads no images");
         }
         let mut png = Cursor::new(Vec::new());
         image::RgbImage::from_pixel(64, 64, image::Rgb([0, 170, 0]))
@@ -232,14 +226,14 @@ impl LiveTrial {
             "a green square was called {}",
             quoted(&reply)
         );
-        Ok((Health::Ok, "the model named its colour".into()))
+        ok("the model named its colour")
     }
 
     /// Goes on as another process would: from the messages' stored form, with nothing else kept.
-    async fn resume(&mut self, providers: &Providers) -> LiveFinding {
+    async fn resume(&mut self, providers: &Providers) -> CheckResult {
         let stored = serde_json::to_string(&self.messages)?;
         let Some((word, code)) = CODES.iter().find(|code| stored.contains(&result_of(code))) else {
-            return Ok((Health::Note, "not tried, since no call had worked".into()));
+            return note("not tried, since no call had worked");
         };
         self.messages = serde_json::from_str(&stored)?;
         self.model = providers.choose(&ModelChoice::Named(self.model.name().into())).await?;
@@ -251,21 +245,21 @@ impl LiveTrial {
             "the model did not recall a result: {}",
             quoted(&reply)
         );
-        Ok((Health::Ok, "the stored conversation was accepted, and the model recalled it".into()))
+        ok("the stored conversation was accepted, and the model recalled it")
     }
 
-    fn replay(&self) -> LiveFinding {
+    fn replay(&self) -> CheckResult {
         match (self.replays, self.has_lost_reasoning) {
-            (0, _) => Ok((Health::Note, "not tried, since the model gave no reasoning".into())),
+            (0, _) => note("not tried, since the model gave no reasoning"),
             (_, true) => bail!("the provider refused or dropped the reasoning that it had given"),
-            (count, false) => Ok((
-                Health::Ok,
-                format!("accepted in {}, and no drop was reported", text::count(count, "request")),
+            (count, false) => ok(format!(
+                "accepted in {}, and no drop was reported",
+                text::count(count, "request")
             )),
         }
     }
 
-    fn cache(&self) -> LiveFinding {
+    fn cache(&self) -> CheckResult {
         let (read, all) = (self.total.cache_read_tokens, self.total.prompt_tokens());
         let health = if read > 0 { Health::Ok } else { Health::Note };
         Ok((health, format!("{read} of {all} prompt tokens were reported as read from a cache")))

@@ -4,6 +4,7 @@ pub mod daily;
 pub mod doctor;
 mod installation;
 pub mod live;
+mod programs;
 pub mod update;
 
-pub use installation::Installation;
+pub use installation::Installer;

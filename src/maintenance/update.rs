@@ -1,25 +1,25 @@
-//! Finding the newest commit of a channel, and installing exactly that.
+//! Finding the newest version of a channel, and installing exactly that.
 
+use std::cmp::Ordering;
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
-use super::installation::{Installation, Installer, git, run, short};
+use super::installation::{Installation, Installer, VERSION, short};
+use super::programs::{INSTALL_TIME_LIMIT, QUERY_TIME_LIMIT, git, run};
 use crate::config::Paths;
 use crate::files;
 use crate::spec::UpdateChannel;
-
-const BUILD_TIME_LIMIT: Duration = Duration::from_secs(2 * 3_600);
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(tag = "state", rename_all = "camelCase")]
 pub enum VersionStatus {
     Current,
     Behind(Release),
-    /// This copy has commits that the channel lacks, so moving to it would lose them.
+    /// This copy has changes that the channel lacks, so moving to it would lose them.
     Ahead,
     NoRelease,
 }
@@ -27,7 +27,19 @@ pub enum VersionStatus {
 #[derive(Clone, Debug, Serialize)]
 pub struct Release {
     pub name: String,
-    pub commit: String,
+    /// What the installer is asked for: a commit, or the version of a release.
+    #[serde(rename = "commit")]
+    pub revision: String,
+}
+
+impl Release {
+    fn numbered(version: &str) -> Self {
+        Self { name: format!("v{version}"), revision: version.into() }
+    }
+}
+
+pub fn notice_of(name: &str) -> String {
+    format!("A newer clyde exists ({name}); `clyde update` installs it.")
 }
 
 pub struct Updater {
@@ -45,51 +57,83 @@ impl Updater {
     }
 
     pub async fn check(&self, channel: UpdateChannel) -> Result<VersionStatus> {
-        let Installation { source, commit: installed, .. } = &self.installed;
+        match &self.installed.installer {
+            Installer::Script { script, .. } => self.check_address(script).await,
+            _ => self.check_repository(channel).await,
+        }
+    }
+
+    /// An address has only releases, so both channels follow it.
+    async fn check_address(&self, script: &Path) -> Result<VersionStatus> {
+        let args = [&*script.to_string_lossy(), "--list", &self.installed.source];
+        let listed = run("sh", Path::new("/"), &args, QUERY_TIME_LIMIT).await;
+        let listed = listed.with_context(|| self.unreachable())?;
+        let Some(newest) = listed.lines().max_by_key(|line| version(line)) else {
+            return Ok(VersionStatus::NoRelease);
+        };
+        Ok(match version(newest).cmp(&version(VERSION)) {
+            Ordering::Less => VersionStatus::Ahead,
+            Ordering::Equal => VersionStatus::Current,
+            Ordering::Greater => VersionStatus::Behind(Release::numbered(newest)),
+        })
+    }
+
+    async fn check_repository(&self, channel: UpdateChannel) -> Result<VersionStatus> {
+        let Installation { source, revision: installed, .. } = &self.installed;
         let args = ["ls-remote", "--", source, "refs/heads/main", "refs/tags/v*"];
-        let listed = git(Path::new("/"), &args).await;
-        let listed =
-            listed.with_context(|| format!("cannot reach {}", self.installed.shown_source()))?;
+        let listed = git(Path::new("/"), &args).await.with_context(|| self.unreachable())?;
         let refs = listed.lines().filter_map(|line| line.split_once('\t'));
         let newest = match channel {
             UpdateChannel::Latest => {
                 let main = refs.rev().find(|(_, name)| *name == "refs/heads/main");
                 let (commit, _) = main.context("the source has no branch main")?;
-                Release { name: format!("main at {}", short(commit)), commit: commit.into() }
+                Release { name: format!("main at {}", short(commit)), revision: commit.into() }
             }
             UpdateChannel::Stable => {
                 // An annotated tag is listed twice, and the later line has its commit.
                 let tags = refs.filter_map(|(commit, name)| {
                     let tag = name.strip_prefix("refs/tags/")?.trim_end_matches("^{}");
-                    let release = Release { name: tag.into(), commit: commit.into() };
+                    let release = Release { name: tag.into(), revision: commit.into() };
                     Some((version(tag.strip_prefix('v')?)?, release))
                 });
                 match tags.max_by_key(|(version, _)| *version) {
                     None => return Ok(VersionStatus::NoRelease),
-                    Some((newest, _)) if Some(newest) < version(env!("CARGO_PKG_VERSION")) => {
+                    Some((newest, _)) if Some(newest) < version(VERSION) => {
                         return Ok(VersionStatus::Ahead);
                     }
                     Some((_, release)) => release,
                 }
             }
         };
-        if newest.commit == *installed {
+        if newest.revision == *installed {
             return Ok(VersionStatus::Current);
         }
         self.fetch().await?;
         let follows =
-            git(&self.mirror, &["merge-base", "--is-ancestor", installed, &newest.commit]).await;
+            git(&self.mirror, &["merge-base", "--is-ancestor", installed, &newest.revision]).await;
         Ok(if follows.is_ok() { VersionStatus::Behind(newest) } else { VersionStatus::Ahead })
     }
 
-    /// A branch, tag or commit that the user has named.
+    fn unreachable(&self) -> String {
+        format!("cannot reach {}", self.installed.shown_source())
+    }
+
+    /// Finds the branch, tag, commit or version that the user has named.
     pub async fn named(&self, name: &str) -> Result<Release> {
+        if let Installer::Script { .. } = self.installed.installer {
+            let number = name.trim_start_matches('v');
+            ensure!(
+                version(number).is_some(),
+                "this copy is a release, so name a version, such as {VERSION}"
+            );
+            return Ok(Release::numbered(number));
+        }
         self.fetch().await?;
         let args = ["rev-parse", "--verify", "--end-of-options", &format!("{name}^{{commit}}")];
         let commit = git(&self.mirror, &args).await.ok();
-        let commit =
+        let revision =
             commit.with_context(|| format!("the source has no branch, tag or commit {name}"))?;
-        Ok(Release { name: name.into(), commit })
+        Ok(Release { name: name.into(), revision })
     }
 
     async fn fetch(&self) -> Result<()> {
@@ -100,18 +144,23 @@ impl Updater {
         git(&self.mirror, &args).await.map(drop)
     }
 
-    /// Each installer replaces the program in one step, and only once the new one is built.
-    pub async fn install(&self, Release { commit, .. }: &Release) -> Result<()> {
+    /// Each installer replaces the program in one step, and only once the new one is ready.
+    pub async fn install(&self, Release { revision, .. }: &Release) -> Result<()> {
         let (source, mirror) = (self.installed.source.as_str(), self.mirror.to_string_lossy());
         let build = async |program, folder: &Path, args: &[&str]| {
-            run(program, folder, args, BUILD_TIME_LIMIT).await.map(drop)
+            run(program, folder, args, INSTALL_TIME_LIMIT).await.map(drop)
         };
         let scratch = || tempfile::Builder::new().prefix("build-").tempdir_in(&self.mirror);
         match &self.installed.installer {
+            Installer::Script { prefix, script } => {
+                let (script, to) = (script.to_string_lossy(), prefix.to_string_lossy());
+                build("sh", prefix, &[&script, "--prefix", &to, "--version", revision, source])
+                    .await
+            }
             Installer::Make { prefix } => {
                 let checkout = scratch()?;
                 git(checkout.path(), &["clone", "--quiet", "--no-checkout", &mirror, "."]).await?;
-                git(checkout.path(), &["checkout", "--quiet", "--detach", commit]).await?;
+                git(checkout.path(), &["checkout", "--quiet", "--detach", revision]).await?;
                 let (prefix, source) =
                     (format!("PREFIX={}", prefix.display()), format!("SOURCE={source}"));
                 build("make", checkout.path(), &["install", &prefix, &source]).await
@@ -136,7 +185,7 @@ impl Updater {
                     "--git",
                     &url,
                     "--rev",
-                    commit,
+                    revision,
                     "--root",
                     &root.to_string_lossy(),
                     "clyde",
@@ -150,17 +199,17 @@ impl Updater {
                     "{} has uncommitted changes; commit or stash them",
                     root.display()
                 );
-                git(root, &["pull", "--quiet", "--ff-only", &mirror, commit]).await?;
+                git(root, &["pull", "--quiet", "--ff-only", &mirror, revision]).await?;
                 ensure!(
-                    git(root, &["rev-parse", "HEAD"]).await? == *commit,
+                    git(root, &["rev-parse", "HEAD"]).await? == *revision,
                     "{} is past that commit; run `git checkout {}` there, and try again",
                     root.display(),
-                    short(commit)
+                    short(revision)
                 );
                 let is_debug = program.parent().is_some_and(|folder| folder.ends_with("debug"));
                 let profile = if is_debug { "dev" } else { "release" };
                 build("cargo", root, &["build", "--locked", "--profile", profile]).await?;
-                // Its time tells its commit, and cargo leaves a program whose code is unchanged.
+                // The program's time tells its commit, but cargo does not touch an unchanged program.
                 Ok(File::open(program)?.set_modified(SystemTime::now())?)
             }
         }

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Confinement;
 use super::paths::OsText;
-use super::queries::{KeeperQuery, Ruling};
+use super::queries::KeeperQuery;
 
 /// Room for the descriptors of one message.
 const CONTROL_BYTES: usize = rustix::cmsg_space!(ScmRights(4));
@@ -56,7 +56,7 @@ pub enum KeeperReport {
     },
     /// The last process that the command left has gone.
     Emptied,
-    /// Comes with a socket for the [`Ruling`].
+    /// Comes with a socket for the [`super::Ruling`].
     Query(KeeperQuery),
 }
 
@@ -69,7 +69,7 @@ pub fn report(report: &KeeperReport, descriptors: &[BorrowedFd]) -> io::Result<(
 
 /// Waits for clyde's answer to a keeper. `None` if it has gone, or has nobody to decide.
 #[cfg(target_os = "linux")]
-pub fn ask(query: KeeperQuery) -> Option<Ruling> {
+pub fn ask(query: KeeperQuery) -> Option<super::Ruling> {
     let (ours, theirs) = UnixStream::pair().ok()?;
     report(&KeeperReport::Query(query), &[theirs.as_fd()]).ok()?;
     drop(theirs);
