@@ -7,10 +7,9 @@ import platform
 import shlex
 import shutil
 import tarfile
+import tomllib
 import zipfile
 from pathlib import Path
-
-import tomllib
 
 SOURCE = Path(__file__).parents[2]
 PACKAGE = tomllib.loads((SOURCE / "Cargo.toml").read_text())["package"]
