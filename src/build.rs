@@ -10,5 +10,8 @@ fn main() {
     let is = |name, value| std::env::var(name).is_ok_and(|it| it == value);
     if is("CARGO_CFG_TARGET_OS", "linux") && is("CARGO_CFG_TARGET_ENV", "gnu") {
         println!("cargo::rustc-link-arg-bin=clyde=-no-pie");
+        // Code that lies in memory as it does in the file can be mapped in huge pages, which saves
+        // a launch hundreds of page faults.
+        println!("cargo::rustc-link-arg-bin=clyde=-Wl,-z,max-page-size=0x200000");
     }
 }
