@@ -6,39 +6,13 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use super::budget::SharedBudget;
 use crate::conversation::Usage;
 use crate::protocol::{Denial, TurnEnd, TurnLimit, TurnOutcome};
 use crate::spec::Settings;
 use crate::text::{count, money};
 
 pub struct CostTracker(Mutex<CostTotals>);
-
-/// The US dollars that several sessions may spend between them.
-#[derive(Debug)]
-pub struct SharedBudget {
-    limit: Mutex<f64>,
-    spent: Mutex<f64>,
-}
-
-impl SharedBudget {
-    pub fn new(limit: f64) -> Arc<Self> {
-        Arc::new(Self { limit: Mutex::new(limit), spent: Mutex::new(0.0) })
-    }
-
-    pub fn set_limit(&self, limit: f64) {
-        *self.limit.lock() = limit;
-    }
-
-    pub fn charge(&self, cost: f64) {
-        *self.spent.lock() += cost;
-    }
-
-    pub fn left(&self) -> f64 {
-        let left = *self.limit.lock() - *self.spent.lock();
-        // Sums of prices are not exact.
-        if left < 1e-9 { 0.0 } else { left }
-    }
-}
 
 /// What counts against `maxCost`, `maxTurns` and `timeLimit`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
@@ -152,10 +126,16 @@ impl CostTracker {
         Some(settings.time_limit?.duration().saturating_sub(totals.run_time + of_turn))
     }
 
+    /// The warning for a model whose price is not known, if the run has a limit in dollars.
+    pub fn unpriced_warning(&self, settings: &Settings, model: &str) -> Option<String> {
+        let has_budget = self.0.lock().budget.as_ref().is_some_and(|it| it.limit().is_finite());
+        let limit = settings.max_cost.map(|_| "maxCost").or(has_budget.then_some("--max-cost"))?;
+        Some(format!("{limit} cannot stop {model}, whose price is not known; set it in `models`"))
+    }
+
     pub fn over_cost(&self, settings: &Settings) -> Option<TurnEnd> {
         if let Some(budget) = self.0.lock().budget.as_ref().filter(|it| it.left() == 0.0) {
-            let text =
-                format!("spent the {} that --max-cost allows it", money(*budget.limit.lock()));
+            let text = format!("spent the {} that --max-cost allows it", money(budget.limit()));
             return Some(stopped(TurnLimit::Cost, &text));
         }
         let spent = self.0.lock().run_cost;

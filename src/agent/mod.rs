@@ -1,6 +1,7 @@
 //! The loop, and the gate that every tool call passes.
 
 mod aside;
+mod budget;
 mod calls;
 mod changed_files;
 mod compaction;
@@ -36,11 +37,12 @@ mod watching;
 
 use std::sync::Arc;
 
+pub use budget::SharedBudget;
 pub use calls::errors_for_open_calls;
 pub use compaction::CompactionTrigger;
 pub use config::{AgentConfig, INTERRUPTED, Verifier};
 pub use conversation::Conversation;
-pub use cost::{CostTracker, RunSpending, SharedBudget, out_of_rounds, out_of_time};
+pub use cost::{CostTracker, RunSpending, out_of_rounds, out_of_time};
 pub use gate::{DENIED, HELD, SAID_NO};
 pub use grants::{GrantLog, SessionPolicy};
 pub use hook_events::SessionHookListener;

@@ -25,11 +25,9 @@ impl Engine for BuiltinEngine {
     }
 
     fn announce(&self, config: &AgentConfig) {
-        if config.settings().max_cost.is_some() && !self.0.current().has_price() {
-            let name = self.model_name();
-            config.session.warn_once(format!(
-                "maxCost cannot stop {name}, whose price is not known; set it in `models`"
-            ));
+        let warning = config.session.costs.unpriced_warning(config.settings(), self.model_name());
+        if let Some(warning) = warning.filter(|_| !self.0.current().has_price()) {
+            config.session.warn_once(warning);
         }
         self.0.publish(config);
     }

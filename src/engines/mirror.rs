@@ -301,9 +301,9 @@ impl Mirror {
 fn priced(conversation: &Conversation, (model, usage): (String, Usage)) -> (String, Usage) {
     let config = &conversation.config;
     let usage = config.providers.priced(&model, usage);
-    if usage.unpriced_requests > 0 && config.settings().max_cost.is_some() {
-        let warning =
-            format!("maxCost cannot stop {model}, whose price is not known; set it in `models`");
+    if usage.unpriced_requests > 0
+        && let Some(warning) = config.session.costs.unpriced_warning(config.settings(), &model)
+    {
         config.session.warn_once(warning);
     }
     (model, usage)

@@ -7,7 +7,7 @@ use super::opening::retrying;
 use crate::config::Paths;
 use crate::control::connection::borrow;
 use crate::protocol::SessionView;
-use crate::sessions::declared::{self, FolderUse, LockedQueue, QueueEntry};
+use crate::sessions::declared::{FolderUse, LockedQueue, QueueEntry};
 use crate::sessions::{OpenRequest, resolve};
 use crate::store::Store;
 
@@ -26,17 +26,16 @@ pub async fn start_queued(
     Ok(starts)
 }
 
-/// It is planned anew, so a start that a kill has cut short is taken up where it stands.
 async fn start_entry(
     paths: &Paths,
     store: &Store,
-    QueueEntry { name, item, trust_project, .. }: &QueueEntry,
+    entry: &QueueEntry,
     folder_use: FolderUse,
 ) -> Result<SessionView> {
-    let assignment = declared::plan_one(paths, store, name, item.as_deref(), *trust_project)?;
+    let assignment = entry.plan(paths, store)?;
     let opening = OpenRequest { attended: true, ..assignment.opening(folder_use) };
     // A session that is live keeps its process, which would not read the opening.
-    if let Some(session) = store.find(&paths.project.main, name)? {
+    if let Some(session) = store.find(&paths.project.main, &entry.name)? {
         let mark = || async {
             let _borrowed = borrow(paths, &session).await?;
             store.resume(&session)?.change_setup(|setup| setup.marks.extend(opening.marks.clone()))

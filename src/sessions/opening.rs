@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use super::archive::recovery::take_up_interrupted;
 use super::branches::{self, NewWorktree, WorktreeRequest};
+use super::declared::budget_of;
 use super::naming::generated_name;
 use super::open_request::{OpenRequest, OpenTarget};
 use super::runner::SessionRunner;
@@ -112,7 +113,8 @@ impl ResolvedSession {
             detail,
         };
         let mut conversation = checked.start(journal, run);
-        conversation.config.session.costs.draw_on(self.opening.budget.clone());
+        let budget = budget_of(&self.paths, &self.opening, conversation.journal.session());
+        conversation.config.session.costs.draw_on(budget);
         if let Err(error) = engines::catch_up(&mut conversation) {
             control.warn(format!("{error:#}"));
         }
@@ -148,9 +150,14 @@ impl ResolvedSession {
         self.check_trust(false)?;
         let mut remarks = self.resolved.warnings.clone();
         remarks.extend(self.untrusted_guards().iter().map(|guard| untrusted_guard(guard)));
+        if let Some(source) = self.source.as_mut()
+            && let Some((folder, notice)) = branches::reopen(&self.paths, store, source)?
+        {
+            remarks.push(notice);
+            self = self.moved_to(&folder)?;
+        }
         let model = self.model_name().unwrap_or_default();
         if let Some(session) = self.resumed().cloned() {
-            branches::folder_of(&self.paths, &session)?;
             let mut journal = store.resume_lent(&session)?;
             if !journal.session().is_in_pod() {
                 journal.change_setup(|setup| self.record(setup, &model))?;

@@ -56,6 +56,8 @@ impl SessionRunner {
 
     /// Whatever the model does now is unfinished until it says otherwise.
     pub fn note_turn(&mut self) {
+        // A later `up --bg` may have given it another budget.
+        self.draw_on_budget();
         if self.effects.is_side_work {
             return;
         }
@@ -68,6 +70,12 @@ impl SessionRunner {
             (record.last.outcome, record.last.problem) = (AssignmentOutcome::Interrupted, None);
             let _ = self.set_mark(declared::MARK, &record);
         }
+    }
+
+    fn draw_on_budget(&self) {
+        let session = self.conversation.journal.session();
+        let budget = declared::budget_of(self.paths(), &self.opening, session);
+        self.config().session.costs.draw_on(budget);
     }
 
     pub fn has_only_its_check_left(&self) -> bool {
@@ -153,7 +161,9 @@ impl SessionRunner {
                 self.control.note_final_answer(&outcome.answer);
                 concluded = concluded.and(self.save()).and_then(|()| self.recorder.save(true));
             }
+            record.budget.take_if(|_| record.last.outcome != AssignmentOutcome::Interrupted);
             concluded = concluded.and_then(|()| self.set_mark(declared::MARK, record));
+            self.draw_on_budget();
         }
         if let Err(error) = concluded {
             outcome.end = TurnEnd::Failed(failure_of(&error));

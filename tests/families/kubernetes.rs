@@ -2,15 +2,17 @@
 
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::{column, declare, obey};
+use super::{PRICED, column, declare, obey};
 use crate::support::cluster::Cluster;
 use crate::support::terminal::{Terminal, ctrl};
 use crate::support::{CLYDE, KEY, Run, World, call, say, wait_until};
 
 const POD_KEY: &str = "sk-the-key-in-the-secret";
+const UNSEEN: &str = "ended while no `clyde up` followed it";
 const UP: &str = "up --on kubernetes --json";
 
 /// The cluster is first, so that its pods end before their folders go.
@@ -31,7 +33,7 @@ impl Scene {
             Self { cluster: Cluster::start(&world.root.join("k"), CLYDE.as_ref(), secret), world };
         declare(
             &scene.world,
-            &format!("kubernetes = {{ image = 'img:1', secret = 'keys' }}\n{sessions}"),
+            &format!("kubernetes.image = 'img:1'\nkubernetes.secret = 'keys'\n{sessions}"),
         );
         scene
     }
@@ -56,14 +58,20 @@ impl Scene {
 
     /// Runs `s` until its first step has come back, and its second request is held.
     fn halfway() -> (Self, Child) {
-        let scene = Self::new("[sessions.s]\nprompt = 'Begin.'\nverify = 'test -f one -a -f two'");
+        Self::halfway_with("", UP)
+    }
+
+    fn halfway_with(settings: &str, line: &str) -> (Self, Child) {
+        let scene = Self::new(&format!(
+            "{settings}\n[sessions.s]\nprompt = 'Begin.'\nverify = 'test -f one -a -f two'"
+        ));
         let bash = |command: &str| call("Bash", json!({"command": command}));
         scene.world.model.script([
-            bash("echo 1 >> one; echo STEP$((1))"),
+            bash("echo 1 >> one; echo STEP$((1))").usage(1_000, 1),
             bash("echo 2 >> two").held(),
             say("Done."),
         ]);
-        let up = scene.spawn(UP);
+        let up = scene.spawn(line);
         wait_until("the first step", || {
             scene.world.model.request_count() == 2
                 && scene.run("log s --full").stdout.contains("STEP1")
@@ -213,8 +221,75 @@ fn an_evicted_pod_is_replaced_by_one_that_carries_on() {
     scene
         .cluster
         .kill_pods(&json!({"phase": "Failed", "reason": "Evicted", "message": "low on disk"}));
-    scene.has_both_steps(&finish(up).ok().says("its pod was evicted (low on disk)"));
+    let run = finish(up).ok().says("its pod was evicted (low on disk)");
+    scene.has_both_steps(&run);
+    assert!(!run.stderr.contains(UNSEEN));
     assert!(scene.world.model.last_request().body.to_string().contains("STEP1"));
+}
+
+#[test]
+fn the_model_of_a_pod_that_is_ended_is_not_told_that_the_user_did_it() {
+    let (scene, up) = Scene::halfway();
+    scene.world.model.script([call("Bash", json!({"command": "echo 2 >> two"})), say("Done.")]);
+    scene.cluster.terminate_pods();
+    finish(up).ok();
+    let told = scene.world.model.last_request().body["messages"].to_string();
+    assert!(told.contains("stopped from outside") && !told.contains("user interrupted"), "{told}");
+}
+
+#[test]
+fn what_a_pod_may_have_spent_unseen_is_told_and_counts_against_max_cost() {
+    for (limit, outcome, requests) in [(4.0, "failed", 0), (4.5, "failed", 1), (6.0, "done", 2)] {
+        let (scene, up) = Scene::halfway_with(PRICED, &format!("{UP} --max-cost 5"));
+        signal(up, libc::SIGKILL);
+        scene.cluster.kill_pods(&json!({"phase": "Failed", "reason": "Evicted"}));
+        let second = call("Bash", json!({"command": "echo 2 >> two"})).usage(1_000, 1);
+        scene.world.model.script([second, say("Done.")]);
+        let run = scene.run(&format!("{UP} --max-cost {limit}")).says(UNSEEN).says("up to $4.00");
+        assert_eq!(
+            (column(&run, "outcome"), scene.world.model.request_count(), scene.cluster.job_count()),
+            (json!([outcome]), requests, 0)
+        );
+    }
+}
+
+#[test]
+fn a_pod_that_was_deleted_by_force_has_no_successor_within_its_grace_period() {
+    let grace = "kubernetes.podTemplate.spec.terminationGracePeriodSeconds = 4";
+    let (scene, up) = Scene::halfway_with(grace, UP);
+    signal(up, libc::SIGKILL);
+    scene.cluster.force_delete_pods();
+    let killed_by = Instant::now() + Duration::from_secs(4);
+    scene.world.model.script([call("Bash", json!({"command": "echo 2 >> two"})), say("Done.")]);
+    scene.has_both_steps(&scene.run(UP).ok());
+    assert!(scene.cluster.state().last_made > Some(killed_by));
+}
+
+#[test]
+fn a_worktree_that_was_deleted_is_checked_out_again_for_its_pods_work() {
+    for line in [UP, "up --cancel"] {
+        let (scene, up) = Scene::halfway();
+        signal(up, libc::SIGKILL);
+        std::fs::remove_dir_all(scene.worktree("s")).unwrap();
+        scene.run("path s").exits(1).says("`clyde up` checks it out again");
+        scene.world.model.release();
+        scene.run(line).ok().says("checked out again");
+        assert_eq!(std::fs::read_to_string(scene.worktree("s").join("one")).unwrap(), "1\n");
+    }
+}
+
+#[test]
+fn cancelling_leaves_a_pod_whose_work_cannot_be_stored() {
+    let (scene, up) = Scene::halfway();
+    signal(up, libc::SIGKILL);
+    scene.world.sh(&format!(
+        "ln -s {} '{}/out'",
+        scene.world.tmp.display(),
+        scene.worktree("s").display()
+    ));
+    scene.cluster.state().forged = Some(forged(&[("out/file", "Plain", "")], json!([])));
+    scene.run("up --cancel").exits(1).says("cannot be stored").says("delete job");
+    assert_eq!(scene.cluster.job_count(), 1);
 }
 
 #[test]
@@ -358,10 +433,9 @@ fn a_conversation_that_was_compacted_in_its_pod_goes_on_here_as_it_was() {
 
 #[test]
 fn max_cost_is_shared_out_among_pods() {
-    let scene = Scene::new(
-        "model = 'anthropic:m'\nmodels.'anthropic:m' = { inputPrice = 1000.0, outputPrice = 0.0 }\n\
-         [sessions.s]\neach = ['a', 'b', 'c']\nprompt = 'run: true'",
-    );
+    let scene = Scene::new(&format!(
+        "{PRICED}\n[sessions.s]\neach = ['a', 'b', 'c']\nprompt = 'run: true'"
+    ));
     scene.world.model.respond_with(|request| obey(request).usage(1_000, 1));
     let run = scene
         .run(&format!("{UP} --jobs 2 --max-cost 2"))
@@ -488,6 +562,8 @@ fn what_comes_back_stays_in_its_worktree_and_brings_no_settings() {
         scene.cluster.state().forged = Some(forged(&files, entries));
         scene.run(UP).exits(1).says(cause);
         assert!(!world.tmp.join("evil").exists() && !scene.worktree("s").join("../evil").exists());
+        // A pod that sends nonsense has no work to keep.
+        scene.cluster.state().forged = Some(vec![0xff; 8]);
         scene.run("up --cancel").ok();
     }
     let paths = [".git", "sub/.GIT/config", ".clyde/settings.toml", ".mcp.json", "shared.json"];

@@ -4,9 +4,9 @@ use proptest::prelude::*;
 use proptest::test_runner::TestRunner;
 use serde_json::json;
 
-use super::{column, declare, declaring, obey, rows};
+use super::{PRICED, column, declare, declaring, obey, rows};
 use crate::support::terminal::ctrl;
-use crate::support::{Reply, World, say, seeded};
+use crate::support::{Reply, World, call, say, seeded};
 
 const PORT: &str = r#"
 [sessions.port]
@@ -172,15 +172,49 @@ fn a_family_forks_another_item_by_item() {
 
 #[test]
 fn max_cost_bounds_the_whole_run() {
-    let world = declaring(
-        "model = 'anthropic:m'\nmodels.'anthropic:m' = { inputPrice = 1000.0, outputPrice = 0.0 }\n\
-         [sessions.s]\neach = ['a', 'b', 'c']\nprompt = 'run: true'",
-    );
+    let world =
+        declaring(&format!("{PRICED}\n[sessions.s]\neach = ['a', 'b', 'c']\nprompt = 'run: true'"));
     world.model.respond_with(|request| obey(request).usage(1_000, 1));
     let run = world.run("up --max-cost 2.5 --json").exits(1).says("that --max-cost allows");
     assert_eq!(column(&run, "outcome"), json!(["done", "failed", "blocked"]));
     assert_eq!(world.model.request_count(), 3);
     assert_eq!(column(&world.run("up --json").ok(), "outcome"), json!(["skipped", "done", "done"]));
+}
+
+#[test]
+fn max_cost_bounds_a_run_in_the_background() {
+    let world =
+        declaring(&format!("{PRICED}\n[sessions.s]\neach = ['a', 'b', 'c']\nprompt = 'run: true'"));
+    world.model.respond_with(|request| obey(request).usage(1_000, 1));
+    world.run("up --bg --max-cost 2.5").ok();
+    world.run("wait s/c").exits(1);
+    world.run("wait s/b").exits(1).says("the $2.50 that --max-cost allows");
+    world.run("ps").ok().prints("the run has spent");
+    assert_eq!(world.model.request_count(), 3);
+    // The limit does not outlast the run.
+    world.run("send s/b 'Go on.'").ok();
+    world.run("wait s/b").ok();
+    world.run("up --bg").ok();
+    world.run("wait s/c").ok();
+}
+
+#[test]
+fn max_cost_holds_after_a_wait_for_an_answer() {
+    let world = declaring(&format!(
+        "{PRICED}\n[sessions.s]\nprompt = 'hi'\npermissionMode = 'default'\npermissions.ask = ['Bash']"
+    ));
+    world.model.respond_with(|_| call("Bash", json!({"command": "touch x"})).usage(1_000, 1));
+    world.run("up --bg --max-cost 0.5").ok();
+    world.run("wait s").exits(3);
+    world.run("answer s yes").ok();
+    world.run("wait s").exits(1).says("that --max-cost allows");
+    assert_eq!(world.model.request_count(), 1);
+}
+
+#[test]
+fn max_cost_says_that_it_cannot_bound_a_model_with_no_price() {
+    let world = declaring("model = 'anthropic:unheard-of'\nsessions.s.prompt = 'hi'");
+    world.run("up --max-cost 1").ok().says("price");
 }
 
 #[test]

@@ -7,6 +7,10 @@ use serde_json::{Value, json};
 
 use crate::support::{Reply, Request, Run, World, call, say};
 
+/// With these settings, a request of 1,000 tokens costs a dollar.
+const PRICED: &str =
+    "model = 'anthropic:m'\nmodels.'anthropic:m' = { inputPrice = 1000.0, outputPrice = 0.0 }";
+
 /// The model runs what follows `run:` in the newest message, once, and then says so.
 fn obey(request: &Request) -> Reply {
     let newest = request.body["messages"].as_array().unwrap().last().unwrap();

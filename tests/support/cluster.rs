@@ -45,7 +45,10 @@ pub struct ClusterState {
     pub manifests: Vec<Value>,
     /// Of each pod that is gone.
     pub lives: Vec<Duration>,
+    /// When the newest Job was made.
+    pub last_made: Option<Instant>,
     jobs: BTreeMap<String, Job>,
+    forgotten: Vec<Pod>,
     clyde: PathBuf,
     folder: PathBuf,
     is_down: bool,
@@ -54,6 +57,7 @@ pub struct ClusterState {
 struct Job {
     /// `None` if the quota has kept it out.
     pod: Option<Pod>,
+    has_failed: bool,
 }
 
 struct Pod {
@@ -105,11 +109,30 @@ impl Cluster {
             pod.end();
         }
     }
+
+    /// The cluster forgets every pod before its process has ended, as after `delete --force`.
+    pub fn force_delete_pods(&self) {
+        let state = &mut *self.state();
+        for job in state.jobs.values_mut() {
+            job.has_failed = true;
+            state.forgotten.extend(job.pod.take());
+        }
+    }
+
+    /// Asks every pod to end, as a node does before it kills one.
+    pub fn terminate_pods(&self) {
+        let state = self.state();
+        for process in state.jobs.values().filter_map(|job| job.pod.as_ref()?.process.as_ref()) {
+            // SAFETY: a running pod has not been waited for, so the id is still its own.
+            unsafe { libc::kill(process.id() as i32, libc::SIGTERM) };
+        }
+    }
 }
 
 impl Drop for Cluster {
     fn drop(&mut self) {
         self.kill_pods(&Value::Null);
+        self.state().forgotten.iter_mut().for_each(Pod::end);
         self.state().is_down = true;
         let _ = UnixStream::connect(self.folder.join("api"));
     }
@@ -173,8 +196,9 @@ impl ClusterState {
                 let container = &body["spec"]["template"]["spec"]["containers"][0];
                 let pod =
                     self.quota.is_none_or(|most| pods < most).then(|| self.start_pod(container));
-                let earlier =
-                    self.jobs.insert(body["metadata"]["name"].as_str()?.into(), Job { pod });
+                let job = Job { pod, has_failed: false };
+                let earlier = self.jobs.insert(body["metadata"]["name"].as_str()?.into(), job);
+                self.last_made = Some(Instant::now());
                 assert!(earlier.is_none(), "a session was given a second Job");
                 self.manifests.push(body.clone());
                 body
@@ -192,7 +216,9 @@ impl ClusterState {
                 json!({})
             }
             (_, ("jobs", name)) => {
-                self.jobs.get(name).map(|_| json!({"metadata": {"uid": name}}))?
+                let status = if self.jobs.get(name)?.has_failed { "True" } else { "False" };
+                let conditions = json!([{"type": "Failed", "status": status}]);
+                json!({"metadata": {"uid": name}, "status": {"conditions": conditions}})
             }
             (_, ("pods", _)) => {
                 let pod = self.jobs.get_mut(selected).and_then(|job| job.pod.as_mut());

@@ -57,7 +57,7 @@ pub struct UpArgs {
     #[arg(long)]
     json: bool,
     /// Return at once. Asks wait for an answer on the board, instead of being denied
-    #[arg(long, conflicts_with_all = ["dry_run", "json", "max_cost", "on"])]
+    #[arg(long, conflicts_with_all = ["dry_run", "json", "on"])]
     bg: bool,
     /// Stop the pods that an earlier run has left, and bring back what they have done
     #[arg(long, conflicts_with_all = ["dry_run", "json", "bg", "fresh", "limit", "max_cost"])]
@@ -118,8 +118,9 @@ pub async fn run(args: UpArgs, paths: Paths) -> Result<()> {
         };
     }
     let store = Store::open(&config.store_dir())?;
+    let bounds = RunBounds { on, at_once, max_cost };
     if bg {
-        return start_in_background(&paths, &store, &assignments, at_once).await;
+        return start_in_background(&paths, &store, &assignments, bounds).await;
     }
     let queue = LockedQueue::take_existing(&paths, &store).await?;
     for Assignment { name, .. } in
@@ -138,7 +139,6 @@ pub async fn run(args: UpArgs, paths: Paths) -> Result<()> {
         let names: HashSet<_> = assignments.iter().map(|it| it.name.as_str()).collect();
         queue.withdraw(|name| names.contains(name))?;
     }
-    let bounds = RunBounds { on, at_once, max_cost };
     let (rows, signal) = run_all(&paths, &store, &assignments, bounds).await?;
     report(&rows, json, || table(&assignments, &rows, false))?;
     pods::say_unclaimed(&paths, &store, &selection.names, &assignments)?;
@@ -153,7 +153,7 @@ async fn start_in_background(
     paths: &Paths,
     store: &Store,
     assignments: &[Assignment],
-    at_once: usize,
+    bounds: RunBounds,
 ) -> Result<()> {
     if assignments.iter().all(|it| it.action == AssignmentAction::Skip) {
         output::say("They are all done. `clyde up --fresh` starts them over.");
@@ -169,7 +169,7 @@ async fn start_in_background(
         let told = declared::set_aside(store, &paths.project.main, name).await?;
         output::say(format_args!("{name}: {told}"));
     }
-    queue.add(assignments, at_once)?;
+    queue.add(assignments, bounds.at_once, bounds.max_cost)?;
     let starts = host::start_queued(paths, store, &mut queue).await?;
     for (name, started) in &starts {
         match started {
@@ -227,7 +227,7 @@ fn dollars(text: &str) -> Result<f64> {
     amount.filter(|it: &f64| it.is_finite() && *it > 0.0).context("expected US dollars, above zero")
 }
 
-/// Comes with the signal that has stopped the run, if one has.
+/// Also returns the signal that has stopped the run, if one has.
 async fn run_all(
     paths: &Paths,
     store: &Store,

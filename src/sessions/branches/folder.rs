@@ -44,9 +44,10 @@ pub fn folder_of(paths: &Paths, session: &Session) -> Result<PathBuf> {
             moved.display()
         );
     }
+    let reviver = if session.is_in_pod() { "up".into() } else { format!("resume {quoted}") };
     ensure!(
         root.is_dir(),
-        "the worktree of {name}, {}, is gone; `clyde resume {quoted}` checks it out again. If you \
+        "the worktree of {name}, {}, is gone; `clyde {reviver}` checks it out again. If you \
          have only moved it, first run `git worktree repair` in it",
         root.display()
     );

@@ -66,7 +66,7 @@ pub fn reopen(
         let revival = Operation::Revival { root: root.clone().into(), main: main.into() };
         let checkout = Project::around(main, &paths.home, &paths.worktrees);
         let how = if checkout.git.is_some() && worktree.is_made_by_clyde(main, &paths.worktrees) {
-            let _nobody_else = store.resume(session)?;
+            let _nobody_else = store.resume_lent(session)?;
             let begun = revival.begin(Some(&paths.checkpoints()), store)?;
             history_at(paths, &SessionSpec::default(), "", &root).forget("", true)?;
             let branch = worktree.revive(&checkout, &paths.worktrees, &session.name)?;

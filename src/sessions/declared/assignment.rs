@@ -31,7 +31,7 @@ pub struct Assignment {
     pub verify: Option<String>,
     /// An earlier run has left it in a pod.
     pub is_in_pod: bool,
-    /// As declared today, so that a session can be given more memory without starting over.
+    /// These are today's settings, so that a session can be given more memory without starting over.
     pub(super) cluster: Arc<KubernetesSettings>,
     /// The engine that is declared, unless that is clyde's own loop.
     pub(super) engine: Option<String>,
@@ -65,10 +65,15 @@ pub struct AssignmentRecord {
     pub declaration: String,
     /// What this run says first.
     pub message: Option<String>,
-    /// Missing where an older version began the work, which then only `up` can finish.
+    /// It is missing where an older version began the work, which then only `up` can finish.
     pub folder_use: Option<FolderUse>,
+    /// The `--max-cost` of `up --bg`, which holds until the session is done or has failed.
+    pub budget: Option<BudgetId>,
     pub last: AssignmentSummary,
 }
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct BudgetId(pub(super) u64);
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum FolderUse {
@@ -137,7 +142,7 @@ pub struct AssignmentSummary {
     pub files_changed: Option<usize>,
     pub lines_added: usize,
     pub lines_removed: usize,
-    /// Over all the session's runs, as is `seconds`.
+    /// This and `seconds` cover all the session's runs.
     pub usage: Usage,
     pub seconds: f64,
     pub worktree: Option<PathBuf>,
@@ -151,10 +156,10 @@ pub struct AssignmentSummary {
 #[serde(rename_all = "camelCase")]
 pub enum AssignmentOutcome {
     Done,
-    /// Done in an earlier run.
+    /// It was done in an earlier run.
     Skipped,
     Failed,
-    /// Not begun, because a session that it waits for is not done, or the run cannot go on.
+    /// It has not begun, because a session that it waits for is not done, or the run cannot go on.
     Blocked,
     #[default]
     Interrupted,

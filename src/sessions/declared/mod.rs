@@ -1,6 +1,7 @@
 //! Running sessions side by side: those that the settings declare, or trials.
 
 mod assignment;
+mod budgets;
 mod folders;
 mod items;
 pub mod kubernetes;
@@ -16,8 +17,8 @@ pub use assignment::{
     Assignment, AssignmentAction, AssignmentEvent, AssignmentOutcome, AssignmentRecord,
     AssignmentSummary, FolderUse, VerifyStatus,
 };
+pub(super) use budgets::budget_of;
 pub(super) use folders::lock_folder;
-pub use planning::plan_one;
 pub use queue::{LockedQueue, QueueEntry, QueuedSession, hand_on, queued};
 pub use schedule::{Scheduler, set_aside};
 pub use selection::{AssignmentChoice, members, select};

@@ -31,7 +31,7 @@ pub(super) struct CheckedDeclaration<'a> {
 }
 
 /// Plans one session by itself, whatever it comes after.
-pub fn plan_one(
+pub(super) fn plan_one(
     paths: &Paths,
     store: &Store,
     name: &str,
@@ -124,7 +124,7 @@ impl<'a> CheckedDeclaration<'a> {
         if let Some(record) = record {
             assignment.redeclared =
                 record.declaration != self.digest || session.parent != assignment.from;
-            assignment.record = record;
+            assignment.record = AssignmentRecord { budget: None, ..record };
         }
         assignment.action = if is_done { AssignmentAction::Skip } else { AssignmentAction::Resume };
         assignment.opening = self.opening(OpenTarget::Resume { name });
@@ -186,7 +186,7 @@ impl<'a> CheckedDeclaration<'a> {
     }
 }
 
-/// For a session that has had its prompt. `None` if only its check is left.
+/// What a session that has had its prompt is told next. It is told nothing if only its check is left.
 pub(super) fn message_to_carry_on(session: &Session, has_check: bool) -> Option<String> {
     let has_answered = Verification::of(session).is_some_and(|check| check.has_answered);
     (!(has_check && has_answered)).then(|| CONTINUE_PROMPT.into())

@@ -35,7 +35,7 @@ pub struct Scheduler<'a> {
     pub fleet: &'a Fleet,
     /// Once this is cancelled, every assignment stops where it can be resumed.
     pub stop: CancellationToken,
-    /// Is given each assignment's events, with the assignment's index.
+    /// This is given each assignment's events, with the assignment's index.
     pub listener: &'a dyn Fn(usize, AssignmentEvent<'_>),
 }
 
@@ -45,7 +45,7 @@ struct SharedResources {
     slots: Semaphore,
     /// For each value of the `plugins` setting, whether those that it keeps have hooks.
     plugin_hooks: RefCell<Vec<(Selection, bool)>>,
-    /// By likeness, so that the settings of a family are loaded once.
+    /// These are kept by likeness, so that the settings of a family are loaded once.
     needs: RefCell<HashMap<blake3::Hash, (PathBuf, FolderNeed)>>,
 }
 
@@ -200,7 +200,7 @@ impl Scheduler<'_> {
         }
         let opening =
             OpenRequest { budget: self.budget.clone(), ..assignment.opening(need.at_work) };
-        // Boxed, so that those which wait for their turn stay small.
+        // The future is boxed, so that those which wait for their turn stay small.
         let opened = Box::pin(resolve(self.paths, opening)?.open_until(self.stop.clone()));
         let client = match opened.await {
             Err(_) if self.stop.is_cancelled() => return Ok(()),

@@ -18,7 +18,8 @@ pub(super) async fn follow(
     report(AssignmentEvent::Doing("thinking".into()));
     client.send(Op::Queue(input));
     let end = stop.run_until_cancelled(until_finished(&mut client, report)).await.flatten();
-    client.send(Op::Close);
+    // After `Close` the model would be told that the user had interrupted it.
+    client.send(if end.is_some() { Op::Close } else { Op::Stop });
     while client.next().await.is_some() {}
     end.unwrap_or(TurnEnd::Interrupted)
 }

@@ -169,12 +169,12 @@ impl ClusterApi {
         self.http.request(method, format!("http://localhost{path}")).timeout(TIME_LIMIT)
     }
 
-    /// Null if there is no such thing.
+    /// Returns null if there is no such thing.
     pub async fn get(&self, rest: &str) -> Result<Value> {
         self.call(Method::GET, rest, None, StatusCode::NOT_FOUND).await
     }
 
-    /// It may exist already.
+    /// A Job that exists already is left as it is.
     pub async fn create_job(&self, job: &Value) -> Result<()> {
         self.call(Method::POST, "jobs", Some(job), StatusCode::CONFLICT).await.map(drop)
     }

@@ -10,6 +10,7 @@ use tokio::sync::{Mutex, Semaphore, watch};
 
 use super::api::{ClusterApi, ClusterPlace};
 use super::manifest;
+use super::shares::{BudgetShare, BudgetShares};
 use crate::agent::SharedBudget;
 use crate::config::Paths;
 use crate::sessions::declared::assignment::{Assignment, AssignmentAction, OVER_BUDGET};
@@ -19,34 +20,22 @@ use crate::spec::KubernetesSettings;
 const COPIES_AT_ONCE: usize = 2;
 
 pub struct Fleet {
-    /// Otherwise only those that are in a pod already are followed there.
+    /// Without this, only the sessions that are in a pod already are followed there.
     takes_all: bool,
-    at_once: usize,
-    budget: Option<Arc<SharedBudget>>,
+    shares: BudgetShares,
     places: Mutex<HashMap<[Option<String>; 2], ClusterPlace>>,
     apis: Mutex<HashMap<ClusterPlace, Rc<ClusterApi>>>,
     /// Settings that have proved unusable, each with the cause.
     halted: RefCell<Vec<(Arc<KubernetesSettings>, String)>>,
-    counts: watch::Sender<FleetCounts>,
+    counts: watch::Sender<JobCounts>,
     pub(super) copying: Semaphore,
 }
 
 #[derive(Clone, Copy, Default)]
-struct FleetCounts {
-    /// The sessions that have yet to get a share of the budget, and those that have one.
-    due: usize,
-    shares: usize,
+struct JobCounts {
     /// The Jobs that may have a pod, and how many have given up theirs.
     jobs: usize,
     freed: usize,
-}
-
-/// A pod must keep within the budget while nobody watches, so its part is set aside beforehand.
-/// Dropping this gives back what it has not spent.
-pub struct BudgetShare<'a> {
-    fleet: &'a Fleet,
-    pub amount: Option<f64>,
-    pub spent: f64,
 }
 
 /// Counts a Job while it exists.
@@ -60,7 +49,8 @@ impl Fleet {
     pub fn new(takes_all: bool, at_once: usize, budget: Option<Arc<SharedBudget>>) -> Self {
         let (places, apis, halted, counts) = Default::default();
         let copying = Semaphore::new(COPIES_AT_ONCE);
-        Self { takes_all, at_once, budget, places, apis, halted, counts, copying }
+        let shares = BudgetShares::new(at_once, budget);
+        Self { takes_all, shares, places, apis, halted, counts, copying }
     }
 
     pub fn takes(&self, assignment: &Assignment) -> bool {
@@ -70,7 +60,7 @@ impl Fleet {
     /// Finds what it can of all that would stop the run, before anything is made.
     pub async fn check(&self, paths: &Paths, assignments: &[Assignment]) -> Result<()> {
         let mut due = Vec::from_iter(assignments.iter().filter(|it| self.takes(it)));
-        self.counts.send_modify(|counts| counts.due = due.len());
+        self.shares.expect(due.len());
         due.retain(|it| !it.is_in_pod);
         due.dedup_by_key(|it| Arc::as_ptr(&it.cluster));
         for assignment in due {
@@ -111,26 +101,12 @@ impl Fleet {
     pub fn obstacle(&self, assignment: &Assignment, share: &BudgetShare<'_>) -> Option<String> {
         let halted = self.halted.borrow();
         let cause = halted.iter().find(|it| it.0 == assignment.cluster).map(|it| it.1.as_str());
-        let cause = cause.or((share.amount == Some(0.0)).then_some(OVER_BUDGET));
+        let cause = cause.or((share.is_spent()).then_some(OVER_BUDGET));
         cause.filter(|_| !assignment.is_in_pod).map(Into::into)
     }
 
-    /// What is left, divided among those that can start now. It is zero only once all is spent.
     pub async fn share(&self, assignment: &Assignment) -> BudgetShare<'_> {
-        let most = assignment.max_cost.filter(|most| *most > 0.0);
-        let is_settled = |counts: &FleetCounts| {
-            counts.shares == 0 || self.budget.as_ref().is_none_or(|budget| budget.left() > 0.0)
-        };
-        let _ = self.counts.subscribe().wait_for(is_settled).await;
-        let FleetCounts { due, shares, .. } = *self.counts.borrow();
-        let takers = self.at_once.saturating_sub(shares).min(due).max(1) as f64;
-        let amount = self.budget.as_ref().map(|budget| {
-            let amount = (budget.left() / takers).min(most.unwrap_or(f64::INFINITY));
-            budget.charge(amount);
-            amount
-        });
-        self.counts.send_modify(|it| (it.due, it.shares) = (due.saturating_sub(1), shares + 1));
-        BudgetShare { fleet: self, amount, spent: 0.0 }
+        self.shares.share(assignment.max_cost).await
     }
 
     pub(super) fn count_job(&self) -> JobCount<'_> {
@@ -139,17 +115,9 @@ impl Fleet {
     }
 }
 
-impl Drop for BudgetShare<'_> {
-    fn drop(&mut self) {
-        let unspent = self.amount.unwrap_or_default() - self.spent;
-        self.fleet.budget.iter().for_each(|budget| budget.charge(-unspent));
-        self.fleet.counts.send_modify(|counts| counts.shares -= 1);
-    }
-}
-
 impl JobCount<'_> {
-    /// For a Job that the quota has kept out. Waits for another of this run to end, and returns
-    /// false if there is none.
+    /// A Job that the quota has kept out waits for another of this run to end. Returns false if
+    /// there is none.
     pub async fn until_room(mut self) -> bool {
         let (mut counts, before) = (self.fleet.counts.subscribe(), self.freed_before);
         self.had_pod = false;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
@@ -16,11 +17,13 @@ use crate::store::{JournalPlace, SessionRecord};
 use crate::text;
 use crate::workspace::MAX_FILE_BYTES;
 
-/// Both sides must have the same. Its last number counts the changes to this file's messages.
+/// Both sides must have the same version. Its last number counts the changes to this file's messages.
 pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+1");
 /// The flag of a pod's main process, which the version follows, and that of the `exec` that leads to it.
 pub const POD_FLAG: &str = "--pod";
 pub const LINK_FLAG: &str = "--pod-link";
+/// A pod sends an update at least this often, since a silent connection is dropped on the way.
+pub const HEARTBEAT: Duration = Duration::from_secs(20);
 const MAX_MESSAGE_BYTES: u64 = 256 << 20;
 
 #[derive(Serialize, Deserialize)]

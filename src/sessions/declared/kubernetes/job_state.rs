@@ -11,9 +11,9 @@ use crate::text::one_line;
 
 pub enum JobState {
     Missing,
-    /// With what holds it up, if the user should hear of that.
+    /// It holds what keeps the pod waiting, if the user should hear of that.
     Starting(Option<String>),
-    /// With the pod's name.
+    /// It holds the pod's name.
     Running(String),
     Over(JobFault),
 }
@@ -34,7 +34,7 @@ pub fn pods_query(job: &str) -> String {
     format!("pods?labelSelector={JOB_LABEL}%3D{job}")
 }
 
-/// Comes with the list of its pods.
+/// Also returns the list of the Job's pods.
 pub async fn observe(api: &ClusterApi, name: &str) -> Result<(JobState, Value)> {
     let pods = api.get(&pods_query(name)).await?;
     let job = api.get(&format!("jobs/{name}")).await?;
@@ -64,7 +64,7 @@ pub async fn observe(api: &ClusterApi, name: &str) -> Result<(JobState, Value)> 
     Ok((state, pods))
 }
 
-/// For a Job or a pod that the cluster will not make.
+/// The fault of a Job or a pod that the cluster will not make.
 pub fn refused(message: &str, kubectl: &str) -> JobFault {
     match message.find("exceeded quota") {
         Some(at) => JobFault::QuotaFull(format!(

@@ -15,8 +15,19 @@ pub struct PodLease {
     pub job: String,
     /// What has come back from its present pod.
     pub received: ReceivedWork,
+    /// This is set from when a pod is given its work until it is known to have stopped.
+    pub at_work: Option<PodTerms>,
     /// Only the Job is left to remove.
     pub has_ended: bool,
+}
+
+/// What bounds a pod that nobody hears from.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct PodTerms {
+    /// What it may spend in all.
+    pub limit: Option<f64>,
+    /// Its node kills it this long after its deletion.
+    pub grace_seconds: u64,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -26,19 +37,29 @@ pub struct ReceivedWork {
     pub usage: BTreeMap<String, Usage>,
 }
 
+impl ReceivedWork {
+    pub fn cost(&self) -> f64 {
+        self.usage.values().map(|usage| usage.cost).sum()
+    }
+}
+
 impl PodLease {
     pub fn of(session: &Session) -> Option<Self> {
         Self::deserialize(session.setup.marks.get(POD_MARK)?).ok()
     }
 
-    /// For a session that was deleted by force, which asks nothing of its cluster.
+    /// The command with which the user stops the pod and gives up its work.
+    pub fn removal_command(&self) -> String {
+        let job = shlex::try_quote(&self.job).unwrap_or_default();
+        format!("{} delete job {job}", self.place.kubectl())
+    }
+
+    /// Deleting a session by force asks nothing of its cluster, so the user is told this.
     pub fn left_behind(session: &Session) -> Option<String> {
-        let Self { place, job, .. } = Self::of(session)?;
         Some(format!(
-            "the pod of {} may still be at work, and spending; `{} delete job {}` stops it",
+            "the pod of {} may still be at work, and spending; `{}` stops it",
             session.name,
-            place.kubectl(),
-            shlex::try_quote(&job).ok()?
+            Self::of(session)?.removal_command()
         ))
     }
 }

@@ -10,10 +10,10 @@ use serde_json::{Value, json};
 use tokio::task::spawn_blocking;
 
 use super::api::ClusterApi;
-use super::frames::{CheckProgress, FromPod, PodEnd, PodUpdate, ToPod};
+use super::frames::{CheckProgress, FromPod, HEARTBEAT, PodEnd, PodUpdate, ToPod};
 use super::inbound::{InboundFiles, new_charges};
 use super::job_state::pods_query;
-use super::lease::PodLease;
+use super::lease::{PodLease, PodTerms, ReceivedWork};
 use super::link::PodLink;
 use crate::config::Paths;
 use crate::conversation::Usage;
@@ -24,8 +24,10 @@ use crate::sessions::declared::assignment::{
 };
 use crate::sessions::verify::{self, Verification};
 use crate::spec::{SessionSpec, tree};
-use crate::store::{Activity, ActivitySummary, EntryId, Journal, POD_MARK, SessionState};
-use crate::text::{clip, one_line};
+use crate::store::{
+    Activity, ActivitySummary, EntryId, Journal, JournalPlace, POD_MARK, SessionState,
+};
+use crate::text::{clip, money, one_line};
 
 const LONGEST_REMOVAL: Duration = Duration::from_secs(120);
 const MAX_TEXT_CHARACTERS: usize = 4_000;
@@ -42,14 +44,61 @@ pub struct LentSession<'a> {
     pub journal: Journal,
     pub lease: PodLease,
     pub report: &'a dyn Fn(AssignmentEvent<'_>),
-    /// In this run.
+    /// What has come back in this run.
     pub spent: Usage,
-    /// That of the checkpoints.
+    /// The checkpoints are made under this spec.
     pub spec: Arc<SessionSpec>,
-    pub since: Timestamp,
+    since: Timestamp,
+    /// When this process last heard from the pod. The wall clock also runs while a machine sleeps.
+    last_heard: Option<Timestamp>,
 }
 
-impl LentSession<'_> {
+impl<'a> LentSession<'a> {
+    pub fn new(
+        paths: &'a Paths,
+        api: Rc<ClusterApi>,
+        journal: Journal,
+        lease: PodLease,
+        spec: Arc<SessionSpec>,
+        report: &'a dyn Fn(AssignmentEvent<'_>),
+    ) -> Self {
+        let (spent, since) = (Usage::default(), Timestamp::now());
+        Self { paths, api, journal, lease, report, spent, spec, since, last_heard: None }
+    }
+
+    /// Also returns whether the pod has been given its work.
+    pub async fn greet(&self, pod: &str) -> Result<(PodLink, bool)> {
+        let mut link = PodLink::open(&self.api, pod).await?;
+        match link.receive().await? {
+            (FromPod::Hello { has_started }, _) => Ok((link, has_started)),
+            _ => bail!("it did not say hello"),
+        }
+    }
+
+    /// Writes down that a new pod is about to be given the work, with so many entries.
+    pub fn note_start(&mut self, entries: usize, terms: PodTerms) -> Result<()> {
+        let journal = JournalPlace { entries, ..JournalPlace::default() };
+        self.lease.received = ReceivedWork { journal, ..ReceivedWork::default() };
+        (self.lease.at_work, self.last_heard) = (Some(terms), Some(Timestamp::now()));
+        self.save_lease()
+    }
+
+    /// Tells the user if a pod that has ended may have worked on unseen. Returns the most that it
+    /// can have spent on that, where it had a limit.
+    pub fn tell_of_unseen_work(&self) -> Option<f64> {
+        let is_recent = |at| Timestamp::now().duration_since(at).unsigned_abs() < 2 * HEARTBEAT;
+        let terms = self.lease.at_work.filter(|_| !self.last_heard.is_some_and(is_recent))?;
+        let most = terms.limit.map(|limit| (limit - self.lease.received.cost()).max(0.0));
+        let bound = most.map(|most| format!(" (up to {}, its share of --max-cost)", money(most)));
+        self.notice(format!(
+            "the pod of {} ended while no `clyde up` followed it. Whatever it did in that time is \
+             lost, and was billed by the provider{} but is not in the session's cost",
+            self.lease.job,
+            bound.unwrap_or_default()
+        ));
+        most
+    }
+
     pub fn save_lease(&mut self) -> Result<()> {
         let lease = json!(self.lease);
         self.journal.change_setup(|setup| drop(setup.marks.insert(POD_MARK.into(), lease)))?;
@@ -65,7 +114,7 @@ impl LentSession<'_> {
         self.record(SessionState::Working, doing);
     }
 
-    /// For `ps`, the board and `log -f`. The work does not depend on it.
+    /// `ps`, the board and `log -f` read this record. The work does not depend on it.
     pub fn record(&self, state: SessionState, detail: &str) {
         let (store, session) = (self.journal.store(), self.journal.session());
         let last = AssignmentRecord::of(session).unwrap_or_default().last;
@@ -88,7 +137,12 @@ impl LentSession<'_> {
     /// Takes in what the pod sends, until its session ends. `limit` is what it may spend from now on.
     pub async fn follow(&mut self, link: &mut PodLink, limit: Option<f64>) -> Result<PodEnd> {
         let received = self.lease.received.clone();
-        let limit = limit.map(|more| more + received.usage.values().map(|it| it.cost).sum::<f64>());
+        let limit = limit.map(|more| more + received.cost());
+        // A higher limit is written down before the pod can use it.
+        if let Some(terms) = self.lease.at_work.as_mut().filter(|terms| terms.limit < limit) {
+            terms.limit = limit;
+            self.save_lease()?;
+        }
         link.send(&ToPod::Follow { place: received.journal, notices: received.notices, limit })
             .await?;
         let mut files = InboundFiles::default();
@@ -148,13 +202,14 @@ impl LentSession<'_> {
             (row.answer, row.problem) =
                 (text(&summary.answer), summary.problem.as_deref().map(text));
             row.seconds = summary.seconds.min(1e9).max(row.seconds);
+            lease.at_work = None;
             lease.has_ended = row.outcome != AssignmentOutcome::Interrupted;
         }
         setup.marks.extend([(MARK.into(), json!(record)), (POD_MARK.into(), json!(lease))]);
         if setup != session.setup {
             self.journal.extend(journal, setup).map_err(NotStored)?;
         }
-        (self.lease, self.spent) = (lease, spent);
+        (self.lease, self.spent, self.last_heard) = (lease, spent, Some(Timestamp::now()));
         notices.iter().for_each(|notice| self.notice(clip(notice, MAX_TEXT_CHARACTERS)));
         self.show(&one_line(&doing, 80));
         Ok(end)
@@ -164,10 +219,24 @@ impl LentSession<'_> {
     pub async fn remove_job(&mut self) -> Result<()> {
         // The pod has the only other copy.
         self.journal.sync()?;
-        let (job, query, began) = (&self.lease.job, pods_query(&self.lease.job), Instant::now());
-        self.api.delete_job(job).await?;
+        let query = pods_query(&self.lease.job);
+        // The cluster forgets a pod that is deleted by force before its node has killed it.
+        if let Some(PodTerms { grace_seconds, .. }) = self.lease.at_work
+            && tree::items(&self.api.get(&query).await?["items"]).is_empty()
+        {
+            self.show("waiting until its lost pod must have ended");
+            tokio::time::sleep(Duration::from_secs(grace_seconds)).await;
+        }
+        self.show("removing its pod");
+        self.api.delete_job(&self.lease.job).await?;
+        self.until_no_pod(&query).await?;
+        self.lease.at_work.take().map_or(Ok(()), |_| self.save_lease())
+    }
+
+    async fn until_no_pod(&self, query: &str) -> Result<()> {
+        let began = Instant::now();
         loop {
-            let pods = self.api.get(&query).await?;
+            let pods = self.api.get(query).await?;
             let Some(pod) = tree::items(&pods["items"]).first() else { return Ok(()) };
             ensure!(
                 began.elapsed() < LONGEST_REMOVAL,
@@ -176,7 +245,7 @@ impl LentSession<'_> {
                 self.api.place.kubectl(),
                 pod["metadata"]["name"].as_str().unwrap_or_default()
             );
-            self.api.until_changed(&query, &pods, 5).await;
+            self.api.until_changed(query, &pods, 5).await;
         }
     }
 

@@ -15,14 +15,21 @@ const FOLDER: &str = "/work";
 const DEFAULT_DEADLINE_SECONDS: u64 = 24 * 60 * 60;
 /// A Job whose pod has died stays this long, to say why.
 const KEPT_SECONDS: u64 = 60 * 60;
+/// Kubernetes gives a pod this long to end, unless its template says otherwise.
+const DEFAULT_GRACE_SECONDS: u64 = 30;
 
-/// For `--dry-run`. A Job's name ends in its session's id, which a new one does not have yet.
+pub fn grace_seconds(assignment: &Assignment) -> u64 {
+    let template = json!(assignment.cluster.pod_template);
+    template["spec"]["terminationGracePeriodSeconds"].as_u64().unwrap_or(DEFAULT_GRACE_SECONDS)
+}
+
+/// These are for `--dry-run`. A Job's name ends in its session's id, which a new one does not have yet.
 pub fn manifests(assignments: &[Assignment]) -> Result<Vec<Value>> {
     let due = assignments.iter().filter(|it| it.action != AssignmentAction::Skip);
     due.map(|it| job(it, &job_name(it, &blake3::hash(it.name.as_bytes()).to_hex()))).collect()
 }
 
-/// A session always has the same, so the cluster refuses it a second Job.
+/// A session's Job always has the same name, so the cluster refuses it a second Job.
 pub fn job_name(assignment: &Assignment, uuid: &str) -> String {
     let lower = assignment.declared_as.to_ascii_lowercase();
     let words = lower.split(|c: char| !c.is_ascii_alphanumeric()).filter(|it| !it.is_empty());

@@ -4,6 +4,7 @@
 //! starts empty. It is given its work through `exec`, and sends back what happens the same way.
 
 mod api;
+mod cancellation;
 mod fleet;
 mod frames;
 mod inbound;
@@ -15,9 +16,11 @@ mod manifest;
 mod outbound;
 mod pod;
 mod run;
+mod shares;
 
+pub use cancellation::cancel;
 pub use fleet::Fleet;
 pub use lease::PodLease;
 pub use manifest::manifests;
 pub use pod::run_if_pod;
-pub use run::{PodRun, cancel};
+pub use run::PodRun;

@@ -104,7 +104,7 @@ impl PodParcel {
         let keys = Vec::from_iter(self.keys.iter().map(memmem::Finder::new));
         for path in tokio::task::spawn_blocking(move || files_not_ignored(&root)).await?? {
             let shown = path.display();
-            // Not an `io::Error`, which would stand for a broken connection.
+            // This must not be an `io::Error`, which would stand for a broken connection.
             match read_file(&self.root.join(&path))
                 .map_err(|error| anyhow::anyhow!("cannot read {shown}: {error}"))?
             {
@@ -142,7 +142,7 @@ pub fn too_large(path: &Path, fate: &str) -> String {
     format!("{} is over {}, so it {fate}", path.display(), text::size(MAX_FILE_BYTES))
 }
 
-/// What a path holds, as it travels. `None` if it is too large.
+/// What a path holds, as it travels. Returns `None` if it is too large.
 pub fn read_file(path: &Path) -> io::Result<Option<(FileForm, Vec<u8>)>> {
     let about = path.symlink_metadata().ok();
     Ok(Some(match about {

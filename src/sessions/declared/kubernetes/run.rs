@@ -1,32 +1,30 @@
 //! Seeing one assignment through in a cluster, however many pods that takes.
 
 use std::io;
-use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
-use jiff::Timestamp;
+use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::api::ApiRefusal;
-use super::fleet::{BudgetShare, Fleet};
-use super::frames::{FromPod, PodEnd, PodStart, ToPod};
+use super::fleet::Fleet;
+use super::frames::{PodEnd, PodStart};
 use super::job_state::{JobFault, JobState, observe, pods_query, refused};
-use super::lease::{PodLease, ReceivedWork};
+use super::lease::{PodLease, PodTerms, ReceivedWork};
 use super::lent::{LentSession, NotStored};
 use super::link::PodLink;
 use super::manifest;
 use super::outbound::{PodParcel, require_portable};
+use super::shares::BudgetShare;
 use crate::config::Paths;
 use crate::sessions::declared::assignment::{
     Assignment, AssignmentEvent, AssignmentOutcome, AssignmentRecord, AssignmentSummary, FolderUse,
-    MARK, first_input,
+    MARK, OVER_BUDGET, first_input,
 };
 use crate::sessions::declared::planning::{message_to_carry_on, was_asked};
 use crate::sessions::{resolve, verify};
-use crate::spec::SessionSpec;
-use crate::store::{JournalPlace, Session, SessionRecord, SessionState, Store};
+use crate::store::{Session, SessionRecord, SessionState, Store};
 
 const MAX_LOST_PODS: u32 = 5;
 const MAX_BREAKS_IN_A_ROW: u32 = 8;
@@ -60,6 +58,7 @@ impl<'a> PodRun<'a> {
         report(AssignmentEvent::Doing("making its worktree".into()));
         let resolution = resolve(paths, opening)?;
         require_portable(&resolution)?;
+        // Settings that cannot travel are refused before anything is stored.
         PodParcel::of(&resolution)?;
         ensure!(
             resolution.resumed().is_none_or(|it| it.setup.worktree.is_some()),
@@ -74,13 +73,13 @@ impl<'a> PodRun<'a> {
                 place: fleet.place(paths, &assignment.cluster).await?,
                 job: manifest::job_name(assignment, &journal.session().uuid),
                 received: ReceivedWork::default(),
+                at_work: None,
                 has_ended: false,
             },
         };
         let (parcel, api) = (PodParcel::of(&resolution)?, fleet.api(paths, &lease.place).await?);
-        let (spec, spent, since) =
-            (resolution.resolved.spec.into(), <_>::default(), Timestamp::now());
-        let mut session = LentSession { paths, api, journal, lease, report, spent, spec, since };
+        let spec = resolution.resolved.spec.into();
+        let mut session = LentSession::new(paths, api, journal, lease, spec, report);
         session.save_lease()?;
         remarks.into_iter().for_each(|remark| session.notice(remark));
         Ok(Self { fleet, assignment, session, parcel, share, is_inherited })
@@ -103,6 +102,9 @@ impl<'a> PodRun<'a> {
             ),
             None => row.outcome = AssignmentOutcome::Interrupted,
         }
+        if self.session.lease.at_work.is_some() {
+            self.share.leave_to_pod();
+        }
         self.session.record(SessionState::Stopped, "left in its pod");
         row
     }
@@ -113,7 +115,10 @@ impl<'a> PodRun<'a> {
             let counted = self.fleet.count_job();
             let fault =
                 if self.session.lease.has_ended { None } else { self.with_one_pod().await? };
-            self.session.show("removing its pod");
+            self.share.spent = self.session.spent.cost;
+            if let Some(unseen) = self.session.tell_of_unseen_work() {
+                self.share.write_off(unseen);
+            }
             self.session.remove_job().await?;
             let was_inherited = std::mem::take(&mut self.is_inherited);
             let why = match fault {
@@ -150,12 +155,17 @@ impl<'a> PodRun<'a> {
                     lost - 1
                 ));
             }
+            drop(counted);
+            self.share.renew().await;
+            if self.share.is_spent() {
+                break Some(format!("{why}, and {OVER_BUDGET}. Run it again to carry on"));
+            }
             self.session.notice(format!("{why}; another carries on from what has come back"));
         };
         self.session.take_back(problem).await
     }
 
-    /// `None` if the session has ended and said how.
+    /// Returns `None` if the session has ended and said how.
     async fn with_one_pod(&mut self) -> Result<Option<JobFault>> {
         let (api, job) = (self.session.api.clone(), self.session.lease.job.clone());
         self.session.show("waiting for its pod");
@@ -232,8 +242,9 @@ impl<'a> PodRun<'a> {
 
     /// `breaks` starts again if something comes back.
     async fn attach(&mut self, pod: &str, breaks: &mut u32) -> Result<PodEnd> {
-        let (mut link, has_started) = greet(&self.session, pod).await?;
-        let limit = self.share.amount.map(|share| (share - self.session.spent.cost).max(0.0));
+        let (mut link, has_started) = self.session.greet(pod).await?;
+        self.share.spent = self.session.spent.cost;
+        let limit = self.share.left();
         if !has_started {
             self.start(&mut link, limit).await?;
         }
@@ -265,9 +276,8 @@ impl<'a> PodRun<'a> {
         };
         let journal =
             SessionRecord { entries: store.log(session.head)?, ..SessionRecord::default() };
-        let place = JournalPlace { entries: journal.entries.len(), ..JournalPlace::default() };
-        self.session.lease.received = ReceivedWork { journal: place, ..ReceivedWork::default() };
-        self.session.save_lease()?;
+        let terms = PodTerms { limit, grace_seconds: manifest::grace_seconds(self.assignment) };
+        self.session.note_start(journal.entries.len(), terms)?;
         let Session { uuid, name, mut setup, .. } = session;
         setup
             .marks
@@ -296,45 +306,4 @@ impl<'a> PodRun<'a> {
             json!(own.max_turns.map(|most| u64::from(most).saturating_sub(spent.requests)));
         settings
     }
-}
-
-/// Also says whether the pod has been given its work.
-async fn greet(session: &LentSession<'_>, pod: &str) -> Result<(PodLink, bool)> {
-    let mut link = PodLink::open(&session.api, pod).await?;
-    match link.receive().await? {
-        (FromPod::Hello { has_started }, _) => Ok((link, has_started)),
-        _ => bail!("it did not say hello"),
-    }
-}
-
-/// Stops a session's pod, takes in what that has done, and removes its Job.
-pub async fn cancel(
-    paths: &Paths,
-    store: &Store,
-    fleet: &Fleet,
-    session: &Session,
-    spec: Arc<SessionSpec>,
-    report: &dyn Fn(AssignmentEvent<'_>),
-) -> Result<AssignmentSummary> {
-    let journal = store.resume_lent(session)?;
-    let lease = PodLease::of(journal.session()).context("it has no pod")?;
-    let (api, spent, since) =
-        (fleet.api(paths, &lease.place).await?, <_>::default(), Timestamp::now());
-    let mut session = LentSession { paths, api, journal, lease, report, spent, spec, since };
-    if !session.lease.has_ended
-        && let (JobState::Running(pod), _) = observe(&session.api, &session.lease.job).await?
-    {
-        let fetch = async {
-            if let (mut link, true) = greet(&session, &pod).await? {
-                link.send(&ToPod::Stop).await?;
-                session.follow(&mut link, None).await?;
-            }
-            anyhow::Ok(())
-        };
-        if let Err(error) = fetch.await {
-            session.notice(format!("the last of its work has not come back: {error:#}"));
-        }
-    }
-    session.remove_job().await?;
-    session.take_back(None).await
 }

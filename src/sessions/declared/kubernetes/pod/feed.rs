@@ -15,7 +15,7 @@ use super::session::{PodSession, StoredWork};
 use crate::conversation::Role;
 use crate::sessions::declared::assignment::{AssignmentEvent, AssignmentOutcome};
 use crate::sessions::declared::kubernetes::frames::{
-    self, CheckProgress, FileForm, FileFrame, FromPod, PodUpdate, ToPod,
+    self, CheckProgress, FileForm, FileFrame, FromPod, HEARTBEAT, PodUpdate, ToPod,
 };
 use crate::sessions::declared::kubernetes::outbound::{read_file, too_large};
 use crate::sessions::verify::Verification;
@@ -24,8 +24,6 @@ use crate::workspace::{Item, Snapshot, has_real_parent};
 
 /// Changes are gathered for this long.
 const GATHERING: Duration = Duration::from_millis(200);
-/// A connection that is silent for long is dropped on the way.
-const HEARTBEAT: Duration = Duration::from_secs(20);
 
 pub struct PodFeed<'a> {
     session: &'a PodSession,
@@ -62,7 +60,7 @@ impl<'a> PodFeed<'a> {
         let mut reader = loop {
             match frames::read(&mut connection).await?.0 {
                 ToPod::Follow { place, notices, limit } => {
-                    limit.into_iter().for_each(|limit| self.session.budget.set_limit(limit));
+                    limit.map(|limit| self.session.budget.set_limit(limit)).transpose()?;
                     break FeedReader { connection, place, notices, has_files: false };
                 }
                 ToPod::Stop => self.session.stop.cancel(),

@@ -22,12 +22,12 @@ use self::session::PodSession;
 use super::frames::{self, FromPod, LINK_FLAG, POD_FLAG, PodStart, ToPod, VERSION};
 use crate::{files, process};
 
-/// From the working folder. It is among clyde's own sockets, which confined commands cannot reach.
+/// This path is relative to the working folder. It is among clyde's own sockets, which confined commands cannot reach.
 const SOCKET: &str = "state/run/pod";
 const PROJECT: &str = "project";
 /// Whoever made a pod that has got no work by then has gone.
 const LONGEST_IDLE: Duration = Duration::from_secs(15 * 60);
-/// Less than the time that Kubernetes gives a pod to end.
+/// This is less than the time that Kubernetes gives a pod to end.
 const LONGEST_FAREWELL: Duration = Duration::from_secs(20);
 
 pub fn run_if_pod() -> Option<ExitCode> {

@@ -29,7 +29,7 @@ pub struct PodSession {
     pub stop: CancellationToken,
     pub budget: Arc<SharedBudget>,
     pub progress: watch::Sender<PodProgress>,
-    /// Set once the session is stored, before it does anything.
+    /// This is set once the session is stored, before it does anything.
     pub stored: OnceCell<StoredWork>,
 }
 

@@ -1,7 +1,4 @@
-//! The declared sessions that `up --bg` has yet to start.
-//!
-//! No process looks after them. They are kept in a file for each project, and each session that
-//! ends its work starts those that can now run.
+//! A project's queue: its file, and which of its sessions can start.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::File;
@@ -13,38 +10,49 @@ use anyhow::{Context, Result, anyhow};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::assignment::{Assignment, AssignmentAction, AssignmentRecord, FolderUse};
-use super::folders::{FolderNeed, lock_name};
-use super::planning::plan_one;
 use crate::config::Paths;
 use crate::files;
 use crate::process;
+use crate::sessions::declared::assignment::{
+    Assignment, AssignmentAction, AssignmentRecord, BudgetId, FolderUse, OVER_BUDGET,
+};
+use crate::sessions::declared::budgets;
+use crate::sessions::declared::folders::{FolderNeed, lock_name};
+use crate::sessions::declared::planning::plan_one;
 use crate::sessions::{OpenRequest, resolve};
-use crate::store::{ActiveSession, ActivitySummary, Session, SessionState, Store};
+use crate::store::{Session, SessionState, Store};
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-struct Queue {
-    /// As `list --json` spells it.
-    project: String,
+pub(super) struct Queue {
+    /// This is spelled as in `list --json`.
+    pub project: String,
     at_once: usize,
     /// Each stays until its session is done, so that later ones keep out of its way.
-    entries: Vec<QueueEntry>,
+    pub entries: Vec<QueueEntry>,
     /// The sessions of each declaration that an entry is behind.
-    members: BTreeMap<String, Vec<String>>,
+    pub members: BTreeMap<String, Vec<String>>,
 }
 
 /// Finds what an entry waits for. Each declaration is looked up once.
-struct QueueBlockers<'a> {
+pub(super) struct QueueBlockers<'a> {
     members: &'a BTreeMap<String, Vec<String>>,
     store: &'a Store,
     project: &'a Path,
     known: HashMap<String, Option<String>>,
 }
 
-impl QueueBlockers<'_> {
+impl<'a> QueueBlockers<'a> {
+    pub fn new(
+        members: &'a BTreeMap<String, Vec<String>>,
+        store: &'a Store,
+        project: &'a Path,
+    ) -> Self {
+        Self { members, store, project, known: HashMap::new() }
+    }
+
     /// The first session that must be done before it, and is not.
-    fn of(&mut self, entry: &QueueEntry) -> Result<Option<String>> {
+    pub fn of(&mut self, entry: &QueueEntry) -> Result<Option<String>> {
         for name in entry.after.iter().chain(&entry.behind) {
             if !self.known.contains_key(name) {
                 self.known.insert(name.clone(), self.first_unfinished(name)?);
@@ -71,24 +79,25 @@ impl QueueBlockers<'_> {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct QueueEntry {
     pub name: String,
-    pub trust_project: bool,
-    pub item: Option<String>,
+    trust_project: bool,
+    item: Option<String>,
     /// The declared session that it is a fork of, which must be done first.
     after: Option<String>,
     /// The declarations that must be done first too.
     #[serde(default)]
     behind: Vec<String>,
     has_check: bool,
-    since: Timestamp,
-    stage: QueueStage,
-    /// That of its session, which may since have been renamed.
+    pub(super) since: Timestamp,
+    pub(super) stage: QueueStage,
+    budget: Option<BudgetId>,
+    /// The id of its session, which may since have been renamed.
     id: Option<String>,
-    /// Known once it has been next in line.
+    /// This is known once it has been next in line.
     need: Option<FolderNeed>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-enum QueueStage {
+pub(super) enum QueueStage {
     Waiting,
     Started,
     Failed(String),
@@ -100,13 +109,6 @@ pub struct LockedQueue<'a> {
     paths: &'a Paths,
     store: &'a Store,
     _lock: File,
-}
-
-/// A line of `ps` for a session that has not been started.
-pub struct QueuedSession {
-    pub row: ActiveSession,
-    /// The session whose ask holds it up.
-    pub asker: Option<Session>,
 }
 
 impl<'a> LockedQueue<'a> {
@@ -121,7 +123,7 @@ impl<'a> LockedQueue<'a> {
         Ok(Self { queue, paths, store, _lock: lock })
     }
 
-    /// `None` if nothing is queued, and then nothing is made.
+    /// Returns `None` if nothing is queued, and then makes nothing.
     pub async fn take_existing(paths: &'a Paths, store: &'a Store) -> Result<Option<Self>> {
         match queue_file(paths, &paths.project.main).exists() {
             true => Self::take(paths, store).await.map(Some),
@@ -129,7 +131,13 @@ impl<'a> LockedQueue<'a> {
         }
     }
 
-    pub fn add(&mut self, assignments: &[Assignment], at_once: usize) -> Result<()> {
+    pub fn add(
+        &mut self,
+        assignments: &[Assignment],
+        at_once: usize,
+        max_cost: Option<f64>,
+    ) -> Result<()> {
+        let budget = max_cost.map(|limit| budgets::create(self.paths, limit)).transpose()?;
         let names: HashSet<_> = assignments.iter().map(|it| &it.name).collect();
         let is_assigned = |name: &String| names.contains(name);
         let mut members = BTreeMap::new();
@@ -150,6 +158,7 @@ impl<'a> LockedQueue<'a> {
             has_check: it.verify.is_some(),
             since: Timestamp::now(),
             stage: QueueStage::Waiting,
+            budget,
             id: None,
             need: None,
         };
@@ -189,9 +198,10 @@ impl<'a> LockedQueue<'a> {
                 self.queue.entries.push(entry);
             }
         }
+        self.fail_those_over_budget();
         let (has_room, mut ready) = (in_use.len() < self.queue.at_once, Vec::new());
         let (members, store) = (&self.queue.members, self.store);
-        let mut blockers = QueueBlockers { members, store, project, known: HashMap::new() };
+        let mut blockers = QueueBlockers::new(members, store, project);
         let waiting = self.queue.entries.iter_mut().filter(|it| it.stage == QueueStage::Waiting);
         for entry in waiting.filter(|_| has_room) {
             if blockers.of(entry)?.is_none() {
@@ -214,6 +224,18 @@ impl<'a> LockedQueue<'a> {
         self.save().map(|()| None)
     }
 
+    fn fail_those_over_budget(&mut self) {
+        let mut known = HashMap::new();
+        let mut is_spent =
+            |id| *known.entry(id).or_insert_with(|| budgets::open(self.paths, id).left() == 0.0);
+        for entry in &mut self.queue.entries {
+            if entry.stage == QueueStage::Waiting && entry.budget.is_some_and(&mut is_spent) {
+                entry.stage =
+                    QueueStage::Failed(format!("{OVER_BUDGET}; `clyde up --bg` carries on"));
+            }
+        }
+    }
+
     pub fn note_start(&mut self, name: &str, problem: Option<String>) -> Result<()> {
         for entry in self.queue.entries.iter_mut().filter(|entry| entry.name == name) {
             entry.stage = problem.clone().map_or(QueueStage::Started, QueueStage::Failed);
@@ -227,13 +249,22 @@ impl<'a> LockedQueue<'a> {
             files::write_cache(&file, &self.queue)?;
         } else if file.exists() {
             std::fs::remove_file(&file)?;
+            budgets::remove_all(self.paths);
         }
         Ok(())
     }
 }
 
 impl QueueEntry {
-    fn session(&self, store: &Store, project: &Path) -> Result<Option<Session>> {
+    /// It is planned anew, so a start that a kill has cut short is taken up where it stands.
+    pub fn plan(&self, paths: &Paths, store: &Store) -> Result<Assignment> {
+        let mut planned =
+            plan_one(paths, store, &self.name, self.item.as_deref(), self.trust_project)?;
+        planned.record.budget = self.budget;
+        Ok(planned)
+    }
+
+    pub(super) fn session(&self, store: &Store, project: &Path) -> Result<Option<Session>> {
         match self.id.as_ref().filter(|_| self.stage == QueueStage::Started) {
             Some(id) => store.find_by_uuid(id),
             None => store.find(project, &self.name),
@@ -245,110 +276,17 @@ impl QueueEntry {
     }
 
     fn folder_need(&self, paths: &Paths, store: &Store) -> Option<FolderNeed> {
-        let planned = plan_one(paths, store, &self.name, self.item.as_deref(), self.trust_project);
-        let opening = OpenRequest { attended: true, ..planned.ok()?.opening };
+        let opening = OpenRequest { attended: true, ..self.plan(paths, store).ok()?.opening };
         Some(FolderNeed::of(&resolve(paths, opening).ok()?, self.has_check, || false))
     }
 }
 
 impl Queue {
-    fn read(file: &Path) -> Result<Self> {
+    pub fn read(file: &Path) -> Result<Self> {
         files::read_json(file, |error| {
             anyhow!("{} is damaged ({error}); delete it", file.display())
         })
     }
-
-    fn rows(
-        &self,
-        project: &Path,
-        store: &Store,
-        is_moving: impl Fn() -> bool,
-    ) -> Result<Vec<QueuedSession>> {
-        let found = self.entries.iter().map(|entry| entry.session(store, project));
-        let sessions = found.collect::<Result<Vec<_>>>()?;
-        let in_state = |state| sessions.iter().flatten().find(|session| session.state == state);
-        let asker = in_state(SessionState::Asking);
-        let moves = in_state(SessionState::Working).is_some() || is_moving();
-        let mut rows: Vec<QueuedSession> = Vec::new();
-        let members = &self.members;
-        let mut blockers = QueueBlockers { members, store, project, known: HashMap::new() };
-        for (entry, session) in self.entries.iter().zip(&sessions) {
-            let is_done =
-                session.as_ref().and_then(AssignmentRecord::of).is_some_and(|it| it.is_done());
-            if entry.stage == QueueStage::Started
-                || is_done
-                || session.as_ref().is_some_and(is_at_work)
-            {
-                continue;
-            }
-            let behind = |name: &str| (SessionState::Working, format!("Queued behind {name}"));
-            let ((state, detail), asker) = match (&entry.stage, &blockers.of(entry)?) {
-                (QueueStage::Failed(problem), _) => ((SessionState::Failed, problem.clone()), None),
-                (_, Some(parent)) => {
-                    let queued = rows.iter().find(|it| it.row.session.name == *parent);
-                    let begun =
-                        sessions.iter().flatten().find(|it| it.name == *parent && is_at_work(it));
-                    match (queued.filter(|it| it.row.session.state == SessionState::Working), begun)
-                    {
-                        (Some(queued), _) => (behind(parent), queued.asker.clone()),
-                        (_, Some(begun)) => (
-                            behind(parent),
-                            (begun.state == SessionState::Asking).then(|| begun.clone()),
-                        ),
-                        _ if queued.is_none() && store.find(project, parent)?.is_none() => {
-                            let why =
-                                format!("no session is named {parent}; `clyde up --bg` starts one");
-                            ((SessionState::Stopped, why), None)
-                        }
-                        _ => (
-                            (SessionState::Stopped, format!("it starts once {parent} is done")),
-                            None,
-                        ),
-                    }
-                }
-                _ if moves => ((SessionState::Working, "Queued".into()), None),
-                _ if let Some(asker) = asker => (behind(&asker.name), Some(asker.clone())),
-                _ => (
-                    (
-                        SessionState::Stopped,
-                        "its queue was cut off; `clyde up --bg` carries on".into(),
-                    ),
-                    None,
-                ),
-            };
-            let session =
-                session.clone().unwrap_or_else(|| Session::unstarted(project, &entry.name));
-            let summary = ActivitySummary { detail, background: true, ..<_>::default() };
-            let row = ActiveSession {
-                session: Session { state, ..session },
-                since: entry.since,
-                summary,
-            };
-            rows.push(QueuedSession { row, asker });
-        }
-        Ok(rows)
-    }
-}
-
-/// `None` covers every project.
-pub fn queued(paths: &Paths, store: &Store, project: Option<&Path>) -> Result<Vec<QueuedSession>> {
-    let all = || files::children(&paths.clyde_home.join("queues"));
-    let mut rows = Vec::new();
-    for file in project.map_or_else(all, |project| vec![queue_file(paths, project)]) {
-        let is_locked =
-            || File::open(lock_file(paths, &file)).is_ok_and(|it| it.try_lock_shared().is_err());
-        let mut queue = Queue::read(&file)?;
-        while queue.entries.iter().any(|entry| entry.stage != QueueStage::Started) {
-            let own = queue.rows(project.unwrap_or(queue.project.as_ref()), store, is_locked)?;
-            // It may have moved on while its sessions were read.
-            let earlier = std::mem::replace(&mut queue, Queue::read(&file)?);
-            if earlier == queue {
-                rows.extend(own);
-                break;
-            }
-        }
-    }
-    Ok(rows)
 }
 
 /// Has another process start what can run now, so that it goes on even if this one is killed.
@@ -362,14 +300,14 @@ pub async fn hand_on(paths: &Paths) -> Result<()> {
     tokio::process::Command::from(command).status().await.map(drop).context("cannot run clyde")
 }
 
-fn is_at_work(session: &Session) -> bool {
+pub(super) fn is_at_work(session: &Session) -> bool {
     matches!(session.state, SessionState::Working | SessionState::Asking)
 }
 
-fn queue_file(paths: &Paths, project: &Path) -> PathBuf {
+pub(super) fn queue_file(paths: &Paths, project: &Path) -> PathBuf {
     paths.clyde_home.join("queues").join(lock_name(project))
 }
 
-fn lock_file(paths: &Paths, queue_file: &Path) -> PathBuf {
+pub(super) fn lock_file(paths: &Paths, queue_file: &Path) -> PathBuf {
     paths.sockets().join(queue_file.file_name().unwrap_or_default())
 }
