@@ -67,7 +67,13 @@ def add_image(tag: str, programs: list[str], libraries_of: list[str]) -> None:
     manifest = [{"Config": "config.json", "RepoTags": [tag], "Layers": ["layer.tar"]}]
     (folder / "manifest.json").write_text(json.dumps(manifest))
     sh(f"tar -C {folder} -cf {folder}.tar manifest.json config.json layer.tar")
-    until_it_works(f"ctr --namespace k8s.io images import --snapshotter native {folder}.tar")
+    import_image(Path(f"{folder}.tar"))
+
+
+def import_image(archive: Path) -> str:
+    """Returns the image's name."""
+    until_it_works(f"ctr --namespace k8s.io images import --snapshotter native {archive}")
+    return str(json.loads(sh(f"tar -xOf {archive} manifest.json"))[0]["RepoTags"][0])
 
 
 def start_api() -> None:

@@ -5,6 +5,7 @@
 
 The cluster has user, network, mount and process namespaces of its own, so it reaches no other host and ends with
 this program. Mapping its users needs root. CLYDE names the program, and CLUSTER_DIR what install.sh has filled.
+IMAGE may name the archive of an image that the Containerfile has built, which the scene `workflow` then runs in.
 """
 
 import ctypes
@@ -46,6 +47,9 @@ def main() -> int:
         scratch = Path(folder)
         for script in Path(__file__).parent.glob("*.py"):
             shutil.copy(script, scratch)
+        shutil.copy(Path(__file__).parents[2] / "docs/up-in-ci.yml", scratch)
+        if "IMAGE" in os.environ:
+            shutil.copy(os.environ["IMAGE"], scratch / "built.tar")
         (scratch / "bin").mkdir()
         subprocess.run(["install", "--strip", os.environ["CLYDE"], scratch / "bin/clyde"], check=True)
         os.chown(scratch, OUTER_ID, OUTER_ID)

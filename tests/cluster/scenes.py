@@ -7,6 +7,8 @@ import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -24,6 +26,7 @@ class Project:
 
     def __init__(self, name: str, items: int, files: int = 3) -> None:
         self.root, self.home, self.kubectl = HERE / name / "project", HERE / name / "home", f"kubectl -n {name}"
+        self.key, self.url = USERS_KEY, "http://127.0.0.1:9"
         self.name, self.items = name, [f"item{number}" for number in range(items)]
         for number in range(files):
             (self.root / f"d{number // 25}").mkdir(parents=True, exist_ok=True)
@@ -66,12 +69,11 @@ class Project:
         (self.home / ".clyde/settings.json").write_text(json.dumps(settings))
 
     def spawn(self, line: str) -> "subprocess.Popen[str]":
-        nowhere = "http://127.0.0.1:9"
         environment = {name: os.environ[name] for name in ("PATH", "KUBECONFIG")} | {
             "HOME": str(self.home),
-            "ANTHROPIC_API_KEY": USERS_KEY,
-            "ANTHROPIC_BASE_URL": nowhere,
-            "OLLAMA_HOST": nowhere,
+            "ANTHROPIC_API_KEY": self.key,
+            "ANTHROPIC_BASE_URL": self.url,
+            "OLLAMA_HOST": self.url,
             "CLYDE_NO_UPDATE_CHECK": "1",
         }
         pipe, words = subprocess.PIPE, ["clyde", *line.split()]
@@ -91,6 +93,11 @@ class Project:
     def until_halfway(self, up: "subprocess.Popen[str]", requests: int) -> None:
         until("the second steps", lambda: model.items_at(2) >= requests or up.poll() is not None)
         assert up.poll() is None, up.communicate()
+
+    def until_first_steps_are_back(self) -> None:
+        for item in self.items:
+            while "took step 1" not in self.clyde(f"log port/{item} --full"):
+                time.sleep(0.3)
 
     def require_empty(self) -> None:
         assert sh(f"{self.kubectl} get jobs,pods -o name") == ""
@@ -116,6 +123,24 @@ def memory_of_tree(pid: int) -> list[tuple[str, int]]:
     return [(status["Name"], int(status.get("VmHWM", 0))), *(it for child in children for it in memory_of_tree(int(child)))]
 
 
+@contextmanager
+def container_lives() -> Iterator[list[tuple[float, float]]]:
+    """Yields a list that afterwards holds the start and exit of each container that clyde reached, in order."""
+    lives: list[tuple[float, float]] = []
+    events = subprocess.Popen(["ctr", "--namespace", "k8s.io", "events"], stdout=subprocess.PIPE, text=True)
+    yield lives
+    events.terminate()
+    times: dict[tuple[str, str], float] = {}
+    for line in events.communicate()[0].splitlines():
+        day, clock, *_, topic, body = line.split(" ", 6)
+        event = json.loads(body)
+        at = datetime.fromisoformat(f"{day} {clock:0<15.15}").timestamp()
+        if event.get("id") in (None, event.get("container_id")):
+            times[event.get("container_id"), topic] = at
+    own = [container for container, topic in times if topic == "/tasks/exec-added"]
+    lives.extend(sorted((times[container, "/tasks/start"], times[container, "/tasks/exit"]) for container in own))
+
+
 def survives() -> None:
     """50 sessions finish, though 5 pods are deleted in mid-turn and the client is killed."""
     count = int(os.environ.get("SESSIONS", "50"))
@@ -123,9 +148,7 @@ def survives() -> None:
     model.may_go_on.clear()
     up = project.spawn(UP)
     project.until_halfway(up, count)
-    for item in project.items:
-        while "took step 1" not in project.clyde(f"log port/{item} --full"):
-            time.sleep(0.3)
+    project.until_first_steps_are_back()
     print(f"  peak memory with {count} running:", ", ".join(f"{it} {size >> 10} MB" for it, size in memory_of_tree(up.pid)))
     names = [pod["metadata"]["name"] for pod in project.pods()]
     assert len(names) == count
@@ -157,6 +180,45 @@ def cancels() -> None:
     project.require_empty()
     model.may_go_on.set()
     project.require_done(json.loads(project.clyde(UP)))
+
+
+def fences() -> None:
+    """A pod that is deleted by force while the client is away is told of, and has ended before its successor starts."""
+    project = Project("fences", 1)
+    model.may_go_on.clear()
+    with container_lives() as lives:
+        up = project.spawn(UP)
+        project.until_halfway(up, 1)
+        project.until_first_steps_are_back()
+        up.kill()
+        up.communicate()
+        # A process that is stopped cannot heed SIGTERM, so it lasts until its node kills it.
+        sh(f"kill -STOP $(pgrep --full '^clyde --pod '); {project.kubectl} delete pods --all --force")
+        model.may_go_on.set()
+        rows = json.loads(project.clyde(UP, 0, "ended while no `clyde up` followed it"))
+    project.require_done(rows)
+    (_, first_exit), (second_start, _) = lives
+    assert first_exit < second_start, lives
+    print(f"  the second started {second_start - first_exit:.1f} s after the first had ended")
+
+
+def workflow() -> None:
+    """The clyde commands of the manual's CI workflow run a checkout's family, and land it."""
+    project = Project("workflow", 1)
+    own = project.home / ".clyde/settings.json"
+    settings = json.loads(own.read_text())
+    own.unlink()
+    settings["sessions"]["port"]["verify"] = "test -f step1 -a -f step2"
+    if (HERE / "built.tar").exists():
+        settings["kubernetes"] |= {"image": node.import_image(HERE / "built.tar"), "podTemplate": {}}
+    (project.root / ".clyde").mkdir()
+    (project.root / ".clyde/settings.json").write_text(json.dumps(settings))
+    sh(f"cd {project.root}; git add .; git commit -qm declare; git switch --create port-1")
+    project.key, project.url = model.KEY, f"http://127.0.0.1:{model.PORT}"
+    for line in re.findall(r"run: clyde (.*)", (HERE / "up-in-ci.yml").read_text()):
+        project.clyde(line)
+    assert sh(f"git -C {project.root} show port-1:step2") == "item0\n"
+    project.require_empty()
 
 
 def refuses() -> None:
@@ -194,25 +256,15 @@ def refuses() -> None:
 def life() -> None:
     """How long a pod's container lives, with 5,000 files and a model that answers at once."""
     project = Project("life", 5, files=5_000)
-    events = subprocess.Popen(["ctr", "--namespace", "k8s.io", "events"], stdout=subprocess.PIPE, text=True)
-    rows = json.loads(project.clyde(f"{UP} --jobs 1"))
-    events.terminate()
-    lines = events.communicate()[0].splitlines()
+    with container_lives() as spans:
+        rows = json.loads(project.clyde(f"{UP} --jobs 1"))
     project.require_done(rows)
-    times: dict[tuple[str, str], float] = {}
-    for line in lines:
-        day, clock, *_, topic, body = line.split(" ", 6)
-        event = json.loads(body)
-        at = datetime.fromisoformat(f"{day} {clock:0<15.15}").timestamp()
-        if event.get("id") in (None, event.get("container_id")):
-            times[event.get("container_id"), topic] = at
-    own = [container for container, topic in times if topic == "/tasks/exec-added"]
-    lives = [times[container, "/tasks/exit"] - times[container, "/tasks/start"] for container in own]
+    lives = [end - start for start, end in spans]
     print(f"  from its start to its exit: median {statistics.median(lives):.2f} s, worst {max(lives):.2f} s")
     print(f"  of which its session worked: median {statistics.median(row['seconds'] for row in rows):.2f} s")
 
 
-SCENES = {scene.__name__: scene for scene in (survives, cancels, refuses, life)}
+SCENES = {scene.__name__: scene for scene in (survives, cancels, fences, workflow, refuses, life)}
 if __name__ == "__main__":
     chosen = [SCENES[name] for name in sys.argv[1:] or SCENES]
     node.start()
