@@ -233,7 +233,7 @@ lint-scripts: $(NODE_TOOLS) $(CHECKERS) $(ACTIONLINT)
 	"$(dir $(CHECKERS))bin/ruff" check --no-cache tests/cluster
 	"$(dir $(CHECKERS))bin/mypy" --strict --cache-dir "$(TARGET)/mypy" tests/cluster/*.py
 	shellcheck install.sh tests/release/run.sh
-	"$(ACTIONLINT)" .github/workflows/*.yml
+	"$(ACTIONLINT)" .github/workflows/*.yml docs/up-in-ci.yml
 	"$(dir $(CHECKERS))bin/ruff" check --no-cache src/maintenance tests/release
 	"$(dir $(CHECKERS))bin/mypy" --strict --cache-dir "$(TARGET)/mypy" src/maintenance/*.py tests/release/*.py
 	"$(<D)/node_modules/.bin/oxlint" --deny-warnings -D correctness -D suspicious $(SCRIPTS)
