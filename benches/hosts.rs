@@ -142,9 +142,14 @@ fn family(pid: u32) -> Vec<u32> {
 }
 
 pub fn private_kilobytes(pid: u32) -> u64 {
+    kilobytes(pid, "Private_")
+}
+
+/// The sum of the process's totals of memory whose names start this way.
+pub fn kilobytes(pid: u32, kind: &str) -> u64 {
     let totals = proc_file(pid, "smaps_rollup");
-    let private = totals.lines().filter(|line| line.starts_with("Private_"));
-    private.filter_map(|line| line.split_whitespace().nth(1)?.parse::<u64>().ok()).sum()
+    let of_kind = totals.lines().filter(|line| line.starts_with(kind));
+    of_kind.filter_map(|line| line.split_whitespace().nth(1)?.parse::<u64>().ok()).sum()
 }
 
 fn proc_file(pid: u32, name: &str) -> String {

@@ -39,7 +39,7 @@ use std::sync::Arc;
 
 pub use budget::SharedBudget;
 pub use calls::errors_for_open_calls;
-pub use compaction::CompactionTrigger;
+pub use compaction::{CompactionTrigger, SUMMARISER_PROMPT, fitted, summary_request};
 pub use config::{AgentConfig, INTERRUPTED, Verifier};
 pub use conversation::Conversation;
 pub use cost::{CostTracker, RunSpending, out_of_rounds, out_of_time};

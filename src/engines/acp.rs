@@ -1,5 +1,6 @@
 //! Any agent that speaks the Agent Client Protocol, behind clyde's own front ends.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -7,13 +8,15 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::acp_updates::{AcpTurn, call_of};
+use super::acp_updates::{AcpTurn, call_of, cost_in, usage_of};
 use super::asking::{self, AskPlace};
 use super::foreign_calls::ForeignCall;
 use super::mirror::TranscriptPlace;
 use super::peer::{JsonPeer, unknown_method};
 use super::program::{AgentProgram, ENGINE_PREFIX};
+use super::summary::{self, Summariser};
 use super::translation::{AgentLaunch, LaunchPlan};
+use super::writes::AgentWrites;
 use super::{Engine, handover, limits};
 use crate::agent::{AgentConfig, Conversation, TurnStart, failure_of};
 use crate::config::Paths;
@@ -31,6 +34,7 @@ pub struct AcpEngine {
     program: AgentProgram,
     model: String,
     agent: Option<AcpAgent>,
+    writes: Arc<AgentWrites>,
 }
 
 struct AcpAgent {
@@ -70,8 +74,12 @@ pub fn translate(plan: &LaunchPlan<'_>) -> AgentLaunch {
     launch
 }
 
-async fn greet(program: &AgentProgram, command: Command) -> Result<(JsonPeer, Value)> {
-    let mut peer = JsonPeer::start(program, command)?;
+async fn greet(
+    program: &AgentProgram,
+    command: Command,
+    writes: Arc<AgentWrites>,
+) -> Result<(JsonPeer, Value)> {
+    let mut peer = JsonPeer::start(program, command, writes)?;
     let client = json!({"name": "clyde", "version": env!("CARGO_PKG_VERSION")});
     let hello = json!({"protocolVersion": 1, "clientCapabilities": {}, "clientInfo": client});
     let about = peer.request("initialize", hello).await?;
@@ -82,8 +90,8 @@ async fn greet(program: &AgentProgram, command: Command) -> Result<(JsonPeer, Va
 
 /// Its name and version, in its own words.
 pub async fn identify(program: &AgentProgram, paths: &Paths) -> Result<String> {
-    let command = Command::new(&program.file, &paths.cwd, &program.child_env()).args(&program.args);
-    let (peer, about) = greet(program, command).await?;
+    let command = program.command(&paths.cwd).args(&program.args);
+    let (peer, about) = greet(program, command, Arc::default()).await?;
     peer.end().await;
     let words = ["name", "version"].iter().filter_map(|key| about["agentInfo"][key].as_str());
     Ok(Vec::from_iter(words.chain(["over ACP"])).join(" "))
@@ -91,7 +99,12 @@ pub async fn identify(program: &AgentProgram, paths: &Paths) -> Result<String> {
 
 impl AcpEngine {
     pub fn new(program: AgentProgram) -> Self {
-        Self { model: format!("{ENGINE_PREFIX}{}", program.name), program, agent: None }
+        Self {
+            model: format!("{ENGINE_PREFIX}{}", program.name),
+            program,
+            agent: None,
+            writes: Arc::default(),
+        }
     }
 
     async fn start(&self, conversation: &mut Conversation) -> Result<AcpAgent> {
@@ -115,9 +128,9 @@ impl AcpEngine {
         });
         let mut params =
             json!({"cwd": paths.cwd.to_string_lossy(), "mcpServers": Value::from_iter(servers)});
-        let command = Command::new(&self.program.file, &paths.cwd, &self.program.child_env())
-            .args(launch.args);
-        let (mut peer, about) = greet(&self.program, command).await?;
+        let mut command = self.program.command(&paths.cwd).args(launch.args);
+        command.confinement = self.writes.watch(&self.program, &config);
+        let (mut peer, about) = greet(&self.program, command, self.writes.clone()).await?;
 
         let (can, mut opened) = (&about["agentCapabilities"], None);
         let method = can["sessionCapabilities"].get("resume").map(|_| "session/resume");
@@ -133,7 +146,9 @@ impl AcpEngine {
         let (session, place, history) = match opened {
             Some(opened) => opened,
             None => {
-                handover::prepare(conversation, true)?;
+                handover::close_open_calls(conversation)?;
+                let mut aside = AsideSession { peer: &mut peer, model: &self.model };
+                summary::compact_if_too_long(conversation, &mut aside).await?;
                 let session = peer.request("session/new", params.take()).await?;
                 let id =
                     session["sessionId"].as_str().context("the agent named no session")?.into();
@@ -195,7 +210,7 @@ impl AcpEngine {
             Message { typed: input.typed, ..Message::user(blocks) }.into(),
         )])?;
         // It need not say when it changes a file, so the whole turn counts as one command.
-        config.session.checkpoints.before_foreign_command().await?;
+        self.writes.begin_command(&config, <_>::default()).await?;
         Ok(agent.peer.begin("session/prompt", prompt))
     }
 }
@@ -295,10 +310,7 @@ impl AcpAgent {
                             parts: vec![call],
                             cwd: config.context.paths.cwd.clone(),
                         };
-                        // What the user changes while they think is not the agent's work.
-                        config.session.checkpoints.after_change(&[]).await;
                         let refusal = permit(&config, &call, &program.name).await.err();
-                        config.session.checkpoints.before_foreign_command().await?;
                         refusal.iter().for_each(|why| call.count_denial(&config, why));
                         let kind = if refusal.is_none() { "allow_once" } else { "reject_once" };
                         let chosen = tree::items(&line["params"]["options"])
@@ -324,6 +336,34 @@ impl AcpAgent {
                 _ => {}
             }
         }
+    }
+}
+
+/// Opens a session of the agent's for each message. Its requests for a permission are refused.
+struct AsideSession<'a> {
+    peer: &'a mut JsonPeer,
+    model: &'a str,
+}
+
+#[async_trait]
+impl Summariser for AsideSession<'_> {
+    async fn answer(&mut self, conversation: &mut Conversation, message: &str) -> Result<String> {
+        let cwd = conversation.config.context.paths.cwd.to_string_lossy().into_owned();
+        let session =
+            self.peer.request("session/new", json!({"cwd": cwd, "mcpServers": []})).await?;
+        let prompt = json!({"sessionId": session["sessionId"], "prompt": [{"type": "text", "text": message}]});
+        let (mut answer, mut cost) = (String::new(), None);
+        let hear = |line: &Value| {
+            let update = &line["params"]["update"];
+            cost = cost_in(update).or(cost);
+            if update["sessionUpdate"] == "agent_message_chunk" {
+                answer.extend(update["content"]["text"].as_str());
+            }
+        };
+        let result = self.peer.request_hearing("session/prompt", prompt, hear).await?;
+        let usage = usage_of(&result["usage"], cost, 1);
+        conversation.commit_charged(Vec::new(), Some((self.model, usage)))?;
+        Ok(answer)
     }
 }
 
@@ -354,7 +394,7 @@ async fn permit(config: &AgentConfig, call: &ForeignCall, agent: &str) -> Result
 }
 
 /// The protocol has no way to give an agent a history but as text.
-fn retold(messages: &[std::sync::Arc<Message>]) -> String {
+fn retold(messages: &[Arc<Message>]) -> String {
     let lines = messages.iter().flat_map(|message| {
         let speaker = if message.role == Role::User { "User" } else { "Assistant" };
         message.blocks.iter().filter_map(move |block| match block {
@@ -430,9 +470,6 @@ impl Engine for AcpEngine {
             Ok(Err(end @ TurnEnd::Failed(_))) => end,
             Ok(Err(end)) => {
                 turn.is_cancelled = true;
-                if turn.open_ask.is_some() {
-                    let _ = config.session.checkpoints.before_foreign_command().await;
-                }
                 agent.peer.send(json!({"jsonrpc": "2.0", "method": "session/cancel", "params": {"sessionId": agent.place.id}}));
                 let withdrawn = |id| json!({"jsonrpc": "2.0", "id": id, "result": {"outcome": {"outcome": "cancelled"}}});
                 turn.open_ask.take().into_iter().for_each(|id| agent.peer.send(withdrawn(id)));
@@ -446,7 +483,7 @@ impl Engine for AcpEngine {
                 failed(error)
             }
         };
-        config.session.checkpoints.after_change(&[]).await;
+        self.writes.end_command(&config).await;
         let cost = turn.cost.zip(agent.cost).map(|(total, earlier)| total - earlier);
         agent.cost = turn.cost.or(agent.cost);
         let saved = turn.finish(conversation, &result["usage"], cost);

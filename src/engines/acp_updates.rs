@@ -76,6 +76,25 @@ pub fn call_of(fields: &Value) -> ToolCall {
     }
 }
 
+/// What the agent's whole session has cost, if the update says so.
+pub fn cost_in(update: &Value) -> Option<f64> {
+    update["cost"]["amount"].as_f64().filter(|_| update["cost"]["currency"] == "USD")
+}
+
+pub fn usage_of(counted: &Value, cost: Option<f64>, requests: u64) -> Usage {
+    let count = |name: &str| counted[name].as_u64().unwrap_or_default();
+    Usage {
+        input_tokens: count("inputTokens"),
+        cache_read_tokens: count("cachedReadTokens"),
+        cache_write_tokens: count("cachedWriteTokens"),
+        output_tokens: count("outputTokens"),
+        cost: cost.unwrap_or_default().max(0.0),
+        requests,
+        unpriced_requests: if cost.is_some() { 0 } else { requests },
+        ..Usage::default()
+    }
+}
+
 impl AcpTurn {
     pub fn new(model: &str) -> Self {
         Self { model: model.into(), ..Self::default() }
@@ -94,9 +113,7 @@ impl AcpTurn {
                 config.emit(Event::Text(said.into()));
             }
             Some("agent_thought_chunk") => config.emit(Event::Reasoning(said.into())),
-            Some("usage_update") if update["cost"]["currency"] == "USD" => {
-                self.cost = update["cost"]["amount"].as_f64()
-            }
+            Some("usage_update") => self.cost = cost_in(update).or(self.cost),
             Some("tool_call" | "tool_call_update") | None if update["toolCallId"].is_string() => {
                 self.take_call(&config, update);
                 if self.calls.iter().all(|call| call.result.is_some()) {
@@ -190,19 +207,8 @@ impl AcpTurn {
         cost: Option<f64>,
     ) -> Result<()> {
         self.commit(conversation)?;
-        let (count, requests) =
-            (|name: &str| counted[name].as_u64().unwrap_or_default(), self.rounds.into());
-        let usage = Usage {
-            input_tokens: count("inputTokens"),
-            cache_read_tokens: count("cachedReadTokens"),
-            cache_write_tokens: count("cachedWriteTokens"),
-            output_tokens: count("outputTokens"),
-            cost: cost.unwrap_or_default().max(0.0),
-            requests,
-            unpriced_requests: if cost.is_some() { 0 } else { requests },
-            ..Usage::default()
-        };
-        conversation.commit_charged(Vec::new(), (requests > 0).then_some((&self.model, usage)))
+        let usage = usage_of(counted, cost, self.rounds.into());
+        conversation.commit_charged(Vec::new(), (self.rounds > 0).then_some((&self.model, usage)))
     }
 }
 

@@ -12,7 +12,6 @@ use super::program::AgentProgram;
 use super::translation::LaunchPlan;
 use super::{acp, translate, vendor_of};
 use crate::config::Paths;
-use crate::process::Command;
 use crate::spec::{KNOWN_ENGINES, SessionSpec, mask_secrets};
 use crate::text;
 
@@ -133,8 +132,7 @@ async fn check(name: &str, spec: &SessionSpec, paths: &Paths) -> Result<(String,
         return Ok((acp::identify(&program, paths).await?, None));
     };
     let run = |args: &[&str]| {
-        let command = Command::new(&program.file, &paths.cwd, &program.child_env());
-        command.args(args.iter().copied()).capture(&[], LONGEST_CHECK)
+        program.command(&paths.cwd).args(args.iter().copied()).capture(&[], LONGEST_CHECK)
     };
     let (asked, file) = (run(&["--version"]).await?, paths.shown(&program.file));
     ensure!(asked.code == Some(0), "{file} does not run: {}", text::one_line(&asked.stderr, 200));

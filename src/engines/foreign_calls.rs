@@ -6,13 +6,14 @@ use std::time::Instant;
 
 use anyhow::Result;
 
+use super::writes::AgentWrites;
 use crate::agent::AgentConfig;
 use crate::conversation::{ToolCall, ToolResult};
 use crate::files;
 use crate::policy::{Action, Decision, Touch, Verdict};
 use crate::protocol::{CallInfo, CallOrigin, Denial, Event};
 use crate::spec::Mode;
-use crate::store::checkpoints::CommandRecorder;
+use crate::store::checkpoints::ForeseenChanges;
 use crate::tools::{RealFilesystem, describe_call};
 
 /// One call of the agent's, as the calls of clyde's tools that it amounts to.
@@ -27,12 +28,20 @@ struct CallUnderWay {
     call: ForeignCall,
     info: Arc<CallInfo>,
     since: Instant,
-    /// For one that may change files: those that it names.
-    change: Option<(Vec<PathBuf>, CommandRecorder)>,
+    change: CallChange,
+}
+
+enum CallChange {
+    None,
+    Edit(Vec<PathBuf>),
+    Command,
 }
 
 #[derive(Default)]
-pub struct CallsUnderWay(Vec<CallUnderWay>);
+pub struct CallsUnderWay {
+    calls: Vec<CallUnderWay>,
+    pub writes: Arc<AgentWrites>,
+}
 
 impl ForeignCall {
     /// The part that stands for it where it is shown.
@@ -88,13 +97,13 @@ impl ForeignCall {
 
 impl CallsUnderWay {
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.calls.is_empty()
     }
 
     /// An agent's request for a permission does not name its call.
     pub fn like(&self, asked: &ForeignCall) -> Option<&ForeignCall> {
         let subject = |call: &ForeignCall| (call.main().name, call.main().subject());
-        self.0.iter().map(|it| &it.call).rfind(|call| subject(call) == subject(asked))
+        self.calls.iter().map(|it| &it.call).rfind(|call| subject(call) == subject(asked))
     }
 
     /// Unless it `may_run`, it is only shown.
@@ -104,51 +113,67 @@ impl CallsUnderWay {
         call: ForeignCall,
         may_run: bool,
     ) -> Result<()> {
-        let (checkpoints, mut change) = (&config.session.checkpoints, None);
-        if may_run && !call.only_reads(config) {
-            let touches = Vec::from_iter(call.parts.iter().filter_map(|it| call.touch(it, config)));
-            let written = touches.iter().map(|touch| match touch {
-                Touch::Write(path) => Some(files::resolve(path)),
-                _ => None,
-            });
-            let written = written.collect::<Option<Vec<_>>>().unwrap_or_default();
-            match written.is_empty() {
-                true => checkpoints.before_foreign_command().await?,
-                false => checkpoints.before_change(&written).await?,
-            }
-            let recorder = checkpoints.command();
-            for touch in &touches {
-                if let Touch::Shell { command, cwd, .. } = touch {
-                    let mut changes =
-                        config.policy().foreseen_changes(command, cwd, &RealFilesystem);
-                    // clyde does not start the command, and so cannot watch it.
-                    changes.plain_programs = None;
-                    recorder.begin(changes, &mut None).await;
-                }
-            }
-            change = Some((written, recorder));
-        }
+        let change = match may_run && !call.only_reads(config) {
+            true => self.begin_change(config, &call).await?,
+            false => CallChange::None,
+        };
         let info = Arc::new(call.info(config));
         config.emit(Event::ToolStarted(info.clone()));
-        self.0.push(CallUnderWay { call, info, since: Instant::now(), change });
+        self.calls.push(CallUnderWay { call, info, since: Instant::now(), change });
         Ok(())
     }
 
+    async fn begin_change(&self, config: &AgentConfig, call: &ForeignCall) -> Result<CallChange> {
+        let (mut edited, mut foreseen) = (Vec::new(), ForeseenChanges::default());
+        for touch in call.parts.iter().filter_map(|it| call.touch(it, config)) {
+            match touch {
+                Touch::Write(path) => edited.push(files::resolve(&path)),
+                Touch::Shell { command, cwd, .. } => {
+                    foreseen = config.policy().foreseen_changes(&command, &cwd, &RealFilesystem);
+                    if self.writes.is_watched() && needs_privileges(&command) {
+                        let name = config.settings().other_engine().unwrap_or_default().to_owned();
+                        config.session.warn_once(format!(
+                            "no command can gain privileges while clyde watches the agent's writes. \
+                             To allow that, set `engines.{name}.watchWrites` to false"
+                        ));
+                    }
+                }
+                _ => {}
+            }
+        }
+        if edited.is_empty() {
+            self.writes.begin_command(config, foreseen).await.map(|()| CallChange::Command)
+        } else {
+            self.writes.begin_edit(config, &edited).await.map(|()| CallChange::Edit(edited))
+        }
+    }
+
     pub async fn end(&mut self, config: &AgentConfig, result: ToolResult) {
-        let Some(at) = self.0.iter().position(|it| it.call.id == result.call_id) else { return };
-        let CallUnderWay { info, since, change, .. } = self.0.remove(at);
-        if let Some((written, recorder)) = change {
-            recorder.finish().await;
-            config.session.checkpoints.after_change(&written).await;
+        let Some(at) = self.calls.iter().position(|it| it.call.id == result.call_id) else {
+            return;
+        };
+        let CallUnderWay { info, since, change, .. } = self.calls.remove(at);
+        match change {
+            CallChange::None => {}
+            CallChange::Edit(files) => self.writes.end_edit(config, &files).await,
+            CallChange::Command => self.writes.end_command(config).await,
         }
         config.emit(Event::tool_finished(info, result, None, since.elapsed()));
     }
 
     pub async fn end_all(&mut self, config: &AgentConfig) {
-        while let Some(id) = self.0.first().map(|it| it.call.id.clone()) {
+        while let Some(id) = self.calls.first().map(|it| it.call.id.clone()) {
             self.end(config, result_of(&id, "The turn ended first.", true)).await;
         }
     }
+}
+
+fn needs_privileges(command: &str) -> bool {
+    let mut programs =
+        command.split([';', '&', '|', '(', '\n']).map(|it| it.split_whitespace().next());
+    !rustix::process::geteuid().is_root()
+        && programs
+            .any(|program| matches!(program, Some("sudo" | "doas" | "su" | "pkexec" | "snap")))
 }
 
 pub fn result_of(call_id: &str, text: &str, is_error: bool) -> ToolResult {

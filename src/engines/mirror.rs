@@ -53,7 +53,6 @@ pub struct Mirror {
 #[derive(Default)]
 pub struct MirrorNews {
     pub messages: Vec<Arc<Message>>,
-    pub has_request: bool,
     pub rounds: u32,
     pub error: Option<(String, String)>,
 }
@@ -115,9 +114,7 @@ impl Mirror {
             plan.transcript = Some(mirror.place.file.clone());
             return Ok(mirror);
         }
-        let known = TranscriptPlace::of(&conversation.journal.session().setup);
-        let is_new = known.as_ref().is_none_or(|place| place.engine != vendor.name());
-        handover::prepare(conversation, is_new)?;
+        handover::close_open_calls(conversation)?;
         plan.transcript_id = uuid::Uuid::new_v4().to_string();
         let (file, text) = vendor.write(plan, &handover::turns(&conversation.window().messages));
         let mut place = TranscriptPlace {
@@ -146,6 +143,7 @@ impl Mirror {
         request: Message,
     ) -> Result<()> {
         conversation.commit_request(vec![Entry::Message(request.into())])?;
+        conversation.config.session.checkpoints.start_baseline();
         self.place.awaits_echo = true;
         self.place.save(conversation)
     }
@@ -184,7 +182,7 @@ impl Mirror {
         (self.place.id, self.place.file) = (id.into(), file.into());
         match is_unwritten {
             true => self.place.save(conversation).map(|()| MirrorNews::default()),
-            false => self.start_over(conversation, false),
+            false => self.start_over(conversation, false, false),
         }
     }
 
@@ -199,17 +197,19 @@ impl Mirror {
         let part = self.vendor.read(&text, &mut self.place.cursor, is_final);
         if part.has_branched {
             charge(conversation, part.charges)?;
-            return self.start_over(conversation, is_final);
+            return self.start_over(conversation, is_final, true);
         }
         self.place.offset += part.bytes as u64;
         self.commit(conversation, part)
     }
 
-    /// Reads the whole transcript, and takes the journal back to where the two last agree.
+    /// Reads the whole transcript, and takes the journal back to where the two last agree. If it
+    /// `has_branched`, its last request is new, even where that repeats the one that was taken back.
     fn start_over(
         &mut self,
         conversation: &mut Conversation,
         is_final: bool,
+        has_branched: bool,
     ) -> Result<MirrorNews> {
         let (inherited, place) = (self.vendor.inherited(&self.place.file), &mut self.place);
         let text = [inherited.as_str(), &read_from(&place.file, 0)?].concat();
@@ -228,21 +228,17 @@ impl Mirror {
             entry.message().filter(|it| it.is_request()).map(|request| (request.text(), at))
         });
         let theirs = Vec::from_iter(theirs);
-        let agreed = ours.iter().zip(&theirs).take_while(|(a, b)| a.0.trim() == b.0.trim()).count();
+        let earlier = &theirs[..theirs.len().saturating_sub(has_branched.into())];
+        let agreed = ours.iter().zip(earlier).take_while(|(a, b)| a.0.trim() == b.0.trim()).count();
         if agreed == 0 && !window.messages.is_empty() {
             conversation.commit(vec![Entry::Clear])?;
         } else if let Some((_, parted)) = ours.get(agreed) {
-            let journal = &mut conversation.journal;
-            let requests = journal.store().requests(journal.session().head)?;
-            let parted = requests.iter().find(|request| request.id == *parted);
-            journal.move_head(parted.context("the journal has lost a message")?.before)?;
-            conversation.reload();
+            take_back(conversation, *parted)?;
         }
         if agreed > 0 {
             entries.drain(..theirs.get(agreed).map_or(entries.len(), |(_, at)| *at));
         }
-        let history = RecentMessages::of(&conversation.window().messages);
-        conversation.config.session.control.replace_history(history);
+        show_anew(conversation);
         self.commit(conversation, TranscriptPart { entries, ..TranscriptPart::default() })
     }
 
@@ -257,12 +253,7 @@ impl Mirror {
         for mut entry in entries {
             match &mut entry {
                 Entry::Message(request) if request.is_request() => {
-                    news.has_request = true;
-                    if !std::mem::take(&mut self.place.awaits_echo) {
-                        Arc::make_mut(request).blocks.splice(..0, self.context.drain(..));
-                        conversation.commit_request(vec![entry])?;
-                    }
-                    config.session.checkpoints.start_baseline();
+                    self.take_request(conversation, Arc::make_mut(request))?;
                     continue;
                 }
                 Entry::Message(message) => news.messages.push(message.clone()),
@@ -282,6 +273,30 @@ impl Mirror {
         self.place.save(conversation).map(|()| news)
     }
 
+    /// The journal may have it already, from a hook, which tells of no images.
+    fn take_request(
+        &mut self,
+        conversation: &mut Conversation,
+        request: &mut Message,
+    ) -> Result<()> {
+        request.blocks.splice(..0, self.context.drain(..));
+        if std::mem::take(&mut self.place.awaits_echo) {
+            let window = conversation.window();
+            let last = window.messages.last().zip(window.ids.last().copied());
+            let lacks_images = |known: &Message| {
+                known.is_request() && known.images().count() < request.images().count()
+            };
+            let Some((_, id)) = last.filter(|(known, _)| lacks_images(known)) else {
+                return Ok(());
+            };
+            take_back(conversation, id)?;
+            show_anew(conversation);
+        }
+        conversation.commit_request(vec![Entry::Message(request.clone().into())])?;
+        conversation.config.session.checkpoints.start_baseline();
+        Ok(())
+    }
+
     /// Counts what a sub-agent has spent, whose conversation stays with the agent.
     pub fn charge_subagent(&self, conversation: &mut Conversation, file: &Path) -> Result<()> {
         let text = read_from(file, 0)?.replace(r#""isSidechain":true"#, r#""isSidechain":false"#);
@@ -298,6 +313,21 @@ impl Mirror {
     }
 }
 
+/// Moves the journal's head to before a request.
+fn take_back(conversation: &mut Conversation, request: EntryId) -> Result<()> {
+    let journal = &mut conversation.journal;
+    let requests = journal.store().requests(journal.session().head)?;
+    let request = requests.iter().find(|it| it.id == request);
+    journal.move_head(request.context("the journal has lost a message")?.before)?;
+    conversation.reload();
+    Ok(())
+}
+
+fn show_anew(conversation: &Conversation) {
+    let history = RecentMessages::of(&conversation.window().messages);
+    conversation.config.session.control.replace_history(history);
+}
+
 fn priced(conversation: &Conversation, (model, usage): (String, Usage)) -> (String, Usage) {
     let config = &conversation.config;
     let usage = config.providers.priced(&model, usage);
@@ -309,7 +339,7 @@ fn priced(conversation: &Conversation, (model, usage): (String, Usage)) -> (Stri
     (model, usage)
 }
 
-fn charge(
+pub fn charge(
     conversation: &mut Conversation,
     charges: impl IntoIterator<Item = (String, Usage)>,
 ) -> Result<()> {

@@ -13,13 +13,16 @@ mod handover;
 mod limits;
 mod mirror;
 mod peer;
+mod process;
 mod program;
 mod relay;
 mod scratch;
 pub mod screen;
+mod summary;
 mod translation;
 mod unready;
 mod vendor;
+mod writes;
 
 use std::process::ExitCode;
 

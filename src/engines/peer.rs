@@ -12,8 +12,10 @@ use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::process::AgentProcess;
 use super::program::AgentProgram;
-use crate::process::{Child, Command};
+use super::writes::AgentWrites;
+use crate::process::Command;
 use crate::text;
 
 /// How long an agent has to finish its files once its input has ended.
@@ -23,7 +25,7 @@ const LAST_LINES: usize = 4;
 
 pub struct JsonPeer {
     program: AgentProgram,
-    child: Child,
+    process: AgentProcess,
     lines: Split<BufReader<Receiver>>,
     outbox: Option<UnboundedSender<Value>>,
     complaints: Arc<Mutex<Vec<String>>>,
@@ -32,7 +34,11 @@ pub struct JsonPeer {
 }
 
 impl JsonPeer {
-    pub fn start(program: &AgentProgram, command: Command) -> Result<Self> {
+    pub fn start(
+        program: &AgentProgram,
+        command: Command,
+        writes: Arc<AgentWrites>,
+    ) -> Result<Self> {
         let mut child = command.spawn()?;
         let streams = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
         let ((mut stdin, stdout), stderr) = streams.context("the agent has no pipes")?;
@@ -56,7 +62,7 @@ impl JsonPeer {
         });
         Ok(Self {
             program: program.clone(),
-            child,
+            process: AgentProcess::new(child, writes),
             lines: BufReader::new(stdout).split(b'\n'),
             outbox: Some(outbox),
             complaints,
@@ -78,16 +84,16 @@ impl JsonPeer {
                 line = self.lines.next_segment() => match line {
                     Ok(Some(line)) if let Ok(line) = serde_json::from_slice(&line) => return Ok(line),
                     Ok(Some(_)) => {}
-                    _ => break self.child.wait().await,
+                    _ => break self.process.wait().await,
                 },
                 // What it has left running may hold its output open.
-                status = self.child.wait() => break status,
+                status = self.process.wait() => break status,
             }
         };
         if let Some(listening) = self.listening.take() {
             let _ = timeout(Duration::from_millis(200), listening).await;
         }
-        let status = status.map_or_else(|error| format!("{error:#}"), |status| status.to_string());
+        let status = status.map_or_else(|error| error, |status| status.to_string());
         Err([vec![status], self.complaints.lock().clone()].concat().join("; "))
     }
 
@@ -102,6 +108,16 @@ impl JsonPeer {
 
     /// For setting up: whatever comes before the reply is dropped or refused.
     pub async fn request(&mut self, method: &str, params: Value) -> Result<Value> {
+        self.request_hearing(method, params, |_| {}).await
+    }
+
+    /// The same, but `hear` gets the notifications.
+    pub async fn request_hearing(
+        &mut self,
+        method: &str,
+        params: Value,
+        mut hear: impl FnMut(&Value),
+    ) -> Result<Value> {
         let id = self.begin(method, params);
         loop {
             let line = timeout(LONGEST_SET_UP, self.next()).await;
@@ -115,7 +131,7 @@ impl JsonPeer {
                         None => Ok(line["result"].take()),
                     };
                 }
-                _ => {}
+                _ => hear(&line),
             }
         }
     }
@@ -123,7 +139,7 @@ impl JsonPeer {
     pub async fn end(mut self) {
         self.outbox = None;
         let _ = timeout(LONGEST_EXIT, async { while self.next().await.is_ok() {} }).await;
-        self.child.end(&mut |_, _| {}).await;
+        self.process.end().await;
     }
 }
 

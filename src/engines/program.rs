@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use crate::config::Paths;
 use crate::error::usage;
-use crate::process::ChildEnv;
+use crate::process::{ChildEnv, Command};
 use crate::protocol::{Failure, FailureKind};
 use crate::spec::SessionSpec;
 use crate::{env, text};
@@ -23,6 +23,7 @@ pub struct AgentProgram {
     /// It gets the whole environment besides, since its keys are its own.
     pub env: BTreeMap<String, String>,
     pub asks_first: bool,
+    pub watch_writes: bool,
 }
 
 impl AgentProgram {
@@ -50,7 +51,8 @@ impl AgentProgram {
                  it, or give its path in `engines.{name}.command`"
             ))
         })?;
-        Ok(Self { name: name.into(), file, args: own.args, env, asks_first: own.asks_first })
+        let (asks_first, watch_writes) = (own.asks_first, own.watch_writes.unwrap_or(true));
+        Ok(Self { name: name.into(), file, args: own.args, env, asks_first, watch_writes })
     }
 
     pub fn title(&self) -> &str {
@@ -63,6 +65,10 @@ impl AgentProgram {
 
     pub fn child_env(&self) -> ChildEnv {
         ChildEnv { set: self.env.clone(), withheld: Vec::new() }
+    }
+
+    pub fn command(&self, cwd: &Path) -> Command {
+        Command::new(&self.file, cwd, &self.child_env())
     }
 
     /// The folder that a variable names for it, if one does.

@@ -42,6 +42,15 @@ pub trait Vendor: Send + Sync {
 
     fn translate(&self, plan: &LaunchPlan<'_>) -> AgentLaunch;
 
+    /// Arguments with which it answers its standard input, uses no tool and keeps no transcript.
+    fn aside_args(&self, plan: &LaunchPlan<'_>) -> Vec<String>;
+
+    /// The answer or error in the output of such a run, and what the run has used of which model.
+    fn aside_answer(&self, lines: &[Value]) -> (String, Option<(String, Usage)>);
+
+    /// The dialog that a report names, if it is one whose keys are known.
+    fn known_dialog(&self, report: &str) -> Option<KnownDialog>;
+
     /// Whether its dialog shows while a hook decides on a permission, and a hook can open one.
     fn asks_beside_hooks(&self) -> bool;
 
@@ -83,6 +92,17 @@ pub trait Vendor: Send + Sync {
 
     fn hear(&self, line: &Value, program: &AgentProgram, transcript_id: &str) -> AgentReport;
 }
+
+/// A dialog that an agent opens as it starts, and that no hook tells of. A no ends the agent.
+#[derive(Clone, Copy)]
+pub struct KnownDialog {
+    /// It follows the agent's name.
+    pub question: &'static str,
+    pub keys_for_yes: &'static [&'static str],
+}
+
+pub const TRUST_QUESTION: &str =
+    "asks whether you trust this folder, whose files can then run code";
 
 /// What a line of the structured protocol means.
 pub enum AgentReport {

@@ -149,6 +149,13 @@ impl Child {
         self.read_to_last_exit(sink).await;
     }
 
+    /// Has the keeper ask again about all that the handler has settled for good.
+    pub fn forget_rulings(&self) {
+        if let Some((_, socket)) = &self.lease.keeper {
+            let _ = wire::send(socket.get_ref(), &KeeperRequest::Forget, &[]);
+        }
+    }
+
     /// Whether the child or any descendant was running when a wait last returned.
     pub fn has_processes(&self) -> bool {
         self.lease.has_processes

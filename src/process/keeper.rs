@@ -119,6 +119,7 @@ impl Keeper {
                 Some((KeeperRequest::Release, output)) => {
                     self.released = self.group.and(Some(output))
                 }
+                Some((KeeperRequest::Forget, _)) => sandbox::forget_command(),
                 Some((KeeperRequest::End, _)) => {
                     self.released = None;
                     break;

@@ -38,6 +38,8 @@ pub enum KeeperRequest {
     },
     /// Let the command outlive clyde. Comes with the reading ends of its output.
     Release,
+    /// Drop the rulings that were to hold for the rest of the command.
+    Forget,
     End,
 }
 

@@ -128,6 +128,8 @@ pub struct EngineSettings {
     pub env: BTreeMap<String, String>,
     /// This ACP agent is set up to ask before every call, so clyde can keep rules for it.
     pub asks_first: bool,
+    /// False lets the agent's commands use `sudo`, and leaves a rewind unsure of what they wrote.
+    pub watch_writes: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{said, sent, transcripts, with_agents};
 use crate::support::terminal::{ENTER, Terminal, ctrl};
-use crate::support::{CLYDE, Run, World, wait_until};
+use crate::support::{CLYDE, Run, World, call, say, wait_until};
 use crate::web::client::Bonnie;
 
 const ASKING: &str = "--permission-mode default";
@@ -166,9 +166,57 @@ fn a_dialog_of_codex_is_answered_from_outside() {
 
         enter(terminal.wait_for("DID touch yes"), "RUN touch no").wait_for("proceed");
         world.wait_for_state("s", "asking");
-        world.run("answer s no").ok();
-        terminal.wait_for_no("proceed");
+        world.run("answer s 'no, use THE-OTHER-WAY'").ok();
+        wait_until("the reason", || sent(world).text().contains("THE-OTHER-WAY"));
+        world.run("wait s").ok();
         assert!(!world.path("no").exists());
+    });
+}
+
+#[test]
+fn dialogs_of_codex_that_come_together_are_answered_in_turn() {
+    with_agents(|world| {
+        let touch = |file: &str| {
+            let command = format!("touch {file}");
+            json!({"cmd": command, "sandbox_permissions": "require_escalated", "justification": "May I?"})
+        };
+        world.model.respond_with(move |request| match request.results().is_empty() {
+            true if request.tool_names().contains(&"exec_command".into()) => {
+                call("exec_command", touch("a")).and_call("exec_command", touch("b"))
+            }
+            _ => say("DID both"),
+        });
+        let mut terminal = open(world, &format!("start s --engine codex {ASKING} go"));
+        terminal.wait_for("proceed");
+        for made in 1..=2 {
+            world.run("wait s").exits(3).prints("touch");
+            world.run("answer s yes").ok();
+            wait_until("the file", || {
+                ["a", "b"].iter().filter(|it| world.path(it).exists()).count() == made
+            });
+        }
+        terminal.wait_for("DID both");
+    });
+}
+
+#[test]
+fn a_dialog_for_trusting_the_folder_is_answered_from_outside() {
+    with_agents(|world| {
+        world.sh("sed -i s/hasTrustDialogAccepted/other/ ~/.claude.json");
+        world.sh("sed -i /trust_level/d ~/.codex/config.toml");
+        for engine in super::VENDORS {
+            let wait = || world.run(&format!("wait {engine}"));
+            world.run(&format!("start {engine} --engine {engine} {ASKING} --bg 'SAY first'")).ok();
+            wait().exits(3).prints("trust this folder");
+            world.run(&format!("answer {engine} no")).ok();
+            wait().exits(1).says("you said no");
+
+            world.run(&format!("send {engine} 'SAY second'")).ok();
+            wait().exits(3).prints("trust this folder");
+            world.run(&format!("send {engine} 'SAY third'")).ok();
+            world.run(&format!("answer {engine} yes")).ok();
+            wait().ok().prints("DID third");
+        }
     });
 }
 

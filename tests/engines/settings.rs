@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::said;
-use crate::support::{World, seeded};
+use crate::support::{CLYDE, World, seeded};
 
 /// Both vendors' engines are this script.
 fn world_with(script: &str) -> World {
@@ -111,6 +111,29 @@ fn hooks_that_never_fire_and_rows_that_are_unknown_are_reported() {
 }
 
 #[test]
+fn a_typed_message_is_in_the_journal_before_the_agent_has_it() {
+    let world = world_with(&format!(
+        r#"{CLYDE} --agent-hook <<< '{{"hook_event_name":"UserPromptSubmit","prompt":"typed"}}'
+        echo HOOKED; read -r"#
+    ));
+    let mut terminal = world.terminal("start s --engine claude");
+    terminal.wait_for("HOOKED");
+    assert_eq!(said(&world, "s"), ["typed"]);
+}
+
+#[test]
+fn what_is_typed_before_a_guarded_agent_has_reported_waits_for_its_hooks() {
+    let world = world_with(&format!(
+        r#"echo STARTED; read -rt1 early; printf '\e]7501;state=idle\a'
+        {CLYDE} --agent-hook <<< '{{"hook_event_name":"SessionStart"}}'
+        [ -z "$early" ] && read -r late; echo "early=$early late=$late."; read -r"#
+    ));
+    let mut terminal = world.terminal("start --engine claude --disallowed-tools 'Bash(rm:*)'");
+    terminal.wait_for("STARTED").press("go\r").wait_for("late=");
+    assert!(terminal.text().contains("early= late=go."), "{}", terminal.text());
+}
+
+#[test]
 fn a_guard_that_cannot_reach_its_session_denies() {
     World::new().run("--agent-hook guard").exits(2).says("cannot be reached");
 }
@@ -119,7 +142,7 @@ fn a_guard_that_cannot_reach_its_session_denies() {
 fn the_first_run_offers_an_installed_agent() {
     let world = world_with("echo AGENT-RUNS; read -r");
     world.sh("mkdir ~/bin && mv ~/agent ~/bin/codex && rm ~/.clyde/settings.toml");
-    let mut command = world.terminal_command(crate::support::CLYDE, "");
+    let mut command = world.terminal_command(CLYDE, "");
     command.env_remove("ANTHROPIC_API_KEY");
     command.env_remove("ANTHROPIC_BASE_URL");
     command.env("PATH", world.path("~/bin"));

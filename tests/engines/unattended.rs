@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{VENDORS, obey, said, sent, transcripts, with_agents};
 use crate::support::model::{Item, Protocol};
-use crate::support::{Reply, Run, World};
+use crate::support::{Reply, Run, World, call, say, wait_until};
 
 const YOLO: &str = "--yolo --sandbox off";
 
@@ -91,6 +91,7 @@ fn a_conversation_passes_between_every_pair_of_engines() {
             assert_eq!(calls.count(), next + 1, "{engine}: {}", request.text());
             let results = request.results();
             assert!((0..=next).all(|it| results[it].contains(&format!("R{it}"))), "{results:?}");
+            assert!(!results[..next].concat().contains("Wall time"), "{results:?}");
             // clyde's own loop gives a model back its own earlier reasoning.
             assert!(request.reasoning().len() <= 1 || engine == "clyde", "{engine}");
         }
@@ -100,16 +101,16 @@ fn a_conversation_passes_between_every_pair_of_engines() {
 #[test]
 fn edits_and_a_long_history_are_made_fit_for_codex() {
     with_agents(|world| {
-        use crate::support::{call, say};
         let write = call("Write", json!({"file_path": "a.txt", "content": "one\n"}));
         world.chat("start s --yolo -p FIRST-REQUEST", [say(&"long words ".repeat(48_000))]).ok();
         world.chat("resume s -p write", [write, say("written")]).ok();
         let patch = "apply_patch <<'EOF'\n*** Begin Patch\n*** Update File: a.txt\n@@\n-one\n+two\n*** End Patch\nEOF";
-        let replies = [call("exec_command", json!({"cmd": patch, "login": false})), say("patched")];
-        world
-            .chat("fork s f --engine codex --sandbox off -p patch", replies)
-            .ok()
-            .says("compacted");
+        let replies = [
+            Reply::http_error(400, "no summary"),
+            call("exec_command", json!({"cmd": patch, "login": false})),
+            say("patched"),
+        ];
+        world.chat("fork s f --engine codex --sandbox off -p patch", replies).ok().says("excerpts");
         let text = sent(world).text();
         assert!(
             text.contains("FIRST-REQUEST")
@@ -150,7 +151,7 @@ fn what_nobody_can_allow_is_denied_and_limits_hold() {
             world.run(&format!("{line} --allowed-tools 'Bash(touch:*)'")).ok();
             std::fs::remove_file(world.path("m")).unwrap();
         }
-        world.model.respond_with(|_| crate::support::say("late").held());
+        world.model.respond_with(|_| say("late").held());
         world.run("-p go --engine codex --time-limit 1s").exits(1).says("timeLimit");
     });
 }
@@ -214,7 +215,10 @@ fn claude_codes_own_rewind_and_compaction_reach_the_journal() {
         };
         alone(&["SAY three", "--resume-session-at", first_reply["uuid"].as_str().unwrap()]);
         assert_eq!(said(world, "s"), ["SAY one", "DID one", "SAY three", "DID three"]);
-        world.model.respond_with(|_| crate::support::say("THE-SUMMARY"));
+        world.model.respond_with(|_| say("DID otherwise"));
+        alone(&["SAY three", "--resume-session-at", first_reply["uuid"].as_str().unwrap()]);
+        assert_eq!(said(world, "s"), ["SAY one", "DID one", "SAY three", "DID otherwise"]);
+        world.model.respond_with(|_| say("THE-SUMMARY"));
         alone(&["/compact"]);
         world.run("resume s --engine clyde -p next").ok();
         let text = sent(world).text();
@@ -238,20 +242,96 @@ fn one_prompt_is_tried_on_each_engine() {
 }
 
 #[test]
-fn a_rewind_names_what_the_user_may_have_saved_while_a_command_ran() {
+fn a_rewind_leaves_alone_what_the_user_saved_while_a_command_ran() {
     with_agents(|world| {
-        let command = "touch named began; until test -e saved; do sleep 0.05; done";
-        std::thread::scope(|scope| {
-            let line = format!("start s --engine claude {YOLO} -p 'RUN {command}'");
-            scope.spawn(move || world.run(&line).ok());
-            crate::support::wait_until("the command", || world.path("began").exists());
-            world.write("README.md", "by the user");
-            world.write("saved", "by the user");
-        });
+        world.write("work", "echo made > began; until test -e saved; do sleep 0.05; done");
+        for (engine, watches) in [("claude", true), ("codex", true), ("codex", false)] {
+            let name = format!("{engine}-{watches}");
+            world.run(&format!("config set engines.{engine}.watchWrites {watches}"));
+            std::thread::scope(|scope| {
+                let line = format!("start {name} --engine {engine} {YOLO} -p 'RUN sh work'");
+                scope.spawn(move || world.run(&line).ok());
+                wait_until("the command", || world.path("began").exists());
+                world.write("README.md", &name);
+                world.write("saved", &name);
+            });
+            world.run(&format!("rewind {name} --yes")).prints("Left alone");
+            assert_eq!([world.read("README.md"), world.read("saved")], [&*name, &*name]);
+            assert_eq!(world.path("began").exists(), !watches, "{name}");
+            world.sh("rm saved");
+        }
+    });
+}
+
+#[test]
+fn an_edit_between_two_commands_is_rewound_with_them() {
+    with_agents(|world| {
+        let file = world.path("a.txt");
+        let replies = [
+            call("Bash", json!({"command": "echo one > a.txt"})),
+            call("Read", json!({"file_path": file})),
+            call("Edit", json!({"file_path": file, "old_string": "one", "new_string": "two"})),
+            call("Bash", json!({"command": "echo three >> a.txt"})),
+            say("done"),
+        ];
+        world.chat(&format!("start s --engine claude {YOLO} -p go"), replies).ok();
+        assert_eq!(world.read("a.txt"), "two\nthree\n");
         let plan = world.run("rewind s --dry-run --json").ok().json();
-        assert_eq!(plan["perhapsYours"], json!(["README.md", "saved"]), "{plan}");
-        world.run("rewind s --yes").ok().prints("perhaps by you");
-        world.run("rewind s --undo --yes").ok();
-        assert_eq!(world.read("README.md"), "by the user");
+        assert_eq!(plan["files"].as_array().unwrap().len(), 1, "{plan}");
+        world.run("rewind s --yes").ok();
+        assert!(!file.exists());
+    });
+}
+
+#[test]
+fn codex_cannot_type_a_denied_command_into_a_shell() {
+    with_agents(|world| {
+        // The rules would stop a shell that they know for one.
+        world.sh("cp /bin/sh console");
+        world.model.respond_with(|request| match &request.results()[..] {
+            [] => call(
+                "exec_command",
+                json!({"cmd": "./console", "tty": true, "login": false, "yield_time_ms": 250}),
+            ),
+            [opened] if let Some((_, rest)) = opened.split_once("session ID ") => {
+                let id: u64 = rest.lines().next().unwrap().parse().unwrap();
+                let keys = "rm README.md; exit\n";
+                call(
+                    "write_stdin",
+                    json!({"session_id": id, "chars": keys, "yield_time_ms": 30_000}),
+                )
+            }
+            _ => say("done"),
+        });
+        let line = format!("-p go --engine codex {YOLO}");
+        let guarded = format!("{line} --disallowed-tools 'Bash(rm:*)'");
+        world.run(&guarded).ok();
+        assert!(world.path("README.md").exists());
+        world.run(&format!("{guarded} -- --enable unified_exec_tty")).exits(2).says("cannot keep");
+        world.run(&line).ok();
+        assert!(!world.path("README.md").exists());
+    });
+}
+
+#[test]
+fn the_new_engine_summarises_a_history_that_is_too_long() {
+    with_agents(|world| {
+        world.chat("start s -p FIRST-REQUEST", [say(&"long words ".repeat(48_000))]).ok();
+        world.model.respond_with(|request| match request.text() {
+            text if text.contains("</record>") && text.contains("THE-SUMMARY") => {
+                say("THE-SUMMARY")
+            }
+            text if text.contains("</record>") && text.contains("FIRST-REQUEST") => {
+                say("THE-SUMMARY")
+            }
+            _ => obey(request),
+        });
+        for engine in ["claude", "codex", "opencode"] {
+            let line = format!("fork s {engine} --engine {engine} -p 'SAY on'");
+            world.run(&line).ok().prints("DID on");
+            let text = sent(world).text();
+            assert!(text.contains("THE-SUMMARY") && !text.contains("long words"), "{engine}");
+        }
+        assert_eq!(transcripts(world).len(), 2);
     });
 }

@@ -95,6 +95,21 @@ pub fn translate(plan: &LaunchPlan<'_>) -> AgentLaunch {
     launch
 }
 
+pub fn aside(plan: &LaunchPlan<'_>) -> Vec<String> {
+    let fixed = [
+        "-p",
+        "--output-format=json",
+        "--no-session-persistence",
+        // Some gateways refuse an empty list of tools, and this one has nothing to act on.
+        "--tools=TaskStop",
+        "--strict-mcp-config",
+        r#"--settings={"disableAllHooks":true}"#,
+    ];
+    let model = plan.settings().model.as_deref().and_then(own_name);
+    let args = fixed.into_iter().map(String::from).chain(model.map(|it| format!("--model={it}")));
+    args.chain(plan.program.args.iter().cloned()).collect()
+}
+
 fn own_name(model: &str) -> Option<&str> {
     match model.split_once(':') {
         Some(("anthropic", id)) => Some(id),

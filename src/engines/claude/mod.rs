@@ -12,9 +12,13 @@ use serde_json::{Value, json};
 
 use super::program::AgentProgram;
 use super::translation::{AgentLaunch, LaunchPlan};
-use super::vendor::{AgentReport, TranscriptCursor, TranscriptPart, Vendor, json_lines, link_all};
+use super::vendor::{
+    AgentReport, KnownDialog, TRUST_QUESTION, TranscriptCursor, TranscriptPart, Vendor, json_lines,
+    link_all,
+};
 use crate::agent::out_of_rounds;
 use crate::config::Paths;
+use crate::conversation::Usage;
 use crate::conversation::claude::{image, result_content, text};
 use crate::protocol::{TurnEnd, TurnLimit, UserInput};
 use crate::provider::{ModelPart, UserPart, WireTurn};
@@ -75,6 +79,24 @@ impl Vendor for ClaudeCode {
 
     fn translate(&self, plan: &LaunchPlan<'_>) -> AgentLaunch {
         flags::translate(plan)
+    }
+
+    fn aside_args(&self, plan: &LaunchPlan<'_>) -> Vec<String> {
+        flags::aside(plan)
+    }
+
+    fn aside_answer(&self, lines: &[Value]) -> (String, Option<(String, Usage)>) {
+        let result = lines.iter().flat_map(tree::one_or_many).rfind(|it| it["type"] == "result");
+        let result = result.unwrap_or(&Value::Null);
+        let model = tree::entries(result.get("modelUsage")).next();
+        let charge = model
+            .map(|(model, _)| (format!("anthropic:{model}"), transcript::usage(&result["usage"])));
+        (result["result"].as_str().unwrap_or_default().into(), charge)
+    }
+
+    fn known_dialog(&self, report: &str) -> Option<KnownDialog> {
+        let trust = KnownDialog { question: TRUST_QUESTION, keys_for_yes: &["\x1b[B", "\r"] };
+        (report == "trust this folder").then_some(trust)
     }
 
     fn asks_beside_hooks(&self) -> bool {

@@ -123,7 +123,7 @@ fn follow(line: &ClaudeRecord, recent: &mut Vec<String>) -> bool {
     has_branched
 }
 
-fn usage(counted: &Value) -> Usage {
+pub(super) fn usage(counted: &Value) -> Usage {
     let count = |name: &str| counted[name].as_u64().unwrap_or_default();
     Usage {
         input_tokens: count("input_tokens"),

@@ -20,6 +20,7 @@ const EVENTS: [(HookPoint, &str); 8] = [
     (HookPoint::Interrupt, "interrupt"),
     (HookPoint::PreCompact, "pre_compact"),
 ];
+const TERMINALS: &str = "unified_exec_tty";
 pub const GUARD_KEY: &str = "/<session-flags>/config.toml:pre_tool_use:0:0";
 
 pub fn translate(plan: &LaunchPlan<'_>) -> AgentLaunch {
@@ -80,6 +81,13 @@ pub fn translate(plan: &LaunchPlan<'_>) -> AgentLaunch {
     }
     set("features.hooks", true.into());
     set("hooks", hooks());
+    // No hook reports what it types into a command, and without a terminal it can type nothing.
+    if let Some(guard) = plan.call_guards().first() {
+        set(&format!("features.{TERMINALS}"), false.into());
+        if plan.extra_args().any(|arg| arg.contains(TERMINALS)) {
+            launch.unkept_guards.push(format!("{guard} with {TERMINALS} among its arguments"));
+        }
+    }
     if plan.has_screen {
         launch.go_without(plan, &["outputSchema"]);
         // The shared daemon's hooks would not have this session's variables.
@@ -90,6 +98,18 @@ pub fn translate(plan: &LaunchPlan<'_>) -> AgentLaunch {
     launch.args.extend(plan.extra_args().cloned());
     launch.args.extend((!plan.has_screen).then(|| "app-server".into()));
     launch
+}
+
+/// Its hooks have no session to reach there, so they deny any call.
+pub fn aside(plan: &LaunchPlan<'_>) -> Vec<String> {
+    let model = plan.settings().model.as_deref().and_then(own_name);
+    let config = [("features.hooks", true.into()), ("hooks", hooks())].into_iter();
+    let config = config.chain(model.map(|model| ("model", model.into())));
+    let config =
+        config.flat_map(|(key, value)| ["-c".into(), format!("{key}={}", toml_of(&value))]);
+    let run =
+        ["exec", "--json", "--ephemeral", "--skip-git-repo-check", "--sandbox=read-only", "-"];
+    config.chain(plan.extra_args().cloned()).chain(run.map(String::from)).collect()
 }
 
 fn own_name(model: &str) -> Option<&str> {

@@ -12,11 +12,13 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 
 use super::peer::{JsonPeer, unknown_method};
-use super::program::AgentProgram;
+use super::program::{AgentProgram, ENGINE_PREFIX};
 use super::translation::{AgentLaunch, LaunchPlan};
-use super::vendor::{AgentReport, TranscriptCursor, TranscriptPart, Vendor, link_all};
+use super::vendor::{
+    AgentReport, KnownDialog, TRUST_QUESTION, TranscriptCursor, TranscriptPart, Vendor, link_all,
+};
 use crate::config::Paths;
-use crate::conversation::ToolCall;
+use crate::conversation::{ToolCall, Usage};
 use crate::protocol::{TurnEnd, UserInput};
 use crate::provider::WireTurn;
 use crate::spec::tree;
@@ -76,6 +78,32 @@ impl Vendor for Codex {
 
     fn translate(&self, plan: &LaunchPlan<'_>) -> AgentLaunch {
         flags::translate(plan)
+    }
+
+    fn aside_args(&self, plan: &LaunchPlan<'_>) -> Vec<String> {
+        flags::aside(plan)
+    }
+
+    fn aside_answer(&self, lines: &[Value]) -> (String, Option<(String, Usage)>) {
+        let said = lines.iter().rev().find_map(|line| match line["item"]["type"].as_str() {
+            Some("agent_message") => line["item"]["text"].as_str(),
+            _ => line["error"]["message"].as_str(),
+        });
+        // It does not say which model it has used.
+        let counted = lines.iter().find_map(|line| line.get("usage"));
+        let charge = counted.map(|it| (format!("{ENGINE_PREFIX}codex"), rollout::usage(it)));
+        (said.unwrap_or_default().into(), charge)
+    }
+
+    fn known_dialog(&self, report: &str) -> Option<KnownDialog> {
+        let (question, keys_for_yes): (_, &[&str]) = match report {
+            "startup/trust" => (TRUST_QUESTION, &["\r"]),
+            "startup/hooks" => {
+                ("asks whether to go on without hooks that you have not reviewed", &["\x1b"])
+            }
+            _ => return None,
+        };
+        Some(KnownDialog { question, keys_for_yes })
     }
 
     fn asks_beside_hooks(&self) -> bool {

@@ -93,7 +93,7 @@ pub fn read(text: &str, cursor: &mut TranscriptCursor, is_final: bool) -> Transc
                         (output.images().cloned().collect(), reply.commands.iter().any(failed));
                     *result = Some(ToolResult {
                         images,
-                        ..result_of(&call.id, &output.text(), is_error)
+                        ..tools::result_from_codex(call, &output.text(), is_error)
                     });
                 }
                 ends_reply = reply.calls.iter().all(|(_, result)| result.is_some());
@@ -202,7 +202,7 @@ fn blocks(content: &Value) -> Vec<Block> {
     tree::one_or_many(content).iter().filter_map(block).collect()
 }
 
-fn usage(counted: &Value) -> Usage {
+pub(super) fn usage(counted: &Value) -> Usage {
     let count = |name: &str| counted[name].as_u64().unwrap_or_default();
     let (read, written) = (count("cached_input_tokens"), count("cache_write_input_tokens"));
     Usage {

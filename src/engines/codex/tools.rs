@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::conversation::ToolCall;
+use crate::conversation::{ToolCall, ToolResult};
+use crate::engines::foreign_calls::result_of;
 use crate::spec::tree;
 
 pub const PATCH: &str = "apply_patch";
@@ -30,6 +31,23 @@ pub fn from_codex(call: ToolCall) -> Vec<ToolCall> {
         ToolCall { id, name: name.into(), input }
     };
     parts.drain(..).enumerate().map(part).collect()
+}
+
+/// Codex puts lines of its own before a command's output. Only a failure, or that the command still
+/// runs, is worth telling another agent.
+pub fn result_from_codex(call: &ToolCall, text: &str, is_error: bool) -> ToolResult {
+    let has_header =
+        ["Chunk ID: ", "Wall time: ", "Exit code: "].iter().any(|it| text.starts_with(it));
+    let parts = text.split_once("\nOutput:").filter(|_| has_header);
+    let Some((header, output)) = parts else { return result_of(&call.id, text, is_error) };
+    let code = header.lines().find_map(|line| {
+        line.strip_prefix("Process exited with code ").or(line.strip_prefix("Exit code: "))
+    });
+    let failure = code.filter(|code| *code != "0").map(|code| format!("Exit code {code}"));
+    let running = header.lines().find(|line| line.starts_with("Process running"));
+    let output = Some(output.strip_prefix('\n').unwrap_or(output)).filter(|it| !it.is_empty());
+    let lines = Vec::from_iter(failure.as_deref().or(running).into_iter().chain(output));
+    result_of(&call.id, &lines.join("\n"), is_error || failure.is_some())
 }
 
 /// Codex gives a command as text, or as the arguments of a shell.

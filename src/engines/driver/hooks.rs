@@ -1,35 +1,29 @@
-//! Answering the agent's hooks, and following its reports of its state.
+//! Answering the agent's hooks.
 
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use tokio_util::task::AbortOnDropHandle;
 
-use super::state::{AgentWork, VendorEngine, WaitingPermission};
+use super::state::{AgentWork, VendorEngine};
 use crate::agent::{AgentConfig, Conversation, DENIED, hook_contexts};
 use crate::conversation::{Block, Message, ToolCall};
 use crate::engines::asking::{self, AskPlace};
 use crate::engines::foreign_calls::{ForeignCall, result_of};
 use crate::engines::handover;
 use crate::engines::relay::HookCall;
-use crate::engines::screen::{AgentState, AgentStatus};
+use crate::engines::screen::AgentState;
 use crate::extensions::hooks::HookEvent;
 use crate::policy::Verdict;
-use crate::protocol::{Ask, Question, TurnEnd};
+use crate::protocol::TurnEnd;
 use crate::spec::{HookPoint, Mode, tree};
-use crate::text;
 use crate::tools::ToolOutput;
 
 /// How far an agent's transcript may be behind its hooks.
 pub const LONGEST_LAG: Duration = Duration::from_secs(3);
 pub const LAG_STEP: Duration = Duration::from_millis(4);
-/// What answers Codex's dialog for a permission.
-const YES_KEY: &str = "y";
-const NO_KEY: &str = "\x1b";
 
 impl VendorEngine {
     pub(super) async fn answer_hook(
@@ -54,6 +48,7 @@ impl VendorEngine {
                 self.follow(conversation, &hook).await.map(|()| Value::Null)?
             }
             "Stop" => self.take_stop(conversation, &hook).await,
+            "Interrupt" if std::mem::take(&mut self.has_pressed_escape) => Value::Null,
             "StopFailure" | "Interrupt" => {
                 self.take_early_end(&config, &hook).await;
                 Value::Null
@@ -108,15 +103,10 @@ impl VendorEngine {
                     return Ok(());
                 }
                 conversation.queue_context(hook_contexts(hooked.context));
-                let blocks = handover::take_context(conversation);
-                let work = self.work.get_or_insert_with(AgentWork::new);
-                (work.unmirrored, work.answer) = (Some(prompt.into()), None);
-                let context = handover::context_text(&blocks);
-                self.mirror.iter_mut().for_each(|mirror| mirror.context.clone_from(&blocks));
-                context
+                self.take_typed(conversation, prompt).await?
             }
         };
-        self.dialog = None;
+        (self.dialog, self.has_pressed_escape) = (None, false);
         self.work.iter_mut().for_each(|work| work.has_begun = true);
         match context.is_empty() {
             true => hook.reply(Value::Null),
@@ -125,30 +115,43 @@ impl VendorEngine {
         Ok(())
     }
 
-    /// Sees to it that the message that the user has typed is in the journal, with its checkpoint.
-    pub(super) async fn secure_request(
-        &mut self,
-        conversation: &mut Conversation,
-        patience: Duration,
-    ) -> Result<()> {
-        let began = Instant::now();
-        self.sync(conversation, false).await?;
-        while self.work.as_ref().is_some_and(|work| work.unmirrored.is_some())
-            && began.elapsed() < patience
-        {
-            tokio::time::sleep(LAG_STEP).await;
-            self.sync(conversation, false).await?;
+    /// Journals a message that the user has typed, which opens its checkpoint before the agent has
+    /// it. Returns the context to add to it.
+    async fn take_typed(&mut self, conversation: &mut Conversation, text: &str) -> Result<String> {
+        if self.work.as_ref().is_some_and(|work| work.answer.is_some()) {
+            self.catch_up(conversation).await?;
         }
-        let Some((text, mirror)) =
-            self.work.as_mut().and_then(|it| it.unmirrored.take()).zip(self.mirror.as_mut())
-        else {
-            return Ok(());
-        };
-        let blocks = mirror.context.drain(..).chain([Block::Text(text)]).collect();
-        mirror.commit_request(conversation, Message::user(blocks))
+        let (work, blocks) =
+            (self.work.get_or_insert_with(AgentWork::new), handover::take_context(conversation));
+        let context = handover::context_text(&blocks);
+        let Some(mirror) = &mut self.mirror else { return Ok(context) };
+        mirror.context.clone_from(&blocks);
+        // A message in the middle of a turn has its place only once the transcript shows it.
+        if work.answer.take().is_some() || !work.has_request {
+            (work.has_request, work.may_have_branched) = (true, mirror.place.offset > 0);
+            let request = Message::user([blocks, vec![Block::Text(text.into())]].concat());
+            mirror.commit_request(conversation, request)?;
+        }
+        Ok(context)
     }
 
-    fn call_in(&self, config: &AgentConfig, hook: &HookCall) -> ForeignCall {
+    /// No hook tells of Claude Code's own rewind. The transcript does with the next message, whose
+    /// checkpoint then moves, so a call has to wait for that.
+    async fn await_echo(&mut self, conversation: &mut Conversation) -> Result<()> {
+        let began = Instant::now();
+        if self.work.as_mut().is_some_and(|work| std::mem::take(&mut work.may_have_branched)) {
+            self.sync(conversation, false).await?;
+            while self.mirror.as_ref().is_some_and(|mirror| mirror.place.awaits_echo)
+                && began.elapsed() < LONGEST_LAG
+            {
+                tokio::time::sleep(LAG_STEP).await;
+                self.sync(conversation, false).await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn call_in(&self, config: &AgentConfig, hook: &HookCall) -> ForeignCall {
         let (id, name) = (hook.text("tool_use_id").to_owned(), hook.text("tool_name").into());
         let parts = self.vendor.calls(ToolCall {
             id: id.clone(),
@@ -160,10 +163,7 @@ impl VendorEngine {
 
     async fn before_call(&mut self, conversation: &mut Conversation, hook: HookCall) -> Result<()> {
         let config = conversation.config.clone();
-        // A message that is sent in the middle of a turn shows up only after the running calls.
-        if self.work.as_ref().is_some_and(|work| work.rounds == 0) && self.calls.is_empty() {
-            self.secure_request(conversation, LONGEST_LAG).await?;
-        }
+        self.await_echo(conversation).await?;
         let (mut call, mut decision) = (self.call_in(&config, &hook), json!({}));
         let (mut objections, mut context) = (Vec::new(), Vec::new());
         for ToolCall { id, name: tool, input } in &mut call.parts {
@@ -272,78 +272,6 @@ impl VendorEngine {
         Ok(())
     }
 
-    async fn ask_permission(&mut self, config: &Arc<AgentConfig>, hook: HookCall) -> Result<()> {
-        let mut call = self.call_in(config, &hook);
-        call.id = self.calls.like(&call).map(|known| known.id.clone()).unwrap_or_default();
-        let settled = asking::settle(config, &call).await;
-        let place = if self.screen.is_some() { AskPlace::AlsoOnScreen } else { AskPlace::OnlyHere };
-        let reason = call
-            .objection(config)
-            .map_or_else(|| format!("{} asks", self.program.title()), |(_, why)| why);
-        let waiting = WaitingPermission { call_id: call.id.clone(), ..<_>::default() };
-        self.permissions.push(waiting.clone());
-        if self.vendor.asks_beside_hooks() {
-            self.dialog = None;
-        } else if settled.is_none() && self.is_attached() && config.mode() != Mode::DontAsk {
-            self.show_dialogs(config);
-        }
-        let (config, screen) = (config.clone(), self.screen.clone());
-        let WaitingPermission { withdrawn, shown, .. } = waiting;
-        self.asks.spawn(async move {
-            let mut asked = std::pin::pin!(async {
-                match settled {
-                    None => {
-                        withdrawn
-                            .run_until_cancelled(asking::ask(&config, &call, &reason, place))
-                            .await
-                    }
-                    settled => settled,
-                }
-            });
-            let outcome = tokio::select! {
-                biased;
-                outcome = &mut asked => outcome,
-                () = shown.cancelled() => {
-                    hook.reply(Value::Null);
-                    if let Some((outcome, screen)) = asked.await.zip(screen) {
-                        let key = if outcome == Ok(None) { YES_KEY } else { NO_KEY };
-                        withdrawn.run_until_cancelled(screen.press_at_dialog(key)).await;
-                    }
-                    return withdrawn.cancel();
-                }
-            };
-            withdrawn.cancel();
-            let decision = match outcome {
-                None => return hook.reply(Value::Null),
-                Some(Ok(None)) => json!({"behavior": "allow"}),
-                Some(Ok(Some(input))) => json!({"behavior": "allow", "updatedInput": input}),
-                Some(Err(why)) => {
-                    call.count_denial(&config, &why);
-                    json!({"behavior": "deny", "message": format!("{DENIED}{why}")})
-                }
-            };
-            hook.decide(json!({"decision": decision}));
-        });
-        Ok(())
-    }
-
-    /// Lets an agent open the dialogs that wait for their hooks. Keys can answer one of them from
-    /// outside only while no other could take its place.
-    pub(super) fn show_dialogs(&mut self, config: &Arc<AgentConfig>) {
-        self.permissions.retain(|it| !it.withdrawn.is_cancelled());
-        if self.vendor.asks_beside_hooks() || self.permissions.is_empty() {
-            return;
-        }
-        let is_alone = matches!(&self.permissions[..], [only] if only.shown.is_cancelled()
-            || (self.dialog.is_none() && self.state() != AgentState::Blocked));
-        if is_alone {
-            self.permissions[0].shown.cancel();
-        } else {
-            self.permissions.drain(..).for_each(|it| it.withdrawn.cancel());
-            self.point_to_screen(config, "");
-        }
-    }
-
     async fn take_stop(&mut self, conversation: &Conversation, hook: &HookCall) -> Value {
         let (last_message, active) =
             (hook.text("last_assistant_message"), hook.event["stop_hook_active"] == true);
@@ -383,67 +311,6 @@ impl VendorEngine {
             self.screen.iter().for_each(|screen| screen.is_touched.store(true, Relaxed));
             self.end_work(end);
         }
-    }
-
-    pub(super) fn take_status(
-        &mut self,
-        config: &Arc<AgentConfig>,
-        AgentStatus { state, message }: AgentStatus,
-    ) {
-        let Some(agent) = &mut self.agent else { return };
-        let earlier = std::mem::replace(&mut agent.state, state);
-        // No hook tells that the user has answered in the agent's own dialog.
-        if earlier == AgentState::Blocked && state != earlier {
-            self.withdraw_asks();
-        }
-        self.permissions.retain(|it| !it.withdrawn.is_cancelled());
-        if state.is_at_rest() {
-            self.expect_hooks();
-        }
-        match state {
-            AgentState::Working if self.work.is_none() => {
-                self.work = Some(AgentWork { has_begun: true, ..AgentWork::new() })
-            }
-            AgentState::Blocked if self.permissions.is_empty() => {
-                self.point_to_screen(config, &message)
-            }
-            _ if state.is_at_rest() && earlier == AgentState::Unknown => self.dialog = None,
-            _ if state.is_at_rest()
-                && !earlier.is_at_rest()
-                && self.work.as_ref().is_some_and(|it| it.has_begun) =>
-            {
-                self.end_work(match state {
-                    AgentState::Error => TurnEnd::Failed(self.program.failure("", &message)),
-                    _ => TurnEnd::Done,
-                });
-            }
-            _ => {}
-        }
-    }
-
-    /// Shows in `ps` and on the board that the agent waits for something that clyde cannot answer.
-    pub(super) fn point_to_screen(&mut self, config: &Arc<AgentConfig>, what: &str) {
-        let (control, title) = (config.session.control.clone(), self.program.title());
-        let name = shlex::try_quote(&control.status().name).unwrap_or_default().into_owned();
-        let what = Some(text::one_line(what, 200))
-            .filter(|it| !it.is_empty())
-            .map(|it| format!(" ({it})"));
-        let title = format!(
-            "{title} waits in its own interface{}; see `clyde attach {name}`",
-            what.unwrap_or_default()
-        );
-        let choices = vec![("Keep waiting".into(), String::new())];
-        let ask =
-            Ask { is_on_screen: true, ..Question { title, choices, ..Question::default() }.into() };
-        self.dialog.get_or_insert_with(|| {
-            AbortOnDropHandle::new(tokio::spawn(async move {
-                // The hook for a permission may come a moment after the report of its dialog.
-                tokio::time::sleep(Duration::from_secs(2)).await;
-                while !control.is_stopping() {
-                    control.ask(ask.clone()).await;
-                }
-            }))
-        });
     }
 }
 

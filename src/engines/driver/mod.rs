@@ -2,13 +2,15 @@
 //!
 //! Either way its hooks say what is about to happen, and its transcript what has been said.
 
+mod aside;
+mod dialogs;
 mod hooks;
 mod process;
 mod state;
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use async_trait::async_trait;
 pub use state::VendorEngine;
 use tokio::time::{Instant, sleep, timeout};
@@ -18,7 +20,7 @@ use self::hooks::{LAG_STEP, LONGEST_LAG};
 use self::state::{AgentEvent, AgentLink, AgentWork};
 use super::program::{AgentProgram, ENGINE_PREFIX};
 use super::scratch::ScratchFolder;
-use super::screen::{AgentScreen, AgentState, ScreenNews};
+use super::screen::{AgentScreen, AgentState, AgentStatus, ScreenNews};
 use super::vendor::{AgentReport, Vendor};
 use super::{Engine, limits};
 use crate::agent::{AgentConfig, Conversation, TurnStart, failure_of};
@@ -63,6 +65,7 @@ impl VendorEngine {
             asks,
             permissions,
             dialog,
+            has_pressed_escape: false,
         }
     }
 
@@ -78,9 +81,9 @@ impl VendorEngine {
                     .await
                     .map_or_else(|how| AgentEvent::Exited(Some(how)), AgentEvent::Line),
                 Some(AgentLink::Screen(shown)) => {
-                    AgentEvent::Exited(match shown.child.wait().await {
+                    AgentEvent::Exited(match shown.process.wait().await {
                         Ok(status) => (!status.success()).then(|| status.to_string()),
-                        Err(error) => Some(format!("{error:#}")),
+                        Err(error) => Some(error),
                     })
                 }
                 None => std::future::pending().await,
@@ -127,24 +130,62 @@ impl VendorEngine {
             AgentEvent::Screen(ScreenNews::Attached) if self.agent.is_none() => {
                 self.start(conversation, &mut None).await?
             }
-            AgentEvent::Screen(ScreenNews::Attached) => self.show_dialogs(&config),
             AgentEvent::Screen(_) => {}
             AgentEvent::Exited(how) => self.take_exit(conversation, how).await,
+            AgentEvent::Refused(told) => {
+                self.has_pressed_escape = true;
+                self.work.iter_mut().for_each(|work| work.follow_up = Some(told.clone()));
+            }
+            AgentEvent::Declined(question) => {
+                self.stop(conversation).await;
+                bail!("{question}, and you said no, so it was stopped");
+            }
             AgentEvent::HooksOverdue if self.is_held() => {
                 self.stop(conversation).await;
                 self.do_without_hooks(&config)?;
             }
             AgentEvent::HooksOverdue => {}
             AgentEvent::Tick => {
-                self.permissions.retain(|it| !it.withdrawn.is_cancelled());
                 // A dialog is still open after its answer, and so waits for the user.
                 if self.state() == AgentState::Blocked && self.permissions.is_empty() {
-                    self.point_to_screen(&config, "");
+                    self.ask_about_dialog(&config, "");
                 }
                 self.sync(conversation, false).await?
             }
         }
+        self.show_next_dialog(&config);
         self.check_hooks(&config).await
+    }
+
+    fn take_status(&mut self, config: &AgentConfig, AgentStatus { state, message }: AgentStatus) {
+        let Some(agent) = &mut self.agent else { return };
+        let earlier = std::mem::replace(&mut agent.state, state);
+        if earlier == AgentState::Blocked && state != earlier {
+            self.take_closed_dialog();
+        }
+        self.permissions.retain(|it| !it.withdrawn.is_cancelled());
+        if state.is_at_rest() {
+            self.expect_hooks();
+        }
+        match state {
+            AgentState::Working if self.work.is_none() => {
+                self.work = Some(AgentWork { has_begun: true, ..AgentWork::new() })
+            }
+            AgentState::Blocked if self.permissions.is_empty() => {
+                self.ask_about_dialog(config, &message)
+            }
+            _ if state.is_at_rest() && earlier == AgentState::Unknown => self.dialog = None,
+            _ if state.is_at_rest()
+                && !earlier.is_at_rest()
+                && self.work.as_ref().is_some_and(|it| it.has_begun) =>
+            {
+                self.end_work(match state {
+                    AgentState::Error => TurnEnd::Failed(self.program.failure("", &message)),
+                    _ => TurnEnd::Done,
+                });
+            }
+            _ => {}
+        }
     }
 
     async fn take_exit(&mut self, conversation: &mut Conversation, how: Option<String>) {
@@ -168,11 +209,11 @@ impl VendorEngine {
         let is_heard = self.mirror.as_ref().is_some_and(|mirror| !mirror.place.awaits_echo);
         let has_none = self.agent.as_ref().is_some_and(|agent| !agent.has_hooks);
         let is_late = |work: &&mut AgentWork| {
-            !work.is_unwatched && is_heard && (work.undelivered.is_some() || work.rounds > 0)
+            !work.lacks_hooks && is_heard && (work.undelivered.is_some() || work.rounds > 0)
         };
         if let Some(work) = self.work.as_mut().filter(is_late).filter(|_| has_none) {
-            (work.is_unwatched, work.has_begun, work.undelivered) = (true, true, None);
-            config.session.checkpoints.before_foreign_command().await?;
+            (work.lacks_hooks, work.has_begun, work.undelivered) = (true, true, None);
+            self.calls.writes.begin_command(config, <_>::default()).await?;
             self.do_without_hooks(config)?;
         }
         Ok(())
@@ -188,8 +229,14 @@ impl VendorEngine {
             (conversation.config.clone(), Instant::now(), Instant::now() + TICK);
         let mut has_said_so = false;
         loop {
-            if self.work.as_ref().is_some_and(|work| work.end.is_some()) && input.is_some() {
-                self.finish_work(conversation).await?;
+            if let Some(work) = self.work.as_mut().filter(|work| work.end.is_some()) {
+                if let Some(told) = work.follow_up.take() {
+                    let next = input.get_or_insert_default();
+                    next.text = format!("{told}\n\n{}", next.text).trim_end().into();
+                }
+                if input.is_some() {
+                    self.finish_work(conversation).await?;
+                }
             }
             self.offer(conversation, input).await?;
             if input.is_none() && self.work.as_ref().is_none_or(|work| work.end.is_some()) {
@@ -217,7 +264,7 @@ impl VendorEngine {
                 && !self.is_attached()
                 && since.elapsed() > LONGEST_START
             {
-                self.point_to_screen(&config, "it has not taken the message");
+                self.ask_about_dialog(&config, "it has not taken the message");
             }
             let event = tokio::time::timeout_at(next_tick, self.next_event())
                 .await
@@ -258,13 +305,12 @@ impl VendorEngine {
         }
     }
 
-    /// Waits for the transcript to catch up, and gives the outcome.
-    async fn finish_work(&mut self, conversation: &mut Conversation) -> Result<TurnOutcome> {
+    /// Waits for the transcript to show the end of the work.
+    async fn catch_up(&mut self, conversation: &mut Conversation) -> Result<()> {
         let began = Instant::now();
-        self.withdraw_asks();
         loop {
             self.sync(conversation, false).await?;
-            let Some(work) = &self.work else { return Ok(TurnOutcome::default()) };
+            let Some(work) = &self.work else { return Ok(()) };
             let (is_whole, patience) = match work.answer.as_deref().map(str::trim) {
                 Some(answer) if !answer.is_empty() && work.structured.is_none() => {
                     (work.rounds > 0 && work.last_reply.trim_end().ends_with(answer), LONGEST_LAG)
@@ -272,18 +318,21 @@ impl VendorEngine {
                 _ => (work.error.is_some() && self.screen.is_none(), 3 * TICK),
             };
             if is_whole || began.elapsed() > patience || self.agent.is_none() {
-                break;
+                return self.sync(conversation, true).await;
             }
             sleep(LAG_STEP).await;
         }
-        self.sync(conversation, true).await?;
-        self.secure_request(conversation, Duration::ZERO).await?;
+    }
+
+    async fn finish_work(&mut self, conversation: &mut Conversation) -> Result<TurnOutcome> {
+        self.withdraw_asks();
+        self.catch_up(conversation).await?;
         let config = conversation.config.clone();
         self.check_hooks(&config).await?;
         self.calls.end_all(&config).await;
         let Some(work) = self.work.take() else { return Ok(TurnOutcome::default()) };
-        if work.is_unwatched {
-            config.session.checkpoints.after_change(&[]).await;
+        if work.lacks_hooks {
+            self.calls.writes.end_command(&config).await;
         }
         if work.rounds == 0
             && work.answer.as_ref().is_some_and(|answer| !answer.is_empty())

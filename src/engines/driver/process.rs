@@ -7,15 +7,16 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::aside::AsideRun;
 use super::state::{AgentEvent, AgentLink, AgentStation, AgentWork, RunningAgent, VendorEngine};
 use crate::agent::{AgentConfig, Conversation};
 use crate::conversation::{Block, Message};
-use crate::engines::mirror::{Mirror, MirrorNews};
+use crate::engines::mirror::{Mirror, MirrorNews, TranscriptPlace};
 use crate::engines::peer::JsonPeer;
 use crate::engines::relay::{self, AgentConnection};
 use crate::engines::scratch::ScratchFolder;
 use crate::engines::translation::LaunchPlan;
-use crate::engines::{foreign_calls, handover};
+use crate::engines::{foreign_calls, handover, summary};
 use crate::files::{self, Readers};
 use crate::process::Command;
 use crate::protocol::UserInput;
@@ -23,8 +24,6 @@ use crate::protocol::UserInput;
 /// A longer message does not fit in one argument.
 const MAX_ARGUMENT_BYTES: usize = 100_000;
 const LONGEST_FIRST_HOOK: Duration = Duration::from_secs(15);
-/// An Enter that comes sooner is taken for a part of the paste.
-const PASTE_PAUSE: Duration = Duration::from_millis(300);
 
 impl VendorEngine {
     pub(super) fn open_station(&self, config: &AgentConfig) -> Result<()> {
@@ -82,6 +81,12 @@ impl VendorEngine {
             has_screen: self.screen.is_some(),
             ..LaunchPlan::preview(&program, &config.context.spec, paths)
         };
+        let known = TranscriptPlace::of(&conversation.journal.session().setup);
+        if known.is_none_or(|place| place.engine != self.vendor.name()) {
+            let mut aside =
+                AsideRun { vendor: self.vendor, plan: &plan, screen: self.screen.as_deref() };
+            summary::compact_if_too_long(conversation, &mut aside).await?;
+        }
         self.mirror = Some(Mirror::open(self.vendor, conversation, &mut plan)?);
         let mut launch = self.vendor.translate(&plan);
         launch.check(&program)?;
@@ -106,14 +111,15 @@ impl VendorEngine {
             // Only its structured protocol tells whether hooks run before there is a message.
             plan.has_screen = false;
             let probe = with_args(self.vendor.translate(&plan).args);
-            let mut peer = Box::new(JsonPeer::start(&program, probe)?);
+            let mut peer = Box::new(JsonPeer::start(&program, probe, <_>::default())?);
             let has_hooks = self.vendor.greet(&mut peer, &plan).await;
             peer.end().await;
             if !has_hooks? {
                 self.do_without_hooks(&config)?;
             }
         }
-        let mut command = with_args(launch.args);
+        let (mut command, writes) = (with_args(launch.args), self.calls.writes.clone());
+        command.confinement = writes.watch(&program, &config);
         let link = match self.screen.clone() {
             Some(screen) => {
                 let fits = |it: &UserInput| {
@@ -125,10 +131,10 @@ impl VendorEngine {
                     *input = None;
                 }
                 screen.hold_keys(is_held);
-                AgentLink::Screen(screen.start(command)?.into())
+                AgentLink::Screen(screen.start(command, writes)?.into())
             }
             None => {
-                let mut peer = Box::new(JsonPeer::start(&program, command)?);
+                let mut peer = Box::new(JsonPeer::start(&program, command, writes)?);
                 if !self.vendor.greet(&mut peer, &plan).await? {
                     self.do_without_hooks(&config)?;
                 }
@@ -200,7 +206,7 @@ impl VendorEngine {
             .as_mut()
             .context("there is no transcript")?
             .commit_request(conversation, request)?;
-        self.work = Some(AgentWork { undelivered, ..AgentWork::new() });
+        self.work = Some(AgentWork { undelivered, has_request: true, ..AgentWork::new() });
         Ok(())
     }
 
@@ -240,9 +246,10 @@ impl VendorEngine {
                 let keys = as_keys(&message.text);
                 self.commit_request(conversation, message)?;
                 *input = None;
-                screen.press(format!("\x1b[200~{keys}\x1b[201~")).await;
-                tokio::time::sleep(PASTE_PAUSE).await;
-                screen.press_unless_at_dialog("\r").await;
+                let typing = AbortOnDropHandle::new(tokio::spawn(screen.type_message(keys)));
+                if let Some(work) = &mut self.work {
+                    work.typing = Some(typing);
+                }
             }
             Some(_) => {}
         }
@@ -253,12 +260,13 @@ impl VendorEngine {
     pub(super) async fn stop(&mut self, conversation: &mut Conversation) -> String {
         self.withdraw_asks();
         self.asks.abort_all();
+        self.work.iter_mut().for_each(|work| work.typing = None);
         let mut last_words = String::new();
         let ending = async {
             match (self.agent.take().map(|agent| agent.link), &self.screen) {
                 (Some(AgentLink::Structured(peer)), _) => peer.end().await,
-                (Some(AgentLink::Screen(mut shown)), Some(screen)) => {
-                    shown.child.end(&mut |_, _| {}).await;
+                (Some(AgentLink::Screen(shown)), Some(screen)) => {
+                    shown.process.end().await;
                     drop(shown);
                     last_words = screen.drain().await;
                     screen.hold_keys(false);
@@ -305,7 +313,6 @@ impl VendorEngine {
         let Some(work) = &mut self.work else { return };
         work.rounds += news.rounds;
         work.error = news.error.or(work.error.take());
-        work.unmirrored.take_if(|_| news.has_request);
         if let Some(reply) = news.messages.iter().rfind(|message| message.model.is_some()) {
             work.last_reply = reply.text();
         }

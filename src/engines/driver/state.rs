@@ -40,8 +40,10 @@ pub struct VendorEngine {
     pub(super) calls: CallsUnderWay,
     pub(super) asks: JoinSet<()>,
     pub(super) permissions: Vec<WaitingPermission>,
-    /// Stands for a dialog that only the agent's own interface can answer.
+    /// The ask for a dialog that no hook has told of.
     pub(super) dialog: Option<AbortOnDropHandle<()>>,
+    /// The next interrupt that the agent reports is clyde's own no in a dialog.
+    pub(super) has_pressed_escape: bool,
 }
 
 #[derive(Clone, Default)]
@@ -82,6 +84,10 @@ pub enum AgentEvent {
     Line(Value),
     /// `None` for an exit in good order.
     Exited(Option<String>),
+    /// The user's no to a call is about to end the turn. The model is to be told this.
+    Refused(String),
+    /// The user has said no to this question, which the agent cannot start without.
+    Declined(String),
     HooksOverdue,
     Tick,
 }
@@ -91,8 +97,13 @@ pub struct AgentWork {
     pub since: Instant,
     /// For a message of clyde's that the agent's hook has yet to report: the context to add to it.
     pub undelivered: Option<String>,
-    /// A message that the user has typed, while the transcript has yet to show it.
-    pub unmirrored: Option<String>,
+    pub typing: Option<AbortOnDropHandle<()>>,
+    /// Its message is in the journal.
+    pub has_request: bool,
+    /// The user has typed that message, and so may have rewound the agent first.
+    pub may_have_branched: bool,
+    /// The message that is to follow it within the session's turn.
+    pub follow_up: Option<String>,
     pub has_begun: bool,
     pub turn_id: String,
     pub rounds: u32,
@@ -103,7 +114,7 @@ pub struct AgentWork {
     pub error: Option<(String, String)>,
     pub was_interrupted: bool,
     /// One checkpoint stands for all its calls, since no hook tells of them.
-    pub is_unwatched: bool,
+    pub lacks_hooks: bool,
     pub end: Option<TurnEnd>,
 }
 
@@ -112,7 +123,10 @@ impl AgentWork {
         Self {
             since: Instant::now(),
             undelivered: None,
-            unmirrored: None,
+            typing: None,
+            has_request: false,
+            may_have_branched: false,
+            follow_up: None,
             has_begun: false,
             turn_id: String::new(),
             rounds: 0,
@@ -121,7 +135,7 @@ impl AgentWork {
             structured: None,
             error: None,
             was_interrupted: false,
-            is_unwatched: false,
+            lacks_hooks: false,
             end: None,
         }
     }

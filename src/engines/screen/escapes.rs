@@ -19,12 +19,13 @@ const USUALLY_ON: [u32; 2] = [7, 25];
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct AgentStatus {
     pub state: AgentState,
+    /// Its words, or the id of a dialog.
     pub message: String,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum AgentState {
-    /// It has not reported yet.
+    /// It has not reported yet, or has withdrawn its report.
     #[default]
     Unknown,
     Idle,
@@ -67,11 +68,7 @@ impl EscapeScanner {
             joined.extend_from_slice(piece);
             &joined
         };
-        for at in memchr::memchr_iter(ESC, bytes) {
-            // Nearly all are colours and moves of the cursor.
-            if let [_, b'[', b'0'..=b'9', ..] = bytes[at..] {
-                continue;
-            }
+        for at in uncommon_escapes(bytes) {
             let rest = &bytes[at + 1..bytes.len().min(at + MAX_SEQUENCE)];
             let end = match rest {
                 [] | [b'['] => None,
@@ -151,13 +148,31 @@ impl EscapeScanner {
     }
 }
 
+/// Nearly all sequences are colours and moves of the cursor. The compiler turns this test of a
+/// whole block into vector instructions, so those cost next to nothing.
+fn uncommon_escapes(bytes: &[u8]) -> impl Iterator<Item = usize> {
+    const BLOCK: usize = 64;
+    let is_uncommon = |a: u8, b: u8, c: u8| (a == ESC) & !((b == b'[') & c.is_ascii_digit());
+    let may_hold_one = move |start: &usize| {
+        bytes[*start..].first_chunk::<{ BLOCK + 2 }>().is_none_or(|block| {
+            (0..BLOCK)
+                .fold(false, |any, at| any | is_uncommon(block[at], block[at + 1], block[at + 2]))
+        })
+    };
+    let byte = move |at: usize| bytes.get(at).copied().unwrap_or_default();
+    let blocks = (0..bytes.len()).step_by(BLOCK).filter(may_hold_one);
+    let places = blocks.flat_map(|start| start..start + BLOCK);
+    places.filter(move |&at| is_uncommon(byte(at), byte(at + 1), byte(at + 2)))
+}
+
 fn status(fields: &str) -> Option<Sighting> {
     let field =
         |name: &str| fields.split(':').find_map(|it| it.strip_prefix(name)?.strip_prefix('='));
     let state = match field("state") {
         None => return (fields == "?").then_some(Sighting::StatusQuery),
-        // A report with an id is about one of its tasks.
-        _ if field("id").is_some() => return None,
+        // Any other report with an id is about one of its tasks.
+        _ if field("id").is_some_and(|id| !id.starts_with("startup/")) => return None,
+        Some("clear") => AgentState::Unknown,
         Some("idle") => AgentState::Idle,
         Some("working") => AgentState::Working,
         Some("blocked") => AgentState::Blocked,
@@ -167,6 +182,7 @@ fn status(fields: &str) -> Option<Sighting> {
     };
     let message =
         field("msg").and_then(|it| BASE64_STANDARD_NO_PAD.decode(it.trim_end_matches('=')).ok());
-    let message = String::from_utf8_lossy(&message.unwrap_or_default()).into();
+    let message = String::from_utf8_lossy(&message.unwrap_or_default()).into_owned();
+    let message = field("id").map_or(message, String::from);
     Some(Sighting::Status(AgentStatus { state, message }))
 }

@@ -16,7 +16,7 @@ use std::process::ExitCode;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, LazyLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 pub use escapes::{AgentState, AgentStatus, EscapeScanner, Sighting};
@@ -25,7 +25,9 @@ use regex::bytes::Regex;
 use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{Winsize, tcsetwinsize};
 
+use super::process::AgentProcess;
 pub use super::relay::connect;
+use super::writes::AgentWrites;
 use crate::process::{self, Child, Command};
 
 const FLAG: &str = "--agent-terminal";
@@ -39,6 +41,10 @@ const LONGEST_WRITE: Duration = Duration::from_secs(5);
 const TAIL_BYTES: usize = 600;
 const GLANCE: Duration = Duration::from_millis(10);
 const DIALOG_PAUSE: Duration = Duration::from_millis(400);
+/// An Enter that comes sooner is taken for a part of the paste.
+const PASTE_PAUSE: Duration = Duration::from_millis(300);
+/// An agent that has not reported by now shows a dialog that it does not report, and needs keys.
+const LONGEST_SILENCE: Duration = Duration::from_secs(5);
 /// A read of this much suggests that more is on its way.
 const FLOOD_BYTES: usize = 1024;
 
@@ -56,10 +62,10 @@ pub struct AgentScreen {
     /// The number of the terminal that is attached, or 0.
     viewer: AtomicU64,
     starts: AtomicU64,
-    is_at_dialog: AtomicBool,
-    is_at_prompt: AtomicBool,
-    /// What the user types at the prompt has to wait.
-    holds_keys: AtomicBool,
+    /// As the agent has last reported it.
+    state: Mutex<AgentState>,
+    /// Since when what the user types at the prompt has to wait.
+    held_since: Mutex<Option<Instant>>,
     /// The user may have begun a message or opened a menu, so nothing may be typed for them.
     pub is_touched: AtomicBool,
     drained: Condvar,
@@ -76,7 +82,7 @@ struct ScreenOutput {
 
 /// An agent on the screen. Dropping it ends the agent.
 pub struct ScreenChild {
-    pub child: Child,
+    pub process: AgentProcess,
     pub number: u64,
     /// Without it, the terminal would seem closed until the agent has opened it.
     _terminal: File,
@@ -84,9 +90,8 @@ pub struct ScreenChild {
 
 impl AgentScreen {
     pub fn new(tell: impl Fn(ScreenNews) + Send + Sync + 'static) -> Arc<Self> {
-        let (output, keyboard, viewer, starts, is_at_dialog, is_touched, drained) =
+        let (output, keyboard, viewer, starts, state, held_since, is_touched, drained) =
             Default::default();
-        let (is_at_prompt, holds_keys) = Default::default();
         let (size, tell) = (UNSEEN_SIZE.into(), Box::new(tell));
         Arc::new(Self {
             output,
@@ -94,20 +99,32 @@ impl AgentScreen {
             size,
             viewer,
             starts,
-            is_at_dialog,
-            is_at_prompt,
-            holds_keys,
+            state,
+            held_since,
             is_touched,
             drained,
             tell,
         })
     }
 
+    fn state(&self) -> AgentState {
+        *self.state.lock()
+    }
+
+    /// Shows a line of clyde's own while no agent runs.
+    pub fn say(&self, line: &str) {
+        self.output.lock().show(format!("{line}\r\n").as_bytes());
+    }
+
     pub fn is_attached(&self) -> bool {
         self.viewer.load(Relaxed) != 0
     }
 
-    pub fn start(self: &Arc<Self>, mut command: Command) -> Result<ScreenChild> {
+    pub fn start(
+        self: &Arc<Self>,
+        mut command: Command,
+        writes: Arc<AgentWrites>,
+    ) -> Result<ScreenChild> {
         let opened = || -> io::Result<_> {
             let master = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?;
             rustix::io::fcntl_setfd(&master, rustix::io::FdFlags::CLOEXEC)?;
@@ -124,13 +141,12 @@ impl AgentScreen {
         if command.env.get("TERM").is_none_or(|term| term == "dumb") {
             command.env.set.insert("TERM".into(), "xterm-256color".into());
         }
-        let child = Child::start(command, <_>::default())?;
-        for flag in [&self.is_touched, &self.is_at_dialog, &self.is_at_prompt] {
-            flag.store(false, Relaxed);
-        }
+        let process = AgentProcess::new(Child::start(command, <_>::default())?, writes);
+        self.is_touched.store(false, Relaxed);
+        *self.state.lock() = AgentState::Unknown;
         let (screen, number) = (self.clone(), self.starts.fetch_add(1, Relaxed) + 1);
         std::thread::Builder::new().spawn(move || screen.pass_output(&master, number))?;
-        Ok(ScreenChild { child, number, _terminal })
+        Ok(ScreenChild { process, number, _terminal })
     }
 
     fn pass_output(&self, mut master: &File, number: u64) {
@@ -141,9 +157,11 @@ impl AgentScreen {
             // The answer to a query must come before the terminal's answers to later ones.
             for sighting in output.scanner.scan(piece) {
                 match sighting {
+                    // Only the end of a dialog matters of what it withdraws.
+                    Sighting::Status(AgentStatus { state: AgentState::Unknown, .. })
+                        if self.state() != AgentState::Blocked => {}
                     Sighting::Status(status) => {
-                        self.is_at_dialog.store(status.state == AgentState::Blocked, Relaxed);
-                        self.is_at_prompt.store(status.state.is_at_rest(), Relaxed);
+                        *self.state.lock() = status.state;
                         (self.tell)(ScreenNews::Status(number, status));
                     }
                     Sighting::StatusQuery => drop(master.write_all(b"\x1b]7501;?\x1b\\")),
@@ -187,25 +205,40 @@ impl AgentScreen {
         let _ = tokio::task::spawn_blocking(move || screen.write_keys(keys.as_bytes())).await;
     }
 
-    pub async fn press_unless_at_dialog(self: &Arc<Self>, keys: &str) {
-        if !self.is_at_dialog.load(Relaxed) {
-            self.press(keys.into()).await;
-        }
+    /// Pastes a message and sends it. Each step waits for the prompt, so no dialog gets a key.
+    pub async fn type_message(self: Arc<Self>, text: String) {
+        self.until(AgentState::is_at_rest).await;
+        self.press(format!("\x1b[200~{text}\x1b[201~")).await;
+        tokio::time::sleep(PASTE_PAUSE).await;
+        self.until(AgentState::is_at_rest).await;
+        self.press("\r".into()).await;
     }
 
     /// Waits for a dialog that is about to open, and for its first moment, in which it takes no key.
-    pub async fn press_at_dialog(self: &Arc<Self>, key: &str) {
-        while !self.is_at_dialog.load(Relaxed) {
-            tokio::time::sleep(GLANCE).await;
-        }
+    /// Returns whether it is still open.
+    pub async fn until_dialog_takes_keys(&self) -> bool {
+        self.until(|state| state == AgentState::Blocked).await;
         tokio::time::sleep(DIALOG_PAUSE).await;
-        if self.is_at_dialog.load(Relaxed) {
-            self.press(key.into()).await;
+        self.state() == AgentState::Blocked
+    }
+
+    async fn until(&self, is_reached: fn(AgentState) -> bool) {
+        while !is_reached(self.state()) {
+            tokio::time::sleep(GLANCE).await;
         }
     }
 
     pub fn hold_keys(&self, holds: bool) {
-        self.holds_keys.store(holds, Relaxed);
+        *self.held_since.lock() = holds.then(Instant::now);
+    }
+
+    /// An agent keeps what is typed while it starts, and puts that in its prompt.
+    fn must_keys_wait(&self) -> bool {
+        let held_since = *self.held_since.lock();
+        held_since.is_some_and(|since| match self.state() {
+            AgentState::Unknown => since.elapsed() < LONGEST_SILENCE,
+            state => state.is_at_rest(),
+        })
     }
 
     fn write_keys(&self, keys: &[u8]) {
@@ -244,11 +277,11 @@ impl AgentScreen {
             let mut content = vec![0; u16::from_be_bytes([head[1], head[2]]).into()];
             frames.read_exact(&mut content)?;
             let (SIZE, &[a, b, c, d]) = (head[0], &content[..]) else {
-                if is_typing(&content) && !self.is_at_dialog.load(Relaxed) {
-                    while self.holds_keys.load(Relaxed) && self.is_at_prompt.load(Relaxed) {
+                if is_typing(&content) {
+                    while self.must_keys_wait() {
                         std::thread::park_timeout(GLANCE);
                     }
-                    self.is_touched.store(true, Relaxed);
+                    self.is_touched.fetch_or(self.state() != AgentState::Blocked, Relaxed);
                 }
                 self.write_keys(&content);
                 continue;

@@ -322,7 +322,6 @@ impl RewindPlan {
                 reversal.displaced.iter().map(|(path, id)| json!({"path": path.to_string_lossy(), "id": id}))
             ),
             "setAside": Vec::from_iter(passed_over(reversal)),
-            "perhapsYours": Vec::from_iter(perhaps_users(reversal)),
             "leftAlone": listing::reasons_json(&reversal.left_alone),
             "lost": listing::reasons_json(&reversal.lost),
             "notCovered": reversal.not_covered,
@@ -333,10 +332,6 @@ impl RewindPlan {
 
 fn passed_over(reversal: &Reversal) -> impl Iterator<Item = String> {
     reversal.edit.passed_over.iter().map(|(path, _)| path.display().to_string())
-}
-
-fn perhaps_users(reversal: &Reversal) -> impl Iterator<Item = String> {
-    reversal.perhaps_users.iter().map(|path| path.display().to_string())
 }
 
 fn index_paths(reversal: &Reversal) -> impl Iterator<Item = String> {
@@ -364,10 +359,6 @@ impl fmt::Display for RewindPlan {
         let in_git = |(path, id): &(PathBuf, String)| format!("{} (git show {id})", path.display());
         let sections = [
             ("Staged versions that git still has", reversal.displaced.iter().map(in_git).collect()),
-            (
-                "Of those, changed while one of the agent's commands ran, perhaps by you",
-                perhaps_users(reversal).collect(),
-            ),
             ("Left alone", listing::reasons(&reversal.left_alone).collect()),
             (
                 "Versions of yours that the session replaced, to be set aside",

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -43,6 +43,7 @@ struct OpenCheckpoint {
     message: EntryId,
     /// Opened after its turn had ended, for a sub-agent in the background. It ends with the call.
     is_late: bool,
+    is_closed: AtomicBool,
     /// Runs once something awaits it.
     baseline: Shared<BoxFuture<'static, BaselineSnapshot>>,
     /// Set by the first changing call, so a turn with none stores no record.
@@ -113,6 +114,7 @@ impl Checkpoints {
             history: self.history.clone(),
             message,
             is_late,
+            is_closed: false.into(),
             baseline: baseline.boxed().shared(),
             turn: OnceCell::new(),
             calls: Mutex::default(),
@@ -153,20 +155,6 @@ impl Checkpoints {
             open.with_turn(TurnRecord::note_refs).await;
         }
         open.progressed.notify_one();
-        Ok(())
-    }
-
-    /// Like [`Self::before_change`], for a command of another agent's. Nothing can watch that, so
-    /// whatever changes while it runs counts as its work.
-    pub async fn before_foreign_command(&self) -> Result<()> {
-        self.before_change(&[]).await?;
-        if let Some(open) = self.current() {
-            let claim = |turn: &mut TurnRecord| {
-                turn.facts.claims_unwatched = true;
-                Ok(())
-            };
-            open.with_turn(claim).await;
-        }
         Ok(())
     }
 
@@ -211,6 +199,11 @@ impl Checkpoints {
 }
 
 impl CommandRecorder {
+    /// Whether its turn is still under way.
+    pub fn is_open(&self) -> bool {
+        self.open.upgrade().is_some_and(|open| !open.is_closed.load(Ordering::Relaxed))
+    }
+
     /// Only for a command that will announce all its writes.
     pub fn observer(&self) -> Option<Arc<dyn WriteObserver>> {
         let open = self.open.upgrade()?;
@@ -373,6 +366,7 @@ impl OpenCheckpoint {
     }
 
     async fn close(self: Arc<Self>) -> Option<String> {
+        self.is_closed.store(true, Ordering::Relaxed);
         let open = self.clone();
         let finish = move |turn: &mut TurnRecord| {
             open.noting_fault(open.settle_commands(turn, None));

@@ -53,10 +53,6 @@ pub struct RecordDetails {
     pub discards: Option<bool>,
     /// Whether another session was changing the same folder.
     pub shared: bool,
-    /// Whether all that changed while another agent's commands ran was counted as their work.
-    pub claims_unwatched: bool,
-    /// Whether a command that nothing watched held code, and so counts as naming every file.
-    pub has_unwatched_code: bool,
     /// Until the turn's last comparison, what that needs.
     pub open: Option<TurnProgress>,
     /// Where it keeps files, below the checkpoints' folder.
@@ -331,11 +327,4 @@ impl CheckpointStore {
         let others = select(&self.db(), "used > ? AND session != ?", params![since, session])?;
         Ok(others.iter().any(|other| other.root.starts_with(root) || root.starts_with(&other.root)))
     }
-}
-
-/// Counts as the commands' own what changed while they ran, unless it is ignored.
-pub(super) fn claim_doubtful(db: &Connection, record: RecordId) -> Result<()> {
-    let causes = [ChangeCause::Command as i64, record.0, ChangeCause::Doubtful as i64];
-    db.execute("UPDATE steps SET cause = ? WHERE record = ? AND cause = ?", causes)?;
-    Ok(())
 }

@@ -22,8 +22,6 @@ pub struct Reversal {
     pub repairs: GitRepairs,
     /// Files that may hold someone else's work, or the only copy of something, with the reason.
     pub left_alone: Vec<(PathBuf, &'static str)>,
-    /// Files that lose content which appeared while another agent's command ran, unnamed by it.
-    pub perhaps_users: BTreeSet<PathBuf>,
     /// Whether [`ReversalMode::Overwrite`] would restore any of them.
     pub can_overwrite: bool,
     /// Files that cannot be restored, with the cause.
@@ -113,17 +111,6 @@ impl FileHistory {
             let others = changes.iter().map(|change| &change.path).filter(|it| !own.contains(it));
             reversal.edit.overwritten = others.cloned().collect();
         }
-        let claimed = records.iter().zip(&steps).filter(|(it, _)| it.facts.claims_unwatched);
-        let unnamed = claimed
-            .flat_map(|(record, steps)| {
-                steps.iter().filter(move |step| !step.is_named || record.facts.has_unwatched_code)
-            })
-            .filter(|step| {
-                step.cause == ChangeCause::Command && step.change.after.identity().is_some()
-            });
-        let changed: HashSet<_> = changes.iter().map(|change| &change.path).collect();
-        let paths = unnamed.map(|step| &step.change.path).filter(|path| changed.contains(path));
-        reversal.perhaps_users = paths.cloned().collect();
         reversal.edit.changes = changes;
         reversal.edit.passed_over = self.passed_over(records, &steps, &reversal.edit);
         reversal.has_dropped = records.iter().any(|record| record.dropped);

@@ -332,7 +332,6 @@ impl TurnRecord {
             // Whatever has gone, someone else took.
             self.git.refs = Some(Vec::new());
         }
-        self.facts.has_unwatched_code = self.named.has_unwatched_code;
         let facts = std::mem::take(&mut self.facts);
         let facts = attribution::settle(
             &self.history,
@@ -341,9 +340,6 @@ impl TurnRecord {
             ends,
             std::mem::take(&mut self.git),
         )?;
-        if facts.claims_unwatched {
-            store.write(|db| records::claim_doubtful(db, self.id))?;
-        }
         if self.named.has_any() {
             let is_named = |change: &PathChange| self.named.covers(change);
             store.write(|db| records::mark(db, self.id, records::NAMED, is_named))?;

@@ -10,12 +10,21 @@ use rustix::io::Errno;
 
 use super::call::{CallReply, StoppedCall, name_of, open_resolved, resolve};
 use super::filter::StopWhen;
+use crate::process::Confinement;
 use crate::process::sandbox::syscalls::{
     FCHMODAT2, MODES, OWNERS_AND_ATTRIBUTES, REMOVEXATTRAT, SETXATTRAT,
 };
 
 /// Opening a file this way reads and changes nothing in it.
 const HARMLESS: i32 = libc::O_DIRECTORY | libc::O_PATH;
+const WRITING: i32 = libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT | libc::O_TRUNC;
+
+/// Each call with the number of the argument that holds its flags.
+const OPENING: &[(c_long, usize)] = &[
+    (libc::SYS_openat, 2),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_open, 1),
+];
 
 const ON_PATHS: &[c_long] = &[
     libc::SYS_openat2,
@@ -53,15 +62,19 @@ pub enum FileAction {
     SetAttributes,
 }
 
-pub fn rules(read_only: bool) -> impl Iterator<Item = (c_long, StopWhen)> {
-    let opening = [(libc::SYS_openat, StopWhen::NoneOfBits(2, HARMLESS as u32))];
+pub fn rules(confinement: &Confinement) -> impl Iterator<Item = (c_long, StopWhen)> + use<> {
+    let Confinement { read_only, only_watches, .. } = *confinement;
+    let opening = OPENING.iter().map(move |&(call, flags)| match only_watches {
+        true => (call, StopWhen::AnyOfBits(flags, WRITING as u32)),
+        false => (call, StopWhen::NoneOfBits(flags, HARMLESS as u32)),
+    });
     // What a ring does would pass the listener by.
     let ring = [(libc::SYS_io_uring_setup, StopWhen::Missing)];
     let others = [ON_PATHS, MODES, OWNERS_AND_ATTRIBUTES, legacy::CALLS].into_iter().flatten();
     let others = others.map(|&call| (call, StopWhen::Always));
     // Archivers set the times of every file, which is not worth a stop where writes are allowed.
     let times = read_only.then_some((libc::SYS_utimensat, StopWhen::Always));
-    opening.into_iter().chain(times).chain(ring).chain(others)
+    opening.chain(times).chain(ring).chain(others)
 }
 
 impl FileCall {
@@ -229,7 +242,6 @@ mod legacy {
     use libc::*;
 
     pub const CALLS: &[c_long] = &[
-        SYS_open,
         SYS_creat,
         SYS_mkdir,
         SYS_mknod,

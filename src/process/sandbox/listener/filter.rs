@@ -21,6 +21,7 @@ const ARCHITECTURE: u32 = 0xc000_0000
 pub enum StopWhen {
     Always,
     NoneOfBits(usize, u32),
+    AnyOfBits(usize, u32),
     NotNull(usize),
     /// It is not stopped but fails, as if the kernel lacked it.
     Missing,
@@ -79,6 +80,9 @@ fn compile(rules: impl Iterator<Item = (c_long, StopWhen)>) -> Vec<sock_filter> 
             }
             StopWhen::NoneOfBits(index, bits) => {
                 vec![load(argument(index)), jump(libc::BPF_JSET, bits, 1, 0), stop, allow]
+            }
+            StopWhen::AnyOfBits(index, bits) => {
+                vec![load(argument(index)), jump(libc::BPF_JSET, bits, 0, 1), stop, allow]
             }
             StopWhen::NotNull(index) => vec![
                 load(argument(index)),

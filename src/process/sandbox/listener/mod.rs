@@ -138,7 +138,7 @@ impl ListenerThread {
         // Landlock keeps a read-only command from signalling at all.
         let guards = sockets::rules().chain((!confinement.read_only).then_some(signals::RULE));
         let guards = guards.chain(inspecting).chain((!self.may_trace).then_some(hiding));
-        let rules = file_calls::rules(confinement.read_only);
+        let rules = file_calls::rules(confinement);
         let calls = filter::install(rules.chain(guards.filter(|_| !confinement.only_watches)))?;
         let listener =
             Listener { calls, files, sockets, turn: Mutex::new(()), spare_threads: 1.into() };

@@ -1,0 +1,124 @@
+//! Telling an agent's writes from anyone else's, so that a rewind takes back only the agent's.
+//!
+//! clyde does not start the agent's commands, so it watches the agent and all its descendants.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Result;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use super::program::AgentProgram;
+use crate::agent::AgentConfig;
+use crate::process::{self, Confinement, PendingWrite, WriteObserver};
+use crate::store::checkpoints::{CommandRecorder, ForeseenChanges};
+
+#[derive(Default)]
+pub struct AgentWrites {
+    state: Mutex<WriteState>,
+    /// A command begins, whose writes count even where those of an earlier one did not.
+    pub command_begins: Notify,
+}
+
+#[derive(Default)]
+struct WriteState {
+    /// The project, if the agent is watched.
+    root: Option<PathBuf>,
+    /// Commands that overlap share it. It stays for what they leave running.
+    recorder: Option<CommandRecorder>,
+    commands: usize,
+    /// The files that editing calls are writing, which their checkpoint has already.
+    edited: Vec<PathBuf>,
+}
+
+impl AgentWrites {
+    /// Returns what to start the agent in, unless it cannot or must not be watched.
+    pub fn watch(
+        self: &Arc<Self>,
+        program: &AgentProgram,
+        config: &AgentConfig,
+    ) -> Option<Confinement> {
+        let can_watch = || process::can_watch(&[program.file.to_string_lossy().into()]);
+        let root =
+            (program.watch_writes && can_watch()).then(|| &config.context.paths.project.root);
+        self.state.lock().root = root.cloned();
+        let extra = &config.settings().permissions.additional_directories;
+        let watched = [root?].into_iter().chain(extra).cloned().collect();
+        Some(Confinement { watched, ..Confinement::only_watching(self.clone()) })
+    }
+
+    pub fn is_watched(&self) -> bool {
+        self.state.lock().root.is_some()
+    }
+
+    pub async fn begin_edit(&self, config: &AgentConfig, files: &[PathBuf]) -> Result<()> {
+        config.session.checkpoints.before_change(files).await?;
+        self.state.lock().edited.extend_from_slice(files);
+        Ok(())
+    }
+
+    pub async fn end_edit(&self, config: &AgentConfig, files: &[PathBuf]) {
+        self.state.lock().edited.retain(|file| !files.contains(file));
+        config.session.checkpoints.after_change(files).await;
+    }
+
+    /// For anything that may change files which it does not name.
+    pub async fn begin_command(
+        &self,
+        config: &AgentConfig,
+        foreseen: ForeseenChanges,
+    ) -> Result<()> {
+        let checkpoints = &config.session.checkpoints;
+        checkpoints.before_change(&[]).await?;
+        self.settle().await;
+        let recorder = {
+            let state = &mut *self.state.lock();
+            state.commands += 1;
+            state.recorder.take_if(|recorder| !recorder.is_open());
+            state.recorder.get_or_insert_with(|| checkpoints.command()).clone()
+        };
+        let observer = self.is_watched().then(|| recorder.observer()).flatten();
+        let foreseen = ForeseenChanges { plain_programs: None, ..foreseen };
+        recorder.begin(foreseen, &mut observer.map(Confinement::only_watching)).await;
+        self.command_begins.notify_one();
+        Ok(())
+    }
+
+    pub async fn end_command(&self, config: &AgentConfig) {
+        self.state.lock().commands -= 1;
+        self.settle().await;
+        config.session.checkpoints.after_change(&[]).await;
+    }
+
+    /// Notes what the commands have left, unless one of them may still be writing.
+    async fn settle(&self) {
+        let idle = {
+            let state = self.state.lock();
+            state.recorder.clone().filter(|_| state.commands == 0)
+        };
+        if let Some(recorder) = idle {
+            recorder.finish().await;
+        }
+    }
+}
+
+impl WriteObserver for AgentWrites {
+    fn before(&self, write: &PendingWrite) -> Option<PathBuf> {
+        use PendingWrite::{Create, Modify, Open, Remove, Rename};
+        let state = self.state.lock();
+        let (root, recorder) = state.root.clone().zip(state.recorder.clone())?;
+        let is_edited = |path: &PathBuf| state.edited.iter().any(|file| file.starts_with(path));
+        let write = match write {
+            Open(path) | Modify(path) | Create(path) | Remove(path) if is_edited(path) => {
+                return None;
+            }
+            // An editing tool puts its draft in the file's place.
+            Rename { from, to } if is_edited(to) => Remove(from.clone()),
+            write => write.clone(),
+        };
+        drop(state);
+        // The agent outlives the turn, so the project as a whole is never given up.
+        recorder.before(&write).filter(|muted| !root.starts_with(muted))
+    }
+}
