@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{Decision, ExpectedHosts, Grant};
+use super::{Decision, ExpectedHosts, Grant, Obstacle};
 use crate::spec::{LayerName, Mode, Rule, Verdict};
 
 /// The most reasons that one prompt spells out.
@@ -59,38 +59,6 @@ impl Concern {
             Mode::AllIn if self >= Self::Change => Verdict::Allow,
             Mode::AcceptEdits if self == Self::Edit => Verdict::Allow,
             _ => Verdict::Ask,
-        }
-    }
-}
-
-/// What keeps a call that is not allowed from running.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Obstacle {
-    Forbidden,
-    PlanMode,
-    Unjudged,
-    NeedsYes,
-}
-
-impl Obstacle {
-    /// What a model whose call was denied should do.
-    pub fn advice(self) -> &'static str {
-        match self {
-            Self::Forbidden => {
-                "This is forbidden. Do not try another way to the same end; go on without it, and \
-                 tell the user."
-            }
-            Self::PlanMode => {
-                "This is forbidden until the user accepts a plan. Make it a step of yours."
-            }
-            Self::Unjudged => {
-                "This is not forbidden, but it could not be judged. Try again with its programs, \
-                 paths and hosts written out, in simple commands."
-            }
-            Self::NeedsYes => {
-                "This is not forbidden, but only the user can allow it. Do not work around that; \
-                 finish what you can, and say what is left for them."
-            }
         }
     }
 }

@@ -1,10 +1,13 @@
-//! Mode + rules + what a call would touch → allow, ask or deny. There is no I/O here.
+//! Deciding whether a call is allowed, denied or asked about, from the mode, the rules and what the
+//! call would touch. Files are read only through [`Filesystem`].
 
 mod access;
 mod address;
 mod caches;
 mod command_pattern;
 mod commands;
+mod decision;
+mod filesystem;
 mod findings;
 mod hook_scripts;
 mod hosts;
@@ -30,7 +33,8 @@ use std::sync::Arc;
 
 pub use address::ExpectedHosts;
 pub use caches::{CACHES, CARGO_LOCKS, PackageCache, SHARED_CACHE};
-pub use findings::Obstacle;
+pub use decision::{Decision, Grant, Obstacle};
+pub use filesystem::{Filesystem, KernelLimits, Lookup, Removal, Skips, entry};
 use hook_scripts::HookScripts;
 pub use hook_scripts::PROJECT_VARIABLES;
 use judge::Judge;
@@ -46,7 +50,6 @@ pub use touch::{MidwayUse, Touch};
 use zones::Zones;
 
 use crate::config::Paths;
-use crate::process::SandboxSupport;
 pub use crate::spec::Verdict;
 use crate::spec::{Mode, Origin, Rule, SessionSpec};
 
@@ -59,155 +62,6 @@ pub struct Action<'a> {
     pub tool: &'a str,
     pub input: &'a Value,
     pub touches: &'a [Touch],
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Decision {
-    pub verdict: Verdict,
-    pub reason: String,
-    pub rule: Option<Rule>,
-    /// A denial of what would have been asked in `default` mode.
-    pub would_ask: bool,
-    /// An ask that only the mode raised, so that a hook's approval can settle it.
-    pub only_by_mode: bool,
-    /// The call changes nothing. A command is then run with no writes and no network.
-    pub read_only: bool,
-    /// Plan mode lets the command run, with nothing writable but temporary folders and caches.
-    pub project_read_only: bool,
-    /// Only the mode lets it read the secrets that it names, so their values stay hidden.
-    pub waives_secrets: bool,
-    /// The command's own text makes a major move on another host, and was judged for it.
-    pub shows_major: bool,
-    /// Its own text removes files, or makes any major move.
-    pub shows_loss: bool,
-    pub obstacle: Obstacle,
-    /// What a yes opens up.
-    pub grant: Grant,
-    /// Folders that a command reads recursively. What [`Policy::hides`] in them must stay hidden.
-    pub reads_below: Vec<PathBuf>,
-    /// The resolved paths of the secrets that the call names.
-    pub secrets: Vec<PathBuf>,
-    /// Those of all whose content it is seen to read.
-    pub files_read: Vec<PathBuf>,
-    /// It also reads files that are only known once it runs.
-    pub reads_unknown_files: bool,
-    pub hosts: ExpectedHosts,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-#[serde(default)]
-pub struct Grant {
-    /// The narrowest allow rules that cover the call. Empty where no rule could.
-    pub rules: Vec<String>,
-    /// What a yes for the session allows instead: the call's whole kind, where it has one.
-    pub session_rules: Vec<String>,
-    /// Nothing but the mode stood in the way, and of nothing that is hard to undo.
-    pub is_routine: bool,
-    /// The narrowest rules for `sandbox.unconfined`.
-    pub unconfined_rules: Vec<String>,
-    /// Paths outside the project. Any yes opens them for the rest of the session.
-    pub readable: Vec<PathBuf>,
-    pub writable: Vec<PathBuf>,
-    /// Any yes opens these too.
-    pub hosts: Vec<String>,
-    /// The command may write to git's and clyde's settings in the project.
-    pub touches_settings: bool,
-    /// Rules that a program or a hook has added with its yes.
-    pub deny: Vec<String>,
-    pub ask: Vec<String>,
-}
-
-/// What the policy needs to know of the machine. The caller passes it in.
-pub trait Filesystem: Send + Sync {
-    /// Where a path really leads.
-    fn resolve(&self, path: &Path) -> PathBuf;
-
-    fn exists(&self, path: &Path) -> bool;
-
-    fn is_folder(&self, path: &Path) -> bool;
-
-    /// The names in a folder, or none if it cannot be listed.
-    fn names_in(&self, folder: &Path) -> Vec<String>;
-
-    /// Looks below a folder for a file that is `wanted`, given its path and where that leads.
-    fn find_below(
-        &self,
-        folder: &Path,
-        skips: Skips,
-        wanted: &dyn Fn(&Path, &Path) -> bool,
-    ) -> Lookup;
-
-    /// Resolved, with the one that `$TMPDIR` names first.
-    fn temp_folders(&self) -> &[PathBuf];
-
-    fn sandbox_support(&self) -> SandboxSupport;
-
-    fn limits(&self) -> KernelLimits;
-
-    /// The resolved hooks and included settings of the work tree at `root`, whatever their names.
-    fn run_by_git(&self, _root: &Path, _home: &Path) -> Vec<PathBuf> {
-        Vec::new()
-    }
-
-    /// The start of a text file.
-    fn text_of(&self, file: &Path) -> Option<String>;
-
-    /// Whether every user of the machine may read it, or would be able to learn that it is missing.
-    fn is_public(&self, path: &Path) -> bool;
-
-    /// Whether a file in the home folder is seen to be some program's credentials.
-    fn holds_credentials(&self, file: &Path, home: &Path) -> bool;
-
-    /// The resolved folders that a variable of the environment names.
-    fn folders_in(&self, variable: &str) -> Vec<PathBuf>;
-
-    /// Looks for a file that the removal would take, and that neither a checkpoint nor a build
-    /// could bring back.
-    fn find_unsaved(&self, removal: &Removal<'_>) -> Lookup;
-}
-
-/// What the sandbox enforces on this machine, beyond keeping writes in the writable folders.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct KernelLimits {
-    /// Each connection is put to the policy.
-    pub hosts: bool,
-    /// The secrets in the home folder cannot be read.
-    pub secrets: bool,
-    /// `Read` and `Edit` deny rules bind scripts.
-    pub rules: bool,
-    /// A command can run with [`Decision::project_read_only`].
-    pub read_only_project: bool,
-}
-
-pub struct Removal<'a> {
-    pub path: &'a Path,
-    /// The folder whose ignore files hold for the path.
-    pub root: &'a Path,
-    /// How much a checkpoint can save of it, which is nothing where none covers the path.
-    pub checkpoint_bytes: u64,
-    pub saves_ignored: bool,
-    /// `root` is the project's, so git may be asked what it holds.
-    pub is_in_project: bool,
-    /// Whether a file at or below the path is among those that go.
-    pub reaches: &'a dyn Fn(&Path) -> bool,
-}
-
-/// What a walk leaves out.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub enum Skips {
-    #[default]
-    Nothing,
-    /// What git ignores, and symlinks.
-    AsGit,
-    /// Hidden files too.
-    AsRipgrep,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Lookup {
-    Nothing,
-    Found(PathBuf),
-    TooLarge,
 }
 
 #[derive(Clone, Debug)]
@@ -373,10 +227,8 @@ impl Policy {
 
     /// The same with more allow rules. One that cannot be parsed allows nothing.
     pub fn with_allowed(&self, rules: &[String], origin: &Origin) -> Self {
-        let (mut policy, paths) = (self.clone(), &self.zones.paths);
-        let parse = |text: &String| ParsedRule::parse(allowing(text, origin, paths), paths);
-        policy.rules.extend(rules.iter().flat_map(parse));
-        policy
+        let rules = rules.iter().map(|text| allowing(text, origin, &self.zones.paths));
+        self.with_rules(&Vec::from_iter(rules))
     }
 
     pub fn with_rules(&self, rules: &[Rule]) -> Self {
@@ -441,15 +293,4 @@ impl Policy {
 fn allowing(text: &str, origin: &Origin, paths: &Paths) -> Rule {
     let anchor = paths.project.root.clone();
     Rule { verdict: Verdict::Allow, text: text.to_owned(), origin: origin.clone(), anchor }
-}
-
-/// What removing or moving the path acts on: a final symlink itself, unless a slash follows it.
-pub fn entry(path: &Path, disk: &dyn Filesystem) -> PathBuf {
-    let is_last = |name: &&std::ffi::OsStr| {
-        path.as_os_str().as_encoded_bytes().ends_with(name.as_encoded_bytes())
-    };
-    match path.parent().zip(path.file_name().filter(is_last)) {
-        Some((folder, name)) => disk.resolve(folder).join(name),
-        None => disk.resolve(path),
-    }
 }

@@ -12,8 +12,8 @@ use url::form_urlencoded::byte_serialize;
 
 use super::attempt_error::{AttemptCause, AttemptError};
 use super::catalogue;
-use super::choose::Providers;
 use super::endpoint::Endpoint;
+use super::registry::Providers;
 use super::table::Provider;
 use super::tier::Tier;
 use crate::spec::tree::items;

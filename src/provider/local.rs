@@ -10,10 +10,10 @@ use tokio::time::timeout;
 
 use super::attempt_error::{AttemptCause, AttemptError};
 use super::catalogue::DEFAULT_LOCAL_WINDOW;
-use super::choose::Providers;
 use super::endpoint::Endpoint;
 use super::events::{EventStream, StreamEvent};
 use super::listing::{self, LOCAL_TIMEOUT};
+use super::registry::Providers;
 use super::table::Provider;
 use crate::spec::tree::items;
 use crate::spec::{ModelSettings, Protocol, is_relayed};

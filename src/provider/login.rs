@@ -3,11 +3,11 @@
 use anyhow::{Context, Result};
 
 use super::chatgpt;
-use super::choose::Providers;
 use super::endpoint::Endpoint;
 use super::keys::{
     ApiKey, Credential, KeySource, StoredKey, edit_stored_keys, is_plausible, stored_keys,
 };
+use super::registry::Providers;
 use super::table::{HEADER_VARIABLES, Provider, headers_in, secret_in};
 use crate::error::usage;
 

@@ -18,8 +18,6 @@ pub struct TierChoice {
 }
 
 impl Tier {
-    pub const ALL: [Self; 4] = [Self::HighRoller, Self::House, Self::Free, Self::Small];
-
     /// The names of the models in this tier, in the order in which they are tried.
     pub fn ranked(self, mut scores: Vec<Score>, is_planning: bool) -> Vec<String> {
         scores.retain(|score| score.passed && (score.local || self != Self::Free));

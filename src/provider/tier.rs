@@ -13,6 +13,8 @@ pub enum Tier {
 }
 
 impl Tier {
+    pub const ALL: [Self; 4] = [Self::HighRoller, Self::House, Self::Free, Self::Small];
+
     /// `None` for a real model.
     pub fn of(choice: &ModelChoice) -> Result<Option<Self>> {
         let (ModelChoice::Named(name) | ModelChoice::Small { displaced: Some(name) }) = choice

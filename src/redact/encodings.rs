@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use super::positions::range_of;
+
 /// The base64 of six bytes, which is the shortest value that is looked for in it.
 const SHORTEST_RUN: usize = 8;
 
@@ -50,7 +52,7 @@ pub fn flattened(text: &str, keeps_spaces: bool) -> Decoded {
         if std::mem::replace(&mut last_mark, mark) == mark && mark.is_some() {
             rest = rest[1..].trim_ascii_start();
         }
-        let mut at = rest.as_ptr().addr() - text.as_ptr().addr();
+        let mut at = range_of(rest, text).start;
         while !rest.is_empty() {
             let plain = match is_simple {
                 true => memchr::memchr3(b'\\', b'%', b'&', rest.as_bytes()),
@@ -133,14 +135,13 @@ pub fn unpacked(text: &[u8]) -> Decoded {
             continue;
         }
         let mut push = |digits: &[u8], width: usize, value: fn(u8) -> Option<u8>| {
-            let start = digits.as_ptr().addr() - text.as_ptr().addr();
             let (mut bits, mut count) = (0u32, 0);
             let bytes = digits.iter().filter_map(|digit| {
                 (bits, count) = (bits << width | u32::from(value(*digit)?), count + width);
                 count = count.checked_sub(8)?;
                 Some((bits >> count) as u8)
             });
-            decoded.push(bytes, start..start + digits.len());
+            decoded.push(bytes, range_of(digits, text));
             decoded.push([0], 0..0);
         };
         (0..4).for_each(|skipped| push(&run[skipped..], 6, base64_digit));
@@ -165,8 +166,7 @@ pub fn undumped(text: &str) -> Decoded {
             matches!(word.len(), 2 | 4) && word.bytes().all(|byte| byte.is_ascii_hexdigit())
         };
         let words = rest.split_ascii_whitespace();
-        let start = line.as_ptr().addr() - text.as_ptr().addr() + offset + 1;
-        let source = start..start + rest.len();
+        let source = range_of(rest, text);
         if words.clone().next().is_some_and(|word| is_hex(&word)) {
             let pairs = words.take_while(is_hex).flat_map(|it| it.as_bytes().chunks(2));
             let byte = |pair: &[u8]| Some(hex_digit(pair[0])? << 4 | hex_digit(pair[1])?);

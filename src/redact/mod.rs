@@ -4,6 +4,7 @@
 mod encodings;
 mod files;
 pub mod placeholder;
+mod positions;
 mod private_keys;
 mod shapes;
 mod values;
@@ -213,8 +214,7 @@ fn whole_word(text: &str, piece: Range<usize>) -> Range<usize> {
     let (before, after) = (&text.as_bytes()[..piece.start], &text.as_bytes()[piece.end..]);
     let back = before.iter().rev().take(MAX_WIDENING).take_while(is_digit).count();
     let on = after.iter().take(MAX_WIDENING).take_while(is_digit).count();
-    let padding = after[on..].iter().take(2).take_while(|byte| **byte == b'=').count();
-    piece.start - back..piece.end + on + padding
+    positions::with_padding(piece.start - back..piece.end + on, text)
 }
 
 /// If some lines could be from a private key, the files that they name as grep's lines do.

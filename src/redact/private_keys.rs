@@ -7,6 +7,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use memchr::memmem;
 
+use super::positions::{range_of, with_padding};
 use super::shapes::long_words;
 use super::words::looks_random;
 use super::{Evidence, SecretSpan, Suspicion};
@@ -79,10 +80,9 @@ pub fn loose_runs(text: &str) -> impl Iterator<Item = Range<usize>> {
         (capitals * 5 >= run.len() || (capitals > 0 && looks_random(run)))
             && run.bytes().any(|it| it.is_ascii_lowercase())
     };
-    runs.filter(|run| run.len() >= SHORTEST_PIECE).filter(is_random).map(|run| {
-        let run = range_of(run, text);
-        run.start..run.end + text[run.end..].bytes().take(2).take_while(|it| *it == b'=').count()
-    })
+    runs.filter(|run| run.len() >= SHORTEST_PIECE)
+        .filter(is_random)
+        .map(|run| with_padding(range_of(run, text), text))
 }
 
 /// How many of the run's letters may be a diff's sign, or the end of `\n` or of a colour's code.
@@ -174,11 +174,6 @@ fn long_runs(text: &str, line: &Range<usize>) -> Vec<Range<usize>> {
     let is_body =
         |run: &&str| run.len() >= LONG_LINE && run.contains(|it: char| it.is_ascii_uppercase());
     runs.filter(is_body).map(|run| range_of(run, text)).collect()
-}
-
-fn range_of(part: &str, text: &str) -> Range<usize> {
-    let start = part.as_ptr().addr() - text.as_ptr().addr();
-    start..start + part.len()
 }
 
 fn is_base64(byte: &u8) -> bool {

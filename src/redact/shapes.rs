@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::positions::{range_of, with_padding};
 use super::words::{has_ending, is_stand_in, looks_random, names_a_secret, url_passwords};
 use super::{SecretSpan, Suspicion};
 
@@ -46,8 +47,7 @@ pub fn find(text: &str, suspicion: Suspicion) -> Vec<SecretSpan> {
         let before = found.len();
         found.extend(keys.map(|key| SecretSpan::shaped(key, "key")));
         if found.len() == before && is_named_key(text, &word) {
-            let padding = text[word.end..].bytes().take(2).take_while(|it| *it == b'=').count();
-            found.push(SecretSpan::shaped(word.start..word.end + padding, "key"));
+            found.push(SecretSpan::shaped(with_padding(word, text), "key"));
         }
     }
     found.extend(named_passwords(text).map(|value| SecretSpan::shaped(value, "password")));
@@ -168,8 +168,7 @@ fn named_passwords(text: &str) -> impl Iterator<Item = Range<usize>> {
             || ["pass", "secret", "token", "key", "xxx", "example", "123"]
                 .iter()
                 .any(|it| lower.contains(it));
-        let start = value.as_ptr().addr() - text.as_ptr().addr();
-        (!is_sample).then_some(start..start + value.len())
+        (!is_sample).then(|| range_of(value, text))
     })
 }
 
@@ -179,7 +178,7 @@ fn named_values(text: &str) -> impl Iterator<Item = Range<usize>> {
     let is_scheme = |word: &str| matches!(word, "Bearer" | "bearer" | "Basic" | "token");
     let words = text.split(move |c| !is_word(c)).filter(|word| !word.is_empty());
     words.filter_map(move |word| {
-        let after = &text[word.as_ptr().addr() - text.as_ptr().addr() + word.len()..];
+        let after = &text[range_of(word, text).end..];
         let value = after.trim_start_matches([' ', '"', '\'', '\\', '=', ':']);
         let gap = &after[..after.len() - value.len()];
         let is_named = (gap.contains(['=', ':']) || word.starts_with("--")) && names_a_secret(word);

@@ -161,7 +161,7 @@ fn hooks() -> Value {
             json!({"async": false, "command": command, "timeout": timeout, "type": "command"});
         let identity = json!({"event_name": key, "hooks": [hook]}).to_string();
         let digest = ring::digest::digest(&ring::digest::SHA256, identity.as_bytes());
-        let digest = String::from_iter(digest.as_ref().iter().map(|byte| format!("{byte:02x}")));
+        let digest = crate::text::hex(digest.as_ref());
         all[format!("{event:?}")] = json!([{"hooks": [hook]}]);
         all["state"][GUARD_KEY.replace("pre_tool_use", key)] =
             json!({"trusted_hash": format!("sha256:{digest}")});

@@ -12,7 +12,7 @@ use url::Url;
 use crate::conversation::Message;
 use crate::extensions::SdkCaller;
 use crate::process::{Captured, ChildEnv};
-use crate::provider::http_client;
+use crate::provider::{http_client, read_up_to};
 use crate::spec::{Hook, HookKind, HookPoint, Seconds, tree};
 use crate::text;
 
@@ -103,13 +103,11 @@ pub async fn post(hook: &Hook, input: &Value, env: &ChildEnv) -> Result<String> 
         });
         request = request.header(name, &*value);
     }
-    let mut response = request.send().await.map_err(reqwest::Error::without_url)?;
+    let response = request.send().await.map_err(reqwest::Error::without_url)?;
     ensure!(response.status().is_success(), "the server answered {}", response.status());
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
-        body.extend_from_slice(&chunk);
-        ensure!(body.len() <= MAX_REPLY_BYTES, "the server's answer is over 4 MiB");
-    }
+    let body =
+        read_up_to(response, MAX_REPLY_BYTES + 1).await.map_err(reqwest::Error::without_url)?;
+    ensure!(body.len() <= MAX_REPLY_BYTES, "the server's answer is over 4 MiB");
     Ok(text::decode(&body))
 }
 

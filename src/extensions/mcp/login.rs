@@ -3,8 +3,6 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use axum::extract::RawQuery;
-use axum::routing::get;
 use rmcp::transport::auth::{AuthorizationMetadata, WWWAuthenticateParams};
 use rmcp::transport::{
     AuthError, AuthorizationManager, AuthorizationRequest, AuthorizationSession, CredentialStore,
@@ -17,10 +15,12 @@ use super::endpoint::RemoteEndpoint;
 use super::tokens::{Account, TokenStore, new_manager};
 use crate::config::Paths;
 use crate::process;
+use crate::provider::CallbackServer;
 use crate::spec::tree;
 use crate::text::one_line;
 
 const TIME_TO_SIGN_IN: Duration = Duration::from_secs(600);
+const CALLBACK_PATH: &str = "/callback";
 
 /// `challenge` is what the server last refused with. `show` is given the sign-in page.
 pub(super) async fn login(
@@ -46,7 +46,7 @@ pub(super) async fn login(
     let port = remote.oauth.callback_port;
     let listener = TcpListener::bind(("127.0.0.1", port)).await;
     let listener = listener.with_context(|| format!("cannot listen on port {port}"))?;
-    let redirect = format!("http://127.0.0.1:{}/callback", listener.local_addr()?.port());
+    let redirect = format!("http://127.0.0.1:{}{CALLBACK_PATH}", listener.local_addr()?.port());
     let scopes = scopes(remote, &manager, &before, challenge.as_deref()).await;
     let mut request = AuthorizationRequest::new(&redirect).with_initial_scope_selection();
     request.client_id.clone_from(&remote.oauth.client_id);
@@ -73,19 +73,20 @@ pub(super) async fn login(
     ensure!(matches!(page.scheme(), "http" | "https"), "its sign-in page is not a web page");
     show(page.as_str());
     process::open_in_browser(page.as_str());
-    let state = parameter(page.query(), "state");
-    let query = tokio::time::timeout(TIME_TO_SIGN_IN, redirect_query(listener, state)).await;
-    let query = query.ok().context("nobody signed in within 10 minutes")??;
-    if let Some(error) = parameter(Some(&query), "error") {
-        let cause = parameter(Some(&query), "error_description").unwrap_or(error);
-        bail!("the sign-in was refused: {}", one_line(&cause, 200));
+    let state = parameter(&page, "state").unwrap_or_default();
+    let mut callback = CallbackServer::start(listener, CALLBACK_PATH, state);
+    let query = tokio::time::timeout(TIME_TO_SIGN_IN, callback.answers.recv()).await;
+    let query = query.ok().flatten().context("nobody signed in within 10 minutes")?;
+    if let Some(error) = query.get("error") {
+        let cause = query.get("error_description").unwrap_or(error);
+        bail!("the sign-in was refused: {}", one_line(cause, 200));
     }
-    session.handle_callback_url(&format!("{redirect}?{query}")).await?;
+    session.handle_callback_url(Url::parse_with_params(&redirect, &query)?.as_str()).await?;
     let account = Account {
         credentials: fresh.load().await?,
         metadata: Some(metadata),
         client_secret,
-        resource: parameter(page.query(), "resource"),
+        resource: parameter(&page, "resource"),
         challenge: None,
     };
     tokens.change(|old| *old = Some(account))
@@ -141,24 +142,6 @@ async fn scopes(
     scopes
 }
 
-/// The query of the first redirect that carries this sign-in's `state`.
-async fn redirect_query(listener: TcpListener, state: Option<String>) -> Result<String> {
-    let (sender, mut arrived) = tokio::sync::mpsc::unbounded_channel();
-    let answer = move |RawQuery(query): RawQuery| async move {
-        if parameter(query.as_deref(), "state") != state {
-            return "This is not the sign-in that clyde is waiting for.";
-        }
-        let _ = sender.send(query.unwrap_or_default());
-        "clyde has your answer. You can close this page."
-    };
-    let pages = axum::Router::new().route("/callback", get(answer));
-    tokio::select! {
-        Some(query) = arrived.recv() => Ok(query),
-        _ = axum::serve(listener, pages).into_future() => bail!("cannot wait for the redirect"),
-    }
-}
-
-fn parameter(query: Option<&str>, name: &str) -> Option<String> {
-    let mut pairs = url::form_urlencoded::parse(query?.as_bytes());
-    pairs.find(|(key, _)| key == name).map(|(_, value)| value.into())
+fn parameter(url: &Url, name: &str) -> Option<String> {
+    url.query_pairs().find(|(key, _)| key == name).map(|(_, value)| value.into())
 }

@@ -1,5 +1,6 @@
 //! What programs do with their arguments. A program that is not known here may change anything.
 
+mod ancestry;
 mod dangers;
 mod databases;
 mod editors;
@@ -13,11 +14,12 @@ mod scripted;
 mod searchers;
 mod wrappers;
 
+pub use ancestry::{is_ordinary_fetch, major_command};
 pub use dangers::{DISCARDS, acts_through_a_server, is_bounded_by_the_sandbox};
 pub use databases::{destroys, is_server_client};
 pub use git::PREFERENCES;
 pub use groups::{CHECKERS, CommandGroup};
-pub use network::{Reach, is_ordinary_fetch};
+pub use network::Reach;
 pub use options::{ProgramOptions, abbreviates, is_flag};
 pub use wrappers::is_interpreter;
 
@@ -187,15 +189,6 @@ pub fn could_be_major(arguments: &[Word], variables: &[String]) -> bool {
         || arguments.iter().any(|word| word.text.contains(' '))
         || "git rm npm make docker".split(' ').any(is_major)
         || variables.iter().flat_map(|name| name.split('_')).any(is_major)
-}
-
-/// The command on whose behalf a process connects, if that is a major move. `ancestry` has the
-/// process's command line, and then those of its parents.
-pub fn major_command(ancestry: &[Vec<String>]) -> Option<String> {
-    let (name, arguments) = network::past_transports(ancestry).next()?;
-    let words = Vec::from_iter(arguments.iter().copied().map(Word::new));
-    behaviour(&Word::new(&name), &words, &DataFlow::Unknown).major?;
-    shlex::try_join([name.as_str()].into_iter().chain(arguments)).ok()
 }
 
 /// Whether the name is that of a program with rules of its own here.

@@ -58,7 +58,7 @@ pub fn is_interpreter(name: &str) -> bool {
     listed(SHELLS, name) || listed(INTERPRETERS, unversioned(name))
 }
 
-fn unversioned(name: &str) -> &str {
+pub fn unversioned(name: &str) -> &str {
     name.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.')
 }
 

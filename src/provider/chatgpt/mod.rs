@@ -1,6 +1,5 @@
 //! Sign in with ChatGPT, by OpenAI's flow for open-source programs that run on the user's machine.
 
-mod callback;
 mod id_token;
 mod sign_in;
 mod tokens;

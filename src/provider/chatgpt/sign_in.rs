@@ -6,14 +6,15 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use base64::prelude::*;
 use ring::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
+use tokio::net::TcpListener;
 use url::Url;
 use uuid::Uuid;
 
-use super::callback::{CallbackQuery, CallbackServer};
 use super::id_token::{self, ExpectedClaims};
 use super::tokens::{self, GrantRefused, PLAN_SCOPE, PROVIDER, RESOURCE};
 use crate::config::Paths;
 use crate::error::usage;
+use crate::provider::callback::{CallbackQuery, CallbackServer};
 use crate::provider::http::is_loopback;
 use crate::provider::keys::{PlanSignIn, edit_stored_keys, stored_keys};
 use crate::provider::table::Provider;
@@ -22,6 +23,9 @@ use crate::{files, text};
 const ISSUER: &str = "https://auth.openai.com";
 /// Stands for the client's id the first time. OpenAI then issues one for this user and machine.
 const NEW_CLIENT: &str = "dynamic_agent_client";
+const CALLBACK_PATH: &str = "/auth/callback";
+/// The port that people forward over SSH. Any other will do if it is taken.
+const USUAL_PORT: u16 = 1455;
 
 /// What lasts from one sign-in to the next. None of it is secret.
 #[derive(Default, Serialize, Deserialize)]
@@ -43,6 +47,7 @@ pub struct PendingSignIn {
     state: String,
     nonce: String,
     verifier: String,
+    redirect: String,
     callback: CallbackServer,
 }
 
@@ -77,14 +82,21 @@ impl PendingSignIn {
 
         let random = || format!("{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple());
         let (state, nonce, verifier) = (random(), random(), random());
-        let callback = CallbackServer::start(state.clone()).await?;
+        let listener = match TcpListener::bind(("127.0.0.1", USUAL_PORT)).await {
+            Ok(listener) => listener,
+            Err(_) => {
+                TcpListener::bind("127.0.0.1:0").await.context("cannot listen on 127.0.0.1")?
+            }
+        };
+        let redirect = format!("http://{}{CALLBACK_PATH}", listener.local_addr()?);
+        let callback = CallbackServer::start(listener, CALLBACK_PATH, state.clone());
         let challenge = BASE64_URL_SAFE_NO_PAD.encode(digest(&SHA256, verifier.as_bytes()));
         url.query_pairs_mut()
             .extend_pairs([
                 ("client_id", Option::as_deref(&client_id).unwrap_or(NEW_CLIENT)),
                 ("ext_agent_host_id", &host_id),
                 ("response_type", "code"),
-                ("redirect_uri", &callback.address),
+                ("redirect_uri", &redirect),
                 ("resource", RESOURCE),
                 (
                     "scope",
@@ -98,7 +110,18 @@ impl PendingSignIn {
             .extend_pairs(bool::then_some(needs_consent, ("prompt", "consent")))
             .extend_pairs(client_id.is_none().then_some(("agent_name_hint", "clyde")));
         let (paths, issuer) = (paths.clone(), issuer.into());
-        Ok(Self { url, paths, issuer, base_url, client_id, state, nonce, verifier, callback })
+        Ok(Self {
+            url,
+            paths,
+            issuer,
+            base_url,
+            client_id,
+            state,
+            nonce,
+            verifier,
+            redirect,
+            callback,
+        })
     }
 
     /// Waits for the browser to come back.
@@ -133,7 +156,7 @@ impl PendingSignIn {
             ("client_id", &client_id),
             ("code", answer.get("code").context("the answer holds no code; try again")?),
             ("code_verifier", &self.verifier),
-            ("redirect_uri", &self.callback.address),
+            ("redirect_uri", &self.redirect),
         ];
         let granted = tokens::request_tokens(issuer, &form).await.map_err(|error| {
             match error.is::<GrantRefused>() {

@@ -39,6 +39,10 @@ impl Cloud {
         ["bedrock", "vertex", "azure"][self as usize]
     }
 
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|cloud| name.eq_ignore_ascii_case(cloud.name()))
+    }
+
     fn word_in_variables(self) -> &'static str {
         ["BEDROCK", "VERTEX", "FOUNDRY"][self as usize]
     }

@@ -6,6 +6,7 @@ use ring::{digest, hmac};
 use url::{Position, Url};
 
 use crate::provider::keys::AwsIdentity;
+use crate::text::hex;
 
 const SERVICE: &str = "bedrock";
 
@@ -52,10 +53,6 @@ fn sha256(chunks: &[impl AsRef<[u8]>]) -> String {
     let mut context = digest::Context::new(&digest::SHA256);
     chunks.iter().for_each(|chunk| context.update(chunk.as_ref()));
     hex(context.finish().as_ref())
-}
-
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 fn escaped(byte: u8) -> String {
