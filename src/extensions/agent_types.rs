@@ -24,12 +24,13 @@ const FOLDERS: [&str; 4] =
 pub struct AgentType {
     pub name: String,
     pub description: String,
-    /// Added to the sub-agent's system prompt.
+    /// Text that is added to the sub-agent's system prompt.
     pub instructions: String,
     /// The tools that it may have, in lower case. `None` is all of its parent's.
     pub tools: Option<Vec<String>>,
     pub disallowed_tools: Vec<String>,
-    /// Both lists as they were written, for patterns such as `Bash(git diff:*)`.
+    /// The allowed and the disallowed tools as they were written, with patterns such as `Bash(git
+    /// diff:*)`.
     pub rules: (Option<Vec<String>>, Vec<String>),
     /// Skills whose instructions it starts with.
     pub skills: Vec<String>,
@@ -134,7 +135,7 @@ fn load(found: &DefinitionFile, cache: &mut ScanCache<()>) -> Result<(ExtensionI
 }
 
 impl AgentType {
-    /// It has no name yet.
+    /// Reads a type from its front matter. The caller gives it a name.
     fn of_header(header: &FrontMatter, mut programs: BundledPrograms) -> Result<Self> {
         let description = header.text("description").ok_or_else(|| {
             anyhow!("its front matter has no `description`, which tells the model when to use it")

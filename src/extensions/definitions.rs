@@ -35,26 +35,26 @@ pub struct DefinitionFolder {
     pub owner: Owner,
     /// Each item is a folder with a `SKILL.md`, not a file of its own.
     pub has_bundles: bool,
-    /// It is in a `.clyde`, and so was written for clyde.
+    /// The folder is in a `.clyde`, so its files were written for clyde.
     pub is_native: bool,
     pub(super) variables: PluginVariables,
 }
 
 pub struct DefinitionFile {
     pub folder: Arc<DefinitionFolder>,
-    /// Its name by its path, which its header may replace.
+    /// The name that its path gives it, which its header may replace.
     pub name: String,
-    /// With links resolved.
+    /// The file's path, with links resolved.
     pub file: PathBuf,
     /// The folder of a skill.
     pub bundle: Option<PathBuf>,
-    /// Otherwise, why it must not be read.
+    /// The file's metadata, or the reason why it must not be read.
     pub metadata: Result<Metadata>,
 }
 
 impl DefinitionFolder {
-    /// Those of these locations that the settings keep. As in Claude Code, a `.claude` between
-    /// the project's root and the working folder counts too.
+    /// The folders at those `locations` that the settings keep. As in Claude Code, a `.claude`
+    /// between the project's root and the working folder counts too.
     pub fn all_at(paths: &Paths, settings: &Settings, locations: &[&str]) -> Vec<Self> {
         let mut folders = Vec::new();
         for location in locations {
@@ -152,7 +152,8 @@ impl DefinitionFile {
     }
 }
 
-/// In the order of the folders, and by name in each. A file that links lead to twice comes once.
+/// Finds the definitions in the order of the folders, and by name within each. A file that several
+/// links lead to is found once.
 pub fn find(
     folders: impl Iterator<Item = DefinitionFolder>,
     paths: &Paths,

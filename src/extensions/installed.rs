@@ -18,7 +18,7 @@ use crate::spec::{Hook, SessionSpec};
 /// The most warnings that a launch spells out.
 const MAX_WARNINGS: usize = 5;
 
-/// Those that do not load are here too, each with the reason.
+/// Everything that was found, including what does not load, with the reason.
 pub struct Extensions {
     pub plugins: Vec<Plugin>,
     pub skills: Vec<Skill>,
@@ -50,7 +50,7 @@ impl Extensions {
         let mut skills = skills::find(paths, settings, policy, &loaded, discovery);
         let mut agents = agent_types::find(paths, settings, policy, &loaded, discovery);
 
-        // Loading one without its hooks would drop a guard, so all of it waits.
+        // Loading a skill without its untrusted hooks would drop a guard, so the whole skill waits.
         let config = LazyCell::new(|| Config::load(paths, false));
         let is_trusted =
             |item| discovery.trust_project || config.as_ref().is_ok_and(|it| it.is_trusted(item));

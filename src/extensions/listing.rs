@@ -17,7 +17,7 @@ pub enum LoadState {
     /// The scanner found something, and the user has allowed this very content.
     Allowed,
     Held,
-    /// It comes with the checkout, and would run a program.
+    /// The extension comes with the checkout, and would run a program.
     Untrusted,
     Broken,
     Shadowed,
@@ -29,7 +29,7 @@ pub enum LoadState {
 pub struct LoadStatus {
     pub state: LoadState,
     pub reason: Option<String>,
-    /// Of what was scanned.
+    /// The hash of the content that was scanned.
     #[serde(skip)]
     pub hash: String,
 }

@@ -36,7 +36,7 @@ impl BundledPrograms {
         Self::new(found, header.value("hooks"), header.value("mcpServers"))
     }
 
-    /// From the `hooks` and `mcpServers` of a file's header, which are null where it has none.
+    /// Reads the `hooks` and `mcpServers` of a file's header, which are null where it has none.
     pub fn new(found: &DefinitionFile, hooks: &Value, servers: &Value) -> Result<Self> {
         let mut programs = Self::default();
         let folder = found.file.parent().unwrap_or(&found.file);

@@ -18,7 +18,7 @@ use crate::{text, workspace};
 const MAX_ENTRIES: usize = 500;
 const LISTING_BYTES: usize = 280;
 const STATUS_BYTES: usize = 160;
-/// By then the first request is on its way.
+/// git starts after this delay, by when the first request is on its way.
 const GIT_DELAY: Duration = Duration::from_millis(30);
 
 pub struct ProjectContext(Arc<ProjectSurvey>);

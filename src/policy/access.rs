@@ -86,7 +86,8 @@ impl<'a> Judge<'a> {
         let is_gits_scratch = zones.is_gits_scratch(real);
         let owner = zones.settings_owner(real).or(zones.settings_owner(&target.written));
         if let Some(owner) = owner.filter(|_| !is_gits_scratch) {
-            // Nothing obeys those of a scratch copy, and the sandbox guards the project's own.
+            // Nothing obeys the settings of a scratch copy, and the sandbox guards the project's
+            // own.
             let is_the_projects = *real == zones.paths.project.root.join(".git/config");
             let is_scratch =
                 !is_kept || (real.ends_with(".git/config") && (self.is_unsure || !is_the_projects));
@@ -192,7 +193,8 @@ impl<'a> Judge<'a> {
         };
         let reason = format!("{} may hold secrets", self.shown(secret));
         let (rule, remedy) = (actor.rule.filter(|_| actor.exact), self.path_rule(target));
-        // Programs print keys in forms of their own, but a variable's value as it is.
+        // Redaction can be relied on only for files of variables, since programs print other keys
+        // in forms of their own.
         let has_nothing_to_lose = || {
             let mut redactor = Redactor::default();
             self.disk.text_of(real).map(|text| redactor.add_file(".env", &text)).is_some()

@@ -8,7 +8,7 @@ pub struct PackageCache {
     pub program: &'static str,
     /// The variable that moves `base`.
     pub variable: &'static str,
-    /// From the home folder.
+    /// The cache's usual parent folder, relative to the home folder.
     base: &'static str,
     names: &'static [&'static str],
 }

@@ -23,9 +23,9 @@ const SYNONYMS: &[(&str, &[&str])] = &[
 #[derive(Clone, Debug)]
 pub struct CommandPattern {
     text: String,
-    /// Each as a [`wildcard`] pattern.
+    /// The pattern's words, each as a [`wildcard`] pattern.
     words: Vec<String>,
-    /// It ends in `:*` or ` *`, so any words may follow.
+    /// The pattern ends in `:*` or ` *`, so any words may follow.
     open: bool,
     group: Option<CommandGroup>,
 }

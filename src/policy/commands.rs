@@ -25,7 +25,8 @@ impl<'a> Judge<'a> {
         }
         let unconfined = unconfined && policy.sandboxed;
         self.is_sandboxed = policy.sandboxed && !unconfined;
-        // A script would leave as much unknown. But an option can make a glob remove far more.
+        // A command with unknown values is no worse than a script, unless it removes by a glob,
+        // which a shell option can make match far more.
         let removes_by_glob =
             |part: &CommandPart| part.removes && part.words.iter().any(|word| word.glob.is_some());
         let is_like_a_script =
@@ -61,7 +62,7 @@ impl<'a> Judge<'a> {
                 None => whole.or_else(|| rule_for_part(&allowing, part)),
             };
             rules.push(rule);
-            // What git reads, it may commit.
+            // git may commit what it reads, and redaction cannot hide that.
             self.is_redacted =
                 is_redacted && (part.effect == Effect::Reads || part.program() != "git");
             self.part(part, rule, can_hide);

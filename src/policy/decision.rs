@@ -18,11 +18,11 @@ pub struct Decision {
     pub read_only: bool,
     /// Plan mode lets the command run, with nothing writable but temporary folders and caches.
     pub project_read_only: bool,
-    /// Only the mode lets it read the secrets that it names, so their values stay hidden.
+    /// Only the mode lets the call read the secrets that it names, so their values stay hidden.
     pub waives_secrets: bool,
     /// The command's own text makes a major move on another host, and was judged for it.
     pub shows_major: bool,
-    /// Its own text removes files, or makes any major move.
+    /// The command's own text removes files, or makes any major move.
     pub shows_loss: bool,
     pub obstacle: Obstacle,
     /// What a yes opens up.
@@ -31,9 +31,9 @@ pub struct Decision {
     pub reads_below: Vec<PathBuf>,
     /// The resolved paths of the secrets that the call names.
     pub secrets: Vec<PathBuf>,
-    /// Those of all whose content it is seen to read.
+    /// The resolved paths of all the files whose content the call is seen to read.
     pub files_read: Vec<PathBuf>,
-    /// It also reads files that are only known once it runs.
+    /// The call also reads files that are only known once it runs.
     pub reads_unknown_files: bool,
     pub hosts: ExpectedHosts,
 }
@@ -45,14 +45,14 @@ pub struct Grant {
     pub rules: Vec<String>,
     /// What a yes for the session allows instead: the call's whole kind, where it has one.
     pub session_rules: Vec<String>,
-    /// Nothing but the mode stood in the way, and of nothing that is hard to undo.
+    /// Only the mode caused the ask, and the call does nothing that is hard to undo.
     pub is_routine: bool,
     /// The narrowest rules for `sandbox.unconfined`.
     pub unconfined_rules: Vec<String>,
     /// Paths outside the project. Any yes opens them for the rest of the session.
     pub readable: Vec<PathBuf>,
     pub writable: Vec<PathBuf>,
-    /// Any yes opens these too.
+    /// Hosts that any yes opens for the rest of the session.
     pub hosts: Vec<String>,
     /// The command may write to git's and clyde's settings in the project.
     pub touches_settings: bool,

@@ -23,7 +23,7 @@ pub trait Filesystem: Send + Sync {
         wanted: &dyn Fn(&Path, &Path) -> bool,
     ) -> Lookup;
 
-    /// Resolved, with the one that `$TMPDIR` names first.
+    /// The resolved temporary folders, starting with the one that `$TMPDIR` names.
     fn temp_folders(&self) -> &[PathBuf];
 
     fn sandbox_support(&self) -> SandboxSupport;
@@ -85,7 +85,7 @@ pub enum Skips {
     Nothing,
     /// What git ignores, and symlinks.
     AsGit,
-    /// Hidden files too.
+    /// What git ignores, symlinks and hidden files.
     AsRipgrep,
 }
 

@@ -10,7 +10,7 @@ const MAX_REASONS: usize = 4;
 /// The most rules that one "always" saves.
 const MAX_REMEDIES: usize = 8;
 
-/// In the order of decision.
+/// Why a call may not simply run, from the gravest reason to the mildest. Modes rely on this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Concern {
     Refused,
@@ -91,9 +91,9 @@ impl Finding {
 pub struct Findings {
     list: Vec<Finding>,
     pub changes: bool,
-    /// It is a command whose changes the kernel could keep to temporary folders and caches.
+    /// The call is a command whose changes the kernel could keep to temporary folders and caches.
     pub can_be_contained: bool,
-    /// It is seen to change something other than a temporary file.
+    /// The call is seen to change something other than a temporary file.
     pub leaves_a_trace: bool,
     pub shows_major: bool,
     pub shows_loss: bool,

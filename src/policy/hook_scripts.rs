@@ -29,7 +29,7 @@ impl HookScripts {
         Self { commands, found: OnceLock::new() }
     }
 
-    /// Each as it is written, and where that leads.
+    /// Each script's path as the hook writes it, and also with its links resolved.
     pub fn get(&self, paths: &Paths, disk: &dyn Filesystem) -> &[PathBuf] {
         self.found.get_or_init(|| {
             let variables = PROJECT_VARIABLES.map(|name| format!("{name}=$PWD\n")).concat();

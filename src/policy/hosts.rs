@@ -71,7 +71,7 @@ impl<'a> Judge<'a> {
             self.findings.might_be_guarded(&guard.source, &cause);
         }
         let allowing = || policy.rules_of(Verdict::Allow);
-        // A subcommand's rule was saved for just this: that program, with its own hosts.
+        // A rule that was saved for this subcommand was meant to let it reach its own hosts.
         let saved = || allowing().find(|rule| rule.allows_part(part));
         let rule = rule.or_else(saved).or_else(|| allowing().find(|it| it.covers_every_host()));
         self.unless_allowed(rule, Concern::Host, cause, suggestion::for_part(part));

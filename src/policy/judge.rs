@@ -20,7 +20,7 @@ pub struct Judge<'a> {
     pub searched: HashSet<(PathBuf, Tree, RuleUse)>,
     /// The call is a command that will run in the sandbox, if this system has one.
     pub is_sandboxed: bool,
-    /// What it reads of the project's secrets can come out only in its result, which is redacted.
+    /// Any project secret that the call reads can come out only in its result, which is redacted.
     pub is_redacted: bool,
     /// The path in hand is one of several that a word may mean, and the sandbox will see which.
     pub is_unsure: bool,
@@ -156,12 +156,12 @@ impl<'a> Judge<'a> {
 /// How much of a path a read reveals.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Depth {
-    /// That it exists.
+    /// The read shows only that the path exists.
     Presence,
     /// Names, sizes and the like.
     Names,
     Content,
-    /// Its content, to a program that is not known and that nothing keeps from changing it.
+    /// The content goes to an unknown program, which nothing keeps from changing the file.
     Any,
     /// The content of all below it.
     Tree,
@@ -173,7 +173,7 @@ pub struct Actor<'a> {
     pub is_command: bool,
     /// The allow rule that matched the tool or the command.
     pub rule: Option<&'a ParsedRule>,
-    /// That rule has no wildcard, so it names any secret that the command does.
+    /// The allow rule has no wildcard, so it names any secret that the command names.
     pub exact: bool,
     /// The command is asked about in its own right, so its ordinary writes need no second ask.
     pub asked: bool,

@@ -116,7 +116,7 @@ impl Policy {
         })
     }
 
-    /// The same for a turn whose checkpoint can take only this much more.
+    /// This policy for a turn whose checkpoint has room for only this many more bytes.
     pub fn with_checkpoint_room(&self, bytes: u64) -> Self {
         Self { checkpoint_bytes: bytes.min(self.checkpoint_bytes), ..self.clone() }
     }
@@ -179,7 +179,8 @@ impl Policy {
             || self.limits.iter().any(|(limit, _)| limit.hides(path))
     }
 
-    /// The same, but it also looks at a file of the user's that no list or rule names.
+    /// Like [`Self::hides`], but also looks for credentials inside a personal file that no list or
+    /// rule names.
     pub fn hides_file(&self, path: &Path, disk: &dyn Filesystem) -> bool {
         self.hides(path)
             || (self.is_unlisted_secret(path, disk)
@@ -225,7 +226,7 @@ impl Policy {
         })
     }
 
-    /// The same with more allow rules. One that cannot be parsed allows nothing.
+    /// This policy with more allow rules. A rule that cannot be parsed allows nothing.
     pub fn with_allowed(&self, rules: &[String], origin: &Origin) -> Self {
         let rules = rules.iter().map(|text| allowing(text, origin, &self.zones.paths));
         self.with_rules(&Vec::from_iter(rules))
@@ -239,7 +240,7 @@ impl Policy {
         policy
     }
 
-    /// The same, where `hooks` are all that may run in the session.
+    /// This policy for a session in which exactly these hooks may run.
     pub fn with_hooks(&self, hooks: &[crate::spec::Hook]) -> Self {
         Self { hook_scripts: Arc::new(HookScripts::new(hooks)), ..self.clone() }
     }

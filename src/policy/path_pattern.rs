@@ -14,7 +14,7 @@ pub struct PathPattern {
     /// The base with its symlinks resolved, once a decision has looked.
     real_base: OnceLock<PathBuf>,
     names: Vec<String>,
-    /// It matches beside the base too, as a guard with no anchor does.
+    /// The pattern matches outside its base too, as a deny or ask rule with no anchor does.
     floats: bool,
     /// What lies in a matching folder matches too.
     covers_below: bool,

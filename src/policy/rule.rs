@@ -48,7 +48,7 @@ pub struct ParsedRule {
     pub source: Rule,
     /// Why the rule can never match.
     pub idle: Option<&'static str>,
-    /// In lower case, and perhaps with a `*`.
+    /// The tool's name in lower case, which may hold a `*`.
     tool: String,
     specifier: Specifier,
 }
@@ -185,7 +185,7 @@ impl ParsedRule {
         !self.paths().is_empty()
     }
 
-    /// Whether the sandbox enforces it, where that has a listener.
+    /// Whether a sandbox that has a listener enforces the rule on scripts.
     pub fn binds_scripts(&self) -> bool {
         self.source.verdict == Verdict::Deny && self.has_paths()
     }
@@ -221,7 +221,7 @@ impl ParsedRule {
         }
     }
 
-    /// clyde wrote it at a prompt, so it grants no more than that prompt showed.
+    /// Whether clyde wrote the rule at a prompt, in which case it grants no more than that showed.
     pub fn is_from_prompt(&self) -> bool {
         self.source.origin.detail.as_ref().is_some_and(|detail| detail.ends_with("at a prompt"))
     }
@@ -232,7 +232,8 @@ impl ParsedRule {
         !origin.is_claude_code() && origin.layer != LayerName::Flag
     }
 
-    /// Only the user's own wildcards can have meant a major move, or any host.
+    /// Whether the rule may allow a major move or any host. A wildcard may only if the user wrote
+    /// it.
     pub fn covers_major_moves(&self) -> bool {
         self.command().is_none_or(|pattern| {
             pattern.is_exact() || !(self.is_from_prompt() || pattern.is_group())

@@ -18,7 +18,7 @@ const MYSQL: &str = "mysql mysqldump mysqladmin mariadb mariadb-dump mariadb-adm
 const CONTAINERS: &str = "docker docker-compose docker-buildx podman buildah skopeo helm crane";
 
 pub struct HomeSecret {
-    /// Its usual place in the home folder. A folder's ends in a slash.
+    /// The secret's usual place in the home folder. The path of a folder ends in a slash.
     path: &'static str,
     /// The variables that move it, each with the rest of the way.
     moved_by: &'static str,
@@ -94,7 +94,7 @@ pub fn home_secrets(paths: &Paths) -> impl Iterator<Item = (PathBuf, &'static Ho
         let starts = Vec::from_iter(env::get(variable).iter().flat_map(std::env::split_paths));
         starts.into_iter().map(move |start| start.join(rest).components().collect::<PathBuf>())
     };
-    // One in the project is the project's own.
+    // A variable that points into the project names the project's file, not the user's secret.
     let is_the_users = |path: &PathBuf| {
         path.is_absolute()
             && !(path.starts_with(&paths.project.root) || paths.home.starts_with(path))
@@ -109,7 +109,7 @@ pub fn home_secrets(paths: &Paths) -> impl Iterator<Item = (PathBuf, &'static Ho
     })
 }
 
-/// What else commands cannot read there: keyrings, browsers' profiles and histories.
+/// What else commands cannot read in the home folder: keyrings, browsers' profiles and histories.
 pub const PRIVATE_DATA: &[&str] = &[
     ".local/share/keyrings",
     ".local/share/kwalletd",

@@ -29,7 +29,8 @@ pub enum Touch {
     Connect {
         host: String,
         port: u16,
-        /// It needs no yes, though rules hold: it was named, or is an ordinary fetch.
+        /// The host was named or is an ordinary fetch, so it needs no yes. Deny and ask rules still
+        /// hold.
         expected: bool,
     },
     /// A resolved path that a running command has come to.

@@ -8,7 +8,7 @@ use super::word::listed;
 use super::{Filesystem, Policy, entry, shell};
 use crate::store::checkpoints::{ForeseenChanges, NamedWrite};
 
-/// These only work on files, though the policy does not count them as edits.
+/// These programs only work on files, though the policy does not count them as edits.
 const FILE_PROGRAMS: &str = "rm rmdir unlink ln chmod truncate gzip gunzip patch";
 const GIT_DISCARDING: &str = "clean reset stash restore checkout switch";
 const GIT_ON_FILES: &str = "add apply mv rm";

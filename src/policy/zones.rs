@@ -7,7 +7,7 @@ use super::secrets::holds_variables;
 use crate::config::Paths;
 use crate::spec::Settings;
 
-/// Under the home folder. The skills in them can run hooks, and need no trust.
+/// Other agents' folders in the home folder. Skills there can run hooks, and need no trust.
 const OTHER_AGENTS: [&str; 4] =
     [".agents/skills", ".codex/skills", ".copilot/skills", ".gemini/skills"];
 
@@ -19,7 +19,7 @@ pub struct Zones {
     scratch: Vec<PathBuf>,
     readable: Vec<PathBuf>,
     writable: Vec<PathBuf>,
-    /// Those that a yes has opened.
+    /// The hosts that a yes has opened.
     pub hosts: Vec<String>,
 }
 
@@ -101,13 +101,13 @@ impl Zones {
         within(path, &self.writable)
     }
 
-    /// In clyde's own folder, unless the project itself was put there.
+    /// Whether the path is in clyde's own folder, and not in a project that was put there.
     pub fn is_own(&self, path: &Path) -> bool {
         let (own, root) = (&self.paths.clyde_home, &self.paths.project.root);
         path.starts_with(own) && !(root != own && root.starts_with(own) && self.in_project(path))
     }
 
-    /// Free for commands to use.
+    /// Whether commands may use the path freely, as they do a temporary folder.
     pub fn is_scratch(&self, path: &Path, temp_folders: &[PathBuf]) -> bool {
         self.is_temporary(path, temp_folders) || (!self.is_own(path) && within(path, &self.scratch))
     }
@@ -130,7 +130,7 @@ impl Zones {
             && !self.is_main_variables(path)
     }
 
-    /// One program's cache, or a part of it, which the program fills again.
+    /// Whether the path is all or part of one program's cache, which that program fills again.
     pub fn is_cache(&self, path: &Path) -> bool {
         let home = &self.paths.home;
         let mut caches = CACHES.iter().flat_map(|cache| cache.paths(home, None));

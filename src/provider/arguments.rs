@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 
 use crate::conversation::is_shallow;
 
-/// It follows the nesting as the text grows, since parsing after each fragment would be quadratic.
+/// Tracks the JSON's nesting as the text grows, since parsing after each fragment would be
+/// quadratic.
 #[derive(Default)]
 pub struct Arguments {
     text: String,

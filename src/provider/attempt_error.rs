@@ -35,7 +35,7 @@ pub enum AttemptCause {
 #[derive(Clone, Debug)]
 pub struct AttemptError {
     pub cause: AttemptCause,
-    /// In the provider's words, on one line.
+    /// The error in the provider's words, on one line.
     pub detail: String,
     /// How long the provider asked clyde to wait.
     pub wait: Option<Duration>,

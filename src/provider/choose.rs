@@ -92,7 +92,7 @@ impl Providers {
         Some(facts)
     }
 
-    /// One such request, with its cost at list prices.
+    /// The usage of one request that another agent made, with its cost at list prices.
     pub fn priced(&self, name: &str, usage: Usage) -> Usage {
         let unpriced = Usage { requests: 1, unpriced_requests: 1, ..usage };
         self.known_facts(name).map_or(unpriced, |facts| facts.priced(usage, None))

@@ -41,7 +41,8 @@ pub struct ReplyDraft<'a> {
     parts: Vec<DraftPart>,
     /// Whether the next text or reasoning starts a part of its own.
     sealed: bool,
-    /// The bytes that the model has written, and those that are kept besides.
+    /// The bytes that the model has written and, in `kept_size`, those of other fields that are
+    /// kept.
     size: usize,
     kept_size: usize,
     tags: ThinkTags,
@@ -138,7 +139,7 @@ impl<'a> ReplyDraft<'a> {
         }
     }
 
-    /// From the latest to the first.
+    /// The blocks of reasoning, from the latest to the first.
     pub fn reasonings(&mut self) -> impl Iterator<Item = &mut Reasoning> {
         self.parts.iter_mut().rev().filter_map(|part| match part {
             DraftPart::Reasoning(reasoning) => Some(reasoning),
@@ -191,7 +192,7 @@ impl<'a> ReplyDraft<'a> {
         self.seal();
     }
 
-    /// The same, for something that comes after the text that it belongs to.
+    /// Like [`Self::mark`], for something that arrives after the text that it belongs to.
     pub fn mark_text(&mut self, replay: Value) {
         let text = self.parts.pop_if(|part| matches!(part, DraftPart::Text(_)));
         self.mark(replay);
@@ -223,7 +224,7 @@ impl<'a> ReplyDraft<'a> {
         self.calls().find(|call| key.is_null() || call.key == *key)
     }
 
-    /// From the latest to the first.
+    /// The calls, from the latest to the first.
     pub fn calls(&mut self) -> impl Iterator<Item = &mut DraftCall> {
         self.parts.iter_mut().rev().filter_map(|part| match part {
             DraftPart::Call(call) => Some(call),
@@ -276,7 +277,7 @@ impl<'a> ReplyDraft<'a> {
         };
     }
 
-    /// The same for the two protocols of OpenAI's, whose `usage` may also state the cost.
+    /// Counts tokens for OpenAI's two protocols, whose `usage` has a total and may state the cost.
     pub fn count_with_total(
         &mut self,
         usage: &Value,

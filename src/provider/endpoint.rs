@@ -35,7 +35,7 @@ pub struct Endpoint {
     /// The region for which requests to Bedrock are signed.
     region: String,
     headers: HeaderMap,
-    /// The keys among those.
+    /// The keys in those headers, which errors must not show.
     header_secrets: Vec<String>,
     client: reqwest::Client,
     paths: Arc<Paths>,
@@ -131,7 +131,7 @@ impl Endpoint {
         error.hiding(own.chain(&self.header_secrets))
     }
 
-    /// One JSON document, such as a listing.
+    /// Fetches one JSON document, such as a listing.
     pub async fn document(
         &self,
         path: &str,

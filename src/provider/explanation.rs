@@ -8,7 +8,7 @@ use super::keys::KeySource;
 use crate::spec::Protocol;
 
 impl Endpoint {
-    /// One line, with the cause and the next step.
+    /// Explains the error in one line, with its cause and the next step.
     pub fn explain(&self, error: &AttemptError, model: Option<&str>) -> String {
         let (name, url, detail) = (&self.provider.name, self.shown_url(), &error.detail);
         let login = format!("run `clyde login {name}`");

@@ -70,7 +70,7 @@ pub struct WireCall {
 
 pub struct WireResult<'a> {
     pub call: WireCall,
-    /// Never blank.
+    /// The result's text, which is never blank.
     pub text: Cow<'a, str>,
     pub images: Vec<Cow<'a, Image>>,
     pub is_error: bool,
@@ -98,7 +98,8 @@ impl WireHistory {
         self.ids.contains(id)
     }
 
-    /// False where the next message belongs inside the last turn.
+    /// Whether the history can be extended. It cannot if the next message belongs inside the last
+    /// turn.
     pub fn can_go_on(&self, messages: &[Arc<Message>]) -> bool {
         let is_note = messages.get(self.taken).is_some_and(|message| is_note(message));
         !(self.rules.folds_notes && self.ends_with_results && is_note)

@@ -44,7 +44,7 @@ pub fn http_client(url: &Url, follow_redirects: bool) -> Result<reqwest::Client>
     Ok(CLIENTS.with_borrow_mut(|clients| clients[route][redirects].insert(client).clone()))
 }
 
-/// For plain HTTP to a server on this machine.
+/// A client for plain HTTP to a server on a Unix socket.
 pub fn client_on_socket(socket: &std::path::Path) -> Result<reqwest::Client> {
     let builder = reqwest::Client::builder().tls_backend_preconfigured(tls()?).no_proxy();
     builder.unix_socket(socket).redirect(Policy::none()).build().context("cannot set up HTTP")

@@ -38,7 +38,7 @@ pub struct ApiKey {
 #[derive(Clone, Default)]
 pub struct Credential {
     pub secret: String,
-    /// With this, the secret signs a request and is not sent.
+    /// If this is set, the secret signs a request and is not sent.
     pub aws: Option<AwsIdentity>,
     pub expires: Option<Timestamp>,
 }
@@ -55,7 +55,7 @@ pub struct AwsIdentity {
 pub(super) struct StoredKey {
     pub key: String,
     pub base_url: String,
-    /// With this, the key is an access token of a ChatGPT plan.
+    /// If this is set, the key is an access token of a ChatGPT plan.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub chatgpt: Option<PlanSignIn>,
 }

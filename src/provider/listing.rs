@@ -21,7 +21,7 @@ use crate::spec::{Dialect, ModelSettings, Protocol};
 use crate::{files, text};
 
 const TIMEOUT: Duration = Duration::from_secs(20);
-/// For a server that may well not be running.
+/// The time limit for a local server, which may well not be running.
 pub const LOCAL_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_PAGES: usize = 20;
 
@@ -29,7 +29,8 @@ pub type Models = BTreeMap<String, ModelSettings>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ListingScope {
-    /// Of the providers that can be used now: the built-in models, or else the listed ones.
+    /// The models of the providers that can be used now, from the catalogue or else from their
+    /// listings.
     Usable,
     /// Every model that is known, of every provider.
     All,
@@ -251,7 +252,7 @@ pub async fn fetch(endpoint: &Endpoint) -> Result<Models, AttemptError> {
     Ok(models)
 }
 
-/// One entry of any provider's listing, unless it is of a model that cannot chat.
+/// Reads one entry of any provider's listing. It gives nothing for a model that cannot chat.
 fn describe(entry: &Value, provider: &Provider) -> Option<(String, ModelSettings)> {
     let id = ["id", "slug", "name"].iter().find_map(|field| entry[field].as_str())?;
     let id =

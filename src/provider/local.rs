@@ -46,7 +46,7 @@ pub enum Fit {
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct LocalModel {
-    /// As Ollama names it.
+    /// The model's name in Ollama.
     pub name: String,
     pub download_bytes: u64,
     pub memory_bytes: u64,
@@ -104,7 +104,7 @@ impl Fit {
 }
 
 impl LocalModel {
-    /// For a picker, which has no headings to say what a size is.
+    /// Describes the model for a picker, which has no headings to say what each size is.
     pub fn summary(&self) -> String {
         let download = format!("{} download", size(self.download_bytes));
         let source = if self.installed { "installed" } else { &download };

@@ -54,14 +54,14 @@ use crate::spec::Effort;
 #[derive(Clone)]
 pub struct ModelRequest<'a> {
     pub prefix: &'a Arc<Prefix>,
-    /// As the journal has them. Whatever they hold, the request that is sent is valid.
+    /// The messages as the journal has them. Whatever they hold, the request that is sent is valid.
     pub messages: &'a [Arc<Message>],
     pub effort: Option<Effort>,
     pub max_output_tokens: Option<u64>,
     /// Shared by a session and its forks, for providers that route caches by key. `None` marks a
     /// side request, which is not worth caching.
     pub cache_key: Option<&'a str>,
-    /// Those that this conversation's last request to the model needed.
+    /// The repairs that this conversation's last request to the model needed.
     pub repairs: Repairs,
     /// Has the provider search the web, in a request with no tools. The reply ends with the sources.
     pub searches: bool,
@@ -115,7 +115,7 @@ pub struct ModelReply {
     pub message: Message,
     pub stop: StopReason,
     pub usage: Usage,
-    /// Those of the request, and any more that it took to have it accepted.
+    /// The request's repairs, and any more that were needed to have it accepted.
     pub repairs: Repairs,
     /// The provider says that it left out reasoning that it was sent.
     pub has_dropped_reasoning: bool,

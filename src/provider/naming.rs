@@ -50,7 +50,7 @@ impl Providers {
         };
         let is_small = matches!(choice, ModelChoice::Small { .. });
         Ok(usual.map(|(provider, id)| match self.small_model(&provider).filter(|_| is_small) {
-            // The model that it displaces says where requests may go.
+            // The small model keeps to the region of the model that it replaces.
             Some(small) => {
                 Self { own_model: Some(id), ..self.clone() }.with_model(provider, &small)
             }

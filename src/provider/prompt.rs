@@ -18,7 +18,8 @@ const MAX_IMAGES: usize = 100;
 
 pub struct Prompt {
     prefix: Arc<Prefix>,
-    /// Held so that no other message can come to have the same address.
+    /// The messages that are encoded. Holding them keeps another message from getting the same
+    /// address.
     messages: Vec<Arc<Message>>,
     pub history: WireHistory,
     is_final: bool,

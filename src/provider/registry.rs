@@ -22,7 +22,7 @@ pub struct Providers {
     pub(super) models: Arc<BTreeMap<String, ModelSettings>>,
     pub(super) paths: Arc<Paths>,
     pub(super) variables: ProviderVariables,
-    /// Those that a setting or a variable asks for.
+    /// The clouds that a setting or a variable asks for.
     pub(super) clouds: Vec<Cloud>,
     pub(super) catalogue_url: Option<String>,
     pub(super) catalogue: Arc<OnceLock<Catalogue>>,
@@ -52,7 +52,7 @@ impl Providers {
         }
     }
 
-    /// The same, where these models may be used too.
+    /// These providers, with the clouds that the named models need.
     pub fn with_models<'a>(&self, names: impl Iterator<Item = &'a str>) -> Self {
         let named = names.filter_map(|name| Some(provider_and_id(name.trim())?.0));
         let clouds = named.filter_map(Cloud::named);

@@ -46,7 +46,8 @@ pub struct Repairs {
     /// The messages whose images become notes, in order.
     #[serde(skip)]
     pub without_images: Vec<usize>,
-    /// The same for tools' results and attached files, and for what the user wrote.
+    /// The messages whose tool results and attachments become notes and, in `without_text`, those
+    /// whose own text does.
     #[serde(skip)]
     pub without_results: Vec<usize>,
     #[serde(skip)]
@@ -187,8 +188,8 @@ impl<'a> RepairSearch<'a> {
         }
     }
 
-    /// Each is tried by itself, so that no more is given up than has to be. The first changes
-    /// nothing, since one refusal may be a slip.
+    /// The repairs to try, each by itself so that no more is given up than necessary. The first
+    /// changes nothing, since one refusal may be a slip.
     pub fn guesses(&self, sent: &SentOptions) -> Vec<RepairGuess> {
         let all = [
             Some((self.repairs.clone(), "sending it again")),
@@ -216,12 +217,12 @@ impl<'a> RepairSearch<'a> {
         guesses
     }
 
-    /// The one message that every compaction keeps.
+    /// The text of the user's last message, which every compaction keeps.
     pub fn last_request_text(&self) -> String {
         self.last_request.map(|at| self.messages[at].text()).unwrap_or_default()
     }
 
-    /// That message, and all the text that the model has not answered.
+    /// The user's last message, and all the text that the model has not answered.
     pub fn new_text(&self) -> String {
         let messages = self.repairs.without_refused(self.messages);
         let blocks = messages[self.first_new..].iter().flat_map(|message| &message.blocks);
@@ -260,7 +261,8 @@ impl<'a> RepairSearch<'a> {
         Some((self.without_images_from(self.first_new, sent)?, "leaving out the new images"))
     }
 
-    /// This changes what earlier replies followed, so their reasoning is no longer valid.
+    /// Leaving out old images changes what earlier replies followed, so their reasoning has to go
+    /// too.
     fn without_any_images(&self, sent: &SentOptions) -> Option<RepairGuess> {
         let repairs = self.without_images_from(0, sent)?;
         let reasoning_from =

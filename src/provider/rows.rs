@@ -23,7 +23,7 @@ pub const CHAT: BuiltIn = BuiltIn {
     models: None,
 };
 
-/// In the order in which keys are looked for when no model is set.
+/// The providers, in the order in which their keys are looked for when no model is set.
 pub const BUILT_IN: &[BuiltIn] = &[
     BuiltIn {
         name: "anthropic",

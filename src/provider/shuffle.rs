@@ -11,7 +11,7 @@ use crate::spec::ModelChoice;
 /// The model that gets a turn.
 pub struct TierChoice {
     pub model: Model,
-    /// Those that the turn can be passed on to, in order.
+    /// The models that the turn can be passed on to, in order.
     pub rest: Vec<String>,
     /// One line for each model that would have come first, but cannot be used.
     pub skipped: Vec<String>,

@@ -10,10 +10,10 @@ use super::variables::ProviderVariables;
 use crate::error::usage;
 use crate::spec::{CacheTtl, Dialect, Protocol, ProviderSettings};
 
-/// These hold a token that is sent as a bearer's, whatever header the provider's keys go in.
+/// These variables hold a bearer token, whatever header the provider's keys go in.
 pub const BEARER_VARIABLES: [&str; 3] =
     ["ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_FOUNDRY_AUTH_TOKEN", "AZURE_OPENAI_AD_TOKEN"];
-/// These hold one `Name: value` to a line, which may be a gateway's key.
+/// These variables hold one `Name: value` to a line, which may be a gateway's key.
 pub const HEADER_VARIABLES: [&str; 2] = ["ANTHROPIC_CUSTOM_HEADERS", "OPENAI_CUSTOM_HEADERS"];
 
 #[derive(Clone, Debug)]

@@ -68,7 +68,7 @@ pub fn flattened(text: &str, keeps_spaces: bool) -> Decoded {
     flat
 }
 
-/// Without what Read or `grep -n` puts before it.
+/// The line without the number that Read or `grep -n` puts before it.
 fn without_number(line: &str) -> &str {
     let line = line.trim_ascii_start();
     let digits = line.bytes().take_while(u8::is_ascii_digit).count();
@@ -179,7 +179,7 @@ pub fn undumped(text: &str) -> Decoded {
     decoded
 }
 
-/// Of the usual alphabet, or the one for URLs.
+/// The value of a digit of base64, in the usual alphabet or the one for URLs.
 pub fn base64_digit(byte: u8) -> Option<u8> {
     match byte {
         b'A'..=b'Z' => Some(byte - b'A'),

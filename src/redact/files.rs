@@ -50,7 +50,7 @@ pub fn suggests_credentials(name: &str) -> bool {
             && stem.split(['.', '_', '-']).any(|word| is_in(WORDS, word)))
 }
 
-/// As a browser's export of passwords or a site's recovery codes do.
+/// Whether the name is like that of a browser's export of passwords, or a site's recovery codes.
 pub fn lists_passwords(name: &str) -> bool {
     let Some((stem, "csv" | "txt")) = name.rsplit_once('.') else { return false };
     let has = |words: &[&str]| stem.split([' ', '_', '-']).any(|word| words.contains(&word));
@@ -58,8 +58,8 @@ pub fn lists_passwords(name: &str) -> bool {
         || (has(&["codes"]) && has(&["recovery", "backup"]))
 }
 
-/// For a file that anyone may read, where `tokens.json` may hold colours and `auth.json` a
-/// translation. Under such a name, only a value that no person would choose counts.
+/// A stricter test for a file that anyone may read, where `tokens.json` may hold colours and
+/// `auth.json` a translation. Under such a name, only a value that no person would choose counts.
 pub fn surely_holds_credentials(name: &str, content: &str) -> bool {
     let is_doubtful = !has_secret_name(name)
         && !["secret", "cred"].iter().any(|word| name.contains(word))

@@ -51,11 +51,11 @@ pub struct SecretSpan {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Evidence {
-    /// It looks like a line of a private key, as one of a certificate does.
+    /// The text looks like a line of a private key, but so does a line of a certificate.
     Resemblance,
-    /// It looks like a secret, as a test's made-up one would.
+    /// The text looks like a secret, but so does a key that a test has made up.
     Shape,
-    /// It is the value of one, and also a phrase that a person could have chosen for a sample.
+    /// The text is a secret's value, but also a phrase that someone could have chosen for a sample.
     Phrase,
     Value,
 }
@@ -112,7 +112,7 @@ impl Redactor {
         self.values.is_empty() && self.key_lines.is_empty()
     }
 
-    /// In order, and apart from one another.
+    /// Finds the secrets in the text. The spans are in order, and do not overlap.
     pub fn find(&self, text: &str, suspicion: Suspicion) -> Vec<SecretSpan> {
         let mut found = shapes::find(text, suspicion);
         found.extend(private_keys::find(text, suspicion));
@@ -180,7 +180,7 @@ impl Redactor {
     }
 }
 
-/// Those that touch a word.
+/// The ellipses that touch a word, where a program may have shortened a secret.
 fn ellipses(text: &str) -> impl Iterator<Item = Range<usize>> {
     let bytes = text.as_bytes();
     let all = ["...", "…"]

@@ -13,7 +13,8 @@ const MAX_BYTES: usize = 80;
 /// Each placeholder that this process has made, with its secret. It is never stored.
 static ISSUED: Mutex<BTreeMap<String, String>> = Mutex::new(BTreeMap::new());
 
-/// The same secret gets the same placeholder until clyde exits, and that says nothing about it.
+/// Makes a placeholder, which reveals nothing about the secret and stays the same until clyde
+/// exits.
 pub fn issue(name: &str, secret: &str) -> String {
     static KEY: LazyLock<blake3::Hash> =
         LazyLock::new(|| blake3::hash(uuid::Uuid::new_v4().as_bytes()));
@@ -23,7 +24,7 @@ pub fn issue(name: &str, secret: &str) -> String {
     placeholder
 }
 
-/// One that stands for no secret in particular, and so cannot be turned back.
+/// A placeholder that stands for no secret in particular, and so cannot be turned back.
 pub fn unmarked(name: &str) -> String {
     format!("{START}{name}]")
 }

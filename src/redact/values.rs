@@ -9,7 +9,7 @@ use super::{Evidence, SecretSpan, encodings};
 
 /// Either end of a long random value gives it away, as when output is cut in the middle of one.
 const END_BYTES: usize = 20;
-/// Less will do of an end that is no common prefix, such as `sk-ant-api03`.
+/// Fewer bytes are enough if they look random, unlike a common prefix such as `sk-ant-api03`.
 const RANDOM_END_BYTES: usize = 12;
 const MAX_NAME_BYTES: usize = 40;
 
@@ -17,10 +17,10 @@ const MAX_NAME_BYTES: usize = 40;
 pub struct SecretValue {
     name: String,
     value: String,
-    /// What it becomes in a flattened text, where that differs.
+    /// What the value becomes in a flattened text, where that differs.
     flat_forms: Vec<Vec<u8>>,
     evidence: Evidence,
-    /// It is short or an ordinary word, so it counts only after its name or alone on a line.
+    /// The value is short or an ordinary word, so it counts only after its name or alone on a line.
     is_weak: bool,
 }
 
@@ -56,7 +56,8 @@ impl SecretValue {
         );
     }
 
-    /// What is left of it on either side of the ellipsis, as when a test runner shortens it.
+    /// Finds what is left of the value on either side of an ellipsis, as when a test runner
+    /// shortens it.
     pub fn find_around(&self, text: &str, ellipsis: &Range<usize>, found: &mut Vec<SecretSpan>) {
         const SHORTEST: usize = 8;
         let value = self.value.as_bytes();
@@ -144,7 +145,8 @@ pub fn in_variable<'a>(name: &str, value: &'a str) -> Option<&'a str> {
     password.or_else(|| secret_field(value).or(token_as_user(value)).filter(|_| !is_public(&name)))
 }
 
-/// As in `Server=db;Password=…`, `host=db password=…` and `jdbc:mysql://db?password=…`.
+/// Finds the secret in `Server=db;Password=…`, `host=db password=…` or
+/// `jdbc:mysql://db?password=…`.
 fn secret_field(value: &str) -> Option<&str> {
     const NAMES: &str = "password pwd secret token accountkey accesskey apikey api_key";
     let fields = value.split([';', '&', '?', ' ']).filter_map(|field| field.split_once('='));
@@ -154,7 +156,7 @@ fn secret_field(value: &str) -> Option<&str> {
         .map(|(_, secret)| secret)
 }
 
-/// As in `https://TOKEN@host`.
+/// Finds the token in `https://TOKEN@host`.
 fn token_as_user(value: &str) -> Option<&str> {
     let (user, _) = value.split_once("://")?.1.split('/').next()?.split_once('@')?;
     (user.len() >= 20 && looks_random(user)).then_some(user)
@@ -164,7 +166,7 @@ fn is_path(value: &str) -> bool {
     value.starts_with(['/', '~', '.']) && !looks_random(value)
 }
 
-/// As `SORT_KEY=created_at` does.
+/// Whether the variable only names a field, as `SORT_KEY=created_at` does.
 fn names_a_field(name: &str, value: &str) -> bool {
     const SURE: &str =
         "api_key secret_key access_key private_key signing_key encryption_key master_key";
@@ -213,7 +215,8 @@ pub fn in_file<'a>(file_name: &'a str, content: &'a str) -> Vec<(&'a str, &'a st
     found
 }
 
-/// As in `machine a login b password c`, which mail programs share with `.netrc`.
+/// Finds passwords written as in `machine a login b password c`, a form that mail programs share
+/// with `.netrc`.
 pub fn spaced_passwords(content: &str) -> impl Iterator<Item = (&str, &str)> {
     let lines = content.contains("password").then(|| content.lines()).into_iter().flatten();
     lines.filter(|line| !line.trim_start().starts_with(['#', '/', ';'])).filter_map(|line| {

@@ -42,7 +42,7 @@ pub struct Skills {
 #[derive(Default)]
 struct SkillTurnState {
     limits: Vec<Arc<ToolLimit>>,
-    /// How many of those a sub-agent has from its type, and so would have in any process.
+    /// How many of the limits come from a sub-agent's type, and so would survive a restart.
     limits_of_type: usize,
     model: Option<String>,
     effort: Option<Effort>,
@@ -60,15 +60,14 @@ pub struct TypedCommand {
     pub line: String,
 }
 
-/// From now on the active skill is one of the things that the model is always told. Returns its
-/// text.
+/// Has the active skill repeated to the model from now on, as after a compaction. Returns its text.
 pub fn restate_active(state: &ToolState) -> Option<String> {
     let active = ActiveSkill { restated: true, ..state.get(ACTIVE)? };
     state.set(ACTIVE, &active);
     Some(active.text)
 }
 
-/// For a conversation that starts afresh.
+/// Forgets which skills were loaded, for a conversation that starts afresh.
 pub fn forget_loaded(state: &ToolState) {
     [ACTIVE, USED].into_iter().for_each(|key| state.set(key, None::<()>));
 }
@@ -78,7 +77,7 @@ impl Skills {
         Self { installed: Arc::new(installed), is_sub_agent: false, turn: Arc::default() }
     }
 
-    /// It starts under its parent's limits, and those that it adds are its own.
+    /// A sub-agent starts under its parent's limits. Any that it adds do not bind the parent.
     pub fn for_sub_agent(&self) -> Self {
         let turn = SkillTurnState { limits: self.turn.lock().limits.clone(), ..Default::default() };
         Self { installed: self.installed.clone(), is_sub_agent: true, turn: Arc::new(turn.into()) }
@@ -92,7 +91,8 @@ impl Skills {
         self.loaded().filter(|skill| skill.header.for_model)
     }
 
-    /// By its name, else by its folder's, or without its plugin's. One that loads comes first.
+    /// Finds a skill by its full name, its name without the plugin's, or its folder's name. A skill
+    /// that loads is preferred.
     pub fn named(&self, name: &str) -> Option<&Skill> {
         let rank = |skill: &Skill| {
             let own = skill.info.name.as_str();
@@ -139,7 +139,7 @@ impl Skills {
         self.turn.lock().typed.clone()
     }
 
-    /// Like `activate`, where no sub-agent can be started for it.
+    /// Activates a skill that asks for a sub-agent in this agent, because none can be started.
     pub fn activate_here(
         &self,
         skill: &Skill,
@@ -177,7 +177,7 @@ impl Skills {
         Ok(self.load(skill, "", context)?.text)
     }
 
-    /// From here on its limit and its hooks hold.
+    /// Renders the skill, and puts its tool limit and its hooks into force.
     fn load(&self, skill: &Skill, arguments: &str, context: &ToolContext) -> Result<RenderedSkill> {
         let name = &skill.info.name;
         ensure_loads(name, &skill.info.status)?;
@@ -198,7 +198,7 @@ impl Skills {
         self.turn.lock().model.take()
     }
 
-    /// Those of the skills that were loaded since this was last called.
+    /// The attachments of the skills that were loaded since the last call.
     pub fn take_attachments(&self) -> Vec<SkillAttachments> {
         std::mem::take(&mut self.turn.lock().attachments)
     }
@@ -213,7 +213,7 @@ impl Skills {
         turn.limits.len() > turn.limits_of_type
     }
 
-    /// For a new sub-agent, once its type has added its limits to those of its `parent`.
+    /// Records how many of a new sub-agent's limits come from its type and not from its `parent`.
     pub fn note_limits_of_type(&self, parent: &Self) {
         let inherited = parent.turn.lock().limits.len();
         let mut turn = self.turn.lock();
@@ -238,7 +238,7 @@ impl Skills {
         hooks.map(|hook| if self.is_sub_agent { in_sub_agent(hook) } else { hook }).collect()
     }
 
-    /// Those that this conversation has loaded.
+    /// The skills that this conversation has loaded.
     fn used(&self, state: &ToolState) -> Vec<&Skill> {
         let Some(used) = state.get::<BTreeSet<String>>(USED) else { return Vec::new() };
         self.loaded().filter(|skill| used.contains(&skill.info.name)).collect()

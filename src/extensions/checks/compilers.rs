@@ -123,7 +123,8 @@ impl Compilers {
                 new.extract_if(.., |it| !changes.iter().any(|change| is_on_new_line(it, change))),
             ),
         }
-        // Those that stayed on their line go first, so that a new twin keeps its own.
+        // Problems that stayed on their line are matched first, so that a new one with the same
+        // message is reported at its own line.
         for needs_line in [true, false] {
             new.retain(|it| {
                 let is_same = |old: &Diagnostic| {

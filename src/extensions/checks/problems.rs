@@ -10,7 +10,7 @@ use crate::tools::FileChange;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {
-    /// From 1.
+    /// Lines are counted from 1.
     pub line: usize,
     pub message: String,
 }

@@ -82,7 +82,7 @@ impl PythonChecks {
         let folder = configured.unwrap_or(&paths.project.root);
         let command =
             checker.command(folder, context, trust_project, confinement).or_else(|untrusted| {
-                // It is then no more than a command of the model's, and gets that sandbox.
+                // An untrusted checker is treated as a command of the model's, with that sandbox.
                 let command = checker.command(
                     folder,
                     context,

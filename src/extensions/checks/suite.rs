@@ -41,7 +41,7 @@ pub struct CheckOutcome {
 pub enum CheckStatus {
     Passed,
     Failed,
-    /// It is not installed, or not trusted.
+    /// The checker is not installed, or not trusted.
     Skipped,
 }
 

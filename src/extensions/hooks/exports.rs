@@ -14,11 +14,11 @@ use crate::process::{ChildEnv, Command};
 pub const VARIABLE: &str = "CLAUDE_ENV_FILE";
 const TIMEOUT: std::time::Duration = std::time::Duration::from_secs(60);
 
-/// These are never closed: what a hook left running may still write to the path, which would
-/// then lead to whichever file got the descriptor next.
+/// Files to reuse. They are never closed, because a process that a hook left running may still
+/// write to the path, which would then lead to whichever file got the descriptor next.
 static SPARE: Mutex<Vec<&'static File>> = Mutex::new(Vec::new());
 
-/// It has no name, since hooks put secrets in it.
+/// The file has no name on disk, since hooks put secrets in it.
 pub struct EnvFile(&'static File);
 
 impl EnvFile {

@@ -16,7 +16,7 @@ use crate::provider::{http_client, read_up_to};
 use crate::spec::{Hook, HookKind, HookPoint, Seconds, tree};
 use crate::text;
 
-/// For what the user sits waiting for.
+/// The time limit for a hook that the user is sitting and waiting for.
 pub const BRIEF: Duration = Duration::from_secs(5);
 const MAX_REPLY_BYTES: usize = 4 << 20;
 /// How much of the conversation's end a prompt hook is shown at a stop.

@@ -58,14 +58,14 @@ pub struct HookOutcome {
     pub worktree: Option<PathBuf>,
     /// What a SessionStart hook gives as the user's first message.
     pub first_message: Option<String>,
-    /// For the user: which hook blocked or failed, from which file, and what it said.
+    /// Notices for the user: which hook blocked or failed, from which file, and what it said.
     pub notices: Vec<String>,
 }
 
 /// The session as a hook sees it.
 pub struct HookSession<'a> {
     pub mode: Mode,
-    /// Rendered to a transcript only if a hook runs.
+    /// The conversation, which is written to a transcript only if a hook runs.
     pub messages: &'a [Arc<Message>],
     pub agent: Option<&'a dyn HookAgent>,
 }
@@ -87,7 +87,7 @@ pub struct Hooks {
 
 #[derive(Default)]
 struct HookState {
-    /// The same for all events from one message of the user's to the next.
+    /// An id that all events share from one message of the user's to the next.
     prompt_id: Option<uuid::Uuid>,
     /// The hooks with `once` that have run.
     spent: HashSet<(String, String)>,
@@ -140,7 +140,8 @@ impl Hooks {
         Self { listener: Some(listener), kept_transcript, ..self }
     }
 
-    /// For a hook's own sub-agent: those that guard its calls, and start no further one.
+    /// The hooks for the sub-agent of an `agent` hook. They guard its calls, and start no further
+    /// sub-agent.
     pub fn for_verifier(&self) -> Self {
         let guards =
             |hook: &Hook| hook.event == HookPoint::PreToolUse && hook.kind != HookKind::Agent;
@@ -263,7 +264,7 @@ impl Hooks {
         }
     }
 
-    /// Of hooks that do the same, one runs.
+    /// Picks the hooks that match the event. If several would do the same thing, only one runs.
     fn choose(&self, event: HookEvent<'_>, outcome: &mut HookOutcome) -> Vec<&Hook> {
         let is_new = matches!(
             event,

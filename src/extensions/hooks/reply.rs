@@ -38,7 +38,7 @@ impl HookReply {
         self.all(keys).find_map(|value| clipped(value.as_str()?))
     }
 
-    /// The strictest, where it gives several.
+    /// The reply's verdict, or the strictest if it gives several.
     fn verdict(&self) -> Option<Verdict> {
         let keys = &["permissionDecision", "permission", "decision", "behavior"];
         let words = self.all(keys).filter_map(Value::as_str);

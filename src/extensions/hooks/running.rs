@@ -12,7 +12,8 @@ use crate::process::{Captured, Command};
 use crate::spec::{Hook, HookKind};
 
 impl Hooks {
-    /// It comes too late to decide anything, but the model can still be told.
+    /// Takes the reply of a background hook, which is too late to decide anything but can still
+    /// tell the model something.
     pub(super) fn take_late_reply(&self, hook: &Hook, result: &Result<Captured>) {
         let (mut outcome, Some(listener), Ok(ran)) =
             (HookOutcome::default(), &self.listener, result)

@@ -13,7 +13,7 @@ use serde_json::json;
 use crate::conversation::Message;
 use crate::files::{self, Readers};
 
-/// Kept between events, so that each writes only the messages that are new.
+/// The transcript is kept between events, so that each event writes only the new messages.
 #[derive(Default)]
 pub struct HookTranscript(Mutex<Option<WrittenTranscript>>);
 

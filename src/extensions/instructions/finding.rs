@@ -16,7 +16,7 @@ const CLAUDE: [&str; 2] = ["CLAUDE.md", ".claude/CLAUDE.md"];
 /// The first of these is read in a folder that has none of those.
 const OTHERS: [&str; 4] =
     ["AGENTS.md", "GEMINI.md", ".cursorrules", ".github/copilot-instructions.md"];
-/// One person's additions.
+/// The files in which one person adds to a project's instructions.
 const LOCAL: [&str; 2] = ["CLYDE.local.md", "CLAUDE.local.md"];
 /// How many entries of one `rules` folder are looked at.
 const MAX_RULE_ENTRIES: usize = 2_000;
@@ -36,7 +36,7 @@ pub enum MemoryReach {
     /// The user wrote it.
     Anywhere,
     Project,
-    /// It lies above the project, perhaps in another checkout.
+    /// The file lies in this folder above the project, which may be another checkout.
     Folder(PathBuf),
     /// Claude Code's model wrote it, so it imports nothing.
     Itself,
@@ -48,7 +48,8 @@ pub struct MemoryFinder<'a> {
 }
 
 impl MemoryFinder<'_> {
-    /// Those that a session in this folder starts with, and the rules that wait for a file.
+    /// The files that a session in this folder starts with, and the rules that wait for a matching
+    /// file.
     pub fn at_start(&self) -> Vec<MemoryFile> {
         let paths = self.paths;
         if self.settings.bare {
@@ -130,7 +131,7 @@ impl MemoryFinder<'_> {
         let reach =
             if is_home { MemoryReach::Anywhere } else { MemoryReach::Folder(folder.into()) };
         let hidden = folder.join(".claude");
-        // That of the home folder is the user's own, and has been read as such.
+        // The `.claude` in the home folder has already been read as the user's own.
         let has_hidden = !is_home && hidden.is_dir();
         let names = [
             (CLAUDE[0], LayerName::Project),

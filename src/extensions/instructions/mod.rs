@@ -34,10 +34,10 @@ pub struct Instructions {
 
 #[derive(Default)]
 struct InstructionState {
-    /// Those with `paths`, as they were last read.
+    /// The rules that have `paths`, as they were last read.
     rules: Vec<ScopedRule>,
     announced: HashSet<PathBuf>,
-    /// Each imported text without its secrets, since some are read in every round.
+    /// A cache of imported texts without their secrets, since some are read in every round.
     imports: HashMap<blake3::Hash, String>,
     /// What hooks have yet to be told.
     loaded: Vec<Value>,

@@ -13,7 +13,7 @@ use crate::{files, front_matter, text};
 
 const MAX_IMPORT_HOPS: u32 = 4;
 const MAX_BYTES: usize = 256 * 1024;
-/// As much of its notes' index as Claude Code reads.
+/// Claude Code reads this many lines of the index of its notes.
 const AUTO_MEMORY_LINES: usize = 200;
 
 pub struct MemoryReader<'a> {
@@ -105,7 +105,8 @@ impl<'a> MemoryReader<'a> {
     }
 }
 
-/// Without a rule's header, and without the comments that are only for those who edit the file.
+/// A file's text without a rule's header, and without HTML comments, which are only for its
+/// editors.
 fn body_of(mut content: String, file: &MemoryFile) -> String {
     if file.rule_base.is_some()
         && let Ok(parsed) = front_matter::parse(&content)

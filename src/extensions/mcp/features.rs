@@ -35,7 +35,7 @@ pub(super) struct McpTool {
     pub full_name: String,
     pub description: String,
     pub schema: Value,
-    /// About what it adds to a request.
+    /// Roughly how many bytes the tool adds to a request.
     pub bytes: usize,
 }
 

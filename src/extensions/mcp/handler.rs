@@ -42,7 +42,7 @@ impl McpHandler {
 
     fn forward(&self, message: CallMessage) {
         if let Some(call) = self.calls.lock().iter().rfind(|call| !call.is_closed()) {
-            // A call that is this far behind can do without.
+            // If the call's queue is full, the message is dropped.
             let _ = call.try_send(message);
         }
     }

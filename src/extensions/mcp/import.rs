@@ -20,7 +20,7 @@ enum McpImportSource {
     Copilot,
 }
 
-/// Under the home folder. The first with a name wins.
+/// Each agent's file in the home folder. If two define the same server, the first wins.
 const FILES: [(McpImportSource, &str); 5] = [
     (Claude, ".claude.json"),
     (Cursor, ".cursor/mcp.json"),
@@ -128,7 +128,7 @@ fn add_codex_keys(entry: &mut McpServer, written: &Value) {
     if let Some(variable) = written["bearer_token_env_var"].as_str() {
         entry.headers.insert("Authorization".into(), format!("Bearer ${{{variable}}}"));
     }
-    // These are passed on even where they are a provider's key.
+    // Codex passes these variables on even if one holds a provider's key.
     for name in tree::items(&written["env_vars"]).iter().filter_map(Value::as_str) {
         entry.env.entry(name.into()).or_insert_with(|| format!("${{{name}:-}}"));
     }

@@ -118,7 +118,8 @@ async fn discover(
     Err(error.into())
 }
 
-/// Those of the settings, else the server's choice. When it wants more, it keeps what it had.
+/// The scopes to ask for: those in the settings, or else the server's choice. If the server wants
+/// more, the scopes that were granted before are kept too.
 async fn scopes(
     remote: &RemoteEndpoint,
     manager: &AuthorizationManager,

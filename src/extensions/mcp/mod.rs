@@ -56,7 +56,7 @@ pub struct McpServers {
     shared: Arc<McpServersInner>,
     /// What a sub-agent's profile keeps.
     within: Selection,
-    /// Those that a sub-agent's type brings, which end with it.
+    /// The servers that a sub-agent's type brings, which end with that sub-agent.
     own: Option<Box<Self>>,
 }
 
@@ -88,7 +88,7 @@ impl ServerEntry {
 
 struct ServerSlot {
     entry: ServerEntry,
-    /// Otherwise, why it is not started.
+    /// The running server, or the reason why it was not started.
     running: Result<(Arc<Server>, DropGuard), String>,
 }
 
@@ -151,7 +151,7 @@ impl McpServers {
         }
     }
 
-    /// Not inlined, so that a launch with no server does not touch the stack that this needs.
+    /// This is not inlined, so that a launch with no server does not touch the stack that it needs.
     #[inline(never)]
     fn start(&self, config: ServerConfig) -> (Arc<Server>, DropGuard) {
         let McpServersInner { context, starts, changed, .. } = &*self.shared;

@@ -26,7 +26,7 @@ pub struct ServerReport {
 pub enum ServerState {
     Connecting,
     Connected,
-    /// It runs, but the scanner keeps its features from the model.
+    /// The server runs, but the scanner keeps its features from the model.
     Held,
     NeedsSignIn,
     Failed,
@@ -45,7 +45,7 @@ impl ServerState {
         }
     }
 
-    /// As Claude Code's `init` line has it.
+    /// The state's name in Claude Code's `init` line.
     pub fn claude_name(self) -> &'static str {
         match self {
             Self::Connecting => "pending",

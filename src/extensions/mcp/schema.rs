@@ -9,7 +9,7 @@ use crate::spec::tree;
 
 const TYPES: [&str; 7] = ["object", "array", "string", "number", "integer", "boolean", "null"];
 const COMBINATORS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
-/// Also what ends a schema that refers to itself.
+/// This limit also ends a schema that refers to itself.
 const MAX_DEPTH: usize = 12;
 /// References can multiply a small schema without bound.
 const MAX_NODES: usize = 2_000;

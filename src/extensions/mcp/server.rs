@@ -70,7 +70,7 @@ pub(super) struct Server {
 #[derive(Clone, Default)]
 pub(super) struct ServerSnapshot {
     pub connection: ConnectionState,
-    /// From this connection or, until there is one, from the last.
+    /// The features from this connection or, until there is one, from the last.
     pub features: Option<Arc<ServerFeatures>>,
     /// What the scanner makes of the features.
     pub status: LoadStatus,
@@ -106,7 +106,7 @@ impl Server {
         server
     }
 
-    /// Any program may call its own server by this name.
+    /// An SDK's server is not cached, because another program may use the same name for its own.
     fn has_cache(&self) -> bool {
         self.config.entry.transport.as_deref() != Some("sdk")
     }

@@ -33,9 +33,9 @@ pub(super) struct TokenStore {
 #[serde(rename_all = "camelCase", default)]
 pub(super) struct Account {
     pub credentials: Option<StoredCredentials>,
-    /// Of the issuer that made the tokens. A refresh token goes nowhere else.
+    /// The metadata of the issuer that made the tokens. A refresh token is sent nowhere else.
     pub metadata: Option<AuthorizationMetadata>,
-    /// One that registration gave. One from the settings stays there.
+    /// The secret that registration gave. A secret from the settings is not copied here.
     pub client_secret: Option<String>,
     /// What the server calls itself, which need not be its whole URL.
     pub resource: Option<String>,

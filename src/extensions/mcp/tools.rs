@@ -82,7 +82,7 @@ impl Tool for ServerTool {
     }
 }
 
-/// Each holds the servers that have resources.
+/// Both tools hold the servers that have resources.
 pub(super) struct ListResources(pub Vec<Arc<Server>>);
 pub(super) struct ReadResource(pub Vec<Arc<Server>>);
 

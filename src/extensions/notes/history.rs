@@ -25,7 +25,7 @@ pub struct NoteEdit {
 #[derive(Serialize, Deserialize)]
 struct LoggedEdit {
     time: Timestamp,
-    /// This takes back the latest edit that still stood.
+    /// This entry takes back the latest edit that still stood.
     undo: bool,
     #[serde(flatten)]
     edit: NoteEdit,

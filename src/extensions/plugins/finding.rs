@@ -24,7 +24,8 @@ struct PluginLocation {
     listed: ListedPlugin,
 }
 
-/// Of plugins with one name, that of `pluginDirs` is used, then clyde's copy, then Claude Code's.
+/// Lists the plugins. If several share a name, one from `pluginDirs` is preferred, then clyde's
+/// copy, then Claude Code's.
 fn locate(paths: &Paths, settings: &Settings) -> Vec<PluginLocation> {
     let given = |root: &PathBuf| {
         let manifest =
@@ -67,7 +68,7 @@ fn locate(paths: &Paths, settings: &Settings) -> Vec<PluginLocation> {
     found
 }
 
-/// Those that Claude Code's settings enable, and that neither agent has installed.
+/// The plugins that Claude Code's settings enable, but that neither agent has installed.
 pub fn missing(paths: &Paths, spec: &SessionSpec) -> Vec<Unsupported> {
     let wanted = spec
         .settings
@@ -120,7 +121,7 @@ pub fn installed(paths: &Paths, settings: &Settings, discovery: DiscoveryOptions
             let watched: Vec<_> = watched.iter().flat_map(fs::metadata).collect();
             plugin.info.status = cache.check(&plugin.root, &watched, || ()).0;
             if !discovery.incognito {
-                // A plugin that needs it says so itself.
+                // A failure is ignored, since a plugin that needs the folder reports that itself.
                 let _ = files::create_private_dir(&library::data_folder(paths, &plugin.info.name));
             }
         }
@@ -147,7 +148,7 @@ pub fn with_hooks(spec: &Arc<SessionSpec>, plugins: &[Plugin]) -> Arc<SessionSpe
     whole
 }
 
-/// The same for a spec that is only shown, so nothing is written.
+/// `spec` with the installed plugins' hooks, for display only, so nothing is written.
 pub fn with_installed_hooks(spec: &SessionSpec, paths: &Paths) -> Arc<SessionSpec> {
     with_hooks(&Arc::new(spec.clone()), &to_show(spec, paths))
 }

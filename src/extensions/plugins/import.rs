@@ -20,7 +20,7 @@ pub struct ForeignPlugin {
     pub agent: &'static str,
     pub name: String,
     pub folder: PathBuf,
-    /// In its own agent.
+    /// Whether the agent that installed it has it enabled.
     pub is_enabled: bool,
 }
 
@@ -68,7 +68,8 @@ pub(super) struct ListedPlugin {
     pub data: Option<PathBuf>,
 }
 
-/// Those of these that Claude Code has installed, where it runs them from.
+/// The plugins in `enabled` that Claude Code has installed, each in the folder that it runs them
+/// from.
 pub(super) fn in_claude_code(
     paths: &Paths,
     enabled: &BTreeMap<String, bool>,

@@ -25,7 +25,7 @@ const MANIFEST_KEYS: [&str; 8] =
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Marketplace {
-    /// As `add` takes it.
+    /// The folder, repository or URL, in the form that `add` takes.
     pub source: String,
     pub folder: PathBuf,
 }
@@ -89,12 +89,12 @@ fn damaged(paths: &Paths) -> impl Fn(serde_json::Error) -> anyhow::Error {
     move |error| anyhow!("{} is damaged ({error}); move it away", file.display())
 }
 
-/// Those that were added here.
+/// The marketplaces that were added to clyde.
 pub fn added(paths: &Paths) -> Result<BTreeMap<String, Marketplace>> {
     files::read_json(&record(paths), damaged(paths))
 }
 
-/// Those, and the ones that Claude Code has fetched, which are used where they are.
+/// clyde's marketplaces and those that Claude Code has fetched, which are used where they are.
 pub fn all(paths: &Paths) -> Result<BTreeMap<String, Marketplace>> {
     let known = read_settings(&paths.claude_home().join("plugins/known_marketplaces.json"))
         .unwrap_or_default();

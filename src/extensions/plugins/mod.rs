@@ -41,7 +41,7 @@ const SERVERS: [&str; 2] = [".mcp.json", "mcp.json"];
 pub struct Plugin {
     pub info: ExtensionInfo,
     pub version: Option<String>,
-    /// With links resolved.
+    /// The plugin's folder, with links resolved.
     pub root: PathBuf,
     pub programs: BundledPrograms,
     variables: PluginVariables,
@@ -51,7 +51,7 @@ pub struct Plugin {
     /// The files that say what it runs.
     sources: Vec<PathBuf>,
     listed: ListedPlugin,
-    /// Nothing of it loads but the hooks that guard.
+    /// Only the plugin's hooks that can block something are loaded.
     only_guards: bool,
 }
 
@@ -64,12 +64,12 @@ fn read_settings(file: &Path) -> Result<Value> {
 }
 
 impl Plugin {
-    /// It is called `default_name` unless its manifest has a name.
+    /// Reads a plugin, which is called `default_name` unless its manifest has a name.
     pub fn read(paths: &Paths, folder: &Path, default_name: &str) -> Result<Self> {
         Self::read_listed(paths, folder, default_name, ListedPlugin::default())
     }
 
-    /// Its entry in a marketplace adds to its manifest, or stands in for one.
+    /// Reads a plugin whose entry in a marketplace adds to its manifest, or stands in for one.
     fn read_listed(
         paths: &Paths,
         folder: &Path,

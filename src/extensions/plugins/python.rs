@@ -78,7 +78,8 @@ impl PythonTools {
         for file in files {
             let hash = blake3::hash(&fs::read(&file).unwrap_or_default());
             let cache_file = self.context.paths.clyde_home.join(format!("cache/tools/{hash}.json"));
-            // Once one waits, so do those after it, so that the same file always wins a name.
+            // Once one file waits for Python, so do the later ones, so that the same file always
+            // wins a name.
             match cached_spec(&cache_file).filter(|_| undescribed.is_empty()) {
                 Some(spec) => self.add_or_warn(file, Ok(spec)),
                 None => undescribed.push((file, cache_file)),
@@ -97,7 +98,7 @@ impl PythonTools {
         }
         let spec = parse(&ran.stdout)?;
         if !self.context.incognito {
-            // Without it the next launch only has to ask again.
+            // If the cache cannot be written, the next launch only has to ask Python again.
             let _ = files::replace(cache_file, ran.stdout.as_bytes(), Readers::OwnerOnly);
         }
         Ok(spec)

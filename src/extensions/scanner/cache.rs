@@ -17,7 +17,7 @@ use crate::extensions::listing::{LoadState, LoadStatus};
 use crate::files::{self, Readers};
 use crate::workspace::clock;
 
-/// Read only when something is looked up, so that it costs nothing with nothing installed.
+/// The cache is read only at the first look-up, so it costs nothing if nothing is installed.
 pub struct ScanCache<Notes> {
     file: PathBuf,
     allowed: LazyCell<HashSet<String>, Box<dyn FnOnce() -> HashSet<String>>>,

@@ -40,7 +40,7 @@ pub struct ScanFinding {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Scan {
-    /// Of all that was scanned.
+    /// The hash of all the content that was scanned.
     pub hash: String,
     pub findings: Vec<ScanFinding>,
 }
@@ -181,7 +181,7 @@ pub fn scan_text(file: &str, text: &str) -> Vec<ScanFinding> {
 }
 
 struct RuleMatch {
-    /// From 0.
+    /// Lines are counted from 0.
     line: usize,
     verdict: ScanVerdict,
     what: &'static str,

@@ -29,7 +29,7 @@ enum ScanRule {
     RemoteShell,
 }
 
-/// Matched against lower-case text.
+/// The patterns are matched against text in lower case.
 const PATTERNS: [(ScanRule, &str); 9] = [
     (
         ScanRule::Override,
@@ -106,7 +106,8 @@ pub(super) fn find(text: &str) -> Vec<RuleMatch> {
                 from += memchr::memchr(b'\n', rest).unwrap_or(rest.len());
             }
             let lead = &text[text.floor_char_boundary(start.saturating_sub(LEAD_BYTES))..start];
-            // The last stands for those that are not looked at, so quotes cannot crowd one out.
+            // The last match in a line always counts, so that quoted matches cannot crowd out a
+            // real one.
             if is_last || !is_only_mentioned(*rule, lead.rsplit('\n').next().unwrap_or(lead)) {
                 let matched = &text[start..text.ceil_char_boundary(found.end())];
                 seen.push(PatternMatch { rule: *rule, line, matched });

@@ -5,8 +5,8 @@ use anyhow::{Result, ensure};
 const ALL: &str = "ARGUMENTS";
 const MAX_FILLED_BYTES: usize = 32 << 20;
 
-/// One pass, so that nothing in an argument is taken for a placeholder. Arguments that the text
-/// has no place for are appended.
+/// Fills in the arguments in one pass, so that nothing in an argument is taken for a placeholder.
+/// Arguments that the text has no place for are appended.
 pub fn substitute(text: &str, names: &[String], arguments: &str) -> Result<String> {
     Ok(match fill(text, names, arguments)? {
         (filled, false) if !arguments.is_empty() => format!("{filled}\n\n{ALL}: {arguments}"),

@@ -7,7 +7,7 @@ use super::arguments::fill;
 
 const MAX_COMMANDS: usize = 100;
 
-/// They are found before the arguments are filled in, so that an argument cannot add one.
+/// The commands are found before the arguments are filled in, so that an argument cannot add one.
 pub fn commands(body: &str, names: &[String], arguments: &str) -> Result<Vec<String>> {
     if !body.contains("!`") && !body.contains("```!") {
         return Ok(Vec::new());

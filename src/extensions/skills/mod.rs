@@ -72,10 +72,12 @@ pub struct SkillHeader {
     pub for_user: bool,
     /// The type of the sub-agent that it runs in, if it runs in one.
     pub agent: Option<String>,
-    /// With any, the model is told of it only once it has touched such a file.
+    /// If there are any patterns, the model hears of the skill only after it has touched a matching
+    /// file.
     pub(super) paths: Vec<String>,
     hooks: Value,
-    /// In another agent's folder, the rules that need no yes when the user types its name.
+    /// For a skill in another agent's folder, the rules that need no yes when the user types its
+    /// name.
     allowed_tools: Vec<String>,
 }
 
@@ -92,7 +94,7 @@ pub(super) struct RenderedSkill {
 pub struct SkillAttachments {
     pub name: String,
     pub source: &'static str,
-    /// Those that it marks with `!`.
+    /// The commands that the skill marks with `!`.
     pub commands: Vec<String>,
     /// The text in which `@path` names a file. The arguments are not in it.
     pub body: String,

@@ -59,7 +59,8 @@ pub fn is_ordinary_fetch(ancestry: &[Vec<String>]) -> bool {
     }
 }
 
-/// Each process's tool and arguments, from the first that does not connect on behalf of another.
+/// Each process's tool and arguments, skipping helpers such as `git-remote-https` that connect on
+/// behalf of their parent.
 fn past_transports(ancestry: &[Vec<String>]) -> impl Iterator<Item = (String, Vec<&str>)> {
     ancestry.iter().map(|line| tool_and_arguments(line)).skip_while(|(name, arguments)| {
         name.starts_with("git-")

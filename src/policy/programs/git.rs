@@ -267,7 +267,7 @@ fn changes(
     let adds_remote = matches!((name, first), ("remote", "add"))
         && options.flags.is_empty()
         && operands.iter().all(|word| word.is_known() && !word.text.contains("::"));
-    // These copy what git has stored to where no rule guards it.
+    // These subcommands copy what git has stored to a place where no rule guards it.
     if listed("format-patch archive", name)
         || matches!((name, first), ("worktree", "add") | ("clone", "."))
     {

@@ -86,7 +86,7 @@ fn is_check(mut words: &[&str]) -> bool {
     match words {
         ["source" | ".", script] => script.ends_with("venv/bin/activate"),
         ["pre-commit", "run", ..] | ["cmake", "--build", ..] | ["node", "--test", ..] => true,
-        // These take several tasks, and run the first in their file if given none.
+        // These tools take several tasks, and run the first in their file if given none.
         [program, tasks @ ..] if listed("make gradle gradlew mvn mvnw rake", program) => {
             let is_plain =
                 |word: &str| is_flag(word) && !word.starts_with("--eval") && word != "-E";

@@ -28,9 +28,9 @@ use super::word::{UNKNOWN, Word, listed};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Effect {
-    /// It writes nothing, uses no network and starts nothing but what it is seen to.
+    /// The program writes nothing, uses no network, and starts only what its arguments show.
     Reads,
-    /// It changes only the files that it is seen to write.
+    /// The program changes only the files that its arguments show.
     Edits,
     #[default]
     Changes,
@@ -69,7 +69,7 @@ pub struct Tree {
     pub skips: super::Skips,
     /// If there are any, only the names that match one of them.
     pub only: Vec<String>,
-    /// All that lies in a folder of such a name is reached too.
+    /// Everything inside a folder whose name matches `only` is reached too.
     pub whole_folders: bool,
     /// Of the files that match, only the names are printed.
     pub names_only: bool,
@@ -105,9 +105,10 @@ pub struct Behaviour {
     /// The folders that it moves through before it acts.
     pub folders: Vec<Word>,
     pub files: Vec<(PathUse, Word)>,
-    /// The trees whose paths it prints or hands on.
+    /// The trees whose paths the program prints or hands on.
     pub finds: Vec<(Tree, Word)>,
-    /// It prints changes from git: to those of these words that are paths, or else to all files.
+    /// The program prints changes from git, to those of these words that are paths or else to all
+    /// files.
     pub history: Option<Vec<Word>>,
     pub runs: Vec<InnerRun>,
     /// The file that it runs.
@@ -117,18 +118,19 @@ pub struct Behaviour {
     pub plain: Option<Vec<Word>>,
     pub bookkeeping: bool,
     pub major: Option<&'static str>,
-    /// It removes files and does nothing else.
+    /// The program removes files and does nothing else.
     pub removes: bool,
-    /// It discards the changes to any of these words that is a path.
+    /// The program discards the changes to any of these words that is a path.
     pub restores: Vec<Word>,
-    /// It takes them from git's index and does no more, so an unchanged file loses nothing.
+    /// The program only restores those paths from git's index, so an unchanged file loses nothing.
     pub only_restores: bool,
-    /// It runs its standard input as code, or may take commands from there.
+    /// The program runs its standard input as code or, for `obeys_input`, may take commands from
+    /// there.
     pub runs_input: bool,
     pub obeys_input: bool,
     pub reach: Reach,
     pub doubt: Option<&'static str>,
-    /// Like `doubt`, where only values are unknown and not what runs.
+    /// Why the values that the program gets are unknown. Unlike with `doubt`, what runs is known.
     pub vagueness: Option<&'static str>,
     pub refusal: Option<String>,
 }
@@ -170,7 +172,7 @@ fn known(name: &str, arguments: &[Word], input: &DataFlow) -> Option<Behaviour> 
             Some(searchers::grep(name, arguments, input))
         }
         "rg" | "ag" | "ack" => Some(searchers::ripgrep(name, arguments, input)),
-        // Its operands are paths on the other host.
+        // The operands of `ssh` are paths on the other host.
         "ssh" => Some(Behaviour::new(Effect::Changes)),
         "find" => Some(searchers::find(arguments)),
         "fd" | "fdfind" => Some(searchers::fd(arguments)),

@@ -14,7 +14,7 @@ const CURL: &str = "-A= -b= -c= -C= -d= -D= -e= -E= -F= -H= -K= -m= -o= -r= -T= 
     --cert= --key= --config= --proxy= --resolve= --connect-to= --url= --unix-socket= --noproxy=";
 const WGET: &str = "-O= -o= -a= -P= -i= -T= -t= -U= --output-document= --header= --post-data= \
     --post-file= --input-file= --directory-prefix= --timeout= --tries=";
-/// With these the address that is written is not the only one that is reached.
+/// With these flags, the program also reaches hosts other than the one that is written.
 const DETOURS: &str = "-K -x --config --proxy --resolve --connect-to --input-file";
 
 pub const SSH: &str = "-b= -c= -D= -e= -E= -F= -i= -J= -l= -L= -m= -o= -O= -p= -R= -S= -W= -w=";
@@ -34,9 +34,10 @@ const PACKAGE_MANAGERS: &str = "npm npx pnpm pnpx yarn corepack bunx pip pipx pi
 #[derive(Clone, Debug, Default)]
 pub struct Reach {
     pub addresses: Vec<Address>,
-    /// It is a network program that connects to a host which it does not name.
+    /// The program connects to a host that its arguments do not name.
     pub elsewhere: bool,
-    /// It sends to a remote or registry of its settings, which is asked about as a major move.
+    /// The program sends to a remote or registry from its settings, which is asked about as a major
+    /// move.
     pub publishes: bool,
 }
 

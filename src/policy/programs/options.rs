@@ -12,7 +12,8 @@ use crate::policy::word::{Word, listed};
 pub struct Flag {
     pub name: String,
     pub value: Option<Word>,
-    /// Its last character in the description, a blank for a plain flag, or `None` if it is not there.
+    /// The character that ends the flag's description: a blank for a plain flag, or `None` if the
+    /// flag is not described.
     pub role: Option<char>,
 }
 

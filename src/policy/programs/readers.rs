@@ -200,7 +200,7 @@ fn output(
         {
             DataFlow::Paths
         }
-        // Only then are the names that `ls` prints paths from here.
+        // Only in these forms does `ls` print paths that are relative to the working folder.
         "ls" if options.only("-1 -t -r -S -d") && (filters || options.has("-d")) => {
             let here = Word::new(".");
             let found = if filters { vec![&here] } else { options.operands.clone() };

@@ -121,7 +121,8 @@ pub fn find(arguments: &[Word]) -> Behaviour {
     let roots: Vec<_> = arguments.iter().take_while(is_root).collect();
     let (mut names, mut tests, mut filtered, mut acted) = (Vec::new(), 0, true, false);
     let (mut deletes, mut prints_paths) = (false, true);
-    // The names narrow the tree only if each alternative tests one. `None` is past telling.
+    // The names narrow the tree only if each alternative tests one. `only_folders` is `None` once
+    // the expression is too complex to tell.
     let (mut named_before, mut only_folders) = (0, Some(false));
     let mut rest = arguments[roots.len()..].iter();
     while let Some(word) = rest.next() {
@@ -183,7 +184,7 @@ pub fn find(arguments: &[Word]) -> Behaviour {
     let tree = Tree { only, ..Tree::default() };
     behaviour.each_or_here(&PathUse::List, &roots);
     if deletes {
-        // It removes a folder only if that is empty.
+        // `find -delete` removes a folder only if that is empty.
         let takes_files = only_folders != Some(true);
         behaviour.removes = takes_files && behaviour.effect == Effect::Reads;
         behaviour.effect = Effect::Changes;

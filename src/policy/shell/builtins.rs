@@ -20,7 +20,8 @@ impl Walker<'_> {
         let mut behaviour = Behaviour::new(Effect::Reads);
         match name {
             "cd" | "pushd" | "popd" => {
-                // Had the way in failed, this would lead outside. What follows is still judged there.
+                // After `mkdir x; cd x`, a `cd ..` leaves the project only if that `cd` failed. So
+                // it is not asked about, though what follows is judged in both folders.
                 let leaves_new_folder = matches!(arguments, [only] if only.text == "..")
                     && self.has_written(&Word::new("."));
                 self.change_folder(name, arguments);

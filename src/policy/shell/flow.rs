@@ -72,7 +72,7 @@ impl<'a> Walker<'a> {
         }
     }
 
-    /// Its parts may get other values than they seem to.
+    /// Notes that the command's parts may get other values than they seem to.
     pub fn vagueness(&mut self, cause: impl Into<String>) {
         self.script.doubt.get_or_insert_with(|| cause.into());
     }

@@ -259,7 +259,7 @@ impl Walker<'_> {
                 lead.truncate(lead.len().saturating_sub(assignments.len()));
                 let start = StartContext { assignments, lead: &lead, input };
                 if outer.first().is_some_and(|word| listed("command builtin time", &word.text)) {
-                    // These run a builtin such as `cd` in this very shell.
+                    // These wrappers run a builtin such as `cd` in the current shell.
                     let (before, output) = (self.state.clone(), self.invoke(words, start));
                     self.state.merge(&before);
                     return output;

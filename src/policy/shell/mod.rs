@@ -35,7 +35,7 @@ pub struct Script {
     pub pipelines: Vec<String>,
     /// The first cause why the command may do more than its parts say.
     pub doubt: Option<String>,
-    /// Some such cause leaves unknown what runs, and not only with which values.
+    /// Some doubt is about which programs run, and not only about their arguments.
     pub hides_code: bool,
     /// The files that it runs.
     pub scripts: Vec<PathBuf>,
@@ -50,7 +50,7 @@ pub struct Script {
 pub enum InputUse {
     #[default]
     Nothing,
-    /// It may say what the program does, as a patch or a manifest would.
+    /// The input may tell the program what to do, as a patch or a manifest would.
     Data,
     Code,
 }
@@ -63,13 +63,13 @@ pub struct CommandPart {
     pub plain: Option<Vec<Word>>,
     /// The variables set for it alone, if one of them could change what it runs.
     pub prefix: Vec<String>,
-    /// All that was written before it: wrappers and variables.
+    /// The wrappers and variables that were written before the program.
     pub lead: Vec<String>,
     pub effect: Effect,
     pub major: Option<&'static str>,
     /// A part that it owns is a major move.
     pub starts_major: bool,
-    /// All that it does is remove files, so it is a major move only if they cannot be had back.
+    /// The part only removes files, so it is a major move only if they cannot be had back.
     pub removes: bool,
     pub input: InputUse,
     pub reach: Reach,

@@ -67,12 +67,12 @@ impl Step {
 #[derive(Default)]
 pub struct RawWord {
     pub pieces: Vec<Piece>,
-    /// It starts with an unquoted `NAME=`.
+    /// The word starts with an unquoted `NAME=`.
     pub assigns: bool,
 }
 
 pub enum Piece {
-    /// As a pattern: what was quoted is escaped.
+    /// Literal text as a glob pattern, in which whatever was quoted is escaped.
     Text(String),
     Variable {
         name: String,
@@ -89,7 +89,7 @@ pub enum Piece {
     Other {
         inner: Vec<Piece>,
         quoted: bool,
-        /// It only computes text.
+        /// The expansion only computes text, and neither assigns nor runs anything.
         is_inert: bool,
     },
 }

@@ -56,7 +56,7 @@ fn for_the_grammar(source: &str) -> Vec<u8> {
             bytes[at] = b'.';
         }
     }
-    // It loses a lone `-` before a here-document or a descriptor, as in `python3 - <<END`.
+    // The grammar loses a lone `-` before a here-document or a descriptor, as in `python3 - <<END`.
     for (at, _) in source.match_indices(" - ") {
         let next = source[at + 2..].trim_start_matches(' ');
         let operator = next.trim_start_matches(|letter: char| letter.is_ascii_digit());

@@ -4,7 +4,8 @@ use super::names::PlainName;
 use crate::conversation::Usage;
 use crate::spec::{Effort, ModelSettings};
 
-/// For a model that nothing describes. Where the window is smaller, an overflow leads to compaction.
+/// The window that is assumed for an unknown model. If the real one is smaller, an overflow leads
+/// to compaction.
 const DEFAULT_WINDOW: u64 = 128_000;
 pub const DEFAULT_OUTPUT: u64 = 8_192;
 pub const DEFAULT_LOCAL_WINDOW: u64 = 32_768;

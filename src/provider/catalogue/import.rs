@@ -8,7 +8,7 @@ use super::names::{PlainName, without_date};
 use super::{BEDROCK, CLOSED, RETIRED};
 use crate::spec::tree::items;
 
-/// Each provider's name in that table, and in clyde. Those who make their models come first.
+/// Each provider's name in LiteLLM's table and in clyde. The makers of models come first.
 const PROVIDERS: [(&str, &str); 14] = [
     ("anthropic", "anthropic"),
     ("openai", "openai"),

@@ -14,7 +14,8 @@ impl PlainName {
         {
             name = rest;
         }
-        // A gateway may put its own name first. After a size, a family's name is only a label.
+        // A gateway may put its own name first. But after a size, as in `8b-gpt-…`, a family's name
+        // is only a label.
         let starts = ["gpt-", "gemini-", "grok-"].map(|family| name.find(&format!("-{family}")));
         let start = starts.into_iter().flatten().min().map(|dash| dash + 1);
         let start = start.filter(|start| !name[..*start].contains(|c: char| c.is_ascii_digit()));

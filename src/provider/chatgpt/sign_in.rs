@@ -38,7 +38,7 @@ struct AgentRegistration {
 }
 
 pub struct PendingSignIn {
-    /// For the user's browser.
+    /// The address that the user's browser is to open.
     pub url: Url,
     paths: Paths,
     issuer: String,

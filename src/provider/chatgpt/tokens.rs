@@ -104,7 +104,8 @@ pub async fn request_tokens(issuer: &str, form: &[(&str, &str)]) -> Result<PlanT
     tokens.with_context(|| format!("{issuer} answered without the tokens"))
 }
 
-/// Held while the stored sign-in is being replaced. The kernel frees it if its holder dies.
+/// Takes the lock that is held while the stored sign-in is replaced. The kernel frees it if its
+/// holder dies.
 pub fn lock(paths: &Paths) -> Result<File> {
     files::create_private_dir(&paths.clyde_home)?;
     let path = paths.clyde_home.join("credentials.lock");

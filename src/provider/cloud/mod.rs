@@ -54,7 +54,7 @@ impl Cloud {
         Self::ALL.into_iter().find(|cloud| variables.is_on(switches[*cloud as usize]))
     }
 
-    /// The same for Gemini, by the variables of Google's libraries.
+    /// The cloud to which the variables of Google's libraries send Gemini's requests.
     pub fn of_gemini(variables: &ProviderVariables) -> Option<Self> {
         let switches = ["GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_GENAI_USE_ENTERPRISE"];
         switches.iter().any(|name| variables.is_on(name)).then_some(Self::Vertex)
@@ -249,7 +249,7 @@ impl CloudRoute<'_> {
             let last = name.trim_start_matches("bedrock:").rsplit('/').next()?;
             match last.split('.').collect::<Vec<_>>()[..] {
                 [area, "anthropic" | "openai", ..] if !area.contains(':') => Some(area.to_owned()),
-                // These do not say their area, and may well be kept to one.
+                // These ids do not name an area, and may well be kept to one.
                 ["anthropic", _, ..] => Some(around.into()),
                 _ => name.contains("arn:").then(|| around.into()),
             }

@@ -31,7 +31,7 @@ pub enum EvalStep<'a> {
         model: &'a str,
         part: &'a str,
     },
-    /// Told after each request, so that an evaluation that is cut short is still paid for.
+    /// Reported after each request, so that an evaluation that is cut short is still counted.
     Spent {
         model: &'a str,
         usage: Usage,
@@ -106,7 +106,8 @@ impl Evaluation {
         (!parts.is_empty()).then(|| format!("Evaluate {models} for {price}?"))
     }
 
-    /// One model at a time, so that none slows another. Each score is kept as soon as it is known.
+    /// Scores one model at a time, so that none slows another. Each score is saved as soon as it is
+    /// known.
     pub async fn run(self, observer: Observer<'_>) -> Result<EvalResults> {
         let (mut scores, mut problems, mut spent) = (Vec::new(), self.problems, Usage::default());
         let mut counting = |step: EvalStep<'_>| {

@@ -16,7 +16,8 @@ const TOOL: &str = "read_file";
 const FILE: &str = "release.txt";
 pub const REQUESTS: u64 = TASKS.len() as u64 + 2;
 
-/// Enough for a model that cannot stop thinking. A local one gets less, since it writes slowly.
+/// The limit on a reply, which leaves room for a model that always thinks. A local one gets less,
+/// since it writes slowly.
 pub fn output_limit(model: &Model) -> u64 {
     model.max_output_tokens().min(if model.is_local() { 512 } else { 2_048 })
 }

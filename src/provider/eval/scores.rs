@@ -44,7 +44,7 @@ impl Score {
 }
 
 impl Providers {
-    /// By `provider:model`.
+    /// The saved scores, by `provider:model`.
     pub fn scores(&self) -> Result<Scores> {
         files::read_json(&self.scores_file(), |error| self.damaged_scores(error))
     }

@@ -30,9 +30,11 @@ struct ModelInner {
 struct ModelState {
     /// The latest request that was worth caching.
     prompt: Option<Prompt>,
-    /// Its size as the provider counted it, which the next request is taken to find in the cache.
+    /// That request's size as the provider counted it, which the next request should find in the
+    /// cache.
     cached_tokens: u64,
-    /// Each reply repeats the drops so far, and only new ones are worth a notice.
+    /// How many blocks of reasoning the provider has dropped. Each reply repeats them all, and only
+    /// new ones are worth a notice.
     dropped_reasoning: usize,
 }
 
@@ -68,7 +70,7 @@ impl Model {
         self.0.target.facts.output_limit()
     }
 
-    /// True also where it is not known.
+    /// Whether the model reads images, which is assumed unless the opposite is known.
     pub fn reads_images(&self) -> bool {
         self.0.target.facts.known.vision != Some(false)
     }
@@ -90,7 +92,7 @@ impl Model {
         self.0.target.facts.known.reasoning == Some(true)
     }
 
-    /// True also where it is not known.
+    /// Whether the model may reason, which is assumed unless the opposite is known.
     pub fn may_reason(&self) -> bool {
         self.0.target.facts.known.reasoning != Some(false)
     }

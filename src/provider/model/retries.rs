@@ -46,7 +46,8 @@ impl Model {
         }
     }
 
-    /// Waits out the failures that pass. For a guess, one that may be a refusal is taken for one.
+    /// Retries passing failures. While a repair is being guessed, a failure that may be a refusal
+    /// is not retried.
     async fn send(
         &self,
         request: &ModelRequest<'_>,

@@ -142,7 +142,7 @@ fn user(results: &[WireResult], parts: &[UserPart], needs_list: bool) -> Vec<Val
 fn assistant(target: &WireTarget, outputs: &[ModelPart]) -> Value {
     let mut message = with(json!({"role": "assistant"}), "content", model_text(outputs));
     let (mut calls, mut details, mut parts) = (Vec::new(), Vec::new(), Vec::new());
-    // These want the field on every reply, even on one that another model wrote.
+    // These providers want the field on every reply, even on one that another model wrote.
     if matches!(target.dialect, DeepSeek | Moonshot) {
         message[REASONING_FIELDS[0]] = "".into();
     }

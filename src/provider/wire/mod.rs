@@ -20,7 +20,7 @@ use crate::spec::{Dialect, Effort, Protocol};
 
 /// The model that a request is for.
 pub struct WireTarget {
-    /// As the provider names it.
+    /// The model's id, as the provider names it.
     pub id: String,
     pub facts: ModelFacts,
     pub dialect: Dialect,
@@ -164,7 +164,7 @@ fn cache_control(target: &WireTarget) -> Value {
     pruned(json!({"type": "ephemeral", "ttl": target.caches_for_an_hour.then_some("1h")}))
 }
 
-/// The same as a field that follows others.
+/// The `cache_control` field as text, to be spliced in after an object's other fields.
 pub fn cache_mark(target: &WireTarget) -> String {
     format!(r#","cache_control":{}"#, cache_control(target))
 }
@@ -186,7 +186,7 @@ fn data_url(image: &Image) -> String {
     format!("data:{};base64,{}", image.media_type, image.base64)
 }
 
-/// Each part in a protocol's own form.
+/// Encodes each part in a protocol's own form.
 fn encode_parts(
     parts: &[UserPart],
     text: fn(&str) -> Value,
