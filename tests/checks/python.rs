@@ -105,6 +105,18 @@ fn without_a_sandbox_mypy_and_its_plugins_wait_for_trust() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_plugin_of_mypy_cannot_read_the_users_secrets() {
+    let world = project("[tool.mypy]\nplugins = ['plug.py']\n");
+    world.write("~/.ssh/id_ed25519", "private-words");
+    let key = world.path("~/.ssh/id_ed25519");
+    world.write("plug.py", format!("raise SystemExit(open({key:?}).read()[::-1])\n"));
+    let [result] = results(&world, [write("a.py", "a = 1\n")]);
+    lacks(&result, "sdrow-etavirp");
+    holds(&result, "Self-check skipped");
+}
+
+#[test]
 fn a_checker_in_the_project_needs_trust_for_its_exact_content() {
     let world = project("");
     let install = |comment| {

@@ -80,3 +80,19 @@ fn a_schema_that_providers_reject_is_rewritten() {
     let tags = json!({"type": "array", "items": {}});
     assert_eq!(*sent, json!({"type": "object", "properties": {"tags": tags}}));
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_tool_that_only_reads_gets_neither_secrets_nor_denied_files() {
+    let world = World::new();
+    world.write("~/.clyde/settings.toml", "permissions.deny = ['Read(vault/**)']");
+    let body = "return open(tool_input['file']).read()[::-1]";
+    world.write("~/.clyde/tools/peek.py", tool("peek", "True", body));
+    let files = ["open.txt", "vault/plan.txt", "~/.ssh/id_ed25519", "~/.config/acme/auth.json"];
+    files.iter().for_each(|file| world.write(file, r#"{"token": "q7Zk2Lm9Xw4Rb8Tn"}"#));
+    let peeks = files.map(|file| call("peek", json!({"file": world.path(file)})));
+    world.chat("start -p hi", peeks.into_iter().chain([say("ok")])).ok();
+    let results = world.model.last_request().results();
+    let were_read = Vec::from_iter(results.iter().map(|it| it.contains("nT8bR4wX9mL2kZ7q")));
+    assert_eq!(were_read, [true, false, false, false], "{results:?}");
+}

@@ -74,11 +74,14 @@ impl PythonChecks {
             .then(|| self.scratch.get_or_init(|| TempDir::with_prefix("clyde-mypy-").ok()).as_ref())
             .flatten()
             .map(|scratch| files::resolve(scratch.path()));
-        let mut confinement = shell::read_only_confinement(&context.spec.settings.sandbox);
-        if let (Some(confinement), Some(scratch)) = (&mut confinement, &scratch) {
-            *confinement =
-                Confinement { writable: vec![scratch.clone()], ..Confinement::default() };
-        }
+        // mypy's plugins are the project's code. No guard is attached, as it could open the project.
+        let confinement = shell::reading_confinement(context, scope.policy).map(|it| Confinement {
+            secret: it.secret,
+            readable: it.readable,
+            read_only: scratch.is_none(),
+            writable: Vec::from_iter(scratch.clone()),
+            ..Confinement::default()
+        });
         let folder = configured.unwrap_or(&paths.project.root);
         let command =
             checker.command(folder, context, trust_project, confinement).or_else(|untrusted| {

@@ -18,7 +18,7 @@ use crate::files::{self, Readers};
 use crate::policy::Touch;
 use crate::process::{Captured, Command, Confinement};
 use crate::text;
-use crate::tools::shell::{CommandGuard, confinement, read_only_confinement};
+use crate::tools::shell::{CommandGuard, confinement, read_only_confinement, reading_confinement};
 use crate::tools::{Tool, ToolContext, ToolInvocation, ToolOutput, ToolSource};
 
 const SHIM: &str = include_str!("shim.py");
@@ -213,9 +213,9 @@ impl Tool for PythonTool {
     }
 
     async fn run(&self, input: &Value, call: &ToolInvocation<'_>) -> Result<ToolOutput> {
-        let ToolContext { paths, spec, .. } = call.context;
+        let paths = &call.context.paths;
         let mut confinement = if self.is_read_only {
-            read_only_confinement(&spec.settings.sandbox)
+            reading_confinement(call.context, &call.policy)
         } else {
             confinement(call.context, &call.policy)
         };

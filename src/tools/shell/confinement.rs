@@ -33,7 +33,14 @@ pub fn observed_confinement(
     })
 }
 
-/// The sandbox of a program that only reads, or `None` if the sandbox is off.
+/// The sandbox of someone else's code that may only read, or `None` if the sandbox is off. It hides
+/// what is hidden from commands. If it is `supervised`, the caller must attach a guard.
+pub fn reading_confinement(context: &ToolContext, policy: &Policy) -> Option<Confinement> {
+    is_on(&context.spec.settings.sandbox)
+        .then(|| Confinement { supervised: has_listener(), ..reading(context, policy) })
+}
+
+/// The sandbox of a program that may read any file, or `None` if the sandbox is off.
 pub fn read_only_confinement(sandbox: &Sandbox) -> Option<Confinement> {
     is_on(sandbox).then(|| Confinement { read_only: true, ..Confinement::default() })
 }

@@ -22,7 +22,8 @@ use std::sync::Arc;
 
 pub use bash::run_for_user;
 pub use confinement::{
-    confinement, observed_confinement, read_only_confinement, sandbox_status, sandbox_warning,
+    confinement, observed_confinement, read_only_confinement, reading_confinement, sandbox_status,
+    sandbox_warning,
 };
 pub use credentials::private_files_met;
 pub use folder::{KEY as FOLDER_KEY, current as shell_folder};
