@@ -18,7 +18,7 @@ use crate::protocol::{
 };
 use crate::spec::{HookPoint, ModelChoice};
 use crate::tools::builtin::TODOS;
-use crate::tools::redaction::CallSecrets;
+use crate::tools::redaction::{self, CallSecrets};
 use crate::tools::shell::shell_folder;
 
 /// It holds no store open, since a hook may run on after the session has closed.
@@ -111,6 +111,16 @@ impl AgentConfig {
         self.session.watch.add(outcome.watched.drain(..));
         if !outcome.exports.is_empty() {
             self.context.state.export(std::mem::take(&mut outcome.exports));
+        }
+        // What hooks say of a call or a stop is redacted later, together with its result.
+        use HookEvent::{PostToolUse, PreToolUse, Stop, SubagentStop};
+        if !matches!(
+            event,
+            PreToolUse { .. } | PostToolUse { .. } | Stop { .. } | SubagentStop { .. }
+        ) {
+            for text in &mut outcome.context {
+                *text = redaction::before_request(text, &self.context, &self.policy());
+            }
         }
         outcome.notices.iter().for_each(|notice| self.warn(notice));
         outcome

@@ -258,6 +258,24 @@ fn the_output_of_a_job_a_hook_and_the_users_own_command_is_redacted_too() {
 }
 
 #[test]
+fn what_a_hook_adds_to_a_session_or_a_message_is_redacted_and_not_repeated() {
+    let world = World::plain();
+    world.write(".env", format!("DB_PASSWORD={PASSWORD}\n"));
+    world.write("key.txt", TOKEN);
+    world.write(
+        "~/.clyde/settings.toml",
+        "[hooks]\nSessionStart = 'cat .env'\nUserPromptSubmit = 'echo prompt saw $(cat key.txt)'",
+    );
+    world.chat("start s -p go", [say("done")]).ok();
+    world.chat("resume s -p again", [say("done")]).ok();
+    let sent = world.model.last_request().body.to_string();
+    lacks(&sent, PASSWORD);
+    lacks(&sent, TOKEN);
+    holds(&sent, &format!("prompt saw {PLACEHOLDER}"));
+    assert_eq!(sent.matches(&format!("DB_PASSWORD={PLACEHOLDER}")).count(), 1);
+}
+
+#[test]
 fn what_a_failed_check_or_a_stop_hook_prints_is_redacted() {
     let world = World::plain();
     world.write("key.txt", TOKEN);

@@ -94,7 +94,7 @@ impl Instructions {
         let redact = |text: &str| {
             let mut state = self.state.lock();
             let known = state.imports.entry(blake3::hash(text.as_bytes()));
-            known.or_insert_with(|| redaction::of_import(text, context, &self.policy)).clone()
+            known.or_insert_with(|| redaction::before_request(text, context, &self.policy)).clone()
         };
         // Another agent reads its own memory files, and knows nothing of clyde's.
         let is_wanted = |file: &&MemoryFile| {

@@ -171,9 +171,10 @@ impl Redaction {
     }
 }
 
-/// A file that a memory file imports. The first request waits for this, so no folder is searched
-/// but the project's top. Its placeholders are the same in every run, which keeps the prompt as it is.
-pub fn of_import(text: &str, context: &ToolContext, policy: &Policy) -> String {
+/// Redacts text that a request is waiting for, such as an imported file or a hook's context, so no
+/// folder is searched but the project's top. The placeholders are the same in every run, which keeps
+/// the prompt as it is.
+pub fn before_request(text: &str, context: &ToolContext, policy: &Policy) -> String {
     let mut spans = SecretSources::at_top(context, policy).redactor.find(text, Suspicion::Low);
     let root = &context.paths.project.root;
     spans.retain(|it| !policy.shows_secret(&it.name) && !root.ends_with(&text[it.range.clone()]));
