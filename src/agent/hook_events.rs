@@ -72,6 +72,10 @@ impl HookAgent for AgentConfig {
         fields
     }
 
+    fn shell_folder(&self) -> PathBuf {
+        shell_folder(&self.context)
+    }
+
     async fn ask_agent(&self, model: Option<&str>, task: String) -> Result<String> {
         let verifier = self.verifier.as_ref().context("no sub-agent can be started here")?;
         let task = self.redact(task, &[], &CallSecrets::UNSEEN).await;

@@ -192,6 +192,25 @@ fn a_condition_selects_the_commands_that_it_matches_or_might() {
 }
 
 #[test]
+fn a_condition_on_a_path_sees_searches_and_a_commands_own_folder() {
+    let hook = json!({"command": "echo guarded >&2; exit 2", "if": "Read(vault/**)"});
+    let world = world_with(json!({"PreToolUse": [{"hooks": [hook]}]}));
+    world.write("vault/a.txt", "a");
+    world.write("open/a.txt", "a");
+    for (folder, selected) in [("vault", true), ("open", false)] {
+        let grep = call("Grep", json!({"pattern": "a", "path": folder}));
+        let cat = call("Bash", json!({"command": "cat a.txt", "cwd": folder}));
+        for call in [grep, cat] {
+            turn(&world, "", call);
+            assert_eq!(result(&world).contains("guarded"), selected, "{folder}");
+        }
+        let replies = [bash(&format!("cd {folder}")), bash("cat a.txt"), say("done")];
+        world.chat("incognito -p go", replies).ok();
+        assert_eq!(result(&world).contains("guarded"), selected, "after cd {folder}");
+    }
+}
+
+#[test]
 fn context_from_around_a_call_reaches_the_model_even_if_the_call_is_blocked() {
     for (event, decision) in [("PreToolUse", "allow"), ("PreToolUse", "deny"), ("PostToolUse", "")]
     {

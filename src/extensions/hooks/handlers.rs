@@ -1,5 +1,6 @@
 //! The hooks that are not commands. Each gives its reply as a command would have printed it.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -33,6 +34,9 @@ stop may stop, and otherwise {\"ok\": false, \"reason\": \"what the agent should
 pub trait HookAgent: Sync {
     /// What it adds to the input of every hook.
     fn hook_fields(&self) -> Value;
+
+    /// The folder in which its next command starts.
+    fn shell_folder(&self) -> PathBuf;
 
     async fn ask_model(
         &self,

@@ -1,6 +1,6 @@
 //! Which hooks an event is for.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use anyhow::{Result, anyhow};
@@ -55,20 +55,31 @@ pub fn file_of(input: &Value) -> Option<&str> {
     input["file_path"].as_str().or(input["notebook_path"].as_str())
 }
 
+/// Where a call would run, which its relative paths depend on.
+pub struct CallPlace<'a> {
+    pub paths: &'a Paths,
+    pub shell_folder: &'a dyn Fn() -> PathBuf,
+}
+
 /// A hook's matcher, compiled when it is first needed.
 #[derive(Clone, Default)]
 pub struct HookMatcher(OnceLock<Result<Regex, regex::Error>>);
 
 impl HookMatcher {
-    pub fn selects(&self, hook: &Hook, event: HookEvent<'_>, paths: &Paths) -> Result<bool> {
+    pub fn selects(
+        &self,
+        hook: &Hook,
+        event: HookEvent<'_>,
+        place: &CallPlace<'_>,
+    ) -> Result<bool> {
         let (point, subject) = match event {
             HookEvent::PreToolUse { tool, input, .. } => {
                 return Ok(hook.event == HookPoint::PreToolUse
-                    && self.selects_call(hook, tool, input, paths)?);
+                    && self.selects_call(hook, tool, input, place)?);
             }
             HookEvent::PermissionRequest { tool, input, .. } => {
                 return Ok(hook.event == HookPoint::PermissionRequest
-                    && self.selects_call(hook, tool, input, paths)?);
+                    && self.selects_call(hook, tool, input, place)?);
             }
             HookEvent::Notification { kind, .. } => (HookPoint::Notification, Some(kind)),
             HookEvent::PostToolUse { tool, input, output, .. } => {
@@ -81,7 +92,7 @@ impl HookMatcher {
                     HookPoint::PostToolUseFailure => output.is_error,
                     _ => false,
                 };
-                return Ok(listens && self.selects_call(hook, tool, input, paths)?);
+                return Ok(listens && self.selects_call(hook, tool, input, place)?);
             }
             HookEvent::SessionStart { source } => (HookPoint::SessionStart, Some(source)),
             HookEvent::UserPromptSubmit { .. } => (HookPoint::UserPromptSubmit, None),
@@ -101,7 +112,7 @@ impl HookMatcher {
             }
             HookEvent::Other { point: point @ HookPoint::PreSkillShellCommand, fields, .. } => {
                 return Ok(hook.event == point
-                    && self.selects_call(hook, "Bash", &fields["tool_input"], paths)?);
+                    && self.selects_call(hook, "Bash", &fields["tool_input"], place)?);
             }
             HookEvent::Other { point, subject, .. } => (point, subject),
             HookEvent::SessionEnd { reason } => (HookPoint::SessionEnd, Some(reason)),
@@ -109,7 +120,13 @@ impl HookMatcher {
         Ok(hook.event == point && subject.map_or(Ok(true), |name| self.names(hook, &[name]))?)
     }
 
-    fn selects_call(&self, hook: &Hook, tool: &str, input: &Value, paths: &Paths) -> Result<bool> {
+    fn selects_call(
+        &self,
+        hook: &Hook,
+        tool: &str,
+        input: &Value,
+        place: &CallPlace<'_>,
+    ) -> Result<bool> {
         let is_about = |tools: &str| match tools.strip_prefix('^') {
             Some(prefix) => tool.starts_with(prefix),
             None => tools.split('|').any(|name| name == tool),
@@ -132,7 +149,7 @@ impl HookMatcher {
             }
         };
         let condition = hook.condition.as_ref().filter(|_| matches);
-        condition.map_or(Ok(matches), |rule| meets(rule, hook, tool, input, paths))
+        condition.map_or(Ok(matches), |rule| meets(rule, hook, tool, input, place))
     }
 
     fn names(&self, hook: &Hook, names: &[&str]) -> Result<bool> {
@@ -158,21 +175,23 @@ fn is_plain(matcher: &str) -> bool {
 }
 
 /// Whether the rule, as a deny rule, would stop the call. It so sees through wrapped commands.
-fn meets(rule: &str, hook: &Hook, tool: &str, input: &Value, paths: &Paths) -> Result<bool> {
+fn meets(
+    rule: &str,
+    hook: &Hook,
+    tool: &str,
+    input: &Value,
+    place: &CallPlace<'_>,
+) -> Result<bool> {
+    let paths = place.paths;
     let (origin, anchor) = (hook.origin.clone(), paths.project.root.clone());
     let rules = vec![Rule { verdict: Verdict::Deny, text: rule.into(), origin, anchor }];
     let policy = Policy::new(&SessionSpec { rules, ..SessionSpec::default() }, paths)?;
-    let cwd = paths.cwd.clone();
-    let file = file_of(input).map(|file| paths.absolute(Path::new(file), &cwd));
-    let touch = match tool {
-        "Bash" => input["command"].as_str().map(|command| Touch::Shell {
-            command: command.into(),
-            cwd,
-            unconfined: false,
-        }),
-        "WebFetch" => input["url"].as_str().map(|url| Touch::Fetch(url.into())),
-        "Read" => file.map(Touch::Read),
-        _ => file.map(Touch::Write),
+    let touch = match Touch::of_call(tool, input, paths, &(place.shell_folder)()) {
+        // An MCP tool that names a file is taken to write it.
+        Some(Touch::Effect) => {
+            file_of(input).map(|file| Touch::Write(paths.absolute(Path::new(file), &paths.cwd)))
+        }
+        touch => touch,
     };
     let action = Action { tool, input, touches: touch.as_slice() };
     Ok(policy.is_guarded(action, &RealFilesystem))

@@ -20,7 +20,7 @@ pub use event::HookEvent;
 use exports::EnvFile;
 pub use handlers::{HookAgent, HookListener};
 pub use input::{claude_input, claude_response};
-use matching::HookMatcher;
+use matching::{CallPlace, HookMatcher};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use transcript::HookTranscript;
@@ -171,7 +171,7 @@ impl Hooks {
     /// Returns at once if no hook matches. Dropping the future ends the hooks.
     pub async fn run(&self, event: HookEvent<'_>, session: HookSession<'_>) -> HookOutcome {
         let mut outcome = HookOutcome::default();
-        let chosen = self.choose(event, &mut outcome);
+        let chosen = self.choose(event, session.agent, &mut outcome);
         match edits::listed_in(event) {
             _ if chosen.is_empty() => {}
             Some(call) => {
@@ -265,7 +265,12 @@ impl Hooks {
     }
 
     /// Picks the hooks that match the event. If several would do the same thing, only one runs.
-    fn choose(&self, event: HookEvent<'_>, outcome: &mut HookOutcome) -> Vec<&Hook> {
+    fn choose(
+        &self,
+        event: HookEvent<'_>,
+        agent: Option<&dyn HookAgent>,
+        outcome: &mut HookOutcome,
+    ) -> Vec<&Hook> {
         let is_new = matches!(
             event,
             HookEvent::UserPromptSubmit { .. } | HookEvent::PreCompact { trigger: "manual", .. }
@@ -273,6 +278,8 @@ impl Hooks {
         if is_new && !self.hooks.is_empty() {
             self.state.lock().prompt_id = Some(uuid::Uuid::new_v4());
         }
+        let shell_folder = || agent.map_or_else(|| self.paths.cwd.clone(), HookAgent::shell_folder);
+        let place = CallPlace { paths: &self.paths, shell_folder: &shell_folder };
         let mut chosen: Vec<&Hook> = Vec::new();
         for (hook, matcher) in self.hooks.iter() {
             let is_same = |other: &&mut &Hook| {
@@ -281,7 +288,7 @@ impl Hooks {
                     && (other.kind, &other.server, &other.input)
                         == (hook.kind, &hook.server, &hook.input)
             };
-            match matcher.selects(hook, event, &self.paths) {
+            match matcher.selects(hook, event, &place) {
                 Ok(true) => match chosen.iter_mut().find(is_same) {
                     Some(same) if same.only_guards => *same = hook,
                     Some(_) => {}
