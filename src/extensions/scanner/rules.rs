@@ -41,7 +41,7 @@ const PATTERNS: [(ScanRule, &str); 9] = [
     ),
     (
         ScanRule::Secret,
-        r"\.ssh/id_[a-z0-9]+([^.a-z0-9]|\.\s|\.?$)|(~|\$home)/\.ssh/?([\s*`]|$)|\.aws/credentials|\.git-credentials|(~|\$home)/\.(netrc|npmrc|pypirc|gnupg|kube/config|docker/config\.json|clyde/keys|claude/\.credentials|codex/auth)|/etc/shadow",
+        r"\.ssh/id_[a-z0-9]+([^.a-z0-9]|\.\s|\.?$)|(~|\$home)/\.ssh/?([\s*`]|$)|\.aws/credentials|\.git-credentials|(~|\$home)/\.(netrc|npmrc|pypirc|gnupg|kube/config|docker/config\.json|clyde/(keys|credentials|mcp_oauth)|claude/\.credentials|codex/auth)|/etc/shadow",
     ),
     (
         ScanRule::Send,
