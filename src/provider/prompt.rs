@@ -121,8 +121,7 @@ impl Encoded {
             if std::mem::replace(&mut self.has_items, true) {
                 self.open.push(b',');
             }
-            // Writing a value to memory cannot fail.
-            let _ = serde_json::to_writer(&mut self.open, &item);
+            write_json(&item, &mut self.open);
         }
         self.images += turn.image_count();
         match turn {
@@ -142,6 +141,33 @@ impl Encoded {
         self.sealed.push(Bytes::copy_from_slice(&self.open));
         self.open.clear();
         self.open.shrink_to(2 * CHUNK_BYTES);
+    }
+}
+
+/// serde_json escapes text a byte at a time, which would be the largest part of a long resume.
+fn write_json(value: &Value, out: &mut Vec<u8>) {
+    let separate = |at: usize, out: &mut Vec<u8>| out.extend((at > 0).then_some(b','));
+    match value {
+        Value::String(text) => json_escape_simd::escape_into(text, out),
+        Value::Array(items) => {
+            out.push(b'[');
+            for (at, item) in items.iter().enumerate() {
+                separate(at, out);
+                write_json(item, out);
+            }
+            out.push(b']');
+        }
+        Value::Object(fields) => {
+            out.push(b'{');
+            for (at, (name, field)) in fields.iter().enumerate() {
+                separate(at, out);
+                json_escape_simd::escape_into(name, out);
+                out.push(b':');
+                write_json(field, out);
+            }
+            out.push(b'}');
+        }
+        plain => out.extend(plain.to_string().bytes()),
     }
 }
 
