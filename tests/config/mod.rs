@@ -5,6 +5,7 @@ mod front_matter;
 mod layers;
 mod merging;
 mod profiles;
+mod released;
 mod trust;
 
 use serde_json::Value;

@@ -64,6 +64,14 @@ fn a_store_of_format_2_opens_whole() {
 }
 
 #[test]
+fn a_store_of_format_4_opens_whole() {
+    let world = with_store(4).0;
+    world.run("search '\"cormorant were diving\"'").ok().prints("[cormorants were diving]");
+    world.run("log copy").ok().prints("cormorants");
+    opens_whole(&world);
+}
+
+#[test]
 fn the_first_delete_also_wipes_what_format_1_freed() {
     let (world, older) = with_store(1);
     let free = "CREATE TABLE freed AS SELECT printf('%.99999c xylophone', '.'); DROP TABLE freed";
