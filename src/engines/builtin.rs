@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::Engine;
+use super::{Engine, limits};
 use crate::agent::{Agent, AgentConfig, Conversation, ModelChain, TurnStart};
 use crate::protocol::TurnOutcome;
 use crate::provider::Model;
@@ -25,9 +25,8 @@ impl Engine for BuiltinEngine {
     }
 
     fn announce(&self, config: &AgentConfig) {
-        let warning = config.session.costs.unpriced_warning(config.settings(), self.model_name());
-        if let Some(warning) = warning.filter(|_| !self.0.current().has_price()) {
-            config.session.warn_once(warning);
+        if !self.0.current().has_price() {
+            limits::warn_of_unknown_price(config, self.model_name());
         }
         self.0.publish(config);
     }

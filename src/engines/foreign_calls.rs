@@ -176,6 +176,11 @@ fn needs_privileges(command: &str) -> bool {
             .any(|program| matches!(program, Some("sudo" | "doas" | "su" | "pkexec" | "snap")))
 }
 
+/// For a call whose result a transcript lacks.
+pub fn unknown_result(call_id: &str) -> ToolResult {
+    result_of(call_id, "No result was recorded, so the outcome is unknown.", true)
+}
+
 pub fn result_of(call_id: &str, text: &str, is_error: bool) -> ToolResult {
     ToolResult {
         call_id: call_id.into(),

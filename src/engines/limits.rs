@@ -13,6 +13,12 @@ pub fn announce(config: &AgentConfig, model: &str) {
     });
 }
 
+pub fn warn_of_unknown_price(config: &AgentConfig, model: &str) {
+    if let Some(warning) = config.session.costs.unpriced_warning(config.settings(), model) {
+        config.session.warn_once(warning);
+    }
+}
+
 /// The message to give the agent, if the turn starts with one.
 pub async fn admit(
     conversation: &mut Conversation,

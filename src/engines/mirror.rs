@@ -1,18 +1,17 @@
 //! Keeping the journal in step with an agent's transcript, and starting a transcript from it.
 
-use std::fs::{self, File};
-use std::io::{ErrorKind, Read, Seek, SeekFrom};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
-use super::handover;
+use super::transcript_files::{claim, own_transcripts, read_from};
 use super::translation::LaunchPlan;
 use super::vendor::{TranscriptCursor, TranscriptPart, Vendor};
+use super::{handover, limits};
 use crate::agent::Conversation;
 use crate::conversation::{Block, Message, Role, Usage};
 use crate::files::{self, Readers};
@@ -20,8 +19,6 @@ use crate::protocol::{Event, RecentMessages};
 use crate::store::{Entry, EntryId, SessionSetup};
 
 const PLACE_MARK: &str = "transcript";
-/// Those that were written for this session, which go when it is deleted.
-const OWN_MARK: &str = "transcripts";
 
 /// How far a transcript has been read. It is kept as a mark of the session.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -331,10 +328,8 @@ fn show_anew(conversation: &Conversation) {
 fn priced(conversation: &Conversation, (model, usage): (String, Usage)) -> (String, Usage) {
     let config = &conversation.config;
     let usage = config.providers.priced(&model, usage);
-    if usage.unpriced_requests > 0
-        && let Some(warning) = config.session.costs.unpriced_warning(config.settings(), &model)
-    {
-        config.session.warn_once(warning);
+    if usage.unpriced_requests > 0 {
+        limits::warn_of_unknown_price(config, &model);
     }
     (model, usage)
 }
@@ -347,49 +342,4 @@ pub fn charge(
         let (model, usage) = priced(conversation, charge);
         conversation.commit_charged(Vec::new(), Some((&model, usage)))
     })
-}
-
-/// A file that is not there yet is empty. Bytes that are not text keep their number.
-fn read_from(file: &Path, offset: u64) -> Result<String> {
-    let mut bytes = Vec::new();
-    let read = File::open(file).and_then(|mut file| {
-        file.seek(SeekFrom::Start(offset))?;
-        file.read_to_end(&mut bytes)
-    });
-    unless_missing(read.map(drop)).with_context(|| format!("cannot read {}", file.display()))?;
-    let chunks = bytes.utf8_chunks();
-    Ok(chunks.flat_map(|chunk| [chunk.valid(), &"????"[..chunk.invalid().len()]]).collect())
-}
-
-fn unless_missing(result: std::io::Result<()>) -> std::io::Result<()> {
-    result.or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
-}
-
-fn claim(conversation: &mut Conversation, file: &Path) -> Result<()> {
-    let mut own = own_transcripts(&conversation.journal.session().setup);
-    own.push(file.into());
-    let own = json!(Vec::from_iter(own.iter().map(|file| file.to_string_lossy())));
-    conversation.journal.change_setup(|setup| drop(setup.marks.insert(OWN_MARK.into(), own)))
-}
-
-pub fn own_transcripts(setup: &SessionSetup) -> Vec<PathBuf> {
-    let own = setup.marks.get(OWN_MARK).and_then(|mark| Vec::<PathBuf>::deserialize(mark).ok());
-    own.into_iter()
-        .flatten()
-        .filter(|file| file.extension().is_some_and(|it| it == "jsonl"))
-        .collect()
-}
-
-/// With each goes the folder in which Claude Code keeps its sub-agents and long results.
-pub fn remove_transcripts(setup: &SessionSetup) -> Result<()> {
-    for file in own_transcripts(setup) {
-        let folder = file.with_extension("");
-        let is_of_id = folder
-            .file_name()
-            .is_some_and(|it| uuid::Uuid::try_parse(&it.to_string_lossy()).is_ok());
-        let removed = if is_of_id { unless_missing(fs::remove_dir_all(folder)) } else { Ok(()) };
-        let removed = removed.and_then(|()| unless_missing(fs::remove_file(&file)));
-        removed.with_context(|| format!("cannot remove {}", file.display()))?;
-    }
-    Ok(())
 }

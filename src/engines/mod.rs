@@ -1,7 +1,6 @@
 //! What runs a session's turns. The session owns the journal, checkpoints, asks and cost.
 
 mod acp;
-mod acp_updates;
 mod asking;
 mod builtin;
 pub mod claude;
@@ -19,6 +18,7 @@ mod relay;
 mod scratch;
 pub mod screen;
 mod summary;
+mod transcript_files;
 mod translation;
 mod unready;
 mod vendor;
@@ -29,9 +29,9 @@ use std::process::ExitCode;
 use anyhow::Result;
 use async_trait::async_trait;
 pub use examination::{describe, examine, installed};
-pub use mirror::{own_transcripts, remove_transcripts};
 pub use program::ENGINE_PREFIX;
 use tokio_util::sync::CancellationToken;
+pub use transcript_files::{own_transcripts, remove_transcripts};
 pub use unready::UnreadyEngine;
 
 use self::program::AgentProgram;

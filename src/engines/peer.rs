@@ -143,6 +143,10 @@ impl JsonPeer {
     }
 }
 
+pub fn client_info() -> Value {
+    json!({"name": "clyde", "version": env!("CARGO_PKG_VERSION")})
+}
+
 pub fn unknown_method(request: &Value) -> Value {
     let error = json!({"code": -32601, "message": "clyde does not offer this"});
     json!({"jsonrpc": "2.0", "id": request["id"], "error": error})

@@ -17,6 +17,9 @@ use crate::protocol::{TurnEnd, UserInput};
 use crate::provider::WireTurn;
 use crate::store::Entry;
 
+/// How the context that clyde adds to a message starts.
+pub const OWN_CONTEXT: &str = "<context topic=";
+
 #[async_trait]
 pub trait Vendor: Send + Sync {
     /// As the `engine` setting has it.

@@ -118,6 +118,7 @@ fn edits_and_a_long_history_are_made_fit_for_codex() {
                 && text.len() < 50_000
         );
         assert_eq!(world.read("a.txt"), "two\n");
+        assert!(!world.run("export f").ok().stdout.contains("Wall time"));
         world.run("rewind f --to 3 --yes").ok();
         assert_eq!(world.read("a.txt"), "one\n");
     });
@@ -188,6 +189,19 @@ fn an_acp_agent_is_asked_for_rewound_and_given_the_history() {
         assert!(world.path("README.md").exists());
         world.run("rewind s --to 2 --yes").ok();
         assert!(!world.path("made").exists());
+    });
+}
+
+#[test]
+fn a_file_that_an_acp_agent_has_written_is_a_write_in_the_journal() {
+    with_agents(|world| {
+        let write = json!({"filePath": world.path("a.txt"), "content": "one"});
+        world.model.respond_with(move |request| match request.results().is_empty() {
+            true if request.tool_names().contains(&"write".into()) => call("write", write.clone()),
+            _ => say("done"),
+        });
+        world.run("start s --engine opencode --yolo -p go").ok();
+        world.run("log s").ok().prints("> Write");
     });
 }
 

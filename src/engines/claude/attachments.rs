@@ -4,6 +4,7 @@
 use serde_json::Value;
 
 use crate::conversation::{Block, Context};
+use crate::engines::vendor::OWN_CONTEXT;
 use crate::spec::tree;
 
 pub const TOPIC: &str = "from Claude Code";
@@ -45,7 +46,7 @@ pub fn blocks(attachment: &Value, rendered: &Value, read: fn(&Value) -> Vec<Bloc
         None => format!("{TOPIC}: {kind}"),
     };
     // What clyde has had its hook add is in the journal already.
-    let is_new = !(kind == "hook_additional_context" && text.contains("<context topic="));
+    let is_new = !(kind == "hook_additional_context" && text.contains(OWN_CONTEXT));
     let context = (is_new && !text.is_empty()).then(|| Block::Context(Context::new(topic, text)));
     context
         .into_iter()

@@ -13,8 +13,8 @@ use serde_json::{Value, json};
 use super::program::AgentProgram;
 use super::translation::{AgentLaunch, LaunchPlan};
 use super::vendor::{
-    AgentReport, KnownDialog, TRUST_QUESTION, TranscriptCursor, TranscriptPart, Vendor, json_lines,
-    link_all,
+    AgentReport, KnownDialog, OWN_CONTEXT, TRUST_QUESTION, TranscriptCursor, TranscriptPart,
+    Vendor, json_lines, link_all,
 };
 use crate::agent::out_of_rounds;
 use crate::config::Paths;
@@ -209,9 +209,7 @@ fn messages_of(turn: &WireTurn<'_>) -> Vec<(&'static str, Vec<Value>, bool)> {
             let (mut context, mut said) = (Vec::new(), Vec::new());
             for part in parts {
                 match part {
-                    UserPart::Text(it) if it.starts_with("<context topic=") => {
-                        context.push(text(it))
-                    }
+                    UserPart::Text(it) if it.starts_with(OWN_CONTEXT) => context.push(text(it)),
                     UserPart::Text(it) => said.push(text(it)),
                     UserPart::Image(it) => said.push(image(it)),
                 }

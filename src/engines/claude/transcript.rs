@@ -9,7 +9,10 @@ use serde_json::{Value, json};
 
 use super::attachments;
 use crate::conversation::{Block, Context, Image, Message, Reasoning, ToolCall, ToolResult, Usage};
-use crate::engines::vendor::{TranscriptCursor, TranscriptPart, lines_with_ends, parse_lenient};
+use crate::engines::foreign_calls::unknown_result;
+use crate::engines::vendor::{
+    OWN_CONTEXT, TranscriptCursor, TranscriptPart, lines_with_ends, parse_lenient,
+};
 use crate::store::{Entry, EntryId, LoggedEntry};
 
 /// How many of the latest records a new message may name as its parent.
@@ -18,7 +21,7 @@ const RECENT_RECORDS: usize = 16;
 const NOT_TYPED: [&str; 9] = [
     "<bash-",
     "<command-",
-    "<context topic=",
+    OWN_CONTEXT,
     "<ide_",
     "<local-command-",
     "<system-reminder>",
@@ -259,13 +262,7 @@ fn from_model(
 ) -> Vec<Entry> {
     let reply = Message::assistant(blocks, &format!("anthropic:{model}"));
     let answer = |call: &ToolCall| {
-        Block::ToolResult(results.remove(&call.id).unwrap_or_else(|| ToolResult {
-            call_id: call.id.clone(),
-            text: "No result was recorded, so the outcome is unknown.".into(),
-            images: Vec::new(),
-            is_error: true,
-            diff: None,
-        }))
+        Block::ToolResult(results.remove(&call.id).unwrap_or_else(|| unknown_result(&call.id)))
     };
     let answers = Message::user(reply.tool_calls().map(answer).collect());
     let messages = [reply, answers]

@@ -11,7 +11,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
-use super::peer::{JsonPeer, unknown_method};
+use super::peer::{JsonPeer, client_info, unknown_method};
 use super::program::{AgentProgram, ENGINE_PREFIX};
 use super::translation::{AgentLaunch, LaunchPlan};
 use super::vendor::{
@@ -140,8 +140,7 @@ impl Vendor for Codex {
     }
 
     async fn greet(&self, server: &mut JsonPeer, plan: &LaunchPlan<'_>) -> Result<bool> {
-        let client = json!({"name": "clyde", "version": env!("CARGO_PKG_VERSION")});
-        server.request("initialize", json!({"clientInfo": client})).await?;
+        server.request("initialize", json!({"clientInfo": client_info()})).await?;
         server.send(json!({"method": "initialized"}));
         let cwd = plan.paths.cwd.to_string_lossy();
         let listed = server.request("hooks/list", json!({"cwds": [cwd]})).await.unwrap_or_default();

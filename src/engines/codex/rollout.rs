@@ -8,13 +8,14 @@ use serde_json::{Value, json};
 
 use super::tools;
 use crate::conversation::{Block, Context, Image, Message, Role, ToolCall, ToolResult, Usage};
-use crate::engines::foreign_calls::result_of;
-use crate::engines::vendor::{TranscriptCursor, TranscriptPart, json_lines, lines_with_ends};
+use crate::engines::foreign_calls::{result_of, unknown_result};
+use crate::engines::vendor::{
+    OWN_CONTEXT, TranscriptCursor, TranscriptPart, json_lines, lines_with_ends,
+};
 use crate::provider::{ModelPart, UserPart, WireTurn};
 use crate::spec::tree;
 use crate::store::Entry;
 
-const OWN_CONTEXT: &str = "<context topic=";
 /// How Codex starts the messages that it adds in the user's name.
 const NOT_TYPED: [&str; 9] = [
     "<environment_context>",
@@ -147,9 +148,7 @@ impl OpenReply {
                 }
                 continue;
             }
-            let result = result.unwrap_or_else(|| {
-                result_of("", "No result was recorded, so the outcome is unknown.", true)
-            });
+            let result = result.unwrap_or_else(|| unknown_result(&call.id));
             tools::from_codex(call).into_iter().for_each(|part| add(part, result.clone()));
         }
         let messages =

@@ -45,9 +45,11 @@ pub fn result_from_codex(call: &ToolCall, text: &str, is_error: bool) -> ToolRes
     });
     let failure = code.filter(|code| *code != "0").map(|code| format!("Exit code {code}"));
     let running = header.lines().find(|line| line.starts_with("Process running"));
-    let output = Some(output.strip_prefix('\n').unwrap_or(output)).filter(|it| !it.is_empty());
+    // A patch that is given as a command has a second header.
+    let inner = result_from_codex(call, output.strip_prefix('\n').unwrap_or(output), is_error);
+    let output = Some(inner.text.as_str()).filter(|it| !it.is_empty());
     let lines = Vec::from_iter(failure.as_deref().or(running).into_iter().chain(output));
-    result_of(&call.id, &lines.join("\n"), is_error || failure.is_some())
+    result_of(&call.id, &lines.join("\n"), inner.is_error || failure.is_some())
 }
 
 /// Codex gives a command as text, or as the arguments of a shell.

@@ -2,28 +2,19 @@
 
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::state::{AgentWork, VendorEngine};
-use crate::agent::{AgentConfig, Conversation, DENIED, hook_contexts};
-use crate::conversation::{Block, Message, ToolCall};
-use crate::engines::asking::{self, AskPlace};
-use crate::engines::foreign_calls::{ForeignCall, result_of};
+use crate::agent::{AgentConfig, Conversation, hook_contexts};
+use crate::conversation::{Block, Message};
 use crate::engines::handover;
 use crate::engines::relay::HookCall;
 use crate::engines::screen::AgentState;
 use crate::extensions::hooks::HookEvent;
-use crate::policy::Verdict;
 use crate::protocol::TurnEnd;
-use crate::spec::{HookPoint, Mode, tree};
-use crate::tools::ToolOutput;
-
-/// How far an agent's transcript may be behind its hooks.
-pub const LONGEST_LAG: Duration = Duration::from_secs(3);
-pub const LAG_STEP: Duration = Duration::from_millis(4);
+use crate::spec::{HookPoint, tree};
 
 impl VendorEngine {
     pub(super) async fn answer_hook(
@@ -135,143 +126,6 @@ impl VendorEngine {
         Ok(context)
     }
 
-    /// No hook tells of Claude Code's own rewind. The transcript does with the next message, whose
-    /// checkpoint then moves, so a call has to wait for that.
-    async fn await_echo(&mut self, conversation: &mut Conversation) -> Result<()> {
-        let began = Instant::now();
-        if self.work.as_mut().is_some_and(|work| std::mem::take(&mut work.may_have_branched)) {
-            self.sync(conversation, false).await?;
-            while self.mirror.as_ref().is_some_and(|mirror| mirror.place.awaits_echo)
-                && began.elapsed() < LONGEST_LAG
-            {
-                tokio::time::sleep(LAG_STEP).await;
-                self.sync(conversation, false).await?;
-            }
-        }
-        Ok(())
-    }
-
-    pub(super) fn call_in(&self, config: &AgentConfig, hook: &HookCall) -> ForeignCall {
-        let (id, name) = (hook.text("tool_use_id").to_owned(), hook.text("tool_name").into());
-        let parts = self.vendor.calls(ToolCall {
-            id: id.clone(),
-            name,
-            input: hook.event["tool_input"].clone(),
-        });
-        ForeignCall { id, parts, cwd: config.context.paths.cwd.join(hook.text("cwd")) }
-    }
-
-    async fn before_call(&mut self, conversation: &mut Conversation, hook: HookCall) -> Result<()> {
-        let config = conversation.config.clone();
-        self.await_echo(conversation).await?;
-        let (mut call, mut decision) = (self.call_in(&config, &hook), json!({}));
-        let (mut objections, mut context) = (Vec::new(), Vec::new());
-        for ToolCall { id, name: tool, input } in &mut call.parts {
-            let hooked = conversation.hook(HookEvent::PreToolUse { tool, id, input }).await;
-            objections.extend(
-                hooked
-                    .block
-                    .or(hooked.halt)
-                    .map(|why| (Verdict::Deny, format!("a hook blocked it: {why}"))),
-            );
-            objections.extend(hooked.permission.filter(|(verdict, _)| *verdict != Verdict::Allow));
-            context.extend(hooked.context);
-            match hooked.updated_input {
-                Some(updated) if self.vendor.asks_beside_hooks() => {
-                    (decision["updatedInput"], *input) = (updated.clone(), updated)
-                }
-                Some(_) => objections.push((
-                    Verdict::Deny,
-                    "a hook would change it, which this agent does not allow".into(),
-                )),
-                None => {}
-            }
-        }
-        objections.extend(call.objection(&config));
-        // Its sandbox keeps its commands to reading, but not its other tools.
-        if config.mode() == Mode::Plan && !self.vendor.asks_beside_hooks() {
-            let changes = |it: &ToolCall| {
-                matches!(it.name.as_str(), "Edit" | "Write") || it.name.starts_with("mcp__")
-            };
-            objections.extend(
-                call.parts
-                    .iter()
-                    .any(changes)
-                    .then(|| (Verdict::Deny, "plan mode only reads".into())),
-            );
-        }
-        if !context.is_empty() {
-            decision["additionalContext"] = context.join("\n").into();
-        }
-        let can_ask = config.session.control.attended
-            && !matches!(config.mode(), Mode::DontAsk | Mode::BypassPermissions);
-        match objections.into_iter().max_by_key(|(verdict, _)| *verdict) {
-            Some((Verdict::Ask, reason)) if can_ask && self.vendor.asks_beside_hooks() => {
-                (decision["permissionDecision"], decision["permissionDecisionReason"]) =
-                    ("ask".into(), reason.into());
-            }
-            Some((Verdict::Ask, reason)) if can_ask => {
-                self.calls.begin(&config, call.clone(), true).await?;
-                self.asks.spawn(async move {
-                    match asking::ask(&config, &call, &reason, AskPlace::OnlyHere).await {
-                        Ok(None) => hook.reply(Value::Null),
-                        Ok(Some(_)) => hook.decide(denial("the yes was for other input")),
-                        Err(why) => hook.decide(denial(&why)),
-                    }
-                });
-                return Ok(());
-            }
-            Some((_, reason)) => {
-                hook.decide(denial(&reason));
-                return self.deny(&config, call, &reason).await;
-            }
-            None => {}
-        }
-        self.calls.begin(&config, call, true).await?;
-        if decision == json!({}) {
-            hook.reply(Value::Null)
-        } else {
-            hook.decide(decision)
-        }
-        Ok(())
-    }
-
-    async fn after_call(&mut self, conversation: &mut Conversation, hook: HookCall) -> Result<()> {
-        let (config, response) = (conversation.config.clone(), &hook.event["tool_response"]);
-        let call = self.call_in(&config, &hook);
-        let said = [response, &response["stdout"], &hook.event["error"]]
-            .into_iter()
-            .find_map(Value::as_str);
-        let output = ToolOutput {
-            is_error: hook.name() != "PostToolUse",
-            hook_response: Some(response.clone()).filter(Value::is_object),
-            ..ToolOutput::text(said.unwrap_or_default())
-        };
-        let mut told = Vec::new();
-        for ToolCall { id, name: tool, input } in &call.parts {
-            let hooked = conversation
-                .hook(HookEvent::PostToolUse {
-                    tool,
-                    id,
-                    input,
-                    output: &output,
-                    took: Duration::ZERO,
-                })
-                .await;
-            told.extend(hooked.block.into_iter().chain(hooked.context));
-        }
-        self.permissions
-            .extract_if(.., |asked| asked.call_id == call.id)
-            .for_each(|asked| asked.withdrawn.cancel());
-        self.calls.end(&config, result_of(&call.id, &output.text, output.is_error)).await;
-        if told.is_empty() {
-            hook.reply(Value::Null)
-        } else {
-            hook.decide(json!({"additionalContext": told.join("\n")}))
-        }
-        Ok(())
-    }
-
     async fn take_stop(&mut self, conversation: &Conversation, hook: &HookCall) -> Value {
         let (last_message, active) =
             (hook.text("last_assistant_message"), hook.event["stop_hook_active"] == true);
@@ -316,8 +170,4 @@ impl VendorEngine {
 
 fn blocking(reason: Option<String>) -> Value {
     reason.map_or(Value::Null, |reason| json!({"decision": "block", "reason": reason}))
-}
-
-fn denial(reason: &str) -> Value {
-    json!({"permissionDecision": "deny", "permissionDecisionReason": format!("{DENIED}{reason}")})
 }

@@ -3,8 +3,10 @@
 //! Either way its hooks say what is about to happen, and its transcript what has been said.
 
 mod aside;
+mod calls;
 mod dialogs;
 mod hooks;
+mod mirroring;
 mod process;
 mod state;
 
@@ -13,10 +15,9 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use async_trait::async_trait;
 pub use state::VendorEngine;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
-use self::hooks::{LAG_STEP, LONGEST_LAG};
 use self::state::{AgentEvent, AgentLink, AgentWork};
 use super::program::{AgentProgram, ENGINE_PREFIX};
 use super::scratch::ScratchFolder;
@@ -305,25 +306,6 @@ impl VendorEngine {
         }
     }
 
-    /// Waits for the transcript to show the end of the work.
-    async fn catch_up(&mut self, conversation: &mut Conversation) -> Result<()> {
-        let began = Instant::now();
-        loop {
-            self.sync(conversation, false).await?;
-            let Some(work) = &self.work else { return Ok(()) };
-            let (is_whole, patience) = match work.answer.as_deref().map(str::trim) {
-                Some(answer) if !answer.is_empty() && work.structured.is_none() => {
-                    (work.rounds > 0 && work.last_reply.trim_end().ends_with(answer), LONGEST_LAG)
-                }
-                _ => (work.error.is_some() && self.screen.is_none(), 3 * TICK),
-            };
-            if is_whole || began.elapsed() > patience || self.agent.is_none() {
-                return self.sync(conversation, true).await;
-            }
-            sleep(LAG_STEP).await;
-        }
-    }
-
     async fn finish_work(&mut self, conversation: &mut Conversation) -> Result<TurnOutcome> {
         self.withdraw_asks();
         self.catch_up(conversation).await?;
@@ -354,16 +336,6 @@ impl VendorEngine {
             rounds: work.rounds,
             ..end.into()
         })
-    }
-
-    /// The agent has answered, and nothing that is known here shows that in its transcript.
-    fn keep_unread_answer(&mut self, conversation: &mut Conversation, answer: &str) -> Result<()> {
-        let Some(mirror) = &mut self.mirror else { return Ok(()) };
-        conversation.config.session.warn_once(format!(
-            "clyde cannot read {}, so the journal has only the messages and answers. It was tried with {} {}",
-            mirror.place.file.display(), self.program.title(), self.vendor.tried_version()
-        ));
-        mirror.commit_answer(conversation, answer, &self.model)
     }
 }
 

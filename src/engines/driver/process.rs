@@ -11,12 +11,12 @@ use super::aside::AsideRun;
 use super::state::{AgentEvent, AgentLink, AgentStation, AgentWork, RunningAgent, VendorEngine};
 use crate::agent::{AgentConfig, Conversation};
 use crate::conversation::{Block, Message};
-use crate::engines::mirror::{Mirror, MirrorNews, TranscriptPlace};
+use crate::engines::mirror::{Mirror, TranscriptPlace};
 use crate::engines::peer::JsonPeer;
 use crate::engines::relay::{self, AgentConnection};
 use crate::engines::scratch::ScratchFolder;
 use crate::engines::translation::LaunchPlan;
-use crate::engines::{foreign_calls, handover, summary};
+use crate::engines::{handover, summary};
 use crate::files::{self, Readers};
 use crate::process::Command;
 use crate::protocol::UserInput;
@@ -153,7 +153,11 @@ impl VendorEngine {
     }
 
     pub(super) fn expect_hooks(&mut self) {
-        let overdue = self.send_later(LONGEST_FIRST_HOOK, AgentEvent::HooksOverdue);
+        let sender = self.sender.clone();
+        let overdue = async move {
+            tokio::time::sleep(LONGEST_FIRST_HOOK).await;
+            let _ = sender.send(AgentEvent::HooksOverdue);
+        };
         if let Some(agent) = self.agent.as_mut().filter(|it| it.is_held) {
             agent.patience.get_or_insert_with(|| AbortOnDropHandle::new(tokio::spawn(overdue)));
         }
@@ -290,46 +294,6 @@ impl VendorEngine {
         self.calls.end_all(&conversation.config).await;
         conversation.config.session.control.set_foreign_jobs(false);
         last_words
-    }
-
-    pub(super) async fn sync(
-        &mut self,
-        conversation: &mut Conversation,
-        is_final: bool,
-    ) -> Result<()> {
-        let Some(mirror) = self.mirror.as_mut().filter(|it| it.place.is_in_step(conversation))
-        else {
-            return Ok(());
-        };
-        let news = mirror.sync(conversation, is_final)?;
-        self.take_in(&conversation.config, news).await;
-        Ok(())
-    }
-
-    pub(super) async fn take_in(&mut self, config: &AgentConfig, news: MirrorNews) {
-        for result in news.messages.iter().flat_map(|message| message.tool_results()) {
-            self.calls.end(config, result.clone()).await;
-        }
-        let Some(work) = &mut self.work else { return };
-        work.rounds += news.rounds;
-        work.error = news.error.or(work.error.take());
-        if let Some(reply) = news.messages.iter().rfind(|message| message.model.is_some()) {
-            work.last_reply = reply.text();
-        }
-    }
-
-    pub(super) async fn deny(
-        &mut self,
-        config: &AgentConfig,
-        call: foreign_calls::ForeignCall,
-        reason: &str,
-    ) -> Result<()> {
-        call.count_denial(config, reason);
-        let result =
-            foreign_calls::result_of(&call.id, &format!("{}{reason}", crate::agent::DENIED), true);
-        self.calls.begin(config, call, false).await?;
-        self.calls.end(config, result).await;
-        Ok(())
     }
 }
 

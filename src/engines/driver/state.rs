@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde_json::Value;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
@@ -152,18 +151,6 @@ impl VendorEngine {
 
     pub(super) fn is_held(&self) -> bool {
         self.agent.as_ref().is_some_and(|agent| agent.is_held)
-    }
-
-    pub(super) fn send_later(
-        &self,
-        pause: Duration,
-        event: AgentEvent,
-    ) -> impl Future<Output = ()> + use<> {
-        let sender = self.sender.clone();
-        async move {
-            tokio::time::sleep(pause).await;
-            let _ = sender.send(event);
-        }
     }
 
     pub(super) fn transcript_id(&self) -> &str {

@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::foreign_calls::result_of;
 use crate::agent::{AgentConfig, Conversation};
 use crate::conversation::{Block, Message, ToolCall, ToolResult, Usage};
+use crate::engines::codex::tools::command_line;
+use crate::engines::foreign_calls::result_of;
 use crate::protocol::{CallInfo, CallOrigin, Event};
 use crate::spec::tree;
 use crate::store::Entry;
@@ -50,8 +51,7 @@ pub fn call_of(fields: &Value) -> ToolCall {
     let title = fields["title"].as_str().unwrap_or("tool");
     let name = match (fields["kind"].as_str(), &path) {
         (Some("execute"), _) => {
-            let command =
-                input.get("command").map_or(title.into(), super::codex::tools::command_line);
+            let command = input.get("command").map_or(title.into(), command_line);
             input["command"] = command.into();
             "Bash"
         }
@@ -138,9 +138,14 @@ impl AcpTurn {
         for (key, value) in
             tree::entries(Some(update)).filter(|(_, it)| !it.is_null() && **it != json!([]))
         {
-            // The first title names the tool, and later ones what it has done.
-            if key != "title" || fields[key].is_null() {
-                fields[key] = value.clone();
+            match (key.as_str(), &mut fields[key], value) {
+                // The first title names the tool, and later ones what it has done.
+                ("title", Value::String(_), _) => {}
+                // A request for a permission tells only a part of the input.
+                ("rawInput", Value::Object(known), Value::Object(more)) => {
+                    known.extend(more.clone())
+                }
+                (_, field, _) => *field = value.clone(),
             }
         }
         let (is_over, is_error) = (
