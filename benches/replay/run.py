@@ -142,17 +142,32 @@ def comparable(text: str) -> str:
     return " ".join(re.sub(r"0x[0-9a-f]+|\x1b\[[0-9;]*m|pytest-\d+", "", text).split())
 
 
-def surviving(task: Task, plain: Any, run: Any) -> tuple[int, int]:
-    """How many of the failures' names and messages the model was sent, and how many there are."""
-    kept = total = 0
-    for (output, is_test), (result, _) in zip(plain["results"], run["results"]):
+def spelled_out(result: str, earlier: list[str]) -> str:
+    """The result with each note that points at lines of an earlier result replaced by those lines."""
+    lines: list[str] = []
+    for line in result.split("\n"):
+        if note := re.fullmatch(r"\[… (\d+) more lines, as they follow that line in (output:\w+)\]", line):
+            [source] = [text.split("\n") for text in earlier if f"Read or Grep {note[2]} " in text]
+            assert source.count(lines[-1]) == 1, f"{line} names no one place"
+            lines += source[source.index(lines[-1]) + 1:][: int(note[1])]
+        else:
+            lines.append(line)
+    return "\n".join(lines)
+
+
+def surviving(task: Task, plain: Any, run: Any) -> tuple[int, int, int]:
+    """How many of the failures' names and messages are in their result, how many more it points at, and how many there are."""
+    kept = pointed_at = total = 0
+    results = [text for text, _ in run["results"]]
+    for number, (output, is_test) in enumerate(plain["results"]):
         patterns = (task.language.failure_name, task.language.failure_message) if is_test else ()
         wanted = [{comparable(found) for found in re.findall(pattern, output, re.MULTILINE)} for pattern in patterns]
         assert all(wanted), f"no failure was recognised in {task.name}: {output[-2000:]}"
-        sent = comparable(result)
+        sent, known = comparable(results[number]), comparable(spelled_out(results[number], results[:number]))
         kept += sum(text in sent for texts in wanted for text in texts)
+        pointed_at += sum(text in known and text not in sent for texts in wanted for text in texts)
         total += sum(map(len, wanted))
-    return kept, total
+    return kept, pointed_at, total
 
 
 def report() -> None:
@@ -173,13 +188,14 @@ def report() -> None:
     for name, tasks in ((name, tasks) for name, tasks in groups.items() if tasks):
         sides = [[runs[task][side] for task in tasks] for side in range(len(AGENTS))]
         counts = [[surviving(task, runs[task][-1], run) for task, run in zip(tasks, side)] for side in sides]
-        kept = " / ".join(str(sum(kept for kept, _ in side)) for side in counts)
+        sums = [[sum(column) for column in zip(*side)] for side in counts]
+        kept = " / ".join(f"{own} + {pointed_at}" if pointed_at else str(own) for own, pointed_at, _ in sums)
         cells = [
             name, str(sum(run["rounds"] for run in sides[0])),
             compared([sum(map(result_bytes, side)) / 1e3 for side in sides], ",.1f"),
             compared([sum(run["sent_bytes"] for run in side) / 1e3 for side in sides], ",.0f"),
             compared([sum(run["dollars"] for run in side) for side in sides], ".3f"),
-            f"{kept} of {sum(total for _, total in counts[0])}",
+            f"{kept} of {sums[0][-1]}",
         ]
         print(f"| {' | '.join(cells)} |")
     print("\n| Tool | Result KB, over all tasks |\n|---|---|")

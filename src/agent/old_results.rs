@@ -1,7 +1,6 @@
-//! Sending no result more often than it is of use: old ones are cleared, and a repeated Read is not
-//! answered again.
+//! Clearing old, large results from the window, and fetching them again on request.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -28,9 +27,6 @@ const USUAL_REWRITE_COST: f64 = 11.5;
 /// Instructions, answers and sub-agents' reports are not among these.
 const CLEARED_TOOLS: [&str; 9] =
     ["Bash", "Read", "Grep", "Glob", "WebFetch", "WebSearch", "TaskOutput", "Map", "Data"];
-const MIN_REPEAT_BYTES: usize = 400;
-/// So many known lines are shown again on each side of a new one.
-const CONTEXT_LINES: usize = 3;
 
 impl Agent<'_> {
     /// Replaces old, large results by a line each, in one break, if that pays.
@@ -136,49 +132,4 @@ fn rewrite_cost(model: &Model) -> f64 {
     let written = model.cost_of(Usage { cache_write_tokens: 1_000, ..Usage::default() });
     let plain = model.cost_of(Usage { input_tokens: 1_000, ..Usage::default() });
     if read > 0.0 { written.max(plain) / read - 1.0 } else { USUAL_REWRITE_COST }
-}
-
-/// A Read's `text` with a note in place of each long run of lines that the messages hold already.
-pub(super) fn without_known_lines(
-    call: &ToolCall,
-    text: &str,
-    messages: &[Arc<Message>],
-) -> Option<String> {
-    let (lines, footer) = text.rsplit_once('\n').filter(|_| text.len() >= MIN_REPEAT_BYTES)?;
-    let lines: Vec<_> = lines.split('\n').map(numbered).collect::<Option<_>>()?;
-    let path = &call.input["file_path"];
-    let reads_it = |it: &&ToolCall| it.name == "Read" && it.input["file_path"] == *path;
-    let calls = messages.iter().flat_map(|message| message.tool_calls());
-    let earlier: HashSet<_> = calls.filter(reads_it).map(|it| &it.id).collect();
-    let results = messages.iter().flat_map(|message| message.tool_results());
-    // The latest counts, so lines that changed and changed back are shown again.
-    let known: HashMap<_, _> = results
-        .filter(|result| earlier.contains(&result.call_id))
-        .flat_map(|result| result.text.split('\n').filter_map(numbered))
-        .collect();
-    let mut is_new: Vec<_> = lines.iter().map(|(at, line)| known.get(at) != Some(line)).collect();
-    // With no footer the file ends here, which is news if it once went on.
-    is_new.push(footer.is_empty() && known.contains_key(&(lines.last()?.0 + 1)));
-    let is_wanted = |at: usize| {
-        is_new[at.saturating_sub(CONTEXT_LINES)..is_new.len().min(at + CONTEXT_LINES + 1)]
-            .contains(&true)
-    };
-    let lines: Vec<_> = lines.iter().zip((0..).map(is_wanted)).collect();
-    let mut shown = Vec::new();
-    for run in lines.chunk_by(|a, b| a.1 == b.1) {
-        let ((&(first, _), is_wanted), (&(last, _), _)) = (*run.first()?, *run.last()?);
-        let texts = run.iter().map(|((_, line), _)| line.to_string());
-        if is_wanted || texts.clone().map(|line| line.len() + 1).sum::<usize>() < MIN_REPEAT_BYTES {
-            shown.extend(texts);
-        } else {
-            shown.push(format!("[Lines {first}-{last} are unchanged since you read them above.]"));
-        }
-    }
-    let end = if footer.is_empty() && shown.len() == 1 { "" } else { "\n" };
-    (shown.len() < lines.len()).then(|| shown.join("\n") + end + footer)
-}
-
-/// A line of Read's, with its number.
-fn numbered(line: &str) -> Option<(u64, &str)> {
-    Some((line.split_once('\t')?.0.parse().ok()?, line))
 }

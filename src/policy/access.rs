@@ -131,7 +131,11 @@ impl<'a> Judge<'a> {
                 .allow_rule(&target)
                 .filter(|it| !self.is_writing_program || it.covers_programs());
             let (rule, remedy) = (rule.or(actor.rule), self.path_rule(&target));
-            let reason = format!("it writes {shown}");
+            // The ask for an editing tool shows the write already, and needs to say why it asks.
+            let reason = match actor.is_command {
+                true => format!("it writes {shown}"),
+                false => format!("no rule allows changes to {shown}"),
+            };
             if let Some(finding) = self.unless_allowed(rule, Concern::Edit, reason, remedy) {
                 finding.kind = Some(suggestion::ALL_EDITS.into());
             }

@@ -45,6 +45,7 @@ impl<'a> Judge<'a> {
         let is_redacted = self.limits().hosts && !sends;
         self.findings.shows_major = script.parts.iter().any(|it| it.is_major() && !it.removes);
         self.findings.shows_loss = script.parts.iter().any(|it| it.is_major() || it.removes);
+        self.findings.brings_other_work = changing().any(super::writes::brings_other_work);
 
         let line = actor(whole, false);
         self.read(cwd, Depth::Presence, line);

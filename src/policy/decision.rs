@@ -24,6 +24,8 @@ pub struct Decision {
     pub shows_major: bool,
     /// The command's own text removes files, or makes any major move.
     pub shows_loss: bool,
+    /// The command has git put other versions into the files, as `git checkout` does.
+    pub brings_other_work: bool,
     pub obstacle: Obstacle,
     /// What a yes opens up.
     pub grant: Grant,

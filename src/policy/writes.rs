@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::programs::{Effect, PathUse, is_interpreter};
+use super::programs::{Effect, PathUse, git_verb, is_interpreter};
 use super::shell::{CommandPart, InputUse};
 use super::word::listed;
 use super::{Filesystem, Policy, entry, shell};
@@ -11,6 +11,8 @@ use crate::store::checkpoints::{ForeseenChanges, NamedWrite};
 /// These programs only work on files, though the policy does not count them as edits.
 const FILE_PROGRAMS: &str = "rm rmdir unlink ln chmod truncate gzip gunzip patch";
 const GIT_DISCARDING: &str = "clean reset stash restore checkout switch";
+const GIT_BRINGING: &str =
+    "checkout switch stash restore reset pull merge rebase cherry-pick revert clone worktree";
 const GIT_ON_FILES: &str = "add apply mv rm";
 
 impl Policy {
@@ -63,10 +65,12 @@ fn plain_program(part: &CommandPart) -> Option<String> {
     is_plain.then(|| program.text.clone())
 }
 
+pub(super) fn brings_other_work(part: &CommandPart) -> bool {
+    runs_git(part, GIT_BRINGING)
+}
+
 fn runs_git(part: &CommandPart, verbs: &str) -> bool {
-    let words = part.plain.as_ref().unwrap_or(&part.words);
-    let Some((program, rest)) = words.split_first() else { return false };
-    // A setting after `-c` has an equals sign.
-    let verb = rest.iter().find(|word| !word.text.starts_with('-') && !word.text.contains('='));
-    program.program() == "git" && verb.is_some_and(|verb| listed(verbs, &verb.text))
+    part.words.split_first().is_some_and(|(program, arguments)| {
+        program.program() == "git" && git_verb(arguments).is_some_and(|verb| listed(verbs, verb))
+    })
 }

@@ -47,8 +47,9 @@ pub fn refusal(result: &ToolResult) -> Option<(&'static str, &str)> {
 
 /// A command's result without what its notes advise the model to do.
 pub fn without_advice(result: &str) -> String {
-    let lines = result.split_inclusive('\n').filter(|line| !line.starts_with("[Shortened. "));
-    String::from_iter(lines).replace(TIMEOUT_ADVICE, "").replace(JOB_ADVICE, "")
+    crate::tools::outputs::without_pointer(result)
+        .replace(TIMEOUT_ADVICE, "")
+        .replace(JOB_ADVICE, "")
 }
 
 pub fn duration(took: Duration) -> String {

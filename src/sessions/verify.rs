@@ -7,13 +7,14 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::config::{Config, Paths};
+use crate::config::Config;
 use crate::launch::bare_context;
 use crate::policy::Policy;
 use crate::process::{Command, PendingWrite, WriteObserver};
-use crate::spec::{Seconds, SessionSpec, Settings};
+use crate::spec::{Seconds, Settings};
 use crate::store::Session;
-use crate::tools::{condense, shell};
+use crate::tools::outputs::{self, OutputKind};
+use crate::tools::{ToolContext, shell};
 
 /// The check that ran last or is to run, and the one that `up` or `--try` gave the session.
 pub(super) const MARK: &str = "verify";
@@ -85,19 +86,19 @@ impl VerifyFailure {
 impl fmt::Display for VerifyFailure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.summary)?;
-        let earlier = self.output.lines().count().saturating_sub(SHOWN_LINES);
-        self.output.lines().skip(earlier).try_for_each(|line| write!(f, "\n  {line}"))
+        let output = outputs::without_pointer(&self.output);
+        let earlier = output.lines().count().saturating_sub(SHOWN_LINES);
+        output.lines().skip(earlier).try_for_each(|line| write!(f, "\n  {line}"))
     }
 }
 
 /// The command runs what the model wrote, so it gets the sandbox of the model's own commands.
 pub async fn run(
     script: &str,
-    paths: &Paths,
-    spec: &SessionSpec,
-    session_uuid: &str,
+    session: &ToolContext,
     observer: Option<Arc<dyn WriteObserver>>,
 ) -> Result<Option<VerifyFailure>> {
+    let ToolContext { paths, spec, session_uuid, .. } = session;
     let mut context = bare_context(paths, spec);
     context.session_uuid.push_str(session_uuid);
     let mut command = Command::shell(&format!("exec 2>&1\n{script}"), &paths.cwd, &context.env);
@@ -117,7 +118,7 @@ pub async fn run(
         None if ran.timed_out => "ran out of time".into(),
         None => "was killed".into(),
     };
-    let output = condense::as_displayed((ran.stdout + &ran.stderr).trim_end().into());
-    let output = condense::report(&output).unwrap_or(output);
+    let log = outputs::log_of((ran.stdout + &ran.stderr).trim_end());
+    let output = outputs::excerpt(session, &log, OutputKind::Report);
     Ok(Some(VerifyFailure { summary: format!("`{script}` {how}"), output }))
 }

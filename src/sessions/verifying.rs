@@ -48,7 +48,7 @@ impl SessionRunner {
         let (context, session) = (&self.config().context, &self.config().session);
         self.control.emit(Event::Activity(format!("Verifying: {}", one_line(command, 80))));
         session.costs.count_time(false);
-        let checking = verify::run(command, &context.paths, &context.spec, &session.uuid, observer);
+        let checking = verify::run(command, context, observer);
         let checked = self.attend_to(checking).await;
         session.costs.count_time(true);
         checked.transpose()

@@ -8,11 +8,14 @@ use parking_lot::Mutex;
 
 use super::{ToolContext, condense};
 use crate::process::Spool;
+use crate::text;
 
 /// The most text that goes into one tool result.
 pub const MAX_SHOWN_BYTES: usize = 30_000;
 const MAX_OUTPUTS: usize = 32;
 const SCHEME: &str = "output:";
+/// How the line starts that points to the whole of an output.
+const POINTER: &str = "[Shortened. ";
 
 pub type OutputLog = Arc<Mutex<Spool>>;
 
@@ -27,6 +30,17 @@ pub enum OutputKind {
     Report,
     /// Every byte, as of a file that it prints.
     Document,
+}
+
+impl OutputKind {
+    /// The short form of the output, if it needs one, and the whole.
+    pub fn shorten(self, output: String) -> (Option<String>, String) {
+        match self {
+            Self::Report => (condense::report(&output), condense::as_displayed(output)),
+            Self::Document if output.len() <= MAX_SHOWN_BYTES => (None, output),
+            Self::Document => (Some(text::head_and_tail(&output, MAX_SHOWN_BYTES).into()), output),
+        }
+    }
 }
 
 impl SavedOutputs {
@@ -68,13 +82,7 @@ pub fn log_of(text: &str) -> OutputLog {
 /// What the model is sent of an output. If that is not all, the rest is saved.
 pub fn excerpt(context: &ToolContext, log: &OutputLog, kind: OutputKind) -> String {
     let text = log.lock().all();
-    let (short, text) = match kind {
-        OutputKind::Document => (condense::document(&text, MAX_SHOWN_BYTES), text),
-        OutputKind::Report => {
-            let text = condense::as_displayed(text);
-            (condense::report(&text), text)
-        }
-    };
+    let (short, text) = kind.shorten(text);
     let Some(short) = short else { return text };
     with_way_to_rest(context, log, &short, &format!("all {} lines", text.lines().count()))
 }
@@ -88,12 +96,24 @@ pub fn ends(context: &ToolContext, log: &OutputLog) -> String {
 fn with_way_to_rest(context: &ToolContext, log: &OutputLog, short: &str, all: &str) -> String {
     let short = short.trim_end();
     if !["Read", "Grep"].iter().any(|tool| context.spec.settings.tools.keeps(tool)) {
-        return format!("{short}\n[Shortened. To see {all}, send them to a file.]");
+        return format!("{short}\n{POINTER}To see {all}, send them to a file.]");
     }
-    // Random, so that a name from before a resume finds nothing rather than another text.
+    // The name is random, so that one from before a resume finds nothing rather than another text.
     let name = SavedOutputs::name_for(&uuid::Uuid::new_v4().to_string());
     context.state.outputs().insert(name.clone(), log.clone());
-    format!("{short}\n[Shortened. Read or Grep {name} for {all}.]")
+    format!("{short}\n{POINTER}Read or Grep {name} for {all}.]")
+}
+
+/// What a shortened result shows of its output, and the name of the whole.
+pub fn split_at_pointer(result: &str) -> Option<(&str, &str)> {
+    let at = memchr::memmem::rfind(result.as_bytes(), POINTER.as_bytes())?;
+    let name = result[at..].lines().next()?.split(' ').find(|word| SavedOutputs::is_name(word))?;
+    Some((result[..at].strip_suffix('\n')?, name))
+}
+
+/// A result as a person is shown it, who cannot follow the pointer.
+pub fn without_pointer(result: &str) -> String {
+    result.split_inclusive('\n').filter(|line| !line.starts_with(POINTER)).collect()
 }
 
 /// Cuts any tool's result to size.

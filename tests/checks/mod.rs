@@ -114,6 +114,8 @@ proptest! {
         let change = FileChange { path: "a".into(), before: Some(before.concat()), after: after.concat() };
         let mut expected = problems_in(&after);
         expected.retain(|problem| after[problem.line - 1].contains("true"));
-        prop_assert_eq!(introduced(&change, problems_in(&before), problems_in(&after)), expected);
+        let found = introduced(&change, problems_in(&before), problems_in(&after), |_| false);
+        let found = found.into_iter().map(|it| Problem { line: it.line, message: it.message });
+        prop_assert_eq!(Vec::from_iter(found), expected);
     }
 }

@@ -31,6 +31,15 @@ fn project(settings: &str) -> World {
 }
 
 #[test]
+fn what_a_syntax_error_hid_from_ruff_is_not_laid_to_the_edit() {
+    let world = project("");
+    world.write("app.py", SOURCE.replace("111", "(111"));
+    let [mended] = results(&world, [edit("app.py", "(111", "missing")]);
+    holds(&mended, "introduced 1 problem:\napp.py:9: ruff: Undefined name");
+    holds(&mended, "may have hidden 1 problem:\napp.py:1: ruff: `os` imported");
+}
+
+#[test]
 fn ruff_reports_only_what_the_edit_introduced_and_changes_nothing() {
     let world = project("");
     let [moved, added, created] = results(

@@ -84,6 +84,40 @@ fn an_old_problem_that_a_new_one_hid_is_not_new_when_it_is_back() {
 
 #[cfg(target_os = "linux")]
 #[test]
+fn a_problem_that_an_old_error_hid_is_not_laid_to_the_model() {
+    let world = with_halting_compiler();
+    world.write("a.ts", "let wrong;\n");
+    let [mended] = results(&world, [edit("a.ts", "wrong", "right")]);
+    lacks(&mended, "introduced");
+    holds(&mended, "may have hidden 1 problem:\nb.ts:1: tsc: unused old");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_hook_that_blocks_the_compiler_for_bash_blocks_it_as_a_check() {
+    for (blocked, is_run) in [("tsc", false), ("cargo", true)] {
+        let world = with_halting_compiler();
+        let hooks =
+            [json!({"type": "command", "command": format!("! grep -q bin/{blocked} || exit 2")})];
+        let settings = json!({"hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": hooks}]}});
+        world.write("~/.clyde/settings.json", settings.to_string());
+        let [result] = results(&world, [edit("a.ts", "right", "wrong")]);
+        assert_eq!(result.contains("wrong type"), is_run, "{result}");
+    }
+}
+
+#[test]
+fn what_git_brings_is_not_checked_however_the_command_is_written() {
+    let world = World::new();
+    world.sh("echo 'def (' > a.py; git add .; git commit -qm more; echo > a.py");
+    let commands = ["git -C . checkout a.py", "echo git reset; echo 'def (' > b.py"];
+    let [brought, own] = results(&world, commands.map(|it| ("Bash", json!({"command": it}))));
+    lacks(&brought, "syntax");
+    holds(&own, "b.py:1: syntax error");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
 fn what_the_user_breaks_between_turns_is_not_laid_to_the_model() {
     let world = with_halting_compiler();
     let (step, other) = (|old, new| call("Edit", edit("a.ts", old, new).1), world.path("b.ts"));
@@ -114,4 +148,21 @@ fn verify_runs_when_the_model_stops_after_a_change_and_a_failure_goes_back() {
         .ok()
         .prints("mended");
     holds(&world.model.last_request().text(), "Its output:\n\nnot-yet");
+}
+
+#[test]
+fn the_rest_of_what_verify_printed_can_be_read() {
+    let world = World::new();
+    world.write("~/.clyde/settings.toml", "verify = 'test -e b || ! seq 50000'");
+    world.model.respond_with(|request| {
+        let text = request.text();
+        match (request.results().len(), text.find("Grep output:")) {
+            (0, _) => call("Write", write("a", "").1),
+            (1, Some(at)) => call("Write", write("b", "").1)
+                .and_call("Grep", json!({"pattern": "^25000$", "path": text[at + 5..][..13]})),
+            _ => say("done"),
+        }
+    });
+    world.run("start --yolo -p go").ok();
+    assert_eq!(world.model.last_request().last_result(), "25000:25000");
 }

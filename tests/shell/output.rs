@@ -28,10 +28,43 @@ fn colours_progress_passing_tests_and_repeats_are_left_out() {
             "for i in $(seq 300); do echo retrying; done",
         ],
     );
-    assert_eq!(progress, "loading 500\nend");
+    holds(&progress, "[… 499 lines of passes or progress]\nloading 500\nend\n[Shortened.");
     lacks(&passing, "PASSED");
     holds(&passing, "[… 900 lines of passes or progress]\n1 failed");
     holds(&same, "retrying\n[… 299 more lines, the same]");
+}
+
+#[test]
+fn carriage_returns_that_end_lines_lose_none_of_them() {
+    let commands =
+        [r"printf 'one\rtwo\rthree\r'", r"seq 500 | tr '\n' '\r'", r"printf 'a\rb\r'; echo c"];
+    let [few, many, mixed] = run(&World::plain(), commands);
+    assert_eq!([few, mixed], ["one\ntwo\nthree", "a\nb\nc"]);
+    assert_eq!(many.lines().count(), 500);
+}
+
+#[test]
+fn a_command_that_fails_as_before_shows_what_differs() {
+    let script = |changed: usize| {
+        format!(
+            "for i in $(seq 40); do echo \"--- FAIL: Test$i (0.00s)\"
+            echo \"    a_test.go:$i: got $((i == {changed} ? 0 : i))\"; done; echo FAIL; false"
+        )
+    };
+    let [first, second] = run(&World::plain(), [&script(0), &script(20)].map(String::as_str));
+    holds(&first, "Test10\n");
+    let name = saved_name(&first);
+    holds(&second, &format!("Test1\n[… 35 more lines, as they follow that line in {name}]\n"));
+    holds(&second, "Test20\na_test.go:20: got 0\n");
+    holds(&second, "got 40\nFAIL\n");
+    lacks(&second, "Test10\n");
+}
+
+#[test]
+fn frames_are_left_out_and_their_text_is_kept() {
+    let line = "─".repeat(98);
+    let [shown] = run(&World::plain(), [&format!("printf '╭{line}╮\n│ a │ b%70s │\n╰{line}╯'")]);
+    assert!(shown.starts_with(" a │ b\n[Shortened."), "{shown}");
 }
 
 #[test]
@@ -167,9 +200,10 @@ proptest! {
     }
 
     #[test]
-    fn dropping_escape_codes_keeps_every_line_in_its_place(text in "[\u{1b}\r\n\u{8}\u{7}\\[\\]mG0é]{0,60}") {
+    fn dropping_escape_codes_loses_no_line(text in "[\u{1b}\r\n\u{8}\u{7}\\[\\]mG0é]{0,60}") {
         let shown = as_displayed(text.clone());
-        prop_assert_eq!(shown.matches('\n').count(), text.matches('\n').count());
+        let added = shown.matches('\n').count().checked_sub(text.matches('\n').count());
+        prop_assert!(added.is_some_and(|added| added <= text.matches('\r').count()));
         let codes = ['\u{1b}', '\r'];
         prop_assert!(!shown.contains(codes));
     }

@@ -100,7 +100,7 @@ fn a_prompt_spells_out_what_is_invisible_in_a_change_its_path_and_its_rules() {
     let write = call("Write", json!({"file_path": "ne\u{2060}w", "content": content}));
     let mut terminal = session(&world, "", [write, say("Written.")]);
     terminal.send("go").wait_for(r"saves Edit(./ne\u{2060}w)");
-    terminal.wait_for(r"? Write ne\u{2060}w").wait_for(r"it writes ne\u{2060}w");
+    terminal.wait_for(r"? Write ne\u{2060}w").wait_for(r"no rule allows changes to ne\u{2060}w");
     terminal.wait_for(r"1 + if a\u{200b}\u{e0041}\u{a0}b").wait_for("2 + cafe\u{301}");
     terminal.confirm().wait_for("Written.");
     assert_eq!(world.read("ne\u{2060}w"), content);

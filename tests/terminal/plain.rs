@@ -35,7 +35,7 @@ fn a_plain_prompt_spells_out_what_is_invisible() {
     let write = call("Write", json!({"file_path": "a\u{200b}", "content": "b\u{feff}c\n"}));
     world.model.script([write, say("Fine.")]);
     let run = piped(&world, "go").says(r"+b\u{feff}c");
-    run.says(r"it writes a\u{200b}").says(r"saves Edit(./a\u{200b})");
+    run.says(r"no rule allows changes to a\u{200b}").says(r"saves Edit(./a\u{200b})");
 }
 
 #[test]

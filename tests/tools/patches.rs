@@ -3,7 +3,9 @@
 use serde_json::{Value, json};
 
 use super::{holds, results, results_of};
-use crate::support::{World, say};
+use crate::support::{World, call, say};
+
+const UNAPPLIED: &str = "No part of the patch was applied.";
 
 fn patch(body: &str) -> (&'static str, Value) {
     ("apply_patch", json!({"input": format!("*** Begin Patch\n{body}\n*** End Patch\n")}))
@@ -46,7 +48,7 @@ fn it_adds_changes_moves_and_deletes_and_a_rewind_takes_all_back() {
 }
 
 #[test]
-fn rules_and_hooks_for_edit_hold_and_a_failure_stops_the_rest() {
+fn rules_and_hooks_for_edit_hold_and_a_denial_stops_all_of_it() {
     let world = World::new();
     let hook = json!({"matcher": "Edit", "hooks": [{"type": "command", "command": "! grep -q forbidden || exit 2"}]});
     let settings =
@@ -58,15 +60,12 @@ fn rules_and_hooks_for_edit_hold_and_a_failure_stops_the_rest() {
         [
             patch("*** Add File: 1\n+1\n*** Update File: locked.txt\n-a\n+b\n*** Add File: 2\n+2"),
             patch("*** Delete File: locked.txt"),
-            patch("*** Update File: README.md\n-# Demo\n+forbidden"),
+            patch("*** Add File: 4\n+4\n*** Update File: README.md\n-# Demo\n+forbidden"),
             patch("*** Update File: README.md\n-#  Demo\n+b"),
             patch("*** Add File: 3\n+3\n*** Update File: README.md\nno mark"),
         ],
     );
-    assert!(
-        ruled.starts_with("Denied") && ruled.ends_with("Not tried: 1.\nNot tried: 2."),
-        "{ruled}"
-    );
+    assert!(ruled.starts_with("Denied") && ruled.ends_with(UNAPPLIED), "{ruled}");
     holds(&removed, "Denied");
     holds(&hooked, "a hook blocked it");
     holds(&missed, "Exactly:\n# Demo");
@@ -87,7 +86,7 @@ fn a_part_that_cannot_apply_leaves_every_file_as_it_was() {
             after_a("*** Update File: README.md\n*** Move to: b"),
         ],
     );
-    holds(&missed, "No part of the patch was applied.");
+    holds(&missed, UNAPPLIED);
     holds(&gone, "c does not exist");
     holds(&taken, "b exists");
     assert_eq!(world.sh("git status --porcelain"), "");
@@ -95,4 +94,32 @@ fn a_part_that_cannot_apply_leaves_every_file_as_it_was() {
         "*** Delete File: b\n*** Update File: a\n*** Move to: b\n*** Update File: b\n-a\n+c";
     results(&world, [patch(chain)]);
     assert_eq!(world.read("b"), "c\n");
+}
+
+#[test]
+fn a_part_that_depends_on_an_earlier_one_is_tried_before_anything_changes() {
+    let world = World::new();
+    world.sh("echo a > a; mkdir d; touch d/e; ln -s d link; git add .; git commit -qm more");
+    let after_a = |rest: &str| patch(&format!("*** Update File: a\n-a\n+new\n{rest}"));
+    let calls = [
+        after_a("*** Update File: a\n-a\n+newer"),
+        after_a("*** Update File: a\n*** Move to: b\n*** Update File: b\n-other\n+newer"),
+        after_a("*** Update File: README.md\n*** Move to: d/e/f"),
+        after_a("*** Delete File: d"),
+        after_a("*** Update File: link\n*** Move to: b\n*** Add File: b/new\n+new"),
+    ];
+    results(&world, calls).iter().for_each(|result| holds(result, UNAPPLIED));
+    assert_eq!(world.sh("git status --porcelain"), "");
+}
+
+#[test]
+fn every_file_is_put_to_the_user_before_any_changes() {
+    let world = World::new();
+    let body =
+        "*** Add File: a\n+a\n*** Update File: a\n-a\n+b\n*** Update File: README.md\n-# Demo\n+b";
+    let apply = || call("apply_patch", patch(body).1);
+    world.converse("start", &["go", "y", "y", "n"], [apply(), say("done")]).ok();
+    assert_eq!(world.sh("git status --porcelain"), "");
+    world.converse("start", &["go", "y", "y", "y"], [apply(), say("done")]).ok();
+    assert_eq!([world.read("a"), world.read("README.md")], ["b\n"; 2]);
 }

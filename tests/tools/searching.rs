@@ -107,6 +107,26 @@ fn pages_of_results_follow_one_order() {
 }
 
 #[test]
+fn a_broad_search_gives_its_start_and_says_where_the_rest_is() {
+    let world = World::new();
+    for (file, lines) in [("a", 100), ("b", 30), ("c", 70)] {
+        world.write(file, format!("hit {}\n", "x".repeat(60)).repeat(lines));
+    }
+    let search = |field: &str, value: Value| {
+        grep(json!({"pattern": "hit", "output_mode": "content", field: value}))
+    };
+    let [broad, asked, narrow] = results(
+        &world,
+        [search("-n", true.into()), search("head_limit", 200.into()), search("path", "a".into())],
+    );
+    let shown = broad.matches("hit").count();
+    assert!(broad.len() < 4_500 && shown > 50, "{broad}");
+    holds(&broad, &format!("Most are in c (70), a ({}), b (30).", 100 - shown));
+    holds(&broad, &format!("offset {shown}."));
+    assert_eq!([asked, narrow].map(|it| it.matches("hit").count()), [200, 100]);
+}
+
+#[test]
 fn searches_leave_out_secrets_and_denied_files_without_asking() {
     let world = World::new();
     world.write("~/.clyde/settings.json", r#"{"permissions": {"deny": ["Read(vault/**)"]}}"#);

@@ -162,6 +162,16 @@ fn a_stored_diff_holds_no_secret_from_the_lines_around_an_edit() {
     assert!(!world.run("export demo --format json").ok().json().to_string().contains(&token));
 }
 
+#[test]
+fn a_secret_far_from_an_edit_does_not_cost_it_its_stored_diff() {
+    let world = World::plain();
+    let token = format!("ghp_{}", "Zq8xK2mW7vB4nR9tL5cJ3hF6yD1sG0pAeU2i");
+    world.write("config", format!("token = {token}\n{}host = near\nport = 1\n", "#\n".repeat(500)));
+    let edit = json!({"file_path": "config", "old_string": "port = 1", "new_string": "port = 2"});
+    world.chat("start demo --yolo -p go", [call("Edit", edit), say("Done.")]).ok();
+    world.run("export demo --format json").ok().prints("host = near");
+}
+
 /// The lines of one side of a file's rows, which must be numbered from 1.
 fn side_of(file: &Value, side: &str) -> Vec<String> {
     let rows = file["rows"].as_array().unwrap().iter().filter(|row| row[side] != 0);

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::CheckScope;
+use super::problems::{NewProblem, is_new_line};
 use crate::process::Command;
 use crate::tools::{FileChange, shell};
 use crate::{files, text};
@@ -17,6 +18,8 @@ const QUICK: Duration = Duration::from_secs(8);
 pub struct Compiler {
     name: &'static str,
     words: Vec<String>,
+    /// The words as a command for Bash.
+    line: String,
     folder: PathBuf,
 }
 
@@ -29,7 +32,7 @@ struct Diagnostic {
     is_introduced: bool,
 }
 
-/// What each compiler last said. `None` marks one that is too slow.
+/// What each compiler last said. `None` marks one that is too slow, or that a hook refuses.
 #[derive(Default)]
 pub struct Compilers(tokio::sync::Mutex<HashMap<Compiler, Option<Vec<Diagnostic>>>>);
 
@@ -58,17 +61,21 @@ impl Compiler {
             }
             _ => return None,
         };
-        let words = [program].into_iter().chain(arguments.split(' ').map(Into::into)).collect();
-        let compiler = Self { name, words, folder: folder.into() };
-        scope.may_run(compiler.words.iter().map(String::as_str), folder).then_some(compiler)
+        let words: Vec<String> =
+            [program].into_iter().chain(arguments.split(' ').map(Into::into)).collect();
+        let line = shlex::try_join(words.iter().map(String::as_str)).ok()?;
+        scope.may_run(&line, folder).then(|| Self { name, words, line, folder: folder.into() })
     }
 
-    /// `None` if it is too slow.
+    /// `None` if it is too slow, or a hook refuses it.
     async fn run(&self, scope: &CheckScope<'_>) -> Option<Vec<Diagnostic>> {
+        if !scope.judge.hooks_allow(&self.line).await {
+            return None;
+        }
         let mut command =
             Command::new(&self.words[0], &self.folder, &scope.context.env).args(&self.words[1..]);
         command.env.set.insert("GOPROXY".into(), "off".into());
-        command.confinement = shell::confinement(scope.context, scope.policy);
+        command.confinement = shell::confinement(scope.context, &scope.policy);
         // One that is not installed has nothing to say.
         let Ok(ran) = command.capture(b"", QUICK).await else { return Some(Vec::new()) };
         let lines = ran.stdout.lines().chain(ran.stderr.lines());
@@ -101,13 +108,12 @@ impl Compilers {
         self.0.lock().await.retain(|_, last| last.is_none());
     }
 
-    /// Each new problem's file, line and message.
     pub async fn introduced(
         &self,
         compiler: Compiler,
         changes: &[&FileChange],
         scope: &CheckScope<'_>,
-    ) -> Vec<(PathBuf, usize, String)> {
+    ) -> Vec<NewProblem> {
         let mut known = self.0.lock().await;
         if matches!(known.get(&compiler), Some(None)) {
             return Vec::new();
@@ -119,9 +125,7 @@ impl Compilers {
         let (mut standing, mut gone) = (Vec::new(), Vec::new());
         match known.remove(&compiler).flatten() {
             Some(old) => gone = old,
-            None => standing.extend(
-                new.extract_if(.., |it| !changes.iter().any(|change| is_on_new_line(it, change))),
-            ),
+            None => standing.extend(new.extract_if(.., |it| !it.is_on_new_line(changes))),
         }
         // Problems that stayed on their line are matched first, so that a new one with the same
         // message is reported at its own line.
@@ -135,19 +139,34 @@ impl Compilers {
                 old.map(|old| standing.push(Diagnostic { line: it.line, ..old })).is_none()
             });
         }
-        standing.extend(new.iter().map(|it| Diagnostic { is_introduced: true, ..it.clone() }));
+        // A compiler that gets past an old error reports what lay behind it for the first time.
+        let sees_further = gone.iter().any(|it| !it.is_introduced && !it.is_warning());
+        for diagnostic in &mut new {
+            diagnostic.is_introduced = !sees_further || diagnostic.is_on_new_line(changes);
+        }
+        standing.extend(new.iter().cloned());
         // A compiler that stops at a new error says nothing of old ones, which are back once it is mended.
         if standing.iter().any(|it| it.is_introduced) {
             standing.extend(gone.into_iter().filter(|it| !it.is_introduced));
         }
         known.insert(compiler, Some(standing));
         new.retain(|it| !scope.policy.hides(&it.file));
-        new.into_iter().map(|it| (it.file, it.line, it.message)).collect()
+        let problem = |Diagnostic { file, line, message, is_introduced }| NewProblem {
+            file,
+            line,
+            message,
+            may_be_old: !is_introduced,
+        };
+        new.into_iter().map(problem).collect()
     }
 }
 
-fn is_on_new_line(diagnostic: &Diagnostic, change: &FileChange) -> bool {
-    let line = change.after.lines().nth(diagnostic.line.saturating_sub(1));
-    let before = change.before.as_deref().unwrap_or_default();
-    diagnostic.file == change.path && !before.lines().any(|old| Some(old) == line)
+impl Diagnostic {
+    fn is_on_new_line(&self, changes: &[&FileChange]) -> bool {
+        changes.iter().any(|change| change.path == self.file && is_new_line(change, self.line))
+    }
+
+    fn is_warning(&self) -> bool {
+        self.message.contains(": warning")
+    }
 }

@@ -12,7 +12,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use compilers::{Compiler, Compilers};
+use problems::NewProblem;
 pub use programs::trust_items;
 pub use suite::CheckReport;
 
@@ -25,19 +27,27 @@ use crate::tools::{FileChange, ToolContext};
 const EDIT_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_PROBLEMS: usize = 20;
 
+/// Says whether the model could run a command without a yes.
+#[async_trait]
+pub trait CommandJudge: Sync {
+    fn policy_allows(&self, command: &str, cwd: &Path) -> bool;
+
+    /// Runs the PreToolUse hooks for Bash, so it is asked only of a command that is about to run.
+    async fn hooks_allow(&self, command: &str) -> bool;
+}
+
 /// The agent whose changes are checked.
 pub struct CheckScope<'a> {
     pub context: &'a ToolContext,
-    pub policy: &'a Policy,
-    /// Whether its model could run this command, in this folder, without a yes.
-    pub may_run: &'a (dyn Fn(&str, &Path) -> bool + Sync),
+    pub policy: Arc<Policy>,
+    pub judge: &'a dyn CommandJudge,
 }
 
 impl CheckScope<'_> {
     /// A program of the project's is run unasked only in a sandbox, and if the model could run it.
-    fn may_run<'w>(&self, words: impl IntoIterator<Item = &'w str>, folder: &Path) -> bool {
+    fn may_run(&self, command: &str, folder: &Path) -> bool {
         crate::tools::shell::read_only_confinement(&self.context.spec.settings.sandbox).is_some()
-            && shlex::try_join(words).is_ok_and(|line| (self.may_run)(&line, folder))
+            && self.judge.policy_allows(command, folder)
     }
 }
 
@@ -75,7 +85,7 @@ impl Checks {
         changes: &[Arc<FileChange>],
         scope: &CheckScope<'_>,
     ) -> Option<String> {
-        let CheckScope { context, policy, .. } = *scope;
+        let CheckScope { context, policy, .. } = scope;
         if !context.spec.settings.checks.enabled {
             return None;
         }
@@ -100,7 +110,7 @@ impl Checks {
                 let skipped = errors.iter().map(|error| format!("[Self-check skipped: {error:#}]"));
                 notices.extend(skipped.filter_map(|notice| self.unless_reported(notice)));
             }
-            found.extend(problems.into_iter().map(|it| (change.path.clone(), it.line, it.message)));
+            found.extend(problems);
             compilers
                 .extend(Compiler::of(&change.path, scope).filter(|it| !compilers.contains(it)));
             notices.extend(commands::failures(&change.path, context, policy).await);
@@ -110,17 +120,13 @@ impl Checks {
             found.extend(self.compilers.introduced(compiler, &all, scope).await);
         }
         found.dedup();
-        let mut lines = Vec::new();
-        if !found.is_empty() {
-            lines.push(format!("Your changes introduced {}:", text::count(found.len(), "problem")));
-        }
-        for (file, line, message) in found.iter().take(MAX_PROBLEMS) {
-            lines.push(format!("{}:{line}: {message}", context.paths.shown(file)));
-        }
-        if found.len() > MAX_PROBLEMS {
-            lines.push(format!("…and {} more", found.len() - MAX_PROBLEMS));
-        }
-        lines.extend(notices);
+        let (older, own): (Vec<_>, Vec<_>) = found.into_iter().partition(|it| it.may_be_old);
+        let lines = [
+            listed("Your changes introduced", &own, context),
+            listed("An error that is now gone may have hidden", &older, context),
+            notices,
+        ]
+        .concat();
         (!lines.is_empty()).then(|| lines.join("\n"))
     }
 
@@ -138,6 +144,20 @@ impl Checks {
     fn unless_reported(&self, notice: String) -> Option<String> {
         self.reported.lock().insert(notice.clone()).then_some(notice)
     }
+}
+
+fn listed(lead: &str, problems: &[NewProblem], context: &ToolContext) -> Vec<String> {
+    if problems.is_empty() {
+        return Vec::new();
+    }
+    let mut lines = vec![format!("{lead} {}:", text::count(problems.len(), "problem"))];
+    for NewProblem { file, line, message, .. } in problems.iter().take(MAX_PROBLEMS) {
+        lines.push(format!("{}:{line}: {message}", context.paths.shown(file)));
+    }
+    if problems.len() > MAX_PROBLEMS {
+        lines.push(format!("…and {} more", problems.len() - MAX_PROBLEMS));
+    }
+    lines
 }
 
 /// The end of a command's output, where runners put their verdict.

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::hash::Hash;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use similar::{DiffOp, DiffTag, TextDiff};
@@ -15,6 +16,16 @@ pub struct Problem {
     pub message: String,
 }
 
+/// A problem that was not reported before the change.
+#[derive(Debug, PartialEq, Eq)]
+pub struct NewProblem {
+    pub file: PathBuf,
+    pub line: usize,
+    pub message: String,
+    /// The checker may have stopped short of it before, at an error that is gone.
+    pub may_be_old: bool,
+}
+
 impl Problem {
     /// The message without numbers of other lines, which shift too: "already defined on line 3".
     fn without_line_numbers(&self) -> String {
@@ -26,11 +37,13 @@ impl Problem {
     }
 }
 
+/// `is_fatal` tells the problems after which the checker may report no others.
 pub fn introduced(
     change: &FileChange,
     mut old: Vec<Problem>,
     mut new: Vec<Problem>,
-) -> Vec<Problem> {
+    is_fatal: fn(&Problem) -> bool,
+) -> Vec<NewProblem> {
     let texts = [change.before.as_deref().unwrap_or_default(), &change.after];
     let diff =
         TextDiff::configure().timeout(Duration::from_millis(500)).diff_lines(texts[0], texts[1]);
@@ -50,7 +63,18 @@ pub fn introduced(
     remove_pairs(&mut old, &mut new, |side, problem| (place(side, problem), text(side, problem)));
     remove_pairs(&mut old, &mut new, text);
     remove_pairs(&mut old, &mut new, place);
-    new
+    let sees_further = old.iter().any(is_fatal);
+    let attributed = |Problem { line, message }| {
+        let may_be_old = sees_further && !is_new_line(change, line);
+        NewProblem { file: change.path.clone(), line, message, may_be_old }
+    };
+    new.into_iter().map(attributed).collect()
+}
+
+/// Whether the line of this number, after the change, stood nowhere in the file before it.
+pub fn is_new_line(change: &FileChange, number: usize) -> bool {
+    let line = change.after.lines().nth(number.saturating_sub(1));
+    !change.before.as_deref().unwrap_or_default().lines().any(|old| Some(old) == line)
 }
 
 /// Removes pairs with the same message and key. `key` is told the side: 0 before, 1 after.

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::problems::{self, Problem};
+use super::problems::{self, NewProblem, Problem};
 use super::programs::{Checker, is_trusted, unconfined_mypy};
 use super::{CheckScope, EDIT_TIMEOUT, last_lines};
 use crate::process::{Command, Confinement};
@@ -36,12 +36,12 @@ impl PythonChecks {
         change: &FileChange,
         scope: &CheckScope<'_>,
         trust_project: bool,
-    ) -> (Vec<Problem>, Vec<anyhow::Error>) {
+    ) -> (Vec<NewProblem>, Vec<anyhow::Error>) {
         let check = |checker| self.check(checker, change, scope, trust_project);
-        let (mut found, mut errors) = (Vec::<Problem>::new(), Vec::new());
+        let (mut found, mut errors) = (Vec::<NewProblem>::new(), Vec::new());
         for outcome in <[_; 2]>::from(tokio::join!(check(Checker::Ruff), check(Checker::Mypy))) {
             for problem in outcome.map_err(|error| errors.push(error)).unwrap_or_default() {
-                let repeats = |known: &Problem| {
+                let repeats = |known: &NewProblem| {
                     known.line == problem.line
                         && SAME_CODES.iter().any(|(ruff, mypy)| {
                             known.message.ends_with(ruff) && problem.message.ends_with(mypy)
@@ -61,7 +61,7 @@ impl PythonChecks {
         change: &FileChange,
         scope: &CheckScope<'_>,
         trust_project: bool,
-    ) -> Result<Vec<Problem>> {
+    ) -> Result<Vec<NewProblem>> {
         let context = scope.context;
         let paths = &context.paths;
         let configured =
@@ -75,7 +75,7 @@ impl PythonChecks {
             .flatten()
             .map(|scratch| files::resolve(scratch.path()));
         // mypy's plugins are the project's code. No guard is attached, as it could open the project.
-        let confinement = shell::reading_confinement(context, scope.policy).map(|it| Confinement {
+        let confinement = shell::reading_confinement(context, &scope.policy).map(|it| Confinement {
             secret: it.secret,
             readable: it.readable,
             read_only: scratch.is_none(),
@@ -83,24 +83,13 @@ impl PythonChecks {
             ..Confinement::default()
         });
         let folder = configured.unwrap_or(&paths.project.root);
-        let command =
-            checker.command(folder, context, trust_project, confinement).or_else(|untrusted| {
-                // An untrusted checker is treated as a command of the model's, with that sandbox.
-                let command = checker.command(
-                    folder,
-                    context,
-                    true,
-                    shell::confinement(context, scope.policy),
-                )?;
-                let is_allowed = |it: &Command| {
-                    let words =
-                        [&it.program].into_iter().chain(&it.args).filter_map(|it| it.to_str());
-                    scope
-                        .may_run(words.chain((checker == Checker::Ruff).then_some("check")), folder)
-                };
-                command.filter(is_allowed).map(Some).ok_or(untrusted)
-            });
-        let Some(command) = command? else { return Ok(Vec::new()) };
+        let command = match checker.command(folder, context, trust_project, confinement) {
+            Ok(command) => command,
+            Err(untrusted) => {
+                Some(as_models_command(checker, folder, scope).await?.ok_or(untrusted)?)
+            }
+        };
+        let Some(command) = command else { return Ok(Vec::new()) };
         if checker == Checker::Mypy && command.confinement.is_none() {
             ensure!(
                 is_trusted(&unconfined_mypy(folder), paths, trust_project)?,
@@ -116,12 +105,15 @@ impl PythonChecks {
             _ => ruff(command.clone(), &change.path, source).await,
         };
         let new = problems_in(&change.after).await?;
-        let Some(before) = change.before.as_ref().filter(|_| !new.is_empty()) else {
-            return Ok(new);
+        let old = match change.before.as_ref().filter(|_| !new.is_empty()) {
+            // mypy trusts its cache for a stand-in of the real file's size.
+            Some(before) if before.len() == change.after.len() => {
+                problems_in(&format!("{before}\n")).await?
+            }
+            Some(before) => problems_in(before).await?,
+            None => Vec::new(),
         };
-        // mypy trusts its cache for a stand-in of the real file's size.
-        let padding = if before.len() == change.after.len() { "\n" } else { "" };
-        Ok(problems::introduced(change, problems_in(&format!("{before}{padding}")).await?, new))
+        Ok(problems::introduced(change, old, new, |it| it.message.ends_with("syntax]")))
     }
 
     async fn mypy(
@@ -164,6 +156,22 @@ impl PythonChecks {
         ensure!(has_run, "mypy failed: {}", text::one_line(&last_lines(&captured), 300));
         Ok(found)
     }
+}
+
+/// A checker that is not trusted is no more than a command of the model's, and gets that sandbox.
+async fn as_models_command(
+    checker: Checker,
+    folder: &Path,
+    scope: &CheckScope<'_>,
+) -> Result<Option<Command>> {
+    let confinement = shell::confinement(scope.context, &scope.policy);
+    let Some(command) = checker.command(folder, scope.context, true, confinement)? else {
+        return Ok(None);
+    };
+    let words = [&command.program].into_iter().chain(&command.args).filter_map(|it| it.to_str());
+    let line = shlex::try_join(words.chain((checker == Checker::Ruff).then_some("check")))?;
+    let is_allowed = scope.may_run(&line, folder) && scope.judge.hooks_allow(&line).await;
+    Ok(is_allowed.then_some(command))
 }
 
 async fn ruff(command: Command, path: &Path, source: &str) -> Result<Vec<Problem>> {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tree_sitter::Node;
 
-use super::problems::{self, Problem};
+use super::problems::{self, NewProblem, Problem};
 use crate::map::Language;
 use crate::text;
 use crate::tools::FileChange;
@@ -14,11 +14,11 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 /// One mistake can derail the parser for the rest of the file.
 const MAX_REPORTED: usize = 3;
 
-pub fn introduced(language: Language, change: &FileChange) -> Vec<Problem> {
+pub fn introduced(language: Language, change: &FileChange) -> Vec<NewProblem> {
     let compare = || {
         let new = errors(language, &change.after).filter(|new| !new.is_empty())?;
         let old = errors(language, change.before.as_deref().unwrap_or_default())?;
-        Some(problems::introduced(change, old, new))
+        Some(problems::introduced(change, old, new, |_| true))
     };
     let mut found = compare().unwrap_or_default();
     found.truncate(MAX_REPORTED);

@@ -29,6 +29,10 @@ const REF_FILTERS: &str = "--contains --no-contains --merged --no-merged --point
 const REF_LISTING: &str = "-l --list -a --all -r --remotes -v --verbose --show-current --sort \
     --format --color --no-color --column --no-column -i --ignore-case -n --abbrev";
 
+pub fn git_verb(arguments: &[Word]) -> Option<&str> {
+    ProgramOptions::leading(arguments, GLOBALS).1.first().map(|word| word.text.as_str())
+}
+
 pub fn git(arguments: &[Word]) -> Behaviour {
     let (globals, rest) = ProgramOptions::leading(arguments, GLOBALS);
     let (name, own) = rest.split_first().map_or(("", rest), |(name, own)| (&name.text, own));

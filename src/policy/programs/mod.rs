@@ -17,7 +17,7 @@ mod wrappers;
 pub use ancestry::{is_ordinary_fetch, major_command};
 pub use dangers::{DISCARDS, acts_through_a_server, is_bounded_by_the_sandbox};
 pub use databases::{destroys, is_server_client};
-pub use git::PREFERENCES;
+pub use git::{PREFERENCES, git_verb};
 pub use groups::{CHECKERS, CommandGroup};
 pub use network::Reach;
 pub use options::{ProgramOptions, abbreviates, is_flag};

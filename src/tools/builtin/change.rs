@@ -1,7 +1,7 @@
 //! What Write, Edit and NotebookEdit share: load, check, propose, save.
 
 use std::marker::PhantomData;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -84,20 +84,18 @@ impl<C: ChangeInput> Tool for FileTool<C> {
     }
 
     fn preview(&self, input: &Value, context: &ToolContext) -> Result<AskPreview> {
-        let PlannedChange { path, old, proposal, .. } = plan::<C>(input, context)?;
-        let (before, after) = (old.map(|old| old.text), proposal.new.text);
-        Ok(AskPreview::Change(FileChange { path, before, after }))
+        Ok(plan::<C>(input, context, load)?.into_preview())
     }
 
     async fn run(&self, input: &Value, call: &ToolInvocation<'_>) -> Result<ToolOutput> {
         let (input, context) = (input.clone(), call.context.clone());
         // Syncing to disk can take long enough to stall the screen.
-        tokio::task::spawn_blocking(move || plan::<C>(&input, &context)?.carry_out(&context))
+        tokio::task::spawn_blocking(move || plan::<C>(&input, &context, load)?.carry_out(&context))
             .await?
     }
 }
 
-struct PlannedChange {
+pub struct PlannedChange {
     path: PathBuf,
     shown: String,
     old: Option<Document>,
@@ -106,7 +104,17 @@ struct PlannedChange {
     is_known: bool,
 }
 
-fn plan<C: ChangeInput>(input: &Value, context: &ToolContext) -> Result<PlannedChange> {
+/// `None` if there is nothing at the path.
+pub fn load(path: &Path, shown: &str) -> Result<Option<Document>> {
+    let read = |(file, size)| open::whole(file, size, shown).map(Document::new);
+    open::regular(path, shown)?.map(read).transpose()
+}
+
+pub fn plan<C: ChangeInput>(
+    input: &Value,
+    context: &ToolContext,
+    load: impl FnOnce(&Path, &str) -> Result<Option<Document>>,
+) -> Result<PlannedChange> {
     let change: C = parse_input(input)?;
     let with_secrets_of = |change: C, file: &str| match placeholder::first_in(input) {
         None => Ok(change),
@@ -114,13 +122,12 @@ fn plan<C: ChangeInput>(input: &Value, context: &ToolContext) -> Result<PlannedC
     };
     let written = context.path(change.path());
     let (path, shown) = (files::resolve(&written), context.paths.shown(&written));
-    let Some((file, size)) = open::regular(&path, &shown)? else {
+    let Some(old) = load(&path, &shown)? else {
         let proposal = with_secrets_of(change, "")?
             .create()
             .ok_or_else(|| open::missing(&written, context))?;
         return Ok(PlannedChange { path, shown, old: None, proposal, is_known: true });
     };
-    let old = Document::new(open::whole(file, size, &shown)?);
     let is_current = seen::is_current(context, &path, &old.bytes);
     match is_current {
         Some(false) if !change.finds_its_place() => bail!(
@@ -153,6 +160,15 @@ fn plan<C: ChangeInput>(input: &Value, context: &ToolContext) -> Result<PlannedC
 }
 
 impl PlannedChange {
+    pub fn into_preview(self) -> AskPreview {
+        let (before, after) = (self.old.map(|old| old.text), self.proposal.new.text);
+        AskPreview::Change(FileChange { path: self.path, before, after })
+    }
+
+    pub fn into_content(self) -> (PathBuf, Document) {
+        (self.path, self.proposal.new)
+    }
+
     fn carry_out(self, context: &ToolContext) -> Result<ToolOutput> {
         let Self { path, shown, old, proposal, is_known } = self;
         let ProposedContent { new, summary, mut hook_response } = proposal;

@@ -9,7 +9,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::input::{define, object};
-use super::walk::{FileSearch, Listing, check_glob};
+use super::listing::Listing;
+use super::walk::{FileSearch, check_glob};
 use crate::conversation::ToolDefinition;
 use crate::files;
 use crate::policy::Touch;

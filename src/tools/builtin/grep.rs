@@ -18,7 +18,8 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::input::{define, object};
-use super::walk::{FileSearch, Listing, SearchResults, check_glob};
+use super::listing::Listing;
+use super::walk::{FileSearch, SearchResults, check_glob};
 use crate::conversation::ToolDefinition;
 use crate::policy::Touch;
 use crate::tools::outputs::SavedOutputs;
@@ -209,6 +210,11 @@ impl GrepInput {
         }
         let listing = match self.mode() {
             OutputMode::FilesWithMatches => Listing::Paths,
+            OutputMode::Content
+                if self.head_limit.or(self.offset.filter(|it| *it > 0)).is_none() =>
+            {
+                Listing::Overview
+            }
             OutputMode::Content => Listing::Content,
             OutputMode::Count => Listing::Counts,
         };

@@ -8,12 +8,14 @@ mod glob;
 mod grep;
 mod html;
 mod input;
+mod listing;
 mod mismatch;
 mod notebook;
 mod notebook_edit;
 mod open;
 pub mod patch;
 mod pdf;
+mod pending;
 mod read;
 mod save;
 pub mod seen;
@@ -26,12 +28,13 @@ mod write;
 use std::sync::Arc;
 
 pub use pdf::Pdf;
+pub use pending::PendingFiles;
 pub use todo::TODOS;
 
 use super::Tool;
 
-/// The most text in one result. It stays under the size at which the gate cuts the middle out.
-const PAGE_BYTES: usize = 30_000;
+/// A page of a longer text fills one result.
+const PAGE_BYTES: usize = super::outputs::MAX_SHOWN_BYTES;
 
 /// Read, Write, Edit, NotebookEdit, Glob, Grep, WebFetch, TodoWrite and AskUserQuestion.
 pub fn tools() -> Vec<Arc<dyn Tool>> {

@@ -1,17 +1,17 @@
 //! `apply_patch`, the edit format of GPT models. A patch stands for one ordinary call for each of
 //! its files, so rules, hooks, prompts and checkpoints need know nothing of it.
 
-use std::collections::HashMap;
 use std::ops::Range;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::input::{define, object};
-use crate::conversation::ToolDefinition;
-use crate::text;
+use crate::conversation::{ToolCall, ToolDefinition};
 use crate::tools::ToolContext;
+use crate::{files, text};
 
 pub const NAME: &str = "apply_patch";
 const MAX_FILES: usize = 200;
@@ -37,13 +37,50 @@ pub fn definition() -> ToolDefinition {
 
 /// The call that makes a patch's change to one file.
 pub struct PatchStep {
+    /// As the patch writes it.
     pub file: String,
-    /// What to say if the call itself says nothing.
-    pub done: String,
-    pub tool: &'static str,
-    pub input: Value,
-    /// An earlier step changes the same file.
+    /// An earlier step bears on one of its paths.
     pub follows_another: bool,
+    pub(super) path: PathBuf,
+    pub(super) kind: StepKind,
+    input: Value,
+}
+
+pub(super) enum StepKind {
+    Add,
+    Update,
+    Delete,
+    Move(PathBuf),
+}
+
+impl PatchStep {
+    pub fn call(&self, id: String) -> ToolCall {
+        let name = match self.kind {
+            StepKind::Add => "Write",
+            StepKind::Update => "Edit",
+            StepKind::Delete | StepKind::Move(_) => "Bash",
+        };
+        ToolCall { id, name: name.into(), input: self.input.clone() }
+    }
+
+    /// What to say if the call itself says nothing.
+    pub fn done(&self) -> String {
+        let verb = if matches!(self.kind, StepKind::Delete) { "Deleted" } else { "Moved" };
+        format!("{verb} {}.", self.file)
+    }
+
+    pub fn real_paths(&self) -> Vec<PathBuf> {
+        self.paths().map(files::resolve).collect()
+    }
+
+    pub(super) fn paths(&self) -> impl Iterator<Item = &Path> {
+        let target = if let StepKind::Move(target) = &self.kind { Some(&**target) } else { None };
+        [&*self.path].into_iter().chain(target)
+    }
+
+    fn overlaps(&self, other: &Self) -> bool {
+        self.paths().any(|a| other.paths().any(|b| a.starts_with(b) || b.starts_with(a)))
+    }
 }
 
 /// Where a hunk applies: at the first match after the hunk before it and after these lines.
@@ -69,72 +106,55 @@ pub fn steps(input: &Value, context: &ToolContext) -> Result<Vec<PatchStep>> {
     let body = start.zip(end).and_then(|(start, end)| lines.get(start + 1..end));
     let body = body.context("a patch goes between `*** Begin Patch` and `*** End Patch`")?;
     let is_header = |line: &str| line.starts_with("*** ") && line.contains(" File: ");
-    let quoted = |file: &str| {
-        anyhow::Ok(shlex::try_quote(&context.path(file).to_string_lossy())?.into_owned())
-    };
-    // Whether each file that the patch has touched so far will be there.
-    let (mut steps, mut touched) = (Vec::new(), HashMap::new());
+    let mut steps = Vec::<PatchStep>::new();
     for section in body.chunk_by(|_, next| !is_header(next)) {
         if section.iter().all(|line| line.trim().is_empty()) {
             continue;
         }
-        let (verb, file) = section[0].split_once(" File: ").unwrap_or_default();
-        let (file, mut lines) = (file.trim(), &section[1..]);
-        while let [rest @ .., ""] = lines {
-            lines = rest;
+        let last = section.iter().rposition(|line| !line.is_empty()).unwrap_or(0);
+        for mut step in section_steps(section[0], &section[1..=last], context)? {
+            step.follows_another = steps.iter().any(|earlier| earlier.overlaps(&step));
+            steps.push(step);
         }
-        let target =
-            lines.first().and_then(|line| line.strip_prefix("*** Move to: ")).map(str::trim);
-        let exists = |file: &str| {
-            let path = context.path(file);
-            touched.get(&path).copied().unwrap_or_else(|| path.symlink_metadata().is_ok())
-        };
-        let is_moved = target.is_some_and(|target| context.path(target) != context.path(file));
-        let is_removed = verb == "*** Delete" || is_moved;
-        ensure!(!is_removed || exists(file), "{file} does not exist");
-        if let Some(target) = target.filter(|it| is_moved && !it.eq_ignore_ascii_case(file)) {
-            ensure!(
-                !exists(target),
-                "{target} exists. To replace it, delete it earlier in the patch"
-            );
-        }
-        let paths = [Some(file), target].into_iter().flatten().map(|it| context.path(it));
-        let mut follows_another = paths.clone().any(|path| touched.contains_key(&path));
-        touched.extend(paths.zip([!is_removed, true]));
-        let done = format!("{} {file}.", if verb == "*** Delete" { "Deleted" } else { "Moved" });
-        let mut add = |tool, input| {
-            let (file, done) = (file.into(), done.clone());
-            steps.push(PatchStep { file, done, tool, input, follows_another });
-            follows_another = true;
-        };
-        // Hooks are written for absolute paths.
-        let path = context.path(file).to_string_lossy().into_owned();
-        match verb {
-            _ if file.is_empty() => bail!("`{}` names no file", text::clip(section[0], 100)),
-            "*** Add" => add("Write", json!({"file_path": path, "content": added(lines)?})),
-            "*** Delete" => add("Bash", json!({"command": format!("rm {}", quoted(file)?)})),
-            "*** Update" => {
-                let edits = hunks(&lines[usize::from(target.is_some())..])?;
-                ensure!(!edits.is_empty() || is_moved, "the patch changes nothing in {file}");
-                if !edits.is_empty() {
-                    add("Edit", json!({"file_path": path, "edits": edits}));
-                }
-                if let Some(target) = target.filter(|_| is_moved) {
-                    let (from, to) = (quoted(file)?, quoted(target)?);
-                    let folder = context.path(target).parent().map(ToOwned::to_owned);
-                    let make = match folder.filter(|folder| !folder.exists()) {
-                        Some(folder) => {
-                            format!("mkdir -p {} && ", quoted(&folder.to_string_lossy())?)
-                        }
-                        None => String::new(),
-                    };
-                    add("Bash", json!({"command": format!("{make}mv {from} {to}")}));
-                }
-            }
-            _ => bail!("`{}` is not Add, Update or Delete", text::clip(section[0], 100)),
-        }
+        ensure!(steps.len() <= MAX_FILES, "a patch changes at most {MAX_FILES} files");
     }
-    ensure!((1..=MAX_FILES).contains(&steps.len()), "a patch changes 1 to {MAX_FILES} files");
+    ensure!(!steps.is_empty(), "the patch names no file");
+    Ok(steps)
+}
+
+fn section_steps(header: &str, lines: &[&str], context: &ToolContext) -> Result<Vec<PatchStep>> {
+    let (verb, file) = header.split_once(" File: ").unwrap_or_default();
+    // Hooks are written for absolute paths.
+    let (file, path) = (file.trim(), context.path(file.trim()));
+    let written = path.to_string_lossy();
+    let quoted = |path: &Path| anyhow::Ok(shlex::try_quote(&path.to_string_lossy())?.into_owned());
+    let mut steps = Vec::new();
+    let mut add = |kind, input| {
+        let (file, path) = (file.into(), path.clone());
+        steps.push(PatchStep { file, follows_another: false, path, kind, input });
+    };
+    match verb {
+        _ if file.is_empty() => bail!("`{}` names no file", text::clip(header, 100)),
+        "*** Add" => add(StepKind::Add, json!({"file_path": written, "content": added(lines)?})),
+        "*** Delete" => add(StepKind::Delete, json!({"command": format!("rm {}", quoted(&path)?)})),
+        "*** Update" => {
+            let target = lines.first().and_then(|line| line.strip_prefix("*** Move to: "));
+            let edits = hunks(&lines[usize::from(target.is_some())..])?;
+            let target = target.map(|it| context.path(it.trim())).filter(|it| *it != path);
+            ensure!(!edits.is_empty() || target.is_some(), "the patch changes nothing in {file}");
+            if !edits.is_empty() {
+                add(StepKind::Update, json!({"file_path": written, "edits": edits}));
+            }
+            if let Some(target) = target {
+                let mut command = format!("mv {} {}", quoted(&path)?, quoted(&target)?);
+                if let Some(folder) = target.parent().filter(|folder| !folder.is_dir()) {
+                    command = format!("mkdir -p {} && {command}", quoted(folder)?);
+                }
+                add(StepKind::Move(target), json!({"command": command}));
+            }
+        }
+        _ => bail!("`{}` is not Add, Update or Delete", text::clip(header, 100)),
+    }
     Ok(steps)
 }
 

@@ -1,6 +1,6 @@
-//! The parallel walk under Glob and Grep, and the bounded, ordered list of what it finds.
+//! The parallel walk under Glob and Grep.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fs::FileType;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,7 +12,10 @@ use ignore::{DirEntry, WalkBuilder, WalkState};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::{PAGE_BYTES, open};
+use super::listing::{
+    Listing, MAX_PLAIN_PATHS, SortedResults, by_folder, flat_line, under_headings,
+};
+use super::open;
 use crate::config::Paths;
 use crate::policy::Policy;
 use crate::tools::outputs::SavedOutputs;
@@ -22,8 +25,6 @@ use crate::{files, redact, text};
 
 /// Braces are expanded by recursion, so this bounds the stack.
 const MAX_GLOB_BYTES: usize = 4096;
-/// A longer list of paths is grouped by folder.
-const MAX_PLAIN_PATHS: usize = 10;
 
 pub fn check_glob(glob: &str) -> Result<()> {
     ensure!(glob.len() <= MAX_GLOB_BYTES, "A glob is at most {MAX_GLOB_BYTES} bytes long.");
@@ -40,30 +41,10 @@ pub struct FileSearch {
     policy: Arc<Policy>,
     pub cancel: CancellationToken,
     offset: usize,
-    limit: usize,
     hidden: AtomicUsize,
     unreadable: AtomicUsize,
     binaries: Mutex<BTreeSet<String>>,
     found: Mutex<SortedResults>,
-}
-
-/// The first lines in order of path. Later ones are only counted, so memory stays bounded.
-#[derive(Default)]
-struct SortedResults {
-    by_path: BTreeMap<PathBuf, Vec<String>>,
-    kept: usize,
-    total: usize,
-    files: usize,
-}
-
-/// How the lines of several files are put together.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Listing {
-    /// Each line is a path.
-    Paths,
-    /// Each line is one of a file's, after its number and a colon or a dash.
-    Content,
-    Counts,
 }
 
 pub struct SearchResults {
@@ -104,11 +85,9 @@ impl FileSearch {
             policy: call.policy.clone(),
             cancel: call.cancel.clone(),
             offset,
-            // No more lines than this could fit a page.
-            limit: limit.min(PAGE_BYTES / 2),
             hidden: AtomicUsize::new(0),
             unreadable: AtomicUsize::new(0),
-            found: Mutex::default(),
+            found: Mutex::new(SortedResults::new(offset, limit)),
         })
     }
 
@@ -193,30 +172,12 @@ impl FileSearch {
 
     /// The most lines of this file that could be listed.
     pub fn room_for(&self, path: &Path) -> usize {
-        let found = self.found.lock();
-        let is_last = found.by_path.last_key_value().is_some_and(|(last, _)| last.as_path() < path);
-        if is_last { self.wanted().saturating_sub(found.kept) } else { self.wanted() }
-    }
-
-    fn wanted(&self) -> usize {
-        self.offset.saturating_add(self.limit)
+        self.found.lock().room_for(path)
     }
 
     /// Takes in the first of a file's `total` lines.
     pub fn add(&self, path: &Path, lines: Vec<String>, total: usize) {
-        let mut found = self.found.lock();
-        found.total += total;
-        found.files += 1;
-        found.kept += lines.len();
-        if !lines.is_empty() {
-            found.by_path.insert(path.into(), lines);
-        }
-        while let Some(last) = found.by_path.last_key_value().map(|(_, lines)| lines.len())
-            && found.kept - last >= self.wanted()
-        {
-            found.by_path.pop_last();
-            found.kept -= last;
-        }
+        self.found.lock().add(path, lines, total);
     }
 
     /// `nothing` is the answer when nothing was found, and `to_see_more` words the next step
@@ -229,18 +190,9 @@ impl FileSearch {
     ) -> Result<SearchResults> {
         ensure!(!self.cancel.is_cancelled(), "Interrupted.");
         let found = self.found.lock();
-        let lines = found
-            .by_path
-            .iter()
-            .flat_map(|(path, lines)| lines.iter().map(move |line| (path, line)));
-        let mut bytes = 0;
-        let fits = |(path, line): &(&PathBuf, &String)| {
-            bytes +=
-                line.len() + if listing == Listing::Content { path.as_os_str().len() } else { 1 };
-            bytes <= PAGE_BYTES
-        };
-        let rows = lines.skip(self.offset).take(self.limit).take_while(fits);
-        let rows: Vec<_> = rows.map(|(path, line)| (self.shown(path), line.as_str())).collect();
+        let rows = found.page(self.offset, listing);
+        let rest = (listing == Listing::Overview && self.root.is_dir()).then(|| found.rest(&rows));
+        let rows: Vec<_> = rows.into_iter().map(|(path, line)| (self.shown(path), line)).collect();
         let mut out = Vec::new();
         let (total, passed) = (found.total, self.offset.saturating_add(rows.len()));
         let is_cut = passed < total;
@@ -252,7 +204,14 @@ impl FileSearch {
                 text::count(total, "result")
             ));
         } else if is_cut {
-            out.push(format!("[{} more of {total}. {}]", total - passed, to_see_more(passed)));
+            let counted = |(path, lines): (&Path, usize)| format!("{} ({lines})", self.shown(path));
+            let most = Vec::from_iter(rest.into_iter().flatten().map(counted)).join(", ");
+            let most = if most.is_empty() { most } else { format!(" Most are in {most}.") };
+            out.push(format!(
+                "[{} more of {total}.{most} {}]",
+                total - passed,
+                to_see_more(passed)
+            ));
         }
         if let hidden @ 1.. = self.hidden.load(Relaxed) {
             let hidden = text::count(hidden, "file");
@@ -273,11 +232,11 @@ impl FileSearch {
         let with_notes = |lines: Vec<String>| [lines, out.clone()].concat().join("\n");
         let flat = with_notes(rows.iter().map(|row| flat_line(listing, row)).collect());
         let text = match listing {
-            Listing::Content if !self.root.is_dir() => {
+            _ if listing.has_content() && !self.root.is_dir() => {
                 with_notes(rows.iter().map(|row| row.1.into()).collect())
             }
             // The path on a line tells which private key that line may be from.
-            Listing::Content if redact::files_of_key_lines(&flat).is_none() => {
+            _ if listing.has_content() && redact::files_of_key_lines(&flat).is_none() => {
                 with_notes(under_headings(&rows))
             }
             Listing::Paths if rows.len() > MAX_PLAIN_PATHS => with_notes(by_folder(&rows)),
@@ -287,40 +246,4 @@ impl FileSearch {
         filenames.dedup();
         Ok(SearchResults { text, flat, filenames, files: found.files, is_cut })
     }
-}
-
-fn flat_line(listing: Listing, (path, line): &(String, &str)) -> String {
-    if listing != Listing::Content || *line == "--" {
-        return (*line).into();
-    }
-    let rest = line.trim_start_matches(|it: char| it.is_ascii_digit());
-    let is_context = rest.len() < line.len() && rest.starts_with('-');
-    format!("{path}{}{line}", if is_context { '-' } else { ':' })
-}
-
-/// A file with several lines is named once, above them.
-fn under_headings(rows: &[(String, &str)]) -> Vec<String> {
-    let file = |rows: &[(String, &str)]| match rows {
-        [only] => flat_line(Listing::Content, only),
-        _ => rows.iter().fold(format!("{}:", rows[0].0), |all, row| all + "\n" + row.1),
-    };
-    rows.chunk_by(|a, b| a.0 == b.0).map(file).collect()
-}
-
-/// The files of one folder share a line, as in `src/{a.rs,b.rs}`.
-fn by_folder(rows: &[(String, &str)]) -> Vec<String> {
-    let split = |path: &'_ str| {
-        path.rfind('/').map(|slash| slash + 1).filter(|_| !path.contains([',', '{', '}']))
-    };
-    let folder = |rows: &[(String, &str)]| match split(&rows[0].0).filter(|_| rows.len() > 1) {
-        Some(at) => {
-            let names: Vec<_> = rows.iter().map(|row| &row.0[at..]).collect();
-            format!("{}{{{}}}", &rows[0].0[..at], names.join(","))
-        }
-        None => rows[0].0.clone(),
-    };
-    let are_neighbours = |(a, _): &(String, &str), (b, _): &(String, &str)| {
-        split(a).zip(split(b)).is_some_and(|(first, second)| a[..first] == b[..second])
-    };
-    rows.chunk_by(are_neighbours).map(folder).collect()
 }

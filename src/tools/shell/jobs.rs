@@ -10,6 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
@@ -179,11 +180,8 @@ impl Jobs {
     pub fn notice_of(&self, id: &str) -> Result<String> {
         let job = self.find(id)?;
         let (unread, _) = job.unread();
-        let short = match job.is_command() {
-            true => condense::report(&unread),
-            false => condense::document(&unread, outputs::MAX_SHOWN_BYTES),
-        };
-        Ok(job.notice(&short.unwrap_or(unread)))
+        let (short, whole) = job.output_kind().shorten(unread);
+        Ok(job.notice(&short.unwrap_or(whole)))
     }
 
     /// Takes those notices over from an earlier process, by the jobs' ids.
@@ -342,12 +340,13 @@ impl BackgroundJob {
         self.outcome.get().map_or("is still running", String::as_str)
     }
 
-    pub fn is_command(&self) -> bool {
-        self.origin != JobOrigin::Work
+    /// A sub-agent's answer is the whole point of it.
+    fn output_kind(&self) -> OutputKind {
+        if self.origin == JobOrigin::Work { OutputKind::Document } else { OutputKind::Report }
     }
 
     /// The output that the model has not had yet, whole.
-    pub fn unread(&self) -> (String, u64) {
+    fn unread(&self) -> (String, u64) {
         let log = self.log.lock();
         let end = if self.is_running() { log.whole_len() } else { log.len() };
         let from = self.read_to.load(Ordering::Relaxed).min(log.len());
@@ -355,16 +354,18 @@ impl BackgroundJob {
         if end < log.len() {
             text.pop();
         }
-        (if self.is_command() { condense::as_displayed(text) } else { text }, end)
+        (text, end)
     }
 
-    /// What the model is sent of that.
+    pub fn has_unread(&self, pattern: &Regex) -> bool {
+        pattern.is_match(&condense::as_displayed(self.unread().0))
+    }
+
+    /// What the model is sent of the output that it has not had yet.
     pub fn take_unread(&self, context: &ToolContext) -> String {
         let (text, end) = self.unread();
         self.read_to.store(end, Ordering::Relaxed);
-        // A sub-agent's answer is the whole point of it.
-        let kind = if self.is_command() { OutputKind::Report } else { OutputKind::Document };
-        outputs::excerpt(context, &outputs::log_of(&text), kind)
+        outputs::excerpt(context, &outputs::log_of(&text), self.output_kind())
     }
 
     fn take_finished_notices(&self, context: &ToolContext) -> Option<String> {

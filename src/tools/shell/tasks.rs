@@ -84,7 +84,7 @@ impl Tool for TaskOutput {
             };
             let waiting = call.cancel.run_until_cancelled(job.ended.run_until_cancelled(news));
             let _ = tokio::time::timeout(Duration::from_millis(longest as u64), waiting).await;
-            if until.is_some_and(|pattern| !pattern.is_match(&job.unread().0)) {
+            if until.is_some_and(|pattern| !job.has_unread(&pattern)) {
                 missed = "; no new line matches";
             }
         }
@@ -108,7 +108,7 @@ async fn until_printed(job: &BackgroundJob, pattern: &Regex) {
     let mut seen = 0;
     loop {
         let printed = job.log.lock().len();
-        if printed > seen && pattern.is_match(&job.unread().0) {
+        if printed > seen && job.has_unread(pattern) {
             return;
         }
         seen = printed;

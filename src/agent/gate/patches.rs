@@ -1,0 +1,157 @@
+//! A patch passes the gate as one call for each file. All are admitted before the first one runs.
+
+use std::mem::take;
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow};
+use tokio_util::sync::CancellationToken;
+
+use super::running::GRACE;
+use super::{AuthorizedCall, CallEffects, CallOutcome, Gate, ParkPermission, StartedCall};
+use crate::conversation::{ToolCall, ToolResult};
+use crate::policy::Verdict;
+use crate::protocol::CallOrigin;
+use crate::tools::builtin::PendingFiles;
+use crate::tools::builtin::patch::{self, PatchStep};
+
+struct JudgedStep {
+    step: PatchStep,
+    started: StartedCall,
+    admitted: Result<AuthorizedCall>,
+    /// Where its paths led when it was judged.
+    real_paths: Vec<PathBuf>,
+}
+
+impl Gate<'_> {
+    pub(super) async fn pass_patch(&self, call: ToolCall, origin: CallOrigin) -> CallOutcome {
+        let steps = match patch::steps(&call.input, &self.config.context) {
+            Ok(steps) => steps,
+            Err(error) => {
+                let error = anyhow!("Nothing was changed: {error:#}.");
+                return self.finish(self.start(call, origin), Err(error)).await;
+            }
+        };
+        let is_one_step = steps.len() == 1;
+        let judged = self.judge_steps(steps, &call.id, origin).await;
+        let refused = judged.iter().position(|it| it.admitted.is_err());
+        let outcomes = match refused {
+            Some(at) => vec![self.refuse_steps(judged, at).await],
+            None => self.apply_despite_interrupt(judged).await,
+        };
+        let (mut said, mut is_error, mut effects) = (Vec::new(), false, CallEffects::default());
+        for outcome in outcomes {
+            said.push(outcome.result.text);
+            is_error |= outcome.result.is_error;
+            effects.context.extend(outcome.effects.context);
+            effects.refused_by_user |= outcome.effects.refused_by_user;
+            effects.halt = effects.halt.or(outcome.effects.halt);
+        }
+        if refused.is_some() && !is_one_step {
+            said.push("No part of the patch was applied.".into());
+        }
+        let (call_id, text, images) = (call.id, said.join("\n"), Vec::new());
+        CallOutcome { result: ToolResult { call_id, text, images, is_error, diff: None }, effects }
+    }
+
+    /// Admits the steps and tries them in memory, up to the first that fails.
+    async fn judge_steps(
+        &self,
+        mut steps: Vec<PatchStep>,
+        call_id: &str,
+        origin: CallOrigin,
+    ) -> Vec<JudgedStep> {
+        // A step that is bound to fail goes first, so that nobody is asked in vain.
+        if steps.len() > 1
+            && let Some(at) = steps.iter().position(|it| !it.follows_another && self.would_fail(it))
+        {
+            steps[..=at].rotate_right(1);
+        }
+        let (mut judged, mut pending) = (Vec::new(), PendingFiles::default());
+        let context = &self.config.context;
+        for (index, step) in steps.into_iter().enumerate() {
+            // After parking, the patch would start again from its first file.
+            let (id, parking) = match index {
+                0 => (call_id.into(), self.parking),
+                _ => (format!("{call_id}-{index}"), ParkPermission::Never),
+            };
+            let (gate, real_paths) = (Gate { parking, ..self.clone() }, step.real_paths());
+            let mut started = self.start(step.call(id), origin.clone());
+            let admitted = gate.admit(&mut started, Some(&pending)).await;
+            let admitted =
+                admitted.and_then(|it| pending.apply(&step, &started.call, context).map(|()| it));
+            let has_failed = admitted.is_err();
+            judged.push(JudgedStep { step, started, admitted, real_paths });
+            if has_failed {
+                return judged;
+            }
+        }
+        // A file may have changed while the user was asked about another.
+        if judged.iter().any(|it| it.admitted.as_ref().is_ok_and(|it| it.approved)) {
+            let mut pending = PendingFiles::default();
+            for JudgedStep { step, started, admitted, .. } in &mut judged {
+                if let Err(error) = pending.apply(step, &started.call, context) {
+                    *admitted = Err(error);
+                }
+            }
+        }
+        judged
+    }
+
+    fn would_fail(&self, step: &PatchStep) -> bool {
+        let call = step.call(String::new());
+        let Ok((_, touches)) = self.validate(&call) else { return true };
+        match self.decide(&call, &touches).verdict {
+            Verdict::Deny => true,
+            Verdict::Ask if !self.config.supervisor.can_ask() => true,
+            _ => PendingFiles::default().apply(step, &call, &self.config.context).is_err(),
+        }
+    }
+
+    /// Finishes every step without running it. The outcome is that of the one that was refused.
+    async fn refuse_steps(&self, mut judged: Vec<JudgedStep>, refused: usize) -> CallOutcome {
+        let JudgedStep { mut started, admitted, .. } = judged.remove(refused);
+        let gate = Gate { checks_now: false, ..self.clone() };
+        for mut other in judged {
+            started.effects.context.extend(take(&mut other.started.effects.context));
+            gate.finish(other.started, Err(not_run(&other.step))).await;
+        }
+        self.finish(started, admitted).await
+    }
+
+    /// The steps are quick, so after an interrupt they get a moment in which to end together.
+    async fn apply_despite_interrupt(&self, judged: Vec<JudgedStep>) -> Vec<CallOutcome> {
+        let late = CancellationToken::new();
+        let gate = Gate { cancel: &late, ..self.clone() };
+        let passing_on = async {
+            self.cancel.cancelled().await;
+            tokio::time::sleep(GRACE).await;
+            late.cancel();
+            std::future::pending().await
+        };
+        tokio::select! {
+            outcomes = gate.apply_steps(judged) => outcomes,
+            never = passing_on => never,
+        }
+    }
+
+    async fn apply_steps(&self, judged: Vec<JudgedStep>) -> Vec<CallOutcome> {
+        let (count, mut outcomes) = (judged.len(), Vec::<CallOutcome>::new());
+        for JudgedStep { step, started, mut admitted, real_paths } in judged {
+            if outcomes.last().is_some_and(|it| it.result.is_error) {
+                admitted = Err(not_run(&step));
+            } else if step.real_paths() != real_paths {
+                admitted =
+                    Err(anyhow!("{} was not changed, as it now leads elsewhere.", step.file));
+            }
+            let checks_now = self.checks_now && outcomes.len() + 1 == count;
+            let mut outcome = Gate { checks_now, ..self.clone() }.finish(started, admitted).await;
+            outcome.result.text = outcome.result.text.replacen("(no output)", &step.done(), 1);
+            outcomes.push(outcome);
+        }
+        outcomes
+    }
+}
+
+fn not_run(step: &PatchStep) -> anyhow::Error {
+    anyhow!("Not run: the part for {}, because another part failed.", step.file)
+}

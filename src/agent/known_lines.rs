@@ -1,0 +1,118 @@
+//! Not sending lines again that the window still holds.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use crate::conversation::{Message, ToolCall};
+use crate::tools::outputs::split_at_pointer;
+
+/// A shorter run of lines is not worth a note.
+const MIN_REPEAT_BYTES: usize = 200;
+/// So many known lines are shown again beside a new one.
+const CONTEXT_LINES: usize = 3;
+/// A command's output is compared with this many shortened ones, among the latest results.
+const COMPARED_OUTPUTS: usize = 4;
+const RECENT_RESULTS: usize = 30;
+const AS_BEFORE: &str = "more lines, as they follow that line in";
+
+/// The call's result with a note in place of each long run of lines that the messages hold already.
+pub(super) fn without_known_lines(
+    call: &ToolCall,
+    text: &str,
+    messages: &[Arc<Message>],
+) -> Option<String> {
+    match call.name.as_str() {
+        "Read" => of_file(call, text, messages),
+        "Bash" => of_command(text, messages),
+        _ => None,
+    }
+}
+
+/// Lines of a file are known by their numbers, from earlier reads of it.
+fn of_file(call: &ToolCall, text: &str, messages: &[Arc<Message>]) -> Option<String> {
+    let (lines, footer) = text.rsplit_once('\n').filter(|_| text.len() >= MIN_REPEAT_BYTES)?;
+    let lines: Vec<_> = lines.split('\n').map(numbered).collect::<Option<_>>()?;
+    let path = &call.input["file_path"];
+    let reads_it = |it: &&ToolCall| it.name == "Read" && it.input["file_path"] == *path;
+    let calls = messages.iter().flat_map(|message| message.tool_calls());
+    let earlier: HashSet<_> = calls.filter(reads_it).map(|it| &it.id).collect();
+    let results = messages.iter().flat_map(|message| message.tool_results());
+    // The latest counts, so lines that changed and changed back are shown again.
+    let known: HashMap<_, _> = results
+        .filter(|result| earlier.contains(&result.call_id))
+        .flat_map(|result| result.text.split('\n').filter_map(numbered))
+        .collect();
+    let mut is_new: Vec<_> = lines.iter().map(|(at, line)| known.get(at) != Some(line)).collect();
+    // With no footer the file ends here, which is news if it once went on.
+    is_new.push(footer.is_empty() && known.contains_key(&(lines.last()?.0 + 1)));
+    let is_wanted = |at: usize| {
+        is_new[at.saturating_sub(CONTEXT_LINES)..is_new.len().min(at + CONTEXT_LINES + 1)]
+            .contains(&true)
+    };
+    let lines: Vec<_> = lines.iter().zip((0..).map(is_wanted)).collect();
+    let mut shown = Vec::new();
+    for run in lines.chunk_by(|a, b| a.1 == b.1) {
+        let ((&(first, _), is_wanted), (&(last, _), _)) = (*run.first()?, *run.last()?);
+        let texts = run.iter().map(|((_, line), _)| line.to_string());
+        if is_wanted || texts.clone().map(|line| line.len() + 1).sum::<usize>() < MIN_REPEAT_BYTES {
+            shown.extend(texts);
+        } else {
+            shown.push(format!("[Lines {first}-{last} are unchanged since you read them above.]"));
+        }
+    }
+    let end = if footer.is_empty() && shown.len() == 1 { "" } else { "\n" };
+    (shown.len() < lines.len()).then(|| shown.join("\n") + end + footer)
+}
+
+/// A line of Read's, with its number.
+fn numbered(line: &str) -> Option<(u64, &str)> {
+    Some((line.split_once('\t')?.0.parse().ok()?, line))
+}
+
+/// Only an output that is saved under a name is shortened further, so nothing is out of reach.
+fn of_command(text: &str, messages: &[Arc<Message>]) -> Option<String> {
+    let (output, _) = split_at_pointer(text)?;
+    let results = messages.iter().rev().flat_map(|message| message.tool_results());
+    let shortened = results.take(RECENT_RESULTS).filter_map(|it| split_at_pointer(&it.text));
+    let earlier: Vec<_> = shortened.take(COMPARED_OUTPUTS).map(EarlierOutput::new).collect();
+    let lines: Vec<_> = output.split('\n').collect();
+    let (mut shown, mut at) = (Vec::new(), 0);
+    while let Some(line) = lines.get(at) {
+        shown.push((*line).to_owned());
+        let runs = earlier.iter().rev().map(|it| (it.lines_after(&lines[at..]), it.name));
+        let (same, name) = runs.max_by_key(|run| run.0)?;
+        at += 1;
+        let folded = &lines[at..at + same.saturating_sub(CONTEXT_LINES)];
+        if folded.iter().map(|line| line.len() + 1).sum::<usize>() >= MIN_REPEAT_BYTES {
+            shown.push(format!("[… {} {AS_BEFORE} {name}]", folded.len()));
+            at += folded.len();
+        }
+    }
+    Some(shown.join("\n") + &text[output.len()..])
+}
+
+struct EarlierOutput<'a> {
+    name: &'a str,
+    lines: Vec<&'a str>,
+    /// Where each line stands. `None` marks one that stands twice, and so names no place.
+    places: HashMap<&'a str, Option<usize>>,
+}
+
+impl<'a> EarlierOutput<'a> {
+    fn new((output, name): (&'a str, &'a str)) -> Self {
+        let (lines, mut places) = (Vec::from_iter(output.split('\n')), HashMap::new());
+        for (at, line) in lines.iter().enumerate().filter(|(_, line)| !line.trim().is_empty()) {
+            places.entry(*line).and_modify(|place| *place = None).or_insert(Some(at));
+        }
+        Self { name, lines, places }
+    }
+
+    /// How many of the lines follow the first of them here too.
+    fn lines_after(&self, lines: &[&str]) -> usize {
+        let Some(&Some(start)) = self.places.get(lines[0]) else { return 0 };
+        // Two such notes can read the same and stand for different lines.
+        let is_gap = |line: &str| line.starts_with("[… lines ") || line.contains(AS_BEFORE);
+        let pairs = self.lines[start..].iter().zip(lines);
+        pairs.take_while(|(old, new)| old == new && !is_gap(new)).count().saturating_sub(1)
+    }
+}
