@@ -11,6 +11,8 @@ use serde_json::{Value, json};
 use crate::{Bench, output, report};
 
 const RUNS: usize = 21;
+/// These runs read the file through, since clyde has kept nothing about it.
+const FIRST_RUNS: usize = 3;
 
 /// clyde's time is that of the whole command. DuckDB is timed as a whole command too, and for just
 /// the query on a connection that is already open.
@@ -27,6 +29,14 @@ pub fn run(bench: &Bench) -> Result<()> {
         "SELECT region, count(*), sum(quantity), max(price) FROM '{}' GROUP BY 1 ORDER BY 1",
         path.display()
     );
+    let (cache, mut first) = (bench.home.join(".clyde/cache/data"), Vec::new());
+    for _ in 0..FIRST_RUNS {
+        let began = Instant::now();
+        output(bench.command("data query --json").arg(&sql))?;
+        first.push(began.elapsed());
+        std::fs::remove_dir_all(&cache)?;
+    }
+    report("clyde data query, the first on the file", first);
     let (mut ours, mut command, mut open) = (Vec::new(), Vec::new(), Vec::new());
     for _ in 0..RUNS {
         let began = Instant::now();

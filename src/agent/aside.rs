@@ -1,4 +1,4 @@
-//! What the user does beside a turn: a question on the side, and a change of model between rounds.
+//! A question that the user asks beside a turn, and that stays out of the conversation.
 
 use std::sync::Arc;
 
@@ -57,22 +57,5 @@ impl AgentConfig {
             "the model cannot answer that without its tools; send it as a message"
         );
         Ok(answer)
-    }
-
-    pub(super) fn is_main_agent(&self) -> bool {
-        self.supervisor.identity().is_none()
-    }
-
-    /// A pause would end the limits that a skill has put on the turn.
-    pub(super) fn may_pause(&self) -> bool {
-        self.is_main_agent() && !self.skills.limit_this_turn()
-    }
-
-    /// Returns once the user wants another model, for which no wait need be sat out.
-    pub(super) async fn until_pause_wanted(&self) {
-        match self.may_pause() {
-            true => self.session.control.until_pause_wanted().await,
-            false => std::future::pending().await,
-        }
     }
 }

@@ -119,7 +119,7 @@ fn open_calls(messages: &[Arc<Message>]) -> Vec<ToolCall> {
     calls.filter(|call| !answered.contains(&call.id)).cloned().collect()
 }
 
-/// An entry that gives each of those an error result, if there are any.
+/// An entry that gives each call without a result an error result, if there are any.
 pub fn errors_for_open_calls(messages: &[Arc<Message>], text: &str) -> Option<Entry> {
     let error = |call: ToolCall| {
         Block::ToolResult(ToolResult {

@@ -11,6 +11,7 @@ use serde_json::json;
 use super::changed_files::CHANGED_FILES;
 use super::conversation::LAST_REQUEST;
 use super::request::side_request;
+use super::transcript::{fitted, transcript};
 use super::{Agent, repair_record};
 use crate::conversation::tokens::{bytes_in, message_tokens};
 use crate::conversation::{Block, Context, Message, Role};
@@ -27,8 +28,8 @@ const KEPT_PERCENT: u64 = 20;
 /// How much may be kept of what the model has yet to see.
 const UNSEEN_PERCENT: u64 = 40;
 const MAX_KEPT_TOKENS: u64 = 40_000;
-const TOOL_TEXT_BYTES: usize = 3_000;
-const SHORT_TEXT_BYTES: usize = 400;
+/// The last request is restated with at least this much room.
+const LEAST_REQUEST_BYTES: usize = 3_000;
 const SMALLEST_PART_BYTES: usize = 1_000;
 
 pub const SUMMARISER_PROMPT: &str = "\
@@ -159,7 +160,7 @@ impl Agent<'_> {
             vec![Entry::Compaction { summary, kept_from: window.ids.get(cut).copied() }];
         if let Some(request) = state.get::<String>(LAST_REQUEST) {
             let room = bytes_in(self.models.current().context_window().min(before) / 3);
-            let room = room.max(TOOL_TEXT_BYTES);
+            let room = room.max(LEAST_REQUEST_BYTES);
             if request.len() > room && last_request.is_some() {
                 let text = "your message is too long for this model to keep, so it has a summary \
                             with the start and the end. For exact answers, save the text to a file \
@@ -177,7 +178,7 @@ impl Agent<'_> {
         self.conversation.commit(entries)?;
         let after = self.conversation.context_tokens();
         self.config.trace("compaction", "done", json!({"before": before, "after": after}));
-        if self.config.supervisor.identity().is_none() {
+        if self.config.is_main_agent() {
             let about = json!({"trigger": trigger, "pre_tokens": before, "post_tokens": after});
             let line = || json!({"type": "system", "subtype": "compact_boundary", "compact_metadata": about});
             self.config.session.emit_detail(line);
@@ -311,55 +312,4 @@ fn unseen_from(messages: &[Arc<Message>], budget: u64) -> Option<usize> {
 
 fn is_talk(message: &Message) -> bool {
     message.blocks.iter().any(|block| !matches!(block, Block::Context(_)))
-}
-
-/// A transcript of about `room` bytes, if all that was said fits. The latest calls and results,
-/// which hold the work in hand, stay whole for as long as there is room.
-pub fn fitted(messages: &[Arc<Message>], room: usize) -> String {
-    let mut parts: Vec<_> =
-        messages.chunks(1).map(|it| transcript_with(it, SHORT_TEXT_BYTES)).collect();
-    let mut room = room.saturating_sub(parts.iter().map(String::len).sum());
-    for (part, message) in parts.iter_mut().zip(messages.chunks(1)).rev() {
-        let longer =
-            [usize::MAX, TOOL_TEXT_BYTES].into_iter().map(|it| transcript_with(message, it));
-        if let Some(longer) = longer.into_iter().find(|it| it.len() <= part.len() + room) {
-            room = room + part.len() - longer.len();
-            *part = longer;
-        }
-    }
-    parts.concat()
-}
-
-pub(super) fn transcript(messages: &[Arc<Message>]) -> String {
-    transcript_with(messages, TOOL_TEXT_BYTES)
-}
-
-/// Each call, result and piece of context is cut to `limit` bytes.
-fn transcript_with(messages: &[Arc<Message>], limit: usize) -> String {
-    let mut record = String::new();
-    for message in messages {
-        let speaker = if message.role == Role::User { "user" } else { "agent" };
-        for block in &message.blocks {
-            let _ = match block {
-                Block::Text(text) => writeln!(record, "[{speaker}] {text}"),
-                Block::Image(_) => writeln!(record, "[{speaker}] (an image)"),
-                Block::Context(Context { topic, text }) if topic == "summary" => {
-                    writeln!(record, "[summary of what came before] {text}")
-                }
-                Block::Context(Context { topic, text }) => {
-                    writeln!(record, "[{topic}] {}", head_and_tail(text, limit))
-                }
-                Block::ToolCall(call) => {
-                    let input = call.input.to_string();
-                    writeln!(record, "[call] {} {}", call.name, head_and_tail(&input, limit))
-                }
-                Block::ToolResult(result) => {
-                    let label = if result.is_error { "error" } else { "result" };
-                    writeln!(record, "[{label}] {}", head_and_tail(&result.text, limit))
-                }
-                Block::Reasoning(_) => Ok(()),
-            };
-        }
-    }
-    record
 }

@@ -65,6 +65,23 @@ impl AgentConfig {
         self.session.control.mode()
     }
 
+    pub(super) fn is_main_agent(&self) -> bool {
+        self.supervisor.identity().is_none()
+    }
+
+    /// A pause would end the limits that a skill has put on the turn.
+    pub(super) fn may_pause(&self) -> bool {
+        self.is_main_agent() && !self.skills.limit_this_turn()
+    }
+
+    /// Returns once the user wants another model, for which no wait need be sat out.
+    pub(super) async fn until_pause_wanted(&self) {
+        match self.may_pause() {
+            true => self.session.control.until_pause_wanted().await,
+            false => std::future::pending().await,
+        }
+    }
+
     /// What has cut the turn off, unless that was the user's wish.
     pub(super) fn stopped_by(&self) -> Option<&'static str> {
         self.session.control.closing()?.in_words()

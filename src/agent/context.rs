@@ -34,7 +34,7 @@ impl Agent<'_> {
             let notices = self.config.redact(notices, &window.messages, &CallSecrets::UNSEEN).await;
             updates.push(Context::new("jobs", notices));
         }
-        if self.config.supervisor.identity().is_none() {
+        if self.config.is_main_agent() {
             for late in self.config.hooks.take_late_context() {
                 let late = self.config.redact(late, &window.messages, &CallSecrets::UNSEEN).await;
                 updates.push(Context::new("hook", late));

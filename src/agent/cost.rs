@@ -105,7 +105,7 @@ impl CostTracker {
         totals.run_time += earlier.map_or(Duration::ZERO, |it| it.elapsed());
     }
 
-    /// Those of the input under way.
+    /// How many calls have been denied in the work on this input.
     pub fn denials(&self) -> usize {
         self.0.lock().turn.denied.len()
     }

@@ -240,7 +240,7 @@ impl Agent<'_> {
         self.conversation.tell_hooks(HookPoint::PostToolBatch, None, fields).await
     }
 
-    /// For a turn that no Stop hook has heard the end of.
+    /// Tells the hooks of a turn whose end no Stop hook has heard of.
     pub(super) async fn hook_early_end(&self, end: &TurnEnd, answer: &str) {
         let messages = &self.conversation.window().messages;
         let error = match end {

@@ -32,6 +32,7 @@ pub mod structured_output;
 pub mod subagents;
 mod supervisor;
 mod toolbox;
+mod transcript;
 mod turn;
 mod watching;
 
@@ -39,7 +40,7 @@ use std::sync::Arc;
 
 pub use budget::SharedBudget;
 pub use calls::errors_for_open_calls;
-pub use compaction::{CompactionTrigger, SUMMARISER_PROMPT, fitted, summary_request};
+pub use compaction::{CompactionTrigger, SUMMARISER_PROMPT, summary_request};
 pub use config::{AgentConfig, INTERRUPTED, Verifier};
 pub use conversation::Conversation;
 pub use cost::{CostTracker, RunSpending, out_of_rounds, out_of_time};
@@ -52,6 +53,7 @@ pub use refine::NoteProposal;
 pub use services::{SessionServices, StreamDetail};
 pub use supervisor::SubagentTask;
 pub use toolbox::{Toolbox, unwrapped};
+pub use transcript::fitted;
 pub use turn::{CARRY_ON, TurnStart};
 pub use watching::FileWatch;
 

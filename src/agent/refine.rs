@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Agent;
-use super::compaction::transcript;
+use super::transcript::transcript;
 use crate::conversation::Message;
 use crate::conversation::tokens::bytes_in;
 use crate::extensions::notes::{NoteEdit, NoteScope, NotesFile, format_note};

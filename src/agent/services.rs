@@ -51,7 +51,7 @@ impl SessionServices {
         }
     }
 
-    /// For what would otherwise be said again each time that the settings are read.
+    /// Some warnings would otherwise be given again each time that the settings are read.
     pub fn warn_once(&self, warning: String) {
         if self.warned.lock().insert(warning.clone()) {
             self.control.warn(warning);

@@ -95,7 +95,7 @@ impl OutputTries {
         is_valid.then(|| call.input.to_string())
     }
 
-    /// For a model that has stopped. Returns whether it owes an answer, and has been told so.
+    /// Returns whether a model that has stopped owes an answer, and tells it so.
     pub fn remind(&mut self, conversation: &mut Conversation) -> bool {
         let is_owed = is_owed(conversation);
         self.0 += u32::from(is_owed);
@@ -118,5 +118,5 @@ impl OutputTries {
 
 fn is_owed(conversation: &Conversation) -> bool {
     let config = &conversation.config;
-    config.settings().output_schema.is_some() && config.supervisor.identity().is_none()
+    config.settings().output_schema.is_some() && config.is_main_agent()
 }

@@ -38,7 +38,7 @@ pub trait Supervisor: Send + Sync {
 
     fn count_round(&self, model_time: Duration);
 
-    /// Those that count against `maxTurns`.
+    /// The rounds that count against `maxTurns`.
     fn rounds(&self) -> u32;
 }
 

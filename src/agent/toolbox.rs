@@ -31,7 +31,7 @@ pub struct Toolbox {
 }
 
 impl Toolbox {
-    /// Those of the tools that every toolbox adds.
+    /// The names of the tools that every toolbox adds.
     pub const OWN_NAMES: [&str; 2] = [SEARCH, DISPATCHER];
 
     pub fn new(
@@ -79,7 +79,7 @@ impl Toolbox {
         call
     }
 
-    /// Those that can work.
+    /// The tools that can work in this session.
     fn usable(&self, policy: &Policy, can_ask: bool) -> impl Iterator<Item = Arc<dyn Tool>> {
         self.all().filter(move |it| !policy.denies_tool(it.name()) && (can_ask || !it.needs_user()))
     }

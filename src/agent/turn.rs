@@ -98,8 +98,7 @@ impl Agent<'_> {
         let _shells = shell::prestart(&config.context, config.policy(), config.mode());
         let (mut turn, stop) = (TurnState::default(), cancel.child_token());
         // A sub-agent is stopped with its parent.
-        let is_timed =
-            config.settings().time_limit.is_some() && config.supervisor.identity().is_none();
+        let is_timed = config.settings().time_limit.is_some() && config.is_main_agent();
         let timer = is_timed.then(|| {
             AbortOnDropHandle::new(tokio::spawn(stop_in_time(config.clone(), stop.clone())))
         });

@@ -36,7 +36,7 @@ impl Default for FileWatch {
 }
 
 impl FileWatch {
-    /// For settings that have just been read, with their hooks.
+    /// Starts again from settings that have just been read, and watches the files of their hooks.
     pub fn restart(&self, hooks: &[Hook], paths: &Paths) {
         let watching = hooks.iter().filter(|hook| hook.event == HookPoint::FileChanged);
         let names = watching.flat_map(|hook| hook.matcher.split('|')).map(str::trim);
@@ -68,7 +68,7 @@ impl FileWatch {
         state.settings.insert(file.into(), now).map_or(now > state.read_at, |last| last != now)
     }
 
-    /// Each with Claude Code's word for what happened to it.
+    /// Each file comes with Claude Code's word for what happened to it.
     pub(super) fn changed_files(&self) -> Vec<(PathBuf, &'static str)> {
         let change = |(file, last): (&PathBuf, &mut Option<SystemTime>)| {
             let now = changed_at(file);

@@ -39,7 +39,7 @@ pub fn refusal(result: &ToolResult) -> Option<(&'static str, &str)> {
     match text.strip_prefix(DENIED).and_then(|reason| reason.lines().next()) {
         Some(SAID_NO | HELD) => Some(("refused", "")),
         Some(reason) => Some(("denied", reason)),
-        None if text.starts_with("The user interrupted this call.") => Some(("interrupted", "")),
+        None if text.starts_with(crate::agent::INTERRUPTED) => Some(("interrupted", "")),
         None if text.starts_with(RAN_IN_PARENT) => Some(("left to the parent", "")),
         None => text.starts_with("Not run").then_some(("not run", "")),
     }

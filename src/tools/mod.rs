@@ -151,7 +151,7 @@ pub struct ToolOutput {
     pub text: String,
     pub images: Vec<Image>,
     pub is_error: bool,
-    /// For diffs and self-checks. The model is not sent it.
+    /// Diffs and self-checks use this. The model is not sent it.
     pub change: Option<Arc<FileChange>>,
     /// The `tool_response` that a Claude Code hook expects, where it has fields of its own.
     pub hook_response: Option<Value>,

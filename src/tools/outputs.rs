@@ -19,7 +19,7 @@ const POINTER: &str = "[Shortened. ";
 
 pub type OutputLog = Arc<Mutex<Spool>>;
 
-/// They may hold secrets, so they are in memory or in files with no name. The oldest is first.
+/// Outputs may hold secrets, so they are in memory or in files with no name. The oldest is first.
 #[derive(Default)]
 pub struct SavedOutputs(Mutex<VecDeque<(String, OutputLog)>>);
 

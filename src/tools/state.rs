@@ -69,7 +69,7 @@ impl ToolState {
         self.values().exports.clone()
     }
 
-    /// These last only as long as the process.
+    /// The saved outputs last only as long as the process.
     pub fn outputs(&self) -> Arc<SavedOutputs> {
         self.values().outputs.clone()
     }

@@ -189,6 +189,13 @@ fn a_turn_that_goes_in_circles_is_told_and_then_ended() {
 }
 
 #[test]
+fn a_long_failure_that_repeats_is_being_stuck_too() {
+    let world = World::new();
+    world.model.respond_with(|_| bash("seq 9000; false"));
+    world.run("-p go --yolo --max-turns 20").exits(1).says("the model is stuck");
+}
+
+#[test]
 fn paging_and_polling_are_not_being_stuck() {
     let world = World::new();
     world.sh("seq 100 > long.txt");

@@ -15,7 +15,7 @@ use super::patch::HunkPlace;
 use crate::conversation::ToolDefinition;
 use crate::text;
 
-/// Each one costs a pass over the file.
+/// Each edit costs a pass over the file.
 const MAX_EDITS: usize = 500;
 
 #[derive(Deserialize)]

@@ -10,8 +10,9 @@ use serde_json::json;
 
 use super::PAGE_BYTES;
 use crate::conversation::Image;
-use crate::process::{self, Command, Confinement, SandboxSupport};
+use crate::process::Command;
 use crate::text;
+use crate::tools::shell::read_only_confinement;
 use crate::tools::{ToolContext, ToolOutput};
 
 const MAX_PAGES: usize = 20;
@@ -41,7 +42,7 @@ impl Pdf<'_> {
         Ok(output)
     }
 
-    /// For a document that the model cannot ask for again.
+    /// Reads every page of a document that the model cannot ask for again.
     pub async fn read_whole(&self) -> Result<ToolOutput> {
         let (mut whole, mut rest, _) =
             self.read_some(Some(&format!("1-{}", MAX_WHOLE_PAGES + 1))).await?;
@@ -124,10 +125,7 @@ impl Pdf<'_> {
     async fn run(&self, script: &str) -> Result<String> {
         let ToolContext { paths, env, spec, .. } = self.context;
         let mut command = Command::shell(&format!("set -o pipefail; {script}"), &paths.cwd, env);
-        let is_confined = spec.settings.sandbox.enabled
-            && !matches!(process::support(), SandboxSupport::Unavailable(_));
-        command.confinement =
-            is_confined.then(|| Confinement { read_only: true, ..Confinement::default() });
+        command.confinement = read_only_confinement(&spec.settings.sandbox);
         let ran = command.capture(self.bytes, TIMEOUT).await?;
         match ran.code {
             Some(0) => Ok(ran.stdout),

@@ -60,7 +60,7 @@ pub struct CallSecrets {
 }
 
 impl CallSecrets {
-    /// For a command that was not judged as this text was made, such as a job or the user's own.
+    /// This stands for a command that was not judged as this text was made, such as a job or the user's own.
     pub const UNSEEN: Self = Self {
         files: Vec::new(),
         files_read: Vec::new(),

@@ -116,7 +116,7 @@ impl SecretSources {
         sources
     }
 
-    /// Quick enough to follow every command. What the files held before stays secret.
+    /// This is quick enough to follow every command. What the files held before stays secret.
     pub fn read_again(&mut self, context: &ToolContext, policy: &Policy, read: &[PathBuf]) {
         let root = &context.paths.project.root;
         self.files.extend(guarded_below(root, TOP, policy));

@@ -14,8 +14,8 @@ use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
 
 use super::guard::CommandGuard;
-use super::run::{BashScript, FinishedCommand};
-use super::{Jobs, caches, confinement, folder, hiding};
+use super::run::BashScript;
+use super::{Jobs, caches, confinement, folder, hiding, hints};
 use crate::conversation::ToolDefinition;
 use crate::policy::{Decision, Filesystem, Touch};
 use crate::tools::outputs::OutputKind;
@@ -233,8 +233,9 @@ impl Tool for Bash {
         if let Some(end) = finished.folder.take().filter(|end| *end != cwd && input.cwd.is_none()) {
             notes.extend(folder::follow(end, context, &call.policy));
         }
-        notes
-            .extend(limits.and_then(|(read_only, network)| blocked(&finished, read_only, network)));
+        notes.extend(
+            limits.and_then(|(read_only, network)| hints::blocked(&finished, read_only, network)),
+        );
         Ok(finished.into_output(notes))
     }
 }
@@ -263,13 +264,6 @@ fn output_kind(command: &str, decision: &Decision) -> OutputKind {
     let shows_files = command.split([';', '&', '\n', '(']).any(prints)
         || decision.read_only && (decision.reads_unknown_files || !decision.files_read.is_empty());
     if shows_files { OutputKind::Document } else { OutputKind::Report }
-}
-
-fn blocked(finished: &FinishedCommand, read_only: bool, network: bool) -> Option<String> {
-    // A read-only command that succeeds may well be printing a file that holds such words.
-    let suspect = finished.failed() || !read_only;
-    confinement::blocked_hint(&finished.text, read_only, network)
-        .filter(|_| suspect && finished.refusals.is_empty())
 }
 
 /// Runs what the user typed after `!`: unconfined, with no time limit, in the working folder.

@@ -12,7 +12,7 @@ use crate::process::{self, Confinement, SandboxSupport};
 use crate::tools::{RealFilesystem, ToolInvocation};
 use crate::{files, text};
 
-/// Each needs a mount, and the kernel slows with their number.
+/// Each hidden file needs a mount, and the kernel slows with their number.
 const MAX_HIDDEN: usize = 5_000;
 const MAX_ASKED: usize = 10;
 const MAX_NAMED: usize = 5;

@@ -10,6 +10,7 @@ mod git;
 mod git_changes;
 mod guard;
 mod hiding;
+mod hints;
 mod jobs;
 mod launcher;
 mod made;

@@ -22,7 +22,7 @@ pub const JOB_ADVICE: &str = " You will be told when it ends.";
 const PROGRESS_PERIOD: Duration = Duration::from_millis(50);
 /// Up to this much output, shortening costs less than handing the work to another thread.
 const QUICK_BYTES: u64 = 128 << 10;
-/// Each holds a few descriptors, of which a process often has only 1,024.
+/// Each job holds a few descriptors, of which a process often has only 1,024.
 const MAX_RUNNING_JOBS: usize = 100;
 
 pub struct BashScript<'a> {

@@ -16,7 +16,7 @@ use crate::tools::shell::{credentials, git, git_changes, tool_state};
 const INITIALISERS: [&str; 2] = ["git", "cargo"];
 /// These set the unstaged changes aside while they check what is staged.
 const STAGED_CHECKERS: [&str; 5] = ["commit", "pre-commit", "pre_commit", "prek", "lint-staged"];
-/// Each costs a few runs of git.
+/// Each file that is set aside costs a few runs of git.
 const MAX_SET_ASIDE: usize = 50;
 /// What test runners write in `node_modules`, even when the project is read-only.
 const RUNNER_CACHES: [&str; 3] = [".cache", ".vite", ".vite-temp"];

@@ -52,7 +52,7 @@ impl CommandGuard {
         Ruling::AllowBelow(path.into())
     }
 
-    /// For a cache itself, and for one that was missing when the command began.
+    /// The ruling for a cache itself, and for one that was missing when the command began.
     fn in_cache(&self, query: &PathQuery) -> Option<Ruling> {
         let path = &query.path;
         caches::all(&self.context).map(|it| files::resolve(&it)).find_map(|cache| {

@@ -33,7 +33,7 @@ pub fn note_first_commit(root: &Path) {
 }
 
 impl SetAside {
-    /// It must be as it was when the command ends.
+    /// The file must be as it was when the command ends.
     pub fn for_now(file: &Path) -> Option<Self> {
         let before = match file.symlink_metadata() {
             Ok(about) => Some((read_plain_file(file, MAX_FILE_BYTES).ok()?, about.permissions())),
