@@ -146,13 +146,14 @@ def spelled_out(result: str, earlier: list[str]) -> str:
     """The result with each note that points at lines of an earlier result replaced by those lines."""
     lines: list[str] = []
     for line in result.split("\n"):
-        if note := re.fullmatch(r"\[… (\d+) more lines, as they follow that line in (output:\w+)\]", line):
+        if note := re.fullmatch(r"\[… (\d+) more lines, as shown after that line for (output:\w+)\]", line):
             [source] = [text.split("\n") for text in earlier if f"Read or Grep {note[2]} " in text]
             assert source.count(lines[-1]) == 1, f"{line} names no one place"
             lines += source[source.index(lines[-1]) + 1:][: int(note[1])]
         else:
             lines.append(line)
-    return "\n".join(lines)
+    spelled = "\n".join(lines)
+    return result if spelled == result else spelled_out(spelled, earlier)
 
 
 def surviving(task: Task, plain: Any, run: Any) -> tuple[int, int, int]:

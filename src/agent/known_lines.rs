@@ -13,7 +13,6 @@ const CONTEXT_LINES: usize = 3;
 /// A command's output is compared with this many shortened ones, among the latest results.
 const COMPARED_OUTPUTS: usize = 4;
 const RECENT_RESULTS: usize = 30;
-const AS_BEFORE: &str = "more lines, as they follow that line in";
 
 /// The call's result with a note in place of each long run of lines that the messages hold already.
 pub(super) fn without_known_lines(
@@ -84,7 +83,10 @@ fn of_command(text: &str, messages: &[Arc<Message>]) -> Option<String> {
         at += 1;
         let folded = &lines[at..at + same.saturating_sub(CONTEXT_LINES)];
         if folded.iter().map(|line| line.len() + 1).sum::<usize>() >= MIN_REPEAT_BYTES {
-            shown.push(format!("[… {} {AS_BEFORE} {name}]", folded.len()));
+            shown.push(format!(
+                "[… {} more lines, as shown after that line for {name}]",
+                folded.len()
+            ));
             at += folded.len();
         }
     }
@@ -110,9 +112,7 @@ impl<'a> EarlierOutput<'a> {
     /// How many of the lines follow the first of them here too.
     fn lines_after(&self, lines: &[&str]) -> usize {
         let Some(&Some(start)) = self.places.get(lines[0]) else { return 0 };
-        // Two such notes can read the same and stand for different lines.
-        let is_gap = |line: &str| line.starts_with("[… lines ") || line.contains(AS_BEFORE);
         let pairs = self.lines[start..].iter().zip(lines);
-        pairs.take_while(|(old, new)| old == new && !is_gap(new)).count().saturating_sub(1)
+        pairs.take_while(|(old, new)| old == new).count().saturating_sub(1)
     }
 }

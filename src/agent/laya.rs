@@ -5,6 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::unwrapped;
 use crate::conversation::{ToolCall, ToolResult};
+use crate::tools::outputs::SavedOutputs;
 
 const WARN_AFTER: u32 = 4;
 const WARN_AGAIN_AFTER: u32 = 8;
@@ -76,19 +77,17 @@ fn is_waiting(call: &ToolCall) -> bool {
 fn fingerprint(call: &ToolCall, result: &ToolResult) -> u64 {
     let mut hasher = DefaultHasher::new();
     call.name.hash(&mut hasher);
+    // Each output is saved under a new name.
+    let words = result.text.split_whitespace().filter(|word| !SavedOutputs::is_name(word));
     if result.is_error {
         // The same failure is a repeat however the call was worded, and however long it took.
         let is_time = |word: &&str| {
             let number = word.trim_matches(['(', ')', ',', '.']).trim_end_matches(['m', 's']);
             word.ends_with(['s', ')', ',']) && number.parse::<f64>().is_ok()
         };
-        result
-            .text
-            .split_whitespace()
-            .filter(|word| !is_time(word))
-            .for_each(|word| word.hash(&mut hasher));
+        words.filter(|word| !is_time(word)).for_each(|word| word.hash(&mut hasher));
     } else {
-        result.text.hash(&mut hasher);
+        words.for_each(|word| word.hash(&mut hasher));
     }
     // A bare exit code says too little to tell two failures apart.
     if !result.is_error || result.text.trim().lines().count() < 2 && call.name == "Bash" {

@@ -54,7 +54,7 @@ fn a_command_that_fails_as_before_shows_what_differs() {
     let [first, second] = run(&World::plain(), [&script(0), &script(20)].map(String::as_str));
     holds(&first, "Test10\n");
     let name = saved_name(&first);
-    holds(&second, &format!("Test1\n[… 35 more lines, as they follow that line in {name}]\n"));
+    holds(&second, &format!("Test1\n[… 35 more lines, as shown after that line for {name}]\n"));
     holds(&second, "Test20\na_test.go:20: got 0\n");
     holds(&second, "got 40\nFAIL\n");
     lacks(&second, "Test10\n");
