@@ -75,13 +75,14 @@ impl PythonChecks {
             .flatten()
             .map(|scratch| files::resolve(scratch.path()));
         // mypy's plugins are the project's code. No guard is attached, as it could open the project.
-        let confinement = shell::reading_confinement(context, &scope.policy).map(|it| Confinement {
-            secret: it.secret,
-            readable: it.readable,
-            read_only: scratch.is_none(),
-            writable: Vec::from_iter(scratch.clone()),
-            ..Confinement::default()
-        });
+        let confinement =
+            shell::reading_confinement(context, &scope.policy).map(|it| Confinement {
+                secret: it.secret,
+                readable: it.readable,
+                read_only: scratch.is_none(),
+                writable: Vec::from_iter(scratch.clone()),
+                ..Confinement::default()
+            });
         let folder = configured.unwrap_or(&paths.project.root);
         let command = match checker.command(folder, context, trust_project, confinement) {
             Ok(command) => command,
