@@ -24,10 +24,6 @@ fn every_pair_of_changes_ends_as_in_git() {
         ]
     };
     for (fork, parent) in sides(FIRST).iter().flat_map(|fork| sides(LAST).map(|it| (fork, it))) {
-        // Here git stops, where a merge brings the file under its new name.
-        if fork.contains("mv") && parent.starts_with("rm") {
-            continue;
-        }
         let world = with_files();
         let commit = "git add -A; git commit -qm change";
         let by_git = world.sh(&format!(

@@ -75,10 +75,12 @@ pub(super) fn align(
                         moved.insert(old);
                     }
                     (Item::Absent, Item::File { .. }, _) => renamed.change.before = change.before,
-                    (Item::Absent, Item::Absent, Some(other)) => {
-                        let (old, other) = (old.display(), other.display());
+                    (Item::Absent, Item::Absent, other) => {
+                        let fate = other.map_or("deleted".into(), |other| {
+                            format!("renamed to {}", other.display())
+                        });
                         renamed.conflict =
-                            Some(format!("it was {old}, which the other side renamed to {other}"));
+                            Some(format!("it was {}, which the other side {fate}", old.display()));
                     }
                     _ => {}
                 }
