@@ -1,5 +1,7 @@
 //! `clyde diff`
 
+use std::io::{self, IsTerminal};
+
 use anyhow::Result;
 use crossterm::style::Stylize;
 
@@ -8,6 +10,7 @@ use crate::config::Paths;
 use crate::frontend::output;
 use crate::sessions::archive;
 use crate::sessions::branches::diff::{FilePatch, SessionDiff};
+use crate::sessions::branches::listing;
 use crate::text;
 
 #[derive(clap::Args)]
@@ -34,10 +37,18 @@ pub async fn run(args: DiffArgs, paths: Paths) -> Result<()> {
         Some(other) => SessionDiff::between(&paths, &spec, &store, [&session, &other])?,
         None => SessionDiff::of(&paths, &spec, &store, &session)?,
     };
+    let mut ignored = String::new();
+    listing::lines(
+        &mut ignored,
+        diff.ignored_patches().map(|it| format!("{} {}", it.action, it.path)),
+    )?;
+    if !ignored.is_empty() {
+        output::say(format_args!("Git ignores these files, so the diff leaves them out:{ignored}"));
+    }
     if args.json {
         return output::json(&diff.patches().collect::<Vec<_>>());
     }
-    if diff.changes.is_empty() {
+    if diff.changes.is_empty() && ignored.is_empty() {
         output::say("No file differs.");
     }
     if args.stat {
@@ -46,7 +57,11 @@ pub async fn run(args: DiffArgs, paths: Paths) -> Result<()> {
         };
         return output::report(text::table(&[], diff.patches().map(row)));
     }
-    diff.patches().try_for_each(|file| show(&file.patch))
+    diff.patches().try_for_each(|file| match file.raw {
+        Some(raw) if io::stdout().is_terminal() => show(&String::from_utf8_lossy(&raw)),
+        Some(raw) => output::write(&raw),
+        None => show(&file.patch),
+    })
 }
 
 fn show(patch: &str) -> Result<()> {

@@ -12,7 +12,7 @@ fn with_ignored_files() -> World {
 }
 
 #[test]
-fn ignored_files_that_a_command_changes_go_back_and_are_in_no_diff() {
+fn ignored_files_that_a_command_changes_go_back_and_are_named_beside_the_diff() {
     let script = "echo new > data/a; rm data/b; echo key >> .env; echo made > data/c";
     for is_watched in [true, false] {
         let world = with_ignored_files();
@@ -21,7 +21,8 @@ fn ignored_files_that_a_command_changes_go_back_and_are_in_no_diff() {
             true => turn(&world, "s", "one", [bash(script)]),
             false => unwatched_turn(&world, "s", script),
         };
-        assert_eq!(world.run("diff s").ok().stdout, "");
+        let diff = world.run("diff s").ok().says("change .env").says("delete data/b");
+        assert_eq!(diff.stdout, "");
         world.run(if is_watched { "rewind s --yes" } else { "rewind s --yes --overwrite" }).ok();
         assert_eq!(tree(&world.project), before);
     }
@@ -284,4 +285,20 @@ fn gits_own_patterns_that_a_command_overwrites_are_named() {
     let world = World::new();
     turn(&world, "s", "one", [bash("echo x > .git/info/exclude")]);
     world.run("rewind s --yes").ok().prints(".git/info/exclude");
+}
+
+#[test]
+fn a_diff_names_the_ignored_files_that_differ_in_a_worktree() {
+    let world = with_ignored_files();
+    world.write(".worktreeinclude", ".env\ndata/a\n");
+    turn(&world, "s", "one", []);
+    let script =
+        "echo key >> .env; echo made > data/c; mkdir node_modules; echo x > node_modules/x";
+    super::fork_and_run(&world, "s", "f", script);
+    for line in ["diff f", "diff s f"] {
+        let diff = world.run(line).ok().says("change .env").says("create data/c");
+        assert!(!diff.stderr.contains("data/a") && !diff.stderr.contains("node_modules"), "{line}");
+        assert_eq!(diff.stdout, "");
+    }
+    world.run("resume f -p /diff").ok().prints("b/data/c");
 }

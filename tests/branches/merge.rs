@@ -35,6 +35,17 @@ fn a_diff_is_a_patch_that_git_applies() {
 }
 
 #[test]
+fn text_that_is_not_utf_8_is_in_the_patch_byte_for_byte() {
+    let world = with_parent();
+    world.sh(r"printf 'caf\351\nold\n' > é; git add .; git commit -qm latin");
+    let worktree = fork_and_run(&world, "main", "f", r"printf 'caf\351\nth\351\n' > é");
+    world.run("diff f --stat").ok().prints("+1  -1");
+    world.write("../patch", world.command("diff f").output().unwrap().stdout);
+    world.sh("git apply ../patch");
+    assert_eq!(tree(&world.project), tree(&worktree));
+}
+
+#[test]
 fn a_mode_that_git_does_not_know_is_in_no_patch() {
     let world = with_parent();
     turn(&world, "main", "one", [bash("chmod 600 old; echo n > new")]);

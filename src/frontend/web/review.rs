@@ -59,8 +59,10 @@ pub async fn changes(
             }
             None => SessionDiff::of(paths, &spec, store, &session)?,
         };
-        diff.changes
-            .retain(|it| file.as_ref().is_none_or(|file| it.path.to_string_lossy() == *file));
+        for changes in [&mut diff.changes, &mut diff.ignored] {
+            changes
+                .retain(|it| file.as_ref().is_none_or(|file| it.path.to_string_lossy() == *file));
+        }
         let mut room = MAX_SHOWN_BYTES;
         let admit = |(mut patch, text): (FilePatch, Option<String>)| {
             let bytes = patch.patch.len() + text.as_ref().filter(|_| whole).map_or(0, String::len);
@@ -71,7 +73,8 @@ pub async fn changes(
             let hunks = Some(std::mem::take(&mut patch.patch)).filter(|_| is_shown);
             (patch, digest, hunks.map(|hunks| (hunks, text)))
         };
-        let admitted: Vec<_> = diff.patches_with_texts().map(admit).collect();
+        let ignored = diff.ignored_patches().map(|patch| (patch, None));
+        let admitted: Vec<_> = diff.patches_with_texts().chain(ignored).map(admit).collect();
         let reviewed = admitted.into_par_iter().map(|(patch, digest, shown)| {
             let FilePatch { path, action, added, removed, .. } = patch;
             let rows = shown.map(|(hunks, text)| {

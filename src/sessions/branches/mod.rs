@@ -6,7 +6,7 @@ mod folder;
 pub mod hunks;
 mod ignored;
 mod landing_recovery;
-pub(super) mod listing;
+pub mod listing;
 pub mod merge;
 pub mod operations;
 mod patch;

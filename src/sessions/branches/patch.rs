@@ -8,6 +8,7 @@ use serde::Serialize;
 use similar::{DiffTag, TextDiff};
 
 use crate::store::checkpoints::Contents;
+use crate::store::checkpoints::three_way::{narrow, widen};
 use crate::workspace::{Item, PathChange};
 
 /// Past this the diff is still right, but longer than it need be.
@@ -20,9 +21,21 @@ pub struct FilePatch {
     pub added: usize,
     pub removed: usize,
     pub patch: String,
+    /// The patch of a text file that is not UTF-8. `patch` cannot hold its lines, and only names it.
+    #[serde(skip)]
+    pub raw: Option<Vec<u8>>,
 }
 
 impl FilePatch {
+    /// Only names a file that git ignores, since it may hold secrets. `git apply` skips such a patch.
+    pub(super) fn of_ignored(change: &PathChange) -> Self {
+        let (old, new) = (quoted("a", &change.path), quoted("b", &change.path));
+        let (path, action) = (change.path.display().to_string(), change.verb());
+        let patch =
+            format!("diff --git {old} {new}\nGit ignores this file, which was {action}d.\n");
+        Self { path, action, added: 0, removed: 0, patch, raw: None }
+    }
+
     pub(super) fn of(change: &PathChange, contents: &mut Contents<'_>) -> Self {
         Self::with_text(change, contents).0
     }
@@ -39,7 +52,10 @@ impl FilePatch {
             let gone = Self::of(&PathChange { after: Item::Absent, ..change.clone() }, contents);
             let new = Self::of(&PathChange { before: Item::Absent, ..change.clone() }, contents);
             let patch = gone.patch + &new.patch;
-            return (Self { action: change.verb(), removed: gone.removed, patch, ..new }, None);
+            return (
+                Self { action: change.verb(), removed: gone.removed, patch, raw: None, ..new },
+                None,
+            );
         }
         let (old, new) = (quoted("a", &change.path), quoted("b", &change.path));
         let mut patch = format!("diff --git {old} {new}\n");
@@ -52,36 +68,46 @@ impl FilePatch {
         };
         let old = old_mode.map_or("/dev/null", |_| &old);
         let new = new_mode.map_or("/dev/null", |_| &new);
-        let (mut added, mut removed, mut text) = (0, 0, None);
+        let (mut counts, mut text, mut raw) = ((0, 0), None, None);
+        let (header, only_named) =
+            (format!("--- {old}\n+++ {new}\n"), format!("Binary files {old} and {new} differ\n"));
         match contents.of(change.before).zip(contents.after(change)) {
             None => {
                 patch += &format!("Files {old} and {new} differ; their content is not stored\n")
             }
             Some((before, after)) if before == after => {}
-            Some((before, after)) => match as_text(&before).zip(as_text(&after)) {
-                None => patch += &format!("Binary files {old} and {new} differ\n"),
-                Some((before, after)) => {
-                    text = Some(after.to_owned());
-                    // To git a carriage return ends no line, so a NUL, which no text has, stands in.
-                    let [before, after] = [before, after].map(|text| text.replace('\r', "\0"));
-                    let diff = TextDiff::configure()
-                        .timeout(TIME_FOR_ONE_FILE)
-                        .diff_lines(before.as_str(), after.as_str());
-                    for step in diff.ops().iter().filter(|step| step.tag() != DiffTag::Equal) {
-                        added += step.new_range().len();
-                        removed += step.old_range().len();
-                    }
-                    patch += &diff.unified_diff().header(old, new).to_string().replace('\0', "\r");
+            Some((before, after)) if before.contains(&0) || after.contains(&0) => {
+                patch += &only_named
+            }
+            Some((before, after)) => {
+                let hunks;
+                if let (Ok(before), Ok(after)) = (str::from_utf8(&before), str::from_utf8(&after)) {
+                    (hunks, counts) = compare(before, after);
+                    (patch, text) = (patch + &header + &hunks, Some(after.to_owned()));
+                } else {
+                    (hunks, counts) = compare(&widen(&before), &widen(&after));
+                    raw = Some([patch.as_bytes(), header.as_bytes(), &narrow(&hunks)].concat());
+                    patch += &only_named;
                 }
-            },
+            }
         }
-        let path = change.path.display().to_string();
-        (Self { path, action: change.verb(), added, removed, patch }, text)
+        let (path, (added, removed)) = (change.path.display().to_string(), counts);
+        (Self { path, action: change.verb(), added, removed, patch, raw }, text)
     }
 }
 
-fn as_text(content: &[u8]) -> Option<&str> {
-    str::from_utf8(content).ok().filter(|text| !text.contains('\0'))
+/// Returns the hunks, and how many lines they add and remove.
+fn compare(before: &str, after: &str) -> (String, (usize, usize)) {
+    // Git does not end a line at a carriage return, so a NUL, which no text has, stands in for it.
+    let [before, after] = [before, after].map(|text| text.replace('\r', "\0"));
+    let diff = TextDiff::configure()
+        .timeout(TIME_FOR_ONE_FILE)
+        .diff_lines(before.as_str(), after.as_str());
+    let changes = diff.ops().iter().filter(|step| step.tag() != DiffTag::Equal);
+    let counts = changes.fold((0, 0), |(added, removed), step| {
+        (added + step.new_range().len(), removed + step.old_range().len())
+    });
+    (diff.unified_diff().to_string().replace('\0', "\r"), counts)
 }
 
 pub(super) fn git_mode(item: Item) -> Option<&'static str> {

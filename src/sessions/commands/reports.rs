@@ -14,7 +14,7 @@ use crate::conversation::tokens::{block_tokens, prefix_tokens, text_tokens};
 use crate::conversation::{Block, Role, Usage};
 use crate::maintenance::doctor;
 use crate::protocol::{Event, SlashCommandOutput};
-use crate::sessions::branches::diff::{SessionDiff, net_patches};
+use crate::sessions::branches::diff::{SessionDiff, net_text};
 use crate::sessions::{archive, explanation};
 use crate::text::table;
 
@@ -120,12 +120,9 @@ pub async fn diff(view: &BusySession, _: &str) -> Result<CommandOutcome> {
         let context = &config.context;
         if context.incognito {
             // Its checkpoints are not on disk, so only the running session can reach them.
-            return Ok(net_patches(config.session.checkpoints.history())?
-                .map(|it| it.patch)
-                .collect());
+            return net_text(config.session.checkpoints.history());
         }
-        let diff = SessionDiff::of(&context.paths, &context.spec, &store, &session)?;
-        Ok(diff.patches().map(|file| file.patch).collect())
+        Ok(SessionDiff::of(&context.paths, &context.spec, &store, &session)?.text())
     };
     let patch = tokio::task::spawn_blocking(compare).await??;
     if patch.is_empty() {

@@ -45,6 +45,13 @@ pub struct StoredSnapshot {
     pub(super) id: ContentId,
 }
 
+/// Both lists are sorted by path.
+pub struct NetChanges {
+    pub seen: Vec<PathChange>,
+    /// The changes to files that git ignores, unless an editing tool is known to have made them.
+    pub ignored: Vec<PathChange>,
+}
+
 /// Finds content among the copies, and else in the project's repository.
 pub struct Contents<'a> {
     history: &'a FileHistory,
@@ -217,18 +224,22 @@ impl FileHistory {
         self.store()?.steps(record.id)
     }
 
-    /// What the session has changed in all, by path.
-    pub fn net_changes(&self) -> Result<Vec<PathChange>> {
+    /// What the session has changed in all.
+    pub fn net_changes(&self) -> Result<NetChanges> {
         let mut net = BTreeMap::<PathBuf, PathChange>::new();
+        let mut ignored = net.clone();
         for record in self.records_of(&self.session)? {
             for FileStep { change, cause, is_ignored, .. } in self.steps(&record)? {
-                if cause.may_be_own() && !is_ignored {
-                    let after = change.after;
+                if cause.may_be_own() {
+                    let (net, after) =
+                        (if is_ignored { &mut ignored } else { &mut net }, change.after);
                     net.entry(change.path.clone()).or_insert(change).after = after;
                 }
             }
         }
-        Ok(net.into_values().filter(|change| change.before != change.after).collect())
+        let [seen, ignored] = [net, ignored]
+            .map(|net| net.into_values().filter(|it| it.before != it.after).collect::<Vec<_>>());
+        Ok(NetChanges { seen, ignored })
     }
 
     /// The files of `fork`, and the commit at which its work began, at its latest merge into this

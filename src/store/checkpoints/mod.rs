@@ -28,7 +28,7 @@ use std::path::{Path, PathBuf};
 pub use earlier::EarlierFiles;
 pub use edit::{EarlierVersion, FileEdit, LargeSource};
 pub use foreseen::{ForeseenChanges, NamedWrite};
-pub use history::{Contents, FileHistory, StoredSnapshot, last_path_of};
+pub use history::{Contents, FileHistory, NetChanges, StoredSnapshot, last_path_of};
 pub use pending::PendingOperation;
 pub use recorder::{Checkpoints, CommandRecorder};
 pub use records::{ChangeCause, CheckpointRecord, FileStep, RecordId, RecordKind};

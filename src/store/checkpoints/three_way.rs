@@ -65,12 +65,21 @@ pub fn resolve(
     Combined { item: Item::File { id: ContentId::of(&content), mode }, content, has_markers }
 }
 
-/// Each byte stands in as one character, so text in any encoding comes through unchanged.
+/// Makes one character of each byte, so that code for strings can compare text in any encoding.
+pub fn widen(bytes: &[u8]) -> String {
+    bytes.iter().copied().map(char::from).collect()
+}
+
+/// Undoes [`widen`].
+pub fn narrow(text: &str) -> Vec<u8> {
+    text.chars().map(|c| c as u8).collect()
+}
+
+/// Returns the merged text, and whether it has conflict markers.
 fn merge_lines(base: &[u8], ours: &[u8], theirs: &[u8], labels: [&str; 2]) -> (Vec<u8>, bool) {
-    let widen = |bytes: &[u8]| bytes.iter().copied().map(char::from).collect::<String>();
     let [base, ours, theirs] = [base, ours, theirs].map(widen);
     let [our_label, their_label] = labels.map(|label| widen(label.as_bytes()));
     let mut merge = TextMerge::from_lines(base.as_str(), ours.as_str(), theirs.as_str());
     merge.labels("base", &our_label, &their_label);
-    (merge.to_string().chars().map(|c| c as u8).collect(), merge.is_conflicted())
+    (narrow(&merge.to_string()), merge.is_conflicted())
 }

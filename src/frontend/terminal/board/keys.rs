@@ -133,7 +133,7 @@ impl Board {
                     &store,
                     &session,
                 )?;
-                let patch: String = diff.patches().map(|file| file.patch).collect();
+                let patch = diff.text();
                 ensure!(!patch.is_empty(), "{name} has changed no file");
                 self.pager = Some(Pager { lines: of_files(&patch, size.width), top: 0 });
             }
