@@ -19,7 +19,7 @@ pub struct LandArgs {
     #[command(flatten)]
     options: LandOptions,
     /// Take back the last landing, while nothing lies on top of it
-    #[arg(long, conflicts_with_all = ["verify", "attempts", "squash", "pr"])]
+    #[arg(long, conflicts_with_all = ["verify", "attempts", "squash", "pr", "with_inherited"])]
     undo: bool,
     /// Print JSON
     #[arg(long)]

@@ -185,3 +185,62 @@ fn a_file_that_the_session_stops_tracking_leaves_the_target_and_stays_in_the_wor
         (".gitignore\nlist\n".into(), "# Demo\n".into())
     );
 }
+
+/// The session `a` began with the user's draft of line 5, and has run this script. The user has
+/// since stashed the draft.
+fn with_shared_draft(script: &str) -> World {
+    let world = with_list();
+    world.sh("sed -i 5s/.*/draft/ list; echo private > notes");
+    world.chat("start a --worktree --yolo -p work", [bash(script), say("Done.")]).ok();
+    world.sh("git stash -qu");
+    world
+}
+
+#[test]
+fn only_the_sessions_lines_land_from_a_file_that_the_user_had_changed_too() {
+    let world = with_shared_draft("sed -i 15s/.*/ours/ list");
+    let was = state(&world, "a");
+    world.run("land a --dry-run").ok().prints("list (without the changes from before");
+    world.chat("land a --yes --verify false --attempts 0", [say("Change it")]).exits(1);
+    assert_eq!(state(&world, "a"), was);
+    world.chat("land a --yes --verify '! grep draft list'", [say("Change it")]).ok();
+    assert_eq!(world.sh("git show main:list | sed -n '5p;15p'"), "5\nours\n");
+    assert_eq!(world.sh("git stash pop -q >&2; sed -n '5p;15p' list"), "draft\nours\n");
+    world.run("delete a --yes").ok();
+}
+
+#[test]
+fn the_users_lines_that_cannot_be_taken_out_land_only_on_request() {
+    let cases = [
+        ("sed -i 5s/$/-ours/ list", "list", "draft"),
+        ("sed -i 15s/.*/ours/ list; git commit -qam Both", "list", "draft"),
+        ("echo ours >> notes", "notes", "private"),
+    ];
+    for (script, file, line) in cases {
+        let world = with_shared_draft(script);
+        world.model.respond_with(|_| say("Change it"));
+        let was = (world.sh(STATE), state(&world, "a"));
+        land(&world, "a").exits(1).says(file).says("--with-inherited");
+        assert_eq!((world.sh(STATE), state(&world, "a")), was);
+        land(&world, "a --with-inherited").ok();
+        assert!(world.read(file).contains(line));
+    }
+}
+
+#[test]
+fn a_draft_that_the_user_has_since_committed_is_in_nobodys_way() {
+    let world = with_shared_draft("sed -i 5s/$/-ours/ list");
+    world.sh("git stash pop -q; git commit -qam Draft");
+    world.chat("land a --yes", [say("Change it")]).ok();
+    assert_eq!(world.sh("sed -n 5p list"), "draft-ours\n");
+}
+
+#[test]
+fn a_fork_does_not_land_the_users_lines_in_a_file_that_its_parent_went_on_with() {
+    let world = with_list();
+    world.sh("sed -i 5s/.*/draft/ list");
+    world.chat("start parent --yolo -p write", [bash("echo 21 >> list"), say("Done.")]).ok();
+    world.chat("fork parent a --worktree -p more", [bash("touch new"), say("Done.")]).ok();
+    world.model.respond_with(|_| say("Change it"));
+    land(&world, "a").exits(1).says("list").says("--with-inherited");
+}

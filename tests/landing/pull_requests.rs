@@ -279,3 +279,14 @@ fn a_shared_branch_that_the_session_has_checked_out_is_not_pushed_to() {
     land(&world, "a --pr").exits(1).says("which others may share");
     assert_eq!(world.sh("git -C ../bare rev-parse dev"), world.sh("git rev-parse main"));
 }
+
+#[test]
+fn a_relative_address_counts_from_the_main_checkout() {
+    let world = with_list();
+    world.sh(
+        "git init -qb main --bare ../bare; git remote add origin ../bare; git push -qu origin main",
+    );
+    session(&world, "a", &commit_line(5, "ours"));
+    land(&world, "a --pr").ok();
+    assert_eq!(pushed(&world), ["Make line 5 ours"]);
+}

@@ -56,3 +56,20 @@ fn a_change_while_the_message_is_written_is_not_blamed_on_a_hook() {
         assert_eq!(inside(&world, "a", "cat README.md"), "mine\n");
     }
 }
+
+#[test]
+fn a_save_to_a_file_that_the_session_writes_too_stops_the_landing_and_is_kept() {
+    for user_is_first in [true, false] {
+        let world = with_conflict();
+        let (waiting, resolving) = (bash(&pause(&world)), bash(RESOLVE));
+        let calls = if user_is_first { [waiting, resolving] } else { [resolving, waiting] };
+        let landing = world.begin("land a --yes", calls.into_iter().chain([say("Done.")]));
+        wait_for_pause(&world);
+        inside(&world, "a", "echo mine >> list");
+        go_on(&world);
+        landing.finish().exits(1).says("list changed");
+        assert_eq!(world.sh("git log --oneline -Gmine main"), "");
+        let kept = "git show $(git for-each-ref --format='%(refname)' refs/clyde):list | tail -1";
+        assert_eq!(world.sh(kept), "mine\n");
+    }
+}

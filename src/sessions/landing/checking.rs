@@ -11,6 +11,7 @@ use super::preview::names;
 use super::run::{LandingRun, interrupted};
 use crate::sessions::verify::VerifyFailure;
 use crate::text::clip;
+use crate::workspace::landing::named;
 
 impl LandingRun<'_> {
     /// `head` is the commit that is to land.
@@ -35,7 +36,7 @@ impl LandingRun<'_> {
             ensure!(
                 effects.by_others.is_empty(),
                 "{} changed in its worktree while the check ran, perhaps by your hand; land it again",
-                clip(&names(&effects.by_others).join(", "), 300)
+                named(&effects.by_others)
             );
             ensure!(
                 self.held.git.head()? == head,

@@ -48,7 +48,7 @@ impl LandingRun<'_> {
         let reply = self.turn(prompts::WRITE_MESSAGE, details).await;
         // Otherwise nothing more is staged, and no hook will be blamed for a change.
         if self.hooks.may_have_any || !reply.as_ref().is_ok_and(|reply| !reply.made_calls) {
-            self.leave_out_others(&CheckoutStatus::default(), began)?;
+            self.leave_out_others(&CheckoutStatus::default(), None, began)?;
         }
         let reply = reply?;
         let mut message = prompts::text_in(&reply.answer);

@@ -22,7 +22,7 @@ use crate::store::is_from_landing;
 use crate::text::{fenced, one_line};
 use crate::workspace::landing::{
     GitHooks, HeldWorktree, LandingLog, LandingOutcome, LandingRecord, LandingTarget, MarkerCheck,
-    RebaseStop,
+    RebaseStop, named,
 };
 use crate::workspace::{FolderPresence, beside};
 
@@ -136,6 +136,7 @@ async fn begin(
         was_denied: false,
         has_made_calls: false,
         own_paths: Some(Default::default()),
+        last_steps: Vec::new(),
     };
     run.runner.effects.may_have_changed_files = true;
     let error = match run.work().await {
@@ -174,7 +175,7 @@ async fn begin(
 
 impl LandingRun<'_> {
     async fn work(&mut self) -> Result<LandingOutcome> {
-        let LandingPlan { status, target, base, files, .. } = &self.plan;
+        let LandingPlan { status, target, base, files, separated, .. } = &self.plan;
         self.record.before = Some(target.tip.clone());
         let has_work = *base != status.head
             || !self.plan.own_files().is_empty()
@@ -187,9 +188,14 @@ impl LandingRun<'_> {
         // A fork of this session may be landing on its branch.
         let own_branch = self.lock_branch(&format!("refs/heads/{}", self.plan.branch)).await?;
         ensure!(self.held.git.head()? == status.head, "its branch has just moved; try again");
-        let trees = self.held.begin(status, &files.uncommitted, &files.committed, base)?;
+        let trees =
+            self.held.begin(status, &files.uncommitted, &files.committed, separated, base)?;
         drop(own_branch);
         self.plan.caution().into_iter().for_each(|caution| self.notify(caution));
+        if !separated.is_empty() {
+            let paths = named(separated.keys());
+            self.notify(format!("Only the session's own changes to {paths} are to land."));
+        }
         if self.options.only_sync {
             let target = target.clone();
             self.held.wrap_uncommitted(&trees)?;

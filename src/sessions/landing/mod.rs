@@ -6,6 +6,7 @@
 mod checking;
 mod committing;
 mod delivery;
+mod inherited;
 mod options;
 mod ownership;
 mod plan;

@@ -22,6 +22,9 @@ pub struct LandOptions {
     /// Push the session's branch, and open or update a pull request through gh
     #[arg(long)]
     pub pr: bool,
+    /// In files that the session changed, also land the uncommitted changes that it began with
+    #[arg(long)]
+    pub with_inherited: bool,
     /// Show what would happen, and change nothing
     #[arg(long)]
     pub dry_run: bool,
@@ -45,13 +48,15 @@ impl LandOptions {
     pub fn parse(arguments: &str, only_sync: bool) -> Result<Self> {
         let read = shlex::split(arguments).and_then(|it| TypedLandOptions::try_parse_from(it).ok());
         let read = read.map(|typed| Self { only_sync, ..typed.options });
-        let fits = |it: &Self| !only_sync || !(it.squash || it.pr || it.verify.is_some());
+        let fits = |it: &Self| {
+            !only_sync || !(it.squash || it.pr || it.with_inherited || it.verify.is_some())
+        };
         read.filter(fits).ok_or_else(|| {
             usage(match only_sync {
                 true => "use /sync [--into BRANCH] [--attempts N] [--dry-run]",
                 false => {
                     "use /land [--into BRANCH] [--verify 'CMD'] [--attempts N] [--squash] [--pr] \
-                     [--dry-run] [--yes]; `clyde land --undo` takes a landing back"
+                     [--with-inherited] [--dry-run] [--yes]; `clyde land --undo` takes a landing back"
                 }
             })
         })
@@ -64,6 +69,7 @@ impl LandOptions {
         let switches = [
             ("squash", self.squash),
             ("pr", self.pr),
+            ("with-inherited", self.with_inherited),
             ("dry-run", self.dry_run),
             ("yes", self.yes),
         ];

@@ -1,6 +1,6 @@
 //! What a sync or landing has to work with. Making a plan checks all that it can, and changes nothing.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -34,6 +34,8 @@ pub struct LandingPlan {
     /// How many commits it builds on that the target lacks, and will go on lacking.
     pub(super) left_behind: usize,
     pub(super) files: FileOwnership,
+    /// What is to land of each file that both the user and the session have changed.
+    pub(super) separated: BTreeMap<PathBuf, Vec<u8>>,
     /// The session's landings that stand and its pushes, oldest first.
     pub(super) deliveries: Vec<LandingRecord>,
     /// The targets on which the branch that it came from has landed since.
@@ -71,7 +73,7 @@ impl LandingPlan {
             );
         }
         let target = LandingTarget::of(&worktree, &main, options.into.as_deref())?;
-        let remote = options.pr.then(|| GitRemote::of(&git, &target)).transpose()?;
+        let remote = options.pr.then(|| GitRemote::of(&git, &main, &target)).transpose()?;
         let log = LandingLog::of(&paths.project);
         let pushed = log.records().iter().filter(|it| it.outcome == LandingOutcome::Pushed);
         let deliveries = pushed.chain(log.standing()).filter(|it| it.session == session.uuid);
@@ -92,6 +94,7 @@ impl LandingPlan {
             base: String::new(),
             left_behind: 0,
             files: FileOwnership::default(),
+            separated: BTreeMap::new(),
             worktree,
             main,
             branch: String::new(),
@@ -137,6 +140,7 @@ impl LandingPlan {
                 plan.status.ignored.insert(path);
             }
         }
+        plan.separated = plan.without_inherited(messages, options)?;
         Ok(plan)
     }
 

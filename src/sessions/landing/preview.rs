@@ -27,6 +27,8 @@ pub struct LandingPreview {
     uncommitted: Vec<String>,
     /// Those of `uncommitted` that the worktree began with uncommitted changes to.
     inherited: Vec<String>,
+    /// Those of `inherited` that land without these changes.
+    separated: Vec<String>,
     left_out: Vec<String>,
     ignored: Vec<String>,
     caution: Option<String>,
@@ -70,6 +72,7 @@ impl LandingPreview {
             behind: git.commits(&status.head, &target.tip)?.len(),
             commits: git.commits(base, &status.head)?,
             inherited: names(inherited.filter(|path| own.contains(*path))),
+            separated: names(plan.separated.keys()),
             uncommitted: names(&own),
             left_out: names(plan.left_out()),
             ignored: names(&plan.files.ignored),
@@ -95,6 +98,11 @@ impl fmt::Display for LandingPreview {
         }
         listing::lines(f, self.commits.iter().map(CommitSummary::to_string))?;
         let file = |path: &String| match self.inherited.contains(path) {
+            _ if self.separated.contains(path) => {
+                format!(
+                    "uncommitted {path} (without the changes from before the worktree was made)"
+                )
+            }
             true => format!("uncommitted {path} (with changes from before the worktree was made)"),
             false => format!("uncommitted {path}"),
         };

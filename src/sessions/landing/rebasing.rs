@@ -11,7 +11,7 @@ use super::run::{LandingRun, output_of};
 use crate::store::EntryId;
 use crate::text::clip;
 use crate::tools::builtin::seen;
-use crate::workspace::landing::{CheckoutStatus, LandingTarget, MarkerCheck, RebaseStop};
+use crate::workspace::landing::{CheckoutStatus, LandingTarget, MarkerCheck, RebaseStop, named};
 use crate::workspace::{ContentId, Item};
 
 /// The user's settings may not move other branches, reword commits, or reuse a resolution that was
@@ -98,7 +98,7 @@ impl LandingRun<'_> {
             if stop.as_ref().map(RebaseStop::repeat).transpose()? == Some(true) {
                 let paths = Vec::from_iter(status.unmerged.into_iter().map(|(path, _)| path));
                 add_new(&mut self.record.conflicts, &paths);
-                let paths = clip(&names(&paths).join(", "), 300).into_owned();
+                let paths = named(&paths);
                 self.notify(format!("Its earlier resolution of {paths} still fits. After Ctrl+C or a message from you, it resolves afresh."));
             } else if !status.unmerged.is_empty() {
                 self.resolve(onto, &status).await?;
@@ -114,10 +114,7 @@ impl LandingRun<'_> {
             let made = &self.held.stage_all()?.untracked - &untracked;
             stop.iter().try_for_each(RebaseStop::remember)?;
             if !made.is_empty() {
-                self.notify(format!(
-                    "Its resolution adds {}.",
-                    clip(&names(&made).join(", "), 300)
-                ));
+                self.notify(format!("Its resolution adds {}.", named(&made)));
             }
             if git.read(&["diff-index", "--cached", "--quiet", "HEAD", "--"]).is_err() {
                 // Left to itself, git would drop the lines of the message that begin with `#`.

@@ -17,7 +17,7 @@ use crate::process::{Captured, Command};
 use crate::protocol::{Event, NoticeLevel, TurnEnd, UserInput};
 use crate::sessions::runner::SessionRunner;
 use crate::store::LANDING_TOPIC;
-use crate::store::checkpoints::{ChangeCause, RecordId};
+use crate::store::checkpoints::FileStep;
 use crate::text::head_and_tail;
 use crate::tools::redaction::CallSecrets;
 use crate::workspace::REPOSITORY_VARIABLES;
@@ -46,6 +46,8 @@ pub(super) struct LandingRun<'a> {
     pub has_made_calls: bool,
     /// What its turns have or may have written. `None` if the checkpoints cannot say.
     pub own_paths: Option<BTreeSet<PathBuf>>,
+    /// The changes to files during its latest turn, by any hand.
+    pub last_steps: Vec<FileStep>,
     pub hooks: GitHooks,
 }
 
@@ -157,23 +159,6 @@ impl LandingRun<'_> {
             .end
             .problem()
             .map_or(Ok(reply), |problem| bail!("its turn did not finish: {problem}"))
-    }
-
-    fn note_own_paths(&mut self, first: RecordId, may_have_written: bool) -> Result<()> {
-        let mut records = self.plan.history.records_of(&self.record.session)?;
-        records.retain(|record| record.id >= first);
-        if (may_have_written && records.is_empty())
-            || records.iter().any(|record| record.dropped || record.facts.partial.is_some())
-        {
-            self.own_paths = None;
-        }
-        let Some(own) = &mut self.own_paths else { return Ok(()) };
-        for record in &records {
-            let steps = self.plan.history.steps(record)?.into_iter();
-            let steps = steps.filter(|it| it.cause.may_be_own() && it.cause != ChangeCause::Mixed);
-            own.extend(steps.filter(|it| it.change.is_of_file()).map(|it| it.change.path));
-        }
-        Ok(())
     }
 
     /// The error for something that the session has not managed to do.

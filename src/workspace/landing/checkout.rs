@@ -156,14 +156,41 @@ impl Checkout {
         self.change_paths(&["update-index", "--add", "--remove", "--replace"], paths)
     }
 
+    /// Stores `content` as git would store it for this path, and returns the id that git prints.
+    pub fn store_blob(&self, path: &Path, content: &[u8]) -> Result<Vec<u8>> {
+        let hash = ["hash-object", "-w", "--stdin", "--path"].map(OsStr::new);
+        let hash = [&hash[..], &[path.as_os_str()]].concat();
+        git::output_of(&mut self.command(&hash), &self.root, content)
+    }
+
+    /// Stages a plain file as if it held `content`.
+    pub(super) fn stage_content(&self, path: &Path, content: &[u8]) -> Result<()> {
+        let id = self.store_blob(path, content)?;
+        // Git takes the mode from the file, as the repository's settings say.
+        self.stage([path])?;
+        let staged = self.read(&["ls-files".as_ref(), "-sz".as_ref(), "--".as_ref(), path])?;
+        let mode = staged.split(|&byte| byte == b' ').next().unwrap_or_default();
+        let entry = [mode, b" ", id.trim_ascii(), b"\t", path.as_os_str().as_bytes(), b"\0"];
+        self.change(&["update-index", "-z", "--index-info"], &entry.concat()).map(drop)
+    }
+
     pub fn staged_tree(&self) -> Result<String> {
         self.change(&["write-tree"], b"")
     }
 
     /// What a commit, or a stage of the index such as `:2`, has at this path.
     pub fn version(&self, source: &str, path: &Path) -> Option<Vec<u8>> {
+        self.cat_file("blob", source, path)
+    }
+
+    /// The same after git's filters and line endings, as a working file would hold it.
+    pub fn checked_out_version(&self, source: &str, path: &Path) -> Option<Vec<u8>> {
+        self.cat_file("--filters", source, path)
+    }
+
+    fn cat_file(&self, form: &str, source: &str, path: &Path) -> Option<Vec<u8>> {
         let name = [OsStr::new(source), path.as_os_str()].join(":".as_ref());
-        self.read(&["cat-file".as_ref(), "blob".as_ref(), &*name]).ok()
+        self.read(&["cat-file".as_ref(), form.as_ref(), &*name]).ok()
     }
 
     /// Ends the conflict in a file with what a commit has there, which may be nothing.

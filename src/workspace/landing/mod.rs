@@ -29,6 +29,7 @@ pub use resolutions::RebaseStop;
 pub use saved::HeldWorktree;
 pub use status::CheckoutStatus;
 pub use target::LandingTarget;
+pub use trees::named;
 pub use unlanded::UnlandedFile;
 
 /// A commit's id as people read it.

@@ -1,6 +1,6 @@
 //! Fetching from a remote, and pushing a session's branch to it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -16,11 +16,15 @@ pub struct GitRemote {
     /// As the settings give it.
     url: String,
     checkout: Checkout,
+    /// The main checkout, from which a relative address counts.
+    main: PathBuf,
+    /// Git's arguments that make such an address lead to the same place from `checkout`.
+    redirects: Vec<String>,
 }
 
 impl GitRemote {
     /// The remote that `target` belongs to, and the name that the branch has there.
-    pub fn of(checkout: &Checkout, target: &LandingTarget) -> Result<(Self, String)> {
+    pub fn of(checkout: &Checkout, main: &Path, target: &LandingTarget) -> Result<(Self, String)> {
         let listed = checkout.text(&["remote"])?;
         let names: Vec<_> = listed.lines().collect();
         let followed =
@@ -40,19 +44,32 @@ impl GitRemote {
                 bail!("{0} follows no remote; name one with --into REMOTE/{0}", target.name())
             }
         };
-        Ok((Self::named(checkout, name), branch.into()))
+        Ok((Self::named(checkout, main, name), branch.into()))
     }
 
-    fn named(checkout: &Checkout, name: String) -> Self {
-        let url = checkout.text(&["config", &format!("remote.{name}.url")]).unwrap_or(name.clone());
-        Self { name, url, checkout: checkout.clone() }
+    fn named(checkout: &Checkout, main: &Path, name: String) -> Self {
+        let setting =
+            |key| checkout.text(&["config", "--get-all", &format!("remote.{name}.{key}")]);
+        let (urls, push_urls) =
+            (setting("url").unwrap_or(name.clone()), setting("pushurl").unwrap_or_default());
+        // Git takes a colon before any slash for the end of a scheme or a host.
+        let is_relative = |url: &&str| {
+            !url.starts_with(['/', '~'])
+                && url.split('/').next().is_some_and(|it| !it.contains(':'))
+        };
+        let redirect =
+            |url: &str| ["-c".into(), format!("url.{}.insteadOf={url}", main.join(url).display())];
+        let all = urls.lines().chain(push_urls.lines());
+        let redirects = all.filter(is_relative).flat_map(redirect).collect();
+        let url = urls.lines().last().unwrap_or_default().into();
+        Self { name, url, checkout: checkout.clone(), main: main.into(), redirects }
     }
 
     /// Where `branch` is pushed. In a fork of a project that is another remote.
     pub fn for_pushing(&self, branch: &str) -> Self {
         let keys = [format!("branch.{branch}.pushRemote"), "remote.pushDefault".into()];
         let name = keys.iter().find_map(|key| self.checkout.text(&["config", key]).ok());
-        name.map_or_else(|| self.clone(), |name| Self::named(&self.checkout, name))
+        name.map_or_else(|| self.clone(), |name| Self::named(&self.checkout, &self.main, name))
     }
 
     /// The repository's web page, without the credentials that the address may hold.
@@ -77,7 +94,11 @@ impl GitRemote {
     async fn run(&self, args: &[&str], withheld: &[String]) -> Result<String> {
         let root: &Path = &self.checkout.root;
         let mut git = tokio::process::Command::from(crate::process::direct("git"));
-        git.args(args).current_dir(root).stdin(Stdio::null()).kill_on_drop(true);
+        git.args(&self.redirects)
+            .args(args)
+            .current_dir(root)
+            .stdin(Stdio::null())
+            .kill_on_drop(true);
         for name in withheld.iter().map(String::as_str).chain(REPOSITORY_VARIABLES) {
             git.env_remove(name);
         }
@@ -112,8 +133,8 @@ impl GitRemote {
         let unseen = git::feed(&self.checkout.root, &count, excluded.as_bytes())?;
         let unseen: usize = str::from_utf8(&unseen)?.trim().parse()?;
         let (name, root) = (&self.name, self.checkout.root.to_string_lossy());
-        let pull =
-            shlex::try_join(["git", "-C", &root, "pull", "--rebase", "--autostash", name, branch])?;
+        let git = ["git", "-C", &root].into_iter().chain(self.redirects.iter().map(String::as_str));
+        let pull = shlex::try_join(git.chain(["pull", "--rebase", "--autostash", name, branch]))?;
         ensure!(
             unseen == 0,
             "{name}/{branch} has {} that this worktree has not seen. `{pull}` takes them in",

@@ -1,6 +1,6 @@
 //! A worktree while it is synced or landed, and the way back to how it was.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -142,16 +142,18 @@ impl HeldWorktree {
         self.git.changes(tree, other).is_ok_and(|all| all.iter().all(|it| is_left_out(&it.path)))
     }
 
-    /// Writes down how it is, takes out the files `left_out`, and stages the rest. The files
-    /// `committed` also come out of the commits after `base`. Returns the trees of what was staged
-    /// and of all the files, both without those.
+    /// Records the worktree's state, takes out the files `left_out`, and stages the rest. The files
+    /// `committed` also come out of the commits after `base`, and those in `separated` are given
+    /// that content. Returns the tree of what was staged before, and the tree that is to land.
     pub fn begin(
         &mut self,
         status: &CheckoutStatus,
         left_out: &BTreeSet<PathBuf>,
         committed: &BTreeSet<PathBuf>,
+        separated: &BTreeMap<PathBuf, Vec<u8>>,
         base: &str,
     ) -> Result<[String; 2]> {
+        let left_out = &BTreeSet::from_iter(left_out.iter().chain(separated.keys()).cloned());
         let (git, head) = (&self.git, &status.head);
         let mut staged = if status.staged.is_empty() { head.clone() } else { git.staged_tree()? };
         self.was = WorktreeState {
@@ -175,7 +177,11 @@ impl HeldWorktree {
             false => git.stage(paths).and_then(|()| git.staged_tree()),
         };
         let own = status.unstaged.iter().chain(&status.untracked);
-        let own = with_staged(own.filter(|path| !left_out.contains(*path)).collect(), &staged)?;
+        let mut own = with_staged(own.filter(|path| !left_out.contains(*path)).collect(), &staged)?;
+        if !separated.is_empty() {
+            separated.iter().try_for_each(|(path, content)| git.stage_content(path, content))?;
+            own = git.staged_tree()?;
+        }
         let all = with_staged(left_out.iter().collect(), &own)?;
         let mut trees = [staged, own];
         if !committed.is_empty() {

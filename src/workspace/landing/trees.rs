@@ -152,7 +152,8 @@ pub(super) fn way_back(kept: &str) -> String {
     format!("`git restore -s {} FILE` brings a file back.", kept_ref(kept))
 }
 
-pub(super) fn named<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> String {
+/// The paths as a short list for a message.
+pub fn named<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> String {
     let paths = Vec::from_iter(paths.into_iter().map(|path| path.to_string_lossy()));
     crate::text::clip(&paths.join(", "), 300).into_owned()
 }

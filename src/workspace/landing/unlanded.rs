@@ -46,8 +46,7 @@ impl Checkout {
         };
         let hidden = git::records(&listed).filter(is_hidden).map(|it| as_path(&it[2..]).to_owned());
         let committed = |path: PathBuf| {
-            let name = ["HEAD".as_ref(), path.as_os_str()].join(OsStr::new(":"));
-            let content = self.read(&["cat-file".as_ref(), "--filters".as_ref(), &*name]).ok()?;
+            let content = self.checked_out_version("HEAD", &path)?;
             let id = ContentId::of(&content);
             let item = match Item::read(&self.root.join(&path)).0 {
                 Item::Link(_) => Item::Link(id),
