@@ -56,20 +56,26 @@ impl AskState {
 
     /// Settles what becomes of an ask without its process, before it waits for its turn.
     pub fn admit(&mut self, mut ask: Ask, view: &SessionView) -> Ask {
+        let origin = ask.permission.as_ref().map(|it| &it.call.origin);
+        // A sub-agent in the background asks while its parent may have no call running.
+        let is_of_subagent =
+            ask.subagent.is_some() || matches!(origin, Some(CallOrigin::Subagent(_)));
         if let Some(call) = &ask.subagent {
             match self.turn.subagents.get_mut(call) {
                 Some(is_asking) => *is_asking = true,
                 None => (ask.is_resumable, ask.subagent) = (false, None),
             }
         }
-        let is_in_call = view.calls.iter().any(|call| call.info.origin == CallOrigin::Model);
+        let is_in_call =
+            is_of_subagent || view.calls.iter().any(|call| call.info.origin == CallOrigin::Model);
         ask.is_midway |= !ask.is_resumable && is_in_call && !ask.question.secret && !ask.is_aside;
         ask.with_id()
     }
 
     pub fn reuse_answer(&mut self, ask: &Ask) -> Option<Answer> {
         let earlier = &mut self.turn.answers_to_reuse;
-        let place = earlier.iter().position(|(content, _)| *content == key_of(ask));
+        // A call that a killed sub-agent had asked about comes back as a new call, with another id.
+        let place = earlier.iter().position(|(key, _)| [key_of(ask), ask.content()].contains(key));
         // The ask of an earlier process is put to the user, whatever they said to one like it.
         let (content, answer) = earlier.remove(place.filter(|_| !ask.is_midway)?);
         self.turn.answers.push((content, answer.clone()));

@@ -133,7 +133,10 @@ impl SessionRunner {
         let Some(answer) = self.attend_to(asking).await else {
             return Ok(TurnEnd::Interrupted.into());
         };
-        let asked = ask.permission.as_ref().map_or(&ask.question.title, |it| &it.reason);
+        let asked = match &ask.permission {
+            Some(permission) => format!("{}: {}", permission.call.title(), permission.reason),
+            None => ask.question.title.clone(),
+        };
         let said = match answer {
             Answer::No => "said no, so do not try that again".into(),
             Answer::Words(words) if ask.permission.is_some() => format!("answered: {words}"),

@@ -143,3 +143,33 @@ fn the_ask_of_a_sub_agent_in_the_background_outlasts_its_parents_turn() {
         assert_eq!(world.path("ran").exists(), runs);
     }
 }
+
+#[test]
+fn the_ask_of_a_sub_agent_in_the_background_outlasts_its_process() {
+    for signal in [libc::SIGKILL, libc::SIGTERM] {
+        let world = World::new();
+        let task = json!({"prompt": "run: echo a >> ran", "run_in_background": true});
+        let replies = team(call("Agent", task));
+        world.model.respond_with(move |request| {
+            let reply = replies(request);
+            if request.system().contains("one task") { reply.held() } else { reply }
+        });
+        world.run("start demo --bg go").ok();
+        wait_until("the parent's answer", || {
+            world.run("log demo").stdout.matches("Started as task").count() == 2
+        });
+        world.model.release();
+        world.run("wait demo").exits(3);
+        world.end_host("demo", signal);
+        world.run("wait demo").exits(3).prints("echo a >> ran");
+
+        world.model.respond_with(|request| match request.results().len() {
+            1 => bash("echo a >> ran"),
+            _ => say("Done."),
+        });
+        world.run("answer demo yes").ok().says("was cut off");
+        world.run("wait demo").ok().prints("Done.");
+        assert!(world.model.last_request().text().contains("has since answered"));
+        assert_eq!(world.read("ran"), "a\n");
+    }
+}
