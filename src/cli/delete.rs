@@ -4,6 +4,7 @@ use anyhow::{Result, bail};
 
 use super::complete;
 use crate::config::Paths;
+use crate::control::connection::once_parked;
 use crate::error::Exit;
 use crate::frontend::output;
 use crate::sessions::archive::{self, deletion};
@@ -33,6 +34,7 @@ pub async fn run(args: DeleteArgs, paths: Paths) -> Result<()> {
             let (folder, id) = (session.project.display(), &session.uuid);
             bail!("{name} is a session of {folder}, which is gone. `clyde delete {id}` deletes it");
         }
+        let session = once_parked(&paths, &store, session).await?;
         // With one session and no question, the delete itself finds what is in the way.
         if !(args.yes && args.names.len() == 1)
             && let Some(obstacle) = deletion::obstacle(&paths, &store, &session, args.force)?

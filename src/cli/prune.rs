@@ -4,6 +4,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use crate::config::Paths;
+use crate::control::connection::once_parked;
 use crate::error::Exit;
 use crate::frontend::output;
 use crate::sessions::archive::work_status::{WorkOutcome, WorkStatuses};
@@ -42,6 +43,7 @@ pub async fn run(args: PruneArgs, paths: Paths) -> Result<()> {
     let work = WorkStatuses::of(&paths, &chosen);
     chosen.retain(|it| !args.landed || work.get(it).work == Some(WorkOutcome::Landed));
     for session in chosen {
+        let session = once_parked(&paths, &store, session).await?;
         match deletion::obstacle(&paths, &store, &session, false)? {
             Some(obstacle) => output::say(obstacle),
             None => sessions.push(session),

@@ -62,6 +62,10 @@ impl Broadcast {
         !self.clients.is_empty()
     }
 
+    pub fn has_only_visitors(&self) -> bool {
+        self.clients.values().all(|client| client.role == ClientRole::Visitor)
+    }
+
     pub fn has_viewer(&self) -> bool {
         self.clients.values().any(|client| client.role == ClientRole::Viewer)
     }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use tokio::io::AsyncWriteExt;
@@ -17,10 +17,13 @@ use crate::protocol::{
     Event, FailureKind, Mailbox, NoticeLevel, NumberedEvent, Op, Request, RequestId, ServerMessage,
     SessionClient, SessionView, SlashCommandOutput,
 };
-use crate::store::{self, ActiveSession, Session, Store};
+use crate::store::{self, ActiveSession, Session, SessionState, Store};
 
 /// A host that says nothing is first looked at, in case it is suspended, and then taken to be stuck.
 const SILENCES: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(10)];
+
+/// A host that is closing still runs its `SessionEnd` hooks.
+const LONGEST_CLOSING: Duration = Duration::from_secs(10);
 
 pub struct Connection {
     reader: LineReader,
@@ -56,6 +59,31 @@ pub async fn borrow(paths: &Paths, session: &Session) -> Result<Option<SessionCl
             Ok(None)
         }
         reply => Ok(reply.map(|_| Some(client))?),
+    }
+}
+
+/// A host outlives its last turn by a moment. This waits for one that has nothing left to do, and
+/// returns the session as it is then.
+pub async fn once_parked(paths: &Paths, store: &Store, session: Session) -> Result<Session> {
+    if session.running.is_none() || session.state == SessionState::Working {
+        return Ok(session);
+    }
+    let is_ending = match attach(paths, &session.uuid, &Hello::new(ClientRole::Visitor, 0)).await {
+        Ok(Some(mut client)) => {
+            client.request(Op::Park).await.err().is_none_or(|it| it.kind != FailureKind::Other)
+        }
+        unattached => unattached.is_ok(),
+    };
+    let began = Instant::now();
+    loop {
+        // The caller chose the session as it was, so one that has worked since must not pass for it.
+        match store.find_by_uuid(&session.uuid)?.filter(|now| now.head == session.head) {
+            Some(now) if now.running.is_none() => return Ok(now),
+            Some(_) if is_ending && began.elapsed() < LONGEST_CLOSING => {
+                tokio::time::sleep(Duration::from_millis(10)).await
+            }
+            _ => return Ok(session),
+        }
     }
 }
 

@@ -167,6 +167,15 @@ impl ControlState {
                     .with_hint(hint));
             }
             Op::Borrow => self.loan = Some(id),
+            Op::Park if self.closing.is_some() => {}
+            Op::Park
+                if self.may_park()
+                    && self.out.has_only_visitors()
+                    && self.out.view.ask.is_none() =>
+            {
+                self.begin_closing(CloseCause::Park, 0)
+            }
+            Op::Park => return Err(FailureKind::Other.because("the session is in use")),
             Op::Detach => self.leave(id.client, CloseCause::Exit),
             Op::HangUp => self.leave(id.client, CloseCause::HangUp),
             Op::Close => self.begin_closing(CloseCause::Exit, id.client),
@@ -264,6 +273,15 @@ impl ControlState {
             self.begin_closing(cause, 0);
             return self.closing == Some(CloseCause::Park);
         }
+        let parks = self.may_park() && !self.out.has_clients();
+        if parks {
+            self.begin_closing(CloseCause::Park, 0);
+        }
+        parks
+    }
+
+    /// Whether nothing but its clients keeps the session's process alive.
+    fn may_park(&self) -> bool {
         let view = &self.out.view;
         let waits = view.ask.as_ref().map_or(!view.is_busy(), |ask| ask.is_resumable);
         let is_quiet = self.asks.holds_every_call(view) && view.status.jobs_that_end_at_exit() == 0;
@@ -271,12 +289,8 @@ impl ControlState {
         let is_quiet = is_quiet
             && (view.ask.is_none()
                 || view.status.jobs.iter().all(|job| !job.is_awaited || is_kept(job)));
-        let is_alone = self.is_background && !self.out.has_clients() && self.loan.is_none();
-        let parks = waits && is_quiet && is_alone && !self.is_stopping() && !self.has_foreign_jobs;
-        if parks {
-            self.begin_closing(CloseCause::Park, 0);
-        }
-        parks
+        let is_free = self.is_background && self.loan.is_none();
+        waits && is_quiet && is_free && !self.is_stopping() && !self.has_foreign_jobs
     }
 
     /// Starts the next turn if none runs.

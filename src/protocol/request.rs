@@ -52,6 +52,8 @@ pub enum Op {
     KeepRunning,
     /// Makes an idle session let go of its lock until this client has left.
     Borrow,
+    /// Ends the process of an idle session in the background now, if only visitors are attached.
+    Park,
     /// This client leaves. A session in the foreground ends with its last client.
     Detach,
     /// Like `Detach`, for a client whose terminal has gone.

@@ -142,3 +142,25 @@ fn taking_back_a_part_of_what_was_squashed_is_work_that_has_not_landed() {
         assert_eq!(world.session_names(), ["a"]);
     }
 }
+
+#[test]
+fn a_background_session_is_pruned_or_deleted_straight_after_its_landing() {
+    for line in ["prune --landed --yes", "delete a --yes"] {
+        let world = with_list();
+        let slow_end = json!([{"hooks": [{"type": "command", "command": "sleep 1"}]}]);
+        world.write(
+            "~/.clyde/settings.json",
+            json!({"hooks": {"SessionEnd": slow_end}}).to_string(),
+        );
+        world
+            .chat(
+                "start a --worktree --yolo --bg go",
+                [bash(&commit_line(5, "ours")), say("Done.")],
+            )
+            .ok();
+        world.run("wait a").ok();
+        land(&world, "a").ok();
+        world.run(line).ok();
+        assert!(world.session_names().is_empty(), "{line}");
+    }
+}

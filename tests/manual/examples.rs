@@ -94,9 +94,6 @@ fn the_tutorial_works_as_written() {
     assert_eq!(world.sh("bash greet.sh Ada; cat README.md"), "Hello, Ada\nLOUD\n# Greeter\n");
     assert_eq!(page.run(world, "git log").ok().stdout.lines().count(), 4);
     page.run(world, "clyde why").ok().prints("Write greet.sh").prints("Add a --loud option");
-    // Each fork's process ends a moment after its landing, and `prune` skips a running session.
-    world.wait_until_parked("loud");
-    world.wait_until_parked("docs");
     agree(page.open(world, "clyde prune"));
     assert_eq!(world.session_names(), ["greet"]);
 
