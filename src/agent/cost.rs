@@ -126,7 +126,7 @@ impl CostTracker {
         Some(settings.time_limit?.duration().saturating_sub(totals.run_time + of_turn))
     }
 
-    /// The warning for a model whose price is not known, if the run has a limit in dollars.
+    /// What to say of a model whose price is not known, if the run has a limit in dollars.
     pub fn unpriced_warning(&self, settings: &Settings, model: &str) -> Option<String> {
         let has_budget = self.0.lock().budget.as_ref().is_some_and(|it| it.limit().is_finite());
         let limit = settings.max_cost.map(|_| "maxCost").or(has_budget.then_some("--max-cost"))?;

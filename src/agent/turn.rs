@@ -264,8 +264,14 @@ impl Agent<'_> {
             }
         }
         // A compaction costs money too.
-        if let Some(end) = self.config.session.costs.over_cost(self.config.settings()) {
+        let (costs, model) = (&self.config.session.costs, self.models.current());
+        if let Some(end) = costs.over_cost(self.config.settings()) {
             return Ok(Some(end));
+        }
+        if !model.has_price()
+            && let Some(why) = costs.unpriced_warning(self.config.settings(), model.name())
+        {
+            anyhow::bail!("{why}, or drop the limit");
         }
         let (reply, why) = match self.request_reply(take(&mut turn.was_empty), stop).await? {
             ModelResponse::Reply(reply, why) => (reply, why),

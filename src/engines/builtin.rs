@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::{Engine, limits};
+use super::Engine;
 use crate::agent::{Agent, AgentConfig, Conversation, ModelChain, TurnStart};
 use crate::protocol::TurnOutcome;
 use crate::provider::Model;
@@ -25,9 +25,6 @@ impl Engine for BuiltinEngine {
     }
 
     fn announce(&self, config: &AgentConfig) {
-        if !self.0.current().has_price() {
-            limits::warn_of_unknown_price(config, self.model_name());
-        }
         self.0.publish(config);
     }
 

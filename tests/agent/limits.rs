@@ -29,10 +29,18 @@ fn max_cost_stops_before_the_next_request() {
     let replies = (0..2).map(|n| look(n).usage(100_000, 0));
     assert_eq!(world.chat(line, replies).exits(1).json()["subtype"], "error_max_budget_usd");
     resumes(&world);
-    world
-        .chat("-p go --model anthropic:unheard-of --max-cost 1", [say("ok")])
-        .ok()
-        .says("price is not known");
+}
+
+#[test]
+fn max_cost_refuses_a_model_whose_price_is_unknown() {
+    let world = World::new();
+    let line = "-p go --model anthropic:unheard-of --max-cost 1";
+    world.model.respond_with(|_| say("ok"));
+    world.run(line).exits(1).says("price is not known");
+    assert_eq!(world.model.request_count(), 0);
+    let price = "models.'anthropic:unheard-of' = { inputPrice = 1.0, outputPrice = 1.0 }";
+    world.write("~/.clyde/settings.toml", price);
+    world.run(line).ok();
 }
 
 #[test]

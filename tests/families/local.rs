@@ -214,7 +214,9 @@ fn max_cost_holds_after_a_wait_for_an_answer() {
 #[test]
 fn max_cost_says_that_it_cannot_bound_a_model_with_no_price() {
     let world = declaring("model = 'anthropic:unheard-of'\nsessions.s.prompt = 'hi'");
-    world.run("up --max-cost 1").ok().says("price");
+    let run = world.run("up --max-cost 1").exits(1);
+    assert!((run.stdout + &run.stderr).contains("price"));
+    assert_eq!(world.model.request_count(), 0);
 }
 
 #[test]
