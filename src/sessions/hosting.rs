@@ -21,7 +21,7 @@ pub struct HostContext {
     pub server: SocketServer,
     /// Set if the process is the session's own, which therefore never runs another.
     pub relocate: Option<Relocate>,
-    /// Set in such a process too.
+    /// Set under the same condition as `relocate`.
     pub end: Option<EndSession>,
 }
 

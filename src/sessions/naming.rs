@@ -32,7 +32,7 @@ seal shell shore sky sparrow spring spruce star stone stream summit swan thistle
 topaz tower trail trout tulip tundra turtle valley violin voyage walnut walrus wave whale willow \
 wren yak zebra zephyr";
 
-/// After a few that were taken, it has a number too.
+/// `taken` counts the names that were tried and exist already. After a few, the name gets a number.
 pub fn generated_name(taken: u32) -> String {
     let [adjectives, nouns] = [ADJECTIVES, NOUNS].map(|words| Vec::from_iter(words.split(' ')));
     let form = if taken < 3 { Name::Plain } else { Name::Numbered };

@@ -70,7 +70,7 @@ pub struct OpenRequest {
     pub declared: Option<Declaration>,
     /// Filled in by resolution: the flags of the run in the background that this goes on with.
     pub run_flags: Option<SettingsPatch>,
-    /// Filled in by resolution: those of the run that this goes on with.
+    /// Filled in by resolution: the sandbox and limits of the run that this goes on with.
     pub restrictions: Option<RunRestrictions>,
     /// The id that a new session or fork is to have.
     pub uuid: Option<String>,
@@ -90,7 +90,7 @@ pub struct OpenRequest {
     /// The program that drives it through an SDK. Such a session has no host.
     #[serde(skip)]
     pub caller: Option<Arc<dyn SdkCaller>>,
-    /// That of the `up` in whose process it runs.
+    /// The budget of the `up` in whose process the session runs.
     #[serde(skip)]
     pub budget: Option<Arc<SharedBudget>>,
 }
@@ -175,7 +175,7 @@ impl OpenRequest {
         self.run_flags.clone().unwrap_or_default().then(earlier).then(self.this_run.clone())
     }
 
-    /// Those that it was given itself.
+    /// The flags given with this request, without those kept from an earlier process.
     pub(super) fn own_flags(&self) -> SettingsPatch {
         self.saved.clone().then(self.this_run.clone())
     }

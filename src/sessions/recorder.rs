@@ -41,15 +41,15 @@ pub struct ActivityRecorder {
 pub struct RecorderState {
     pub config: Weak<AgentConfig>,
     pub flags: SettingsPatch,
-    /// The mode without those flags.
+    /// The permission mode without this run's flags.
     pub usual_mode: Mode,
     pub untrusted: Vec<TrustItem>,
     pub warnings: Vec<String>,
-    /// Added and removed, as of the last turn.
+    /// The lines added and removed, as of the last turn.
     pub lines: (usize, usize),
     /// What the store holds.
     pub stored: Option<(Activity, SavedState)>,
-    /// Whether this process has written that.
+    /// Whether this process wrote `stored`, and did not only read it.
     has_written: bool,
     messages: u64,
 }

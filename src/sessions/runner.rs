@@ -21,7 +21,7 @@ use crate::spec::Mode;
 use crate::store::SessionState;
 
 pub(super) struct SessionRunner {
-    /// First, so that the socket is gone before the lock is free.
+    /// This field is dropped first, so that the socket is gone before the session's lock is free.
     pub serving: Option<ServeGuard>,
     pub conversation: Conversation,
     pub engine: Box<dyn Engine>,
@@ -29,7 +29,7 @@ pub(super) struct SessionRunner {
     pub recorder: Arc<ActivityRecorder>,
     pub opening: OpenRequest,
     pub hosting: HostContext,
-    /// That of the session's own settings, without this run's flags.
+    /// The permission mode of the session's own settings, without this run's flags.
     pub usual_mode: Mode,
     /// An earlier process left an ask waiting, which an empty input puts again.
     pub parked_ask: Option<Arc<Ask>>,
@@ -154,7 +154,8 @@ impl SessionRunner {
         Some(diff.ok()?.size())
     }
 
-    /// For the board. A run with nobody to ask ends too soon to be worth the work.
+    /// Counts the changed lines for the board. A run with nobody to ask ends too soon to be worth
+    /// the work.
     pub fn count_lines(&self) {
         if self.control.attended && !self.opening.incognito {
             self.diff_size().inspect(|size| self.recorder.set_lines(size.lines));

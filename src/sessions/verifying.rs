@@ -99,7 +99,8 @@ impl SessionRunner {
         last.filter(|it| it.command == assigned.command).or(Some(assigned))
     }
 
-    /// While the user has another check under way, that settles nothing.
+    /// The unfinished assignment from `up`, unless the user has another check under way, whose
+    /// result would not settle it.
     fn open_assignment(&self) -> Option<AssignmentRecord> {
         let session = self.conversation.journal.session();
         let assigned = Verification::assigned(session).map(|it| it.command);

@@ -40,7 +40,8 @@ pub fn is_generated_folder(folder: &Path) -> bool {
     is_named_as_generated(folder) || is_marked(folder)
 }
 
-/// The same without a look inside, for a caller that lists it and asks [`is_mark`].
+/// Like [`is_generated_folder`], but without looking inside. A caller that lists the folder checks
+/// its names with [`is_mark`].
 pub fn is_named_as_generated(folder: &Path) -> bool {
     let name = folder.file_name();
     let has_beside = |files: &str| files.split(' ').any(|it| folder.with_file_name(it).exists());

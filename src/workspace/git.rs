@@ -28,6 +28,11 @@ pub(super) fn command(folder: &Path) -> Command {
     git
 }
 
+/// The start of a git command that the user can paste, to run it in this folder.
+pub fn git_in(folder: &Path) -> Result<String> {
+    Ok(format!("git -C {}", shlex::try_quote(&folder.to_string_lossy())?))
+}
+
 /// What git printed.
 pub fn run(folder: &Path, args: &[impl AsRef<OsStr>]) -> Result<Vec<u8>> {
     checked(folder, command(folder).args(args).output())

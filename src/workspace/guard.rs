@@ -17,7 +17,7 @@ pub struct Loss {
 /// What the user has said to losing things for good.
 #[derive(Clone, Copy)]
 pub enum LossConsent<'a> {
-    /// A general yes, such as `--yes` or `--overwrite`, is none.
+    /// The user has not agreed. A general yes, such as `--yes` or `--overwrite`, does not count.
     Withheld,
     /// They asked for it in so many words. This shows them what goes, before it does.
     Given(&'a dyn Fn(&Losses)),

@@ -101,7 +101,7 @@ impl<'a> Tracked<'a> {
         self.starting_at(path).first().filter(|it| self.path_of(it) == path).map(|(.., id)| *id)
     }
 
-    /// The same for paths that are asked for in their order, most of which come next.
+    /// Like [`Self::id_of`], but quicker for paths that are asked for in order.
     pub fn next_id(&mut self, path: &[u8]) -> Option<ContentId> {
         let is_next = |it: &Self| it.files.first().is_some_and(|next| it.path_of(next) == path);
         if !is_next(self) {

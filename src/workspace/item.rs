@@ -24,7 +24,7 @@ impl ContentId {
         Self(Sha1::new().chain_update(header).chain_update(content).finalize().into())
     }
 
-    /// Of a longer id, such as one of SHA-256, the start.
+    /// Parses an id. A longer one, as in a SHA-256 repository, is cut to its start.
     pub(super) fn from_hex(digits: &[u8]) -> Option<Self> {
         let mut id = Self::default();
         for (byte, pair) in id.0.iter_mut().zip(digits.get(..40)?.chunks(2)) {

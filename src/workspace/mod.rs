@@ -32,8 +32,8 @@ mod worktree;
 pub use blame::{BlamedCommit, blame};
 pub use events::{FileEvent, FileEvents};
 pub use git::{
-    Blobs, REPOSITORY_VARIABLES, committed_content, committed_content_with, is_large_and_committed,
-    run as run_git,
+    Blobs, REPOSITORY_VARIABLES, committed_content, committed_content_with, git_in,
+    is_large_and_committed, run as run_git,
 };
 pub use gitignore::IgnoreCheck;
 pub use guard::{LossConsent, Losses, Permit, permit};

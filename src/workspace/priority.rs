@@ -17,7 +17,7 @@ struct Demands {
 static DEMANDS: Mutex<Demands> = Mutex::new(Demands { searches: 0, waiters: 0, pause_until: None });
 static CHANGED: Condvar = Condvar::new();
 
-/// What is in a hurry, until this is dropped.
+/// Marks a search or a snapshot as awaited, until it is dropped.
 pub struct Priority {
     is_search: bool,
 }

@@ -44,14 +44,7 @@ impl Project {
 
     /// The branch, or the short commit of a detached HEAD.
     pub fn branch(&self) -> Option<String> {
-        let head = first_line(&self.git.as_ref()?.own.join("HEAD"))?;
-        let head = head.to_string_lossy();
-        match head.strip_prefix("ref: ") {
-            // A repository that keeps its refs in a reftable has only this placeholder in HEAD.
-            Some("refs/heads/.invalid") => None,
-            Some(name) => Some(name.strip_prefix("refs/heads/").unwrap_or(name).to_owned()),
-            None => head.get(..7).map(str::to_owned),
-        }
+        self.git.as_ref()?.branch()
     }
 
     /// Adds patterns to this clone's `.git/info/exclude`, once. Outside git it does nothing.
@@ -84,6 +77,23 @@ impl GitDirs {
         }
         let common = first_line(&own.join("commondir")).map(|to| files::resolve(&own.join(to)));
         Some(Self { common: common.unwrap_or_else(|| own.clone()), own })
+    }
+
+    /// Treats one git folder as a whole repository, as for a copy that has no work tree.
+    pub fn at(folder: &Path) -> Self {
+        Self { own: folder.into(), common: folder.into() }
+    }
+
+    /// The branch, or the short commit of a detached HEAD.
+    pub fn branch(&self) -> Option<String> {
+        let head = first_line(&self.own.join("HEAD"))?;
+        let head = head.to_string_lossy();
+        match head.strip_prefix("ref: ") {
+            // A repository that keeps its refs in a reftable has only this placeholder in HEAD.
+            Some("refs/heads/.invalid") => None,
+            Some(name) => Some(name.strip_prefix("refs/heads/").unwrap_or(name).to_owned()),
+            None => head.get(..7).map(str::to_owned),
+        }
     }
 
     /// For a linked worktree: where its repository has it.

@@ -19,7 +19,7 @@ const KEPT: [&str; 3] = ["refs/heads/", "refs/tags/", "refs/notes/"];
 pub struct GitRef {
     pub name: String,
     pub id: String,
-    /// Of an entry of the stash.
+    /// The message of a stash entry. It is empty for any other ref.
     pub message: String,
 }
 
@@ -137,7 +137,7 @@ impl GitRef {
     pub fn restore(&self, folder: &Path) -> Result<()> {
         let Self { name, id, message } = self;
         let message = if message.is_empty() { "stash" } else { message };
-        let git = GitDirs { own: folder.into(), common: folder.into() };
+        let git = GitDirs::at(folder);
         if self.is_stash() && !list_refs(&git).iter().any(Self::is_stash) {
             // The ref outlasts its expired log, and setting it to what it is would log nothing.
             let _ = git::run(folder, &["--git-dir=.", "update-ref", "-d", name, id]);

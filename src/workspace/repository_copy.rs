@@ -51,7 +51,7 @@ impl RepositoryCopy {
     }
 
     pub fn refs(&self) -> Vec<GitRef> {
-        list_refs(&GitDirs { own: self.copy.clone(), common: self.copy.clone() })
+        list_refs(&GitDirs::at(&self.copy))
     }
 
     /// Its state, where `lost` and `index` say what the original had before the copy was made.

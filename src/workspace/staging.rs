@@ -68,9 +68,10 @@ impl EarlierIndex {
         file.is_file().then(|| File::open(file).ok().map(Self))?
     }
 
-    /// What has become of it since the commit `head` was checked out. `copies` are git folders that
-    /// have that commit if the repository has lost it. `is_own` says whether a change at some time
-    /// may be the session's. Of the others, only those that dropped something staged are given.
+    /// Compares it with the current index. `head` is the commit that was checked out then, and
+    /// `copies` are git folders that have it if the repository has lost it. `is_own` says whether a
+    /// change at some time may be the session's. If it is not, only entries that held something
+    /// staged are returned.
     pub fn changes(
         &self,
         root: &Path,

@@ -34,7 +34,8 @@ impl FileStatus {
         path.symlink_metadata().ok().as_ref().map(Self::of)
     }
 
-    /// The same for a name in an open folder, which spares the kernel the way there.
+    /// Like [`Self::at`], for a name in an open folder, which spares the kernel resolving the whole
+    /// path.
     #[allow(clippy::unnecessary_cast, reason = "the types differ between systems")]
     pub(super) fn inside(folder: &File, name: &Path) -> std::io::Result<Self> {
         let about = rustix::fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW)?;

@@ -33,7 +33,7 @@ pub fn move_file(from: &Path, to: &Path) -> io::Result<()> {
     }
 }
 
-/// The same for a folder. Cut short, it can be repeated.
+/// Moves a folder as [`move_file`] moves a file. If it is cut short, it can be repeated.
 pub fn move_tree(from: &Path, to: &Path) -> io::Result<()> {
     match fs::rename(from, to) {
         Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {}

@@ -15,7 +15,7 @@ use super::project::slug;
 use super::transfer::{everything_at, make_writable, move_tree, remove_tree};
 use crate::files::{self, Readers};
 
-/// Among the worktrees, and so on their disk.
+/// The trash lies among the worktrees, so that it is on their disk.
 const FOLDER: &str = ".trash";
 const LABEL: &str = "label.json";
 const FILES: &str = "files";

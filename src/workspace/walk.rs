@@ -20,7 +20,7 @@ use super::{ContentId, GitDirs, priority};
 const MAX_PATHS: usize = 500_000;
 /// An ignored folder that holds more counts as one that cannot be listed.
 const MAX_IGNORED_PATHS: usize = 2_000;
-/// So does a deeper folder.
+/// A folder that lies deeper than this counts as one that cannot be listed.
 const MAX_DEPTH: usize = 200;
 /// Fewer files than this are not worth sharing with another thread.
 const FILES_FOR_ONE_THREAD: usize = 256;
@@ -31,7 +31,8 @@ pub(super) struct WalkEntry {
     pub status: Option<FileStatus>,
     /// The content that the index of the root's repository has for this path.
     pub in_git: Option<ContentId>,
-    /// Of a folder: it holds something, and all of that is ignored.
+    /// Whether git ignores it. A folder also counts if it holds something and all of that is
+    /// ignored.
     pub is_ignored: bool,
     /// It is a folder with a `.git`, which the walk leaves out.
     pub has_git: bool,

@@ -27,7 +27,7 @@ pub fn projects_folder(paths: &Paths) -> PathBuf {
     paths.claude_home().join("projects")
 }
 
-/// Each comes after the one that it was forked from.
+/// This project's sessions, each after the one that it was forked from.
 pub(super) fn sessions(paths: &Paths) -> Result<impl Iterator<Item = Result<ForeignSession>>> {
     let mut files = transcripts(paths)?;
     let parents: HashMap<_, _> =
@@ -78,7 +78,7 @@ pub fn id_of(file: &Path) -> String {
     file.file_stem().unwrap_or_default().to_string_lossy().into()
 }
 
-/// Those of sessions begun anywhere in the project.
+/// The transcripts of the sessions that were begun anywhere in the project.
 pub fn transcripts(paths: &Paths) -> Result<Vec<PathBuf>> {
     let project = &paths.project.main;
     let slug = Paths::claude_slug(project);
@@ -107,7 +107,7 @@ pub fn is_transcript(file: &Path) -> bool {
     file.extension().is_some_and(|it| it == "jsonl") && file.is_file()
 }
 
-/// In order. What is not a folder has none.
+/// A folder's entries, sorted. A path that is no folder has none.
 pub fn children(folder: &Path) -> Result<Vec<PathBuf>> {
     if !folder.is_dir() {
         return Ok(Vec::new());

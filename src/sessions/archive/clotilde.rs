@@ -168,7 +168,7 @@ fn journal(transcripts: &[PathBuf], metadata: &ClotildeMetadata) -> Result<Sessi
     })
 }
 
-/// The user's, and over them the project's.
+/// The user's profiles, with the project's taking the place of any of the same name.
 fn profiles(paths: &Paths) -> Result<BTreeMap<String, Map<String, Value>>> {
     let moved = env::get("XDG_CONFIG_HOME");
     let file = moved.map_or(paths.home.join(".config"), PathBuf::from).join("clotilde/config.json");

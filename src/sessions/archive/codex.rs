@@ -14,7 +14,7 @@ use crate::env;
 use crate::store::{EntryId, LoggedEntry, SessionRecord};
 use crate::workspace::Project;
 
-/// Those that were begun in this project, oldest first, so that each comes after its parent.
+/// The sessions that were begun in this project, oldest first, so that each comes after its parent.
 pub(super) fn sessions(paths: &Paths) -> impl Iterator<Item = Result<ForeignSession>> + use<> {
     let home = env::get(HOME_VARIABLE).map_or_else(|| paths.home.join(".codex"), PathBuf::from);
     let mut found = Vec::<(PathBuf, Value)>::new();

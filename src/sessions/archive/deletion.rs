@@ -22,7 +22,7 @@ use crate::workspace::{
 #[derive(Default)]
 pub struct DeleteOutcome {
     pub deleted: Vec<Session>,
-    /// Each with the reason.
+    /// The sessions that were not deleted, each with the reason.
     pub kept: Vec<(Session, String)>,
     /// What else to say of the deleted sessions' worktrees.
     pub notices: Vec<String>,
@@ -57,7 +57,7 @@ pub fn delete(
     Ok(outcome)
 }
 
-/// The user was told at each delete how long its files would be kept.
+/// Removes the trash entries whose time is up. The user was told that time at each delete.
 fn empty_expired(paths: &Paths) -> impl Iterator<Item = String> {
     let all = TrashEntry::all(&paths.worktrees).into_iter();
     all.filter(|entry| entry.expires < Timestamp::now()).map(|entry| {
@@ -110,7 +110,7 @@ pub fn losses(paths: &Paths, store: &Store, session: &Session) -> Result<Losses>
     Ok(losses)
 }
 
-/// Comes with what must be kept all the same.
+/// Checks that the session may be deleted. Also returns what goes to the trash or under a ref.
 fn permission(
     paths: &Paths,
     store: &Store,
@@ -190,7 +190,7 @@ fn delete_one(
     })
 }
 
-/// With the days for which it is kept.
+/// A new trash entry for the session, and the number of days for which it is kept.
 fn trash_entry(paths: &Paths, session: &Session) -> (TrashEntry, u16) {
     let spec = Config::load(paths, false).and_then(|config| config.base()).unwrap_or_default();
     let days = spec.settings.worktrees.trash_days;

@@ -118,7 +118,7 @@ fn main_settings(spec: &SessionSpec) -> Vec<Setting> {
         }
     }
     for rule in &spec.rules {
-        let verdict = format!("{:?}", rule.verdict).to_lowercase();
+        let verdict = rule.verdict.name();
         add("rule", &format!("{verdict} {}", rule.text), rule.origin.to_string());
     }
     for hook in &spec.hooks {

@@ -86,6 +86,10 @@ impl fmt::Display for WorkStatus {
     }
 }
 
+fn branch_in(root: &Path) -> Option<String> {
+    GitDirs::of(root)?.branch()
+}
+
 fn has_failed_its_run(session: &Session) -> bool {
     AssignmentRecord::of(session).is_some_and(|it| it.last.outcome == AssignmentOutcome::Failed)
 }
@@ -109,8 +113,7 @@ struct WorkReader<'a> {
 impl<'a> WorkReader<'a> {
     fn new(paths: &'a Paths, project: Project, log: &'a LandingLog) -> Self {
         let by_session = |record: &'a LandingRecord| (record.session.as_str(), record);
-        let pushed = log.records().iter().filter(|it| it.outcome == LandingOutcome::Pushed);
-        let mut delivered: Vec<_> = pushed.chain(log.standing()).collect();
+        let mut delivered: Vec<_> = log.deliveries().collect();
         delivered.sort_by_key(|record| record.at);
         Self {
             paths,
@@ -131,7 +134,7 @@ impl<'a> WorkReader<'a> {
             if head_position(&worktree.root)
                 .is_some_and(|head| Some(head) != worktree.first_commit())
                 && let Some((target, branch)) =
-                    self.target_of(&worktree).zip(self.branch_in(&worktree.root))
+                    self.target_of(&worktree).zip(branch_in(&worktree.root))
             {
                 by_target.entry(target).or_default().push(branch);
             }
@@ -199,7 +202,7 @@ impl<'a> WorkReader<'a> {
     fn status(&mut self, session: &Session, parent: Option<&Session>) -> WorkStatus {
         let root = session.setup.worktree.clone().unwrap_or_default();
         let is_shared = parent.is_some_and(|it| it.setup.worktree.as_ref() == Some(&root));
-        let branch = self.branch_in(&root).filter(|_| !is_shared);
+        let branch = branch_in(&root).filter(|_| !is_shared);
         let target = self.target_of(&Worktree { root });
         let pair = branch.as_deref().zip(target.as_deref());
         let uuid = session.uuid.as_str();
@@ -230,11 +233,6 @@ impl<'a> WorkReader<'a> {
         let is_behind = !has_arrived && self.passes("no-contains", pair);
         let name = |target: String| target.splitn(3, '/').last().unwrap_or_default().to_owned();
         WorkStatus { work, behind: target.filter(|_| is_behind).map(name) }
-    }
-
-    fn branch_in(&self, root: &Path) -> Option<String> {
-        let git = GitDirs::of(root);
-        Project { root: root.into(), main: self.project.main.clone(), git }.branch()
     }
 
     fn target_of(&self, worktree: &Worktree) -> Option<String> {

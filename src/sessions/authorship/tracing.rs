@@ -24,9 +24,9 @@ pub struct AddingTurn {
 pub struct LineTracer<'a> {
     history: &'a FileHistory,
     contents: Contents<'a>,
-    /// By today's line.
+    /// The turn that added each line, by the line's place in the current file.
     pub found: BTreeMap<usize, AddingTurn>,
-    /// Otherwise looking further would find no more.
+    /// Whether some version lacked a line. If none did, looking further would find no more.
     pub has_lost_lines: bool,
 }
 

@@ -29,7 +29,8 @@ const SETUP_TIME_LIMIT: Duration = Duration::from_secs(30 * 60);
 /// What a session asks of its worktree. The settings fill in the rest.
 pub struct WorktreeRequest {
     pub name: String,
-    /// An empty one sets aside that of the settings.
+    /// The revision to start from. An empty one overrides `worktrees.base`, and copies the current
+    /// files.
     pub base: Option<String>,
     pub branch: Option<String>,
     /// For the files from before a message: its session, and its number, which must be valid.
@@ -89,7 +90,8 @@ pub async fn create_worktree(
     run_to_its_end(move || history.mark_start(known).map(|()| worktree)).await?
 }
 
-/// Comes with what is known of its files, and what git ignores in its source.
+/// Makes the worktree. Also returns what is already known of its files, and what git ignores in its
+/// source.
 fn fill(
     paths: &Paths,
     spec: &SessionSpec,

@@ -15,7 +15,7 @@ use crate::workspace::generated::{is_built_file, is_generated_folder, is_litter}
 use crate::workspace::transfer::everything_at;
 use crate::workspace::{IgnoreCheck, Item, files_added_by_hand, unbuilt_files};
 
-/// Between them they hold every ignored file and link of a worktree.
+/// Every ignored file and link of a worktree, divided into work and the rest.
 #[derive(Default)]
 pub(super) struct IgnoredFiles {
     pub work: BTreeSet<PathBuf>,
@@ -77,7 +77,8 @@ impl IgnoredFiles {
         Ok(files)
     }
 
-    /// Those in folders that builds write to as well. The session last ran at `last_used`.
+    /// Adds the results that lie in folders which builds write to as well. The session last ran at
+    /// `last_used`.
     fn add_results(&mut self, root: &Path, work: &WorktreeChanges, last_used: i64) -> Result<()> {
         // A build may copy any kind of file from the project, under any name.
         let sources = LazyCell::new(|| {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::fmt::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
@@ -25,7 +25,7 @@ use crate::text::{clip, count, one_line};
 use crate::workspace::generated::is_litter;
 use crate::workspace::transfer::same_content;
 use crate::workspace::{
-    Copies, Item, PathChange, Project, Worktree, add_missing_folders, take_obstructed,
+    Copies, Item, PathChange, Project, Worktree, add_missing_folders, git_in, take_obstructed,
 };
 
 const MAX_ANSWER_CHARACTERS: usize = 4_000;
@@ -37,7 +37,7 @@ pub struct MergePlan {
     /// The session whose conversation has the merge as a step.
     pub receiver: String,
     pub folder: PathBuf,
-    /// What is checked out there.
+    /// The branch that is checked out in `folder`.
     branch: Option<String>,
     /// Relative to `folder`.
     pub changes: Vec<PathChange>,
@@ -199,9 +199,6 @@ pub fn merge(
 
 /// Fails where the fork's files are not what it has made of the parent's.
 fn require_mergeable(name: &str, worktree: &Worktree) -> Result<()> {
-    let git_in = |folder: &Path| {
-        anyhow::Ok(format!("git -C {}", shlex::try_quote(&folder.to_string_lossy())?))
-    };
     if let Some(command) = worktree.unfinished_command() {
         bail!(
             "{name} is in the middle of a git {command}; finish that first, or give it up with \

@@ -27,13 +27,13 @@ pub struct OperationRecord {
 
 #[derive(Serialize, Deserialize)]
 pub enum Operation {
-    /// It is undone.
+    /// A rewind or merge. After a crash it is undone.
     Edit(RestorePoint),
-    /// It is undone, unless a session has the worktree.
+    /// Making a worktree. After a crash it is undone, unless a session has the worktree.
     Creation { root: OsString, main: OsString },
     /// Checking out a session's worktree again. It is undone, but its branch stays.
     Revival { root: OsString, main: OsString },
-    /// It is finished, once the worktree has left its place.
+    /// Deleting a session. After a crash it is finished, if the worktree had left its place.
     Deletion { session: String, remains: WorktreeRemains },
     /// A sync, or a landing on the branch `target` or its undoing. Half a step of it is undone.
     Landing { main: OsString, target: String, worktree: Option<LandingStart> },

@@ -40,7 +40,7 @@ impl FilePatch {
         Self::with_text(change, contents).0
     }
 
-    /// Comes with the file's new text, if it has lines that differ.
+    /// Also returns the file's new text, if it has lines that differ.
     pub(super) fn with_text(
         change: &PathChange,
         contents: &mut Contents<'_>,

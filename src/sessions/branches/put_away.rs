@@ -12,7 +12,8 @@ use crate::store::checkpoints::{
 };
 use crate::workspace::{Item, PathChange, Snapshot, Worktree};
 
-/// Takes those out of `changes`, which count from `commit` and from `start`, and returns their paths.
+/// Removes from `changes` those that only stash, reset or clean an inherited file, and returns
+/// their paths. The changes count from `commit` and from `start`.
 pub(super) fn take_put_away(
     changes: &mut Vec<PathChange>,
     history: &FileHistory,
@@ -59,7 +60,7 @@ pub(super) fn take_put_away(
     Ok(put_away)
 }
 
-/// A folder has nothing of a change if taking it back there would do nothing.
+/// Whether the folder has no part of this change, so that taking it back there would do nothing.
 pub(super) fn lacks_all_of(
     change: &PathChange,
     folder: &Path,

@@ -17,7 +17,7 @@ pub(super) struct UndoRecord {
     pub head: Option<EntryId>,
     /// The first of the records to reverse.
     pub record: Option<RecordId>,
-    /// The one that the step made, if that was an undo or a redo.
+    /// The record that the step made, if it was an undo or a redo.
     #[serde(default)]
     pub made: Option<RecordId>,
 }

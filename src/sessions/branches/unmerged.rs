@@ -29,11 +29,13 @@ pub struct UnmergedWork {
     pub losses: Losses,
     /// Sentences that say how to keep them.
     pub advice: Vec<String>,
-    /// What is nowhere else either, but seems to be no work. It goes to the trash.
+    /// Files that exist nowhere else but seem to be no work. They go to the trash.
     pub for_trash: BTreeSet<PathBuf>,
-    /// The last of its commits, whose files the parent has. A ref must keep it.
+    /// The session's last commit, if the parent has its files but not the commit. A ref must keep
+    /// it.
     pub merged_commit: Option<String>,
-    /// What its rewinds and merges replaced, and only its checkpoints have. That goes there too.
+    /// Versions that its rewinds and merges replaced, and that only its checkpoints have. They go
+    /// to the trash too.
     pub taken: Vec<EarlierVersion>,
 }
 
@@ -67,7 +69,8 @@ impl UnmergedWork {
         work
     }
 
-    /// For a delete by force, which leaves nothing of the session's own.
+    /// Counts the replaced versions as losses, since a delete by force puts nothing of them in the
+    /// trash.
     pub fn add_taken_to(&mut self, losses: &mut Losses) {
         for (path, _) in self.taken.drain(..) {
             losses.add(path, "a version that a rewind or merge replaced");

@@ -73,7 +73,8 @@ impl SessionRunner {
         self.answer_during_store_waits();
     }
 
-    /// The same for other work. `None` if it is interrupted, or the session parks.
+    /// Awaits work other than a turn, and answers commands meanwhile. `None` if it is interrupted,
+    /// or the session parks.
     pub(in crate::sessions) async fn attend_to<T>(
         &self,
         work: impl Future<Output = T>,

@@ -82,7 +82,7 @@ impl LandOptions {
     }
 }
 
-/// An empty one, as from a variable that is not set, would pass.
+/// Refuses an empty command, as from a variable that is not set, since that would always pass.
 fn some_command(text: &str) -> Result<String, &'static str> {
     (!text.trim().is_empty()).then(|| text.into()).ok_or("give a command; `true` checks nothing")
 }

@@ -16,11 +16,12 @@ use crate::workspace::{Item, Worktree, head_position};
 /// conversation wrote it. What a parent's turns wrote belongs to the work that a fork goes on with.
 #[derive(Default)]
 pub(super) struct FileOwnership {
-    /// The user's files that are still uncommitted,
+    /// The user's files that are still uncommitted.
     pub uncommitted: BTreeSet<PathBuf>,
-    /// and those that the session's commits have swept up, as `git add -A` does.
+    /// The user's files that the session's commits have swept up, as `git add -A` does.
     pub committed: BTreeSet<PathBuf>,
-    /// What the worktree was given of earlier turns' work.
+    /// Uncommitted files that the worktree was given, and that earlier turns of the conversation
+    /// wrote.
     pub carried_on: BTreeMap<PathBuf, Item>,
     /// What the session wrote and git ignores.
     pub ignored: BTreeSet<PathBuf>,

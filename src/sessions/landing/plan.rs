@@ -17,7 +17,7 @@ use crate::workspace::landing::{
     Checkout, CheckoutStatus, CommitSummary, GitRemote, LandingLog, LandingOutcome, LandingRecord,
     LandingTarget, short,
 };
-use crate::workspace::{Worktree, beside};
+use crate::workspace::{Worktree, beside, git_in};
 
 pub struct LandingPlan {
     pub(super) name: String,
@@ -65,7 +65,7 @@ impl LandingPlan {
     /// All that is known without a look at the files and commits.
     pub(super) fn outline(paths: &Paths, session: &Session, options: &LandOptions) -> Result<Self> {
         let (worktree, main) = (Self::worktree_of(paths, session)?, paths.project.main.clone());
-        let (git, in_worktree) = (Checkout::at(&worktree.root), git_in(&worktree)?);
+        let (git, in_worktree) = (Checkout::at(&worktree.root), git_in(&worktree.root)?);
         if let Some(command) = worktree.unfinished_command() {
             bail!(
                 "its worktree is in the middle of a git {command}; finish that first, or give it up \
@@ -75,8 +75,7 @@ impl LandingPlan {
         let target = LandingTarget::of(&worktree, &main, options.into.as_deref())?;
         let remote = options.pr.then(|| GitRemote::of(&git, &main, &target)).transpose()?;
         let log = LandingLog::of(&paths.project);
-        let pushed = log.records().iter().filter(|it| it.outcome == LandingOutcome::Pushed);
-        let deliveries = pushed.chain(log.standing()).filter(|it| it.session == session.uuid);
+        let deliveries = log.deliveries().filter(|it| it.session == session.uuid);
         let source = worktree.source_branch();
         let is_of_source = |it: &&LandingRecord| {
             it.at > session.created && source == Some(format!("refs/heads/{}", it.branch))
@@ -117,7 +116,7 @@ impl LandingPlan {
                 anyhow::Ok((git.commits(&plan.target.tip, &base)?, base))
             },
         );
-        plan.take_status(status?, &git_in(&plan.worktree)?)?;
+        plan.take_status(status?, &git_in(&plan.worktree.root)?)?;
         if !options.only_sync && !options.pr {
             plan.target.require_movable(&plan.main)?;
         }
@@ -194,7 +193,9 @@ impl LandingPlan {
         Ok(base)
     }
 
-    /// Fails if the work would lose ground that it should keep. The target has `lacked` some of its base.
+    /// Checks a base that the target does not have. `lacked` are the base's commits that are
+    /// missing there. It fails if they should be pulled first, or if they hide work that has landed
+    /// elsewhere.
     fn check_base(
         &mut self,
         git: &Checkout,
@@ -238,7 +239,7 @@ impl LandingPlan {
         Ok(())
     }
 
-    /// What to say of `left_behind`.
+    /// The warning that the work builds on commits which will not land with it.
     pub(super) fn caution(&self) -> Option<String> {
         let (commits, name) = (count(self.left_behind, "commit"), self.target.name());
         (self.left_behind > 0).then(|| {
@@ -259,11 +260,6 @@ impl LandingPlan {
             .chain(&self.status.nested)
             .collect()
     }
-}
-
-/// How the user runs git there.
-fn git_in(worktree: &Worktree) -> Result<String> {
-    Ok(format!("git -C {}", shlex::try_quote(&worktree.root.display().to_string())?))
 }
 
 pub(super) fn messages_of(store: &Store, session: &Session) -> Result<HashSet<EntryId>> {

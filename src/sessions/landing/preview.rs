@@ -32,7 +32,7 @@ pub struct LandingPreview {
     left_out: Vec<String>,
     ignored: Vec<String>,
     caution: Option<String>,
-    /// As far as git can tell beforehand.
+    /// The files that will conflict, as far as git can tell beforehand.
     conflicts: Vec<String>,
     squash: bool,
     verify: Option<String>,

@@ -136,8 +136,8 @@ impl LandingRun<'_> {
         git.align_submodules()
     }
 
-    /// Where the target now has just the version that the worktree began with, the session's own
-    /// has carried on from it.
+    /// Resolves in the session's favour each conflict in which the target has exactly the version
+    /// that the worktree began with, since the session's version was made from that.
     fn without_known_conflicts(&self, mut status: CheckoutStatus) -> Result<CheckoutStatus> {
         let (git, start) = (&self.held.git, self.plan.history.start()?.unwrap_or_default());
         let is_known = |(path, sides): &mut (PathBuf, String)| {

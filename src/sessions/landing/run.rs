@@ -35,7 +35,7 @@ pub(super) struct LandingRun<'a> {
     pub held: HeldWorktree,
     pub verify: Option<String>,
     pub attempts: u32,
-    /// Commits that clyde has copied are yet to be signed.
+    /// Forces a rebase, so that git signs the commits which clyde has rewritten.
     pub needs_rebase: bool,
     /// Whether the session has been told anything that going back would make untrue.
     pub has_told: bool,

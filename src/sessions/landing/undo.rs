@@ -15,7 +15,7 @@ use crate::workspace::landing::{
 };
 
 pub struct LandingUndo {
-    /// As it will be recorded.
+    /// The record that the undo will add to the log.
     pub record: LandingRecord,
     target: LandingTarget,
     commits: Vec<CommitSummary>,

@@ -19,8 +19,9 @@ use crate::workspace::{ContentId, Item};
 const SWEEP_DUE: &str = "sweep.due";
 /// How long a deletion waits for other processes to finish storing something.
 const SWEEP_PATIENCE: Duration = Duration::from_secs(3);
-/// The records that the cap may take, given the one to spare as the first parameter. That of a rewind
-/// or merge may have the only copy of what it replaced.
+/// Selects the records that may be dropped for room, other than the one in the first parameter. A
+/// rewind's or merge's record is never dropped, since it may have the only copy of what it
+/// replaced.
 const DROPPABLE: &str = "NOT dropped AND id != ?1 AND json_type(facts, '$.kind') IS NOT 'object'";
 
 impl CheckpointStore {

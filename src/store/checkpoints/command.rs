@@ -34,12 +34,12 @@ const MAX_STORED_BYTES: u64 = 8 << 20;
 #[derive(Default)]
 pub(super) struct CommandWrites {
     is_watched: bool,
-    /// Its text holds code, so whatever it writes counts as named.
+    /// The command's text holds code, so whatever it writes counts as named.
     pub has_code: bool,
     pending: HashMap<PathBuf, PendingPath>,
     /// Named paths that held nothing else. Whatever appears below one is the command's.
     trees: Vec<PathBuf>,
-    /// Of the files that it found at its paths, and may have moved to others.
+    /// The inodes of the files that the command found at its paths, and may have moved to others.
     inodes: HashSet<u64>,
     /// What those files held.
     found: HashSet<ContentId>,
@@ -61,7 +61,8 @@ struct PendingPath {
 }
 
 impl CommandWrites {
-    /// Returns a folder of which nothing more need be announced.
+    /// Saves what a write is about to change. Returns a folder whose further writes need not be
+    /// announced.
     pub fn announce(
         &mut self,
         turn: &mut TurnRecord,
@@ -199,7 +200,7 @@ impl CommandWrites {
         Ok(work)
     }
 
-    /// Before a command that nothing watches.
+    /// Saves the paths that an unwatched command names, before it runs.
     pub fn foresee(
         &mut self,
         turn: &mut TurnRecord,
@@ -397,7 +398,8 @@ fn is_about_refs(path: &Path) -> bool {
             .any(|name| names.iter().any(|it| name.as_encoded_bytes().starts_with(it.as_bytes())))
 }
 
-/// As opposed to the drafts that git removes in its daily work.
+/// Whether this is a lasting file of a repository, and not a lock or draft that git removes in its
+/// daily work.
 fn is_part_of_repository(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let is_draft = name.ends_with(".lock") || name.starts_with("tmp_") || name.starts_with(".tmp");

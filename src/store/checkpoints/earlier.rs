@@ -18,7 +18,7 @@ use crate::workspace::{
 pub struct EarlierFiles {
     /// The commit that was checked out.
     pub head: Option<String>,
-    /// Otherwise the files come from a later moment, with only the recorded changes taken back.
+    /// False if the files come from a later moment, with only the recorded changes taken back.
     pub is_exact: bool,
     files: Arc<Snapshot>,
     /// What these paths held, in place of what `files` says.
@@ -81,8 +81,8 @@ impl FileHistory {
 }
 
 impl EarlierFiles {
-    /// Makes a fresh checkout hold them, but for those that git ignored. Returns the paths that it
-    /// could not write, with the cause.
+    /// Writes the files into a fresh checkout, other than those that git ignored. Returns the paths
+    /// that it could not write, with the cause.
     pub fn write_into(&self, checkout: &FileHistory) -> Result<Vec<(PathBuf, String)>> {
         let fresh = checkout.scan()?.files;
         let differing = fresh.changes_to(&self.files).into_iter().map(|it| (it.path, it.after));

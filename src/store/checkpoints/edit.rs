@@ -23,7 +23,7 @@ pub struct FileEdit {
     pub changes: Vec<PathChange>,
     /// Content that is not stored yet.
     pub made: Copies,
-    /// For each path that shall hold a file which is too large for the database.
+    /// Where to get the content of each file that is too large for the database.
     pub large: HashMap<PathBuf, LargeSource>,
     /// Git folders that have content which the project's repository has lost.
     pub repositories: Vec<PathBuf>,

@@ -9,7 +9,7 @@ use crate::workspace::{Item, PathChange};
 #[derive(Default)]
 pub struct ForeseenChanges {
     pub named: Vec<NamedWrite>,
-    /// It has git stash, reset or clean files.
+    /// The command runs `git stash`, `reset` or `clean`.
     pub discards: bool,
     /// It holds a program of its own, as `python -c` does, which may name any file.
     pub has_code: bool,
@@ -20,7 +20,7 @@ pub struct ForeseenChanges {
 /// A path that the text says it will change. It is absolute, with its folders resolved.
 pub enum NamedWrite {
     Write(PathBuf),
-    /// With all that it holds.
+    /// The path goes with everything below it.
     Remove(PathBuf),
 }
 
@@ -28,7 +28,7 @@ pub enum NamedWrite {
 #[derive(Default)]
 pub(super) struct NamedPaths {
     pub written: HashSet<PathBuf>,
-    /// One that nothing watched had code in its text.
+    /// A command that ran unwatched had code in its text.
     pub has_unwatched_code: bool,
     removed: HashSet<PathBuf>,
 }

@@ -20,7 +20,7 @@ const LAST_FORM: &str = "it may be all that is left of a file that does not come
 
 /// What a rewind knows of the paths that it will not restore.
 pub(super) struct Unrestored<'a> {
-    /// With what each held at first.
+    /// The paths that stay as they are, each with what it held at first.
     pub paths: HashMap<PathBuf, Item>,
     /// What a command may have taken from a path that someone else then wrote anew.
     pub emptied: HashSet<ContentId>,
@@ -30,7 +30,7 @@ pub(super) struct Unrestored<'a> {
     pub is_careful: bool,
     pub root: &'a Path,
     pub records: &'a [CheckpointRecord],
-    /// Of each of them.
+    /// The steps of each record, in the same order.
     pub steps: &'a [Vec<FileStep>],
 }
 

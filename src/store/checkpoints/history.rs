@@ -20,7 +20,8 @@ use crate::workspace::{
     folder_identity,
 };
 
-/// Holds a link for each project, from what a move keeps of its folder to where that last was.
+/// Holds a link for each project. Its name is the folder's identity, which a move keeps, and it
+/// leads to where the folder last was.
 const LAST_PATHS: &str = "projects";
 /// Beside the checkpoints' folder: an empty file for each turn that could store nothing in it.
 const UNRECORDED: &str = "unrecorded";
@@ -114,7 +115,7 @@ impl FileHistory {
         Ok(self.store.get_or_init(|| store))
     }
 
-    /// For reading, which should create nothing.
+    /// Opens the store only if it exists, since reading should create nothing.
     pub(super) fn existing_store(&self) -> Result<Option<&CheckpointStore>> {
         let exists = self.store.get().is_some()
             || self.folder.as_deref().is_some_and(CheckpointStore::exists);
@@ -126,7 +127,8 @@ impl FileHistory {
         self.scan_after(None)
     }
 
-    /// The same, without reading again what `earlier`, or else the latest snapshot, vouches for.
+    /// Like [`Self::scan`], but it does not read again a file that is unchanged since `earlier`, or
+    /// else since the latest snapshot.
     pub fn scan_after(&self, earlier: Option<Arc<Snapshot>>) -> Result<StoredSnapshot> {
         ensure!(!self.holds_home, "clyde takes no snapshot of the home folder or one above it");
         // One scan uses every core, so more at once would only take more memory.
@@ -253,7 +255,7 @@ impl FileHistory {
         Ok(self.store()?.snapshot(id)?.map(|files| (files, base)))
     }
 
-    /// The record of that merge for every fork that has one.
+    /// The latest merge of each fork into this session that has not been taken back.
     pub fn standing_merges(&self) -> Result<HashMap<String, RecordId>> {
         let entry = |record: CheckpointRecord| match record.facts.kind {
             RecordKind::Merge { fork, .. } => Some((fork, record.id)),
@@ -292,7 +294,7 @@ impl FileHistory {
         Contents { history: self, more_repositories: Vec::new(), git: None }
     }
 
-    /// Makes content known for a while, which no record needs.
+    /// Stores content that no record refers to, so it lasts only until the next sweep.
     pub fn lend(&self, content: &Copies) -> Result<()> {
         self.store()?.keep(content)
     }
@@ -326,7 +328,7 @@ impl FileHistory {
         self.existing_store()?.map_or(Ok(()), |store| store.scrub(heirs, is_inherited))
     }
 
-    /// Takes in that the folder of these sessions has come here from `old`.
+    /// Updates the checkpoints after the folder of these sessions has moved here from `old`.
     pub fn follow(&self, sessions: &[String], old: &Path) -> Result<()> {
         self.existing_store()?.map_or(Ok(()), |store| store.follow(sessions, old, &self.root))?;
         self.last_path().into_iter().for_each(|link| drop(fs::remove_file(link)));

@@ -10,9 +10,10 @@ use crate::files;
 use crate::workspace::transfer::{everything_at, remove_tree};
 use crate::workspace::{GitRef, Item};
 
-/// Saved from commands. These count towards the cap.
+/// Holds files that were saved before a command changed them. They count towards the size limit.
 const SAVED: &str = "saved";
-/// Taken out of the project by clyde itself. These are the only copies, so the cap spares them.
+/// Holds files that clyde itself took out of the project. They are the only copies, so the size
+/// limit spares them.
 const SET_ASIDE: &str = "set-aside";
 const REFS: &str = "refs.json";
 
@@ -30,7 +31,7 @@ impl KeptFolder {
         self.0.join(&version[..12]).join(path.strip_prefix("/").unwrap_or(path))
     }
 
-    /// The path for which this is the place.
+    /// Returns the project path of the file that is kept at `place`.
     pub fn path_at(&self, place: &Path) -> PathBuf {
         place.iter().skip(self.0.iter().count() + 1).collect()
     }
@@ -42,12 +43,12 @@ impl KeptFolder {
         Ok(place)
     }
 
-    /// The file, unless it has been written to through another link.
+    /// Returns the kept file, unless it has since been written to through another hard link.
     pub fn find(&self, path: &Path, item: Item) -> Option<PathBuf> {
         Some(self.place_of(path, item)).filter(|file| item.describes(file))
     }
 
-    /// For one that lies in the project.
+    /// Makes git ignore the folder, which for an incognito session lies in the project.
     pub fn hide_from_git(&self) -> Result<()> {
         files::replace(&self.0.with_file_name(".gitignore"), b"*\n", files::Readers::OwnerOnly)
     }
@@ -56,13 +57,13 @@ impl KeptFolder {
         self.0.join(format!("git-{number}"))
     }
 
-    /// For the comparison after a crash.
+    /// Saves git's refs, so that what the turn lost can still be found after a crash.
     pub fn save_refs(&self, refs: &[GitRef]) -> Result<()> {
         files::create_private_dir(&self.0)?;
         Ok(fs::write(self.0.join(REFS), serde_json::to_vec(refs)?)?)
     }
 
-    /// Where the index from before the turn is linked, for the same.
+    /// Where git's index from before the turn is linked, so that it outlasts a crash too.
     pub fn index(&self) -> PathBuf {
         self.0.join("index")
     }

@@ -10,7 +10,7 @@ use super::records::FileStep;
 use super::{ChangeCause, CheckpointRecord, FileEdit, FileHistory, RecordKind};
 use crate::workspace::{ContentId, Item, committed_content_with, run_git};
 
-/// Whether `other` has each line that `version` has and `base` has not. There must be one.
+/// Whether `version` adds at least one line to `base`, and `other` has all the lines that it adds.
 pub(super) fn has_new_lines(other: &[u8], version: &[u8], base: &[u8]) -> bool {
     fn lines(text: &[u8]) -> HashSet<&[u8]> {
         text.split(|&byte| byte == b'\n')

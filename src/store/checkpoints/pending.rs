@@ -19,7 +19,7 @@ pub struct PendingOperation {
 }
 
 impl PendingOperation {
-    /// `checkpoints` is their folder.
+    /// Writes `what` into the checkpoints' folder, and syncs it.
     pub fn begin(checkpoints: &Path, what: &impl Serialize) -> Result<Self> {
         let folder = checkpoints.join(FOLDER);
         crate::files::create_private_dir(&folder)?;
@@ -36,7 +36,7 @@ impl PendingOperation {
         Ok(Self { path, _locked })
     }
 
-    /// Takes over those whose process has gone.
+    /// Takes over the operations whose process has gone.
     pub fn abandoned<T: DeserializeOwned>(checkpoints: &Path) -> Vec<(Self, T)> {
         let take_over = |path: PathBuf| {
             let file = File::open(&path).ok()?;

@@ -49,7 +49,7 @@ struct OpenCheckpoint {
     /// Set by the first changing call, so a turn with none stores no record.
     turn: OnceCell<Option<Mutex<TurnRecord>>>,
     calls: Mutex<RunningCalls>,
-    /// By their numbers. It is locked after `turn`.
+    /// The writes of each running command, by its number. Lock this only after `turn`.
     commands: Mutex<HashMap<u32, CommandWrites>>,
     /// Notified when a call starts, ends or announces a write, and when the turn ends.
     progressed: Arc<Notify>,
@@ -204,7 +204,7 @@ impl CommandRecorder {
         self.open.upgrade().is_some_and(|open| !open.is_closed.load(Ordering::Relaxed))
     }
 
-    /// Only for a command that will announce all its writes.
+    /// Counts the command as watched, so call it only for one that will announce all its writes.
     pub fn observer(&self) -> Option<Arc<dyn WriteObserver>> {
         let open = self.open.upgrade()?;
         let mut calls = open.calls.lock();
@@ -247,7 +247,7 @@ impl CommandRecorder {
         open.with_turn(work).await;
     }
 
-    /// When the call has ended.
+    /// Records the command's results, once its call has ended.
     pub async fn finish(&self) {
         let Some(open) = self.open.upgrade() else { return };
         let (shared, number) = (open.clone(), self.number);
@@ -337,7 +337,7 @@ impl OpenCheckpoint {
         self.off_thread(move || open.using_turn(work)).await?
     }
 
-    /// The same, on this thread.
+    /// Like [`Self::with_turn`], but on the calling thread.
     fn using_turn<T>(&self, work: impl FnOnce(&mut TurnRecord) -> Result<T>) -> Result<Option<T>> {
         let turn = self.turn.get().and_then(Option::as_ref).map(Mutex::lock);
         let Some(mut turn) = turn.filter(|turn| turn.facts.open.is_some()) else { return Ok(None) };
@@ -345,7 +345,7 @@ impl OpenCheckpoint {
         work(&mut turn).map(Some)
     }
 
-    /// The one with this number, or all.
+    /// Notes what the command with this number has left, or with `None` what every command has.
     fn settle_commands(&self, turn: &mut TurnRecord, number: Option<u32>) -> Result<()> {
         let mut commands = self.commands.lock();
         let ended = commands.extract_if(|own, _| number.is_none_or(|number| number == *own));

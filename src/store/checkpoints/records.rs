@@ -13,7 +13,7 @@ use super::store::{CheckpointStore, NEXT_USE};
 use crate::store::EntryId;
 use crate::workspace::{ContentId, GitRef, IndexChanges, Item, PathChange, clock};
 
-/// These are added to the stored cause of a step.
+/// Flags that are stored in the same column as a step's cause.
 pub(super) const IGNORED: i64 = 16;
 pub(super) const NAMED: i64 = 32;
 const MAX_NOT_COVERED: usize = 20;
@@ -30,7 +30,7 @@ pub struct CheckpointRecord {
     pub position: EntryId,
     pub root: PathBuf,
     pub facts: RecordDetails,
-    /// Whether the size cap has taken its steps.
+    /// Whether its steps were dropped to keep the checkpoints under their size limit.
     pub dropped: bool,
     /// For an open turn, its baseline. For a merge, the fork's files.
     pub(super) snapshot: Option<ContentId>,
@@ -53,7 +53,7 @@ pub struct RecordDetails {
     pub discards: Option<bool>,
     /// Whether another session was changing the same folder.
     pub shared: bool,
-    /// Until the turn's last comparison, what that needs.
+    /// Set while the turn is open. It holds what the comparison at the turn's end needs.
     pub open: Option<TurnProgress>,
     /// Where it keeps files, below the checkpoints' folder.
     pub folder: Option<String>,
@@ -111,7 +111,7 @@ pub struct TurnProgress {
     pub calls: Vec<(i64, i64)>,
     /// Whether any of them could change files that it did not name.
     pub ran_command: bool,
-    /// How many of those there were, and how many of them announced their writes.
+    /// How many commands ran, and how many of them announced their writes.
     pub commands: u32,
     pub watched: u32,
 }

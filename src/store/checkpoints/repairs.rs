@@ -14,11 +14,11 @@ use crate::workspace::{
 
 #[derive(Default)]
 pub struct GitRepairs {
-    /// Each with its git folder as the user knows it.
+    /// The repositories to restore, each with the path that the user is shown.
     pub(super) repositories: Vec<(RepositoryCopy, PathBuf)>,
-    /// Each with its git folder.
+    /// The refs to restore, each with its git folder.
     refs: Vec<(GitRef, PathBuf)>,
-    /// Those whose commits git has dropped.
+    /// The refs that cannot be restored, because git has dropped their commits.
     pub(super) lost: Vec<GitRef>,
 }
 
@@ -59,7 +59,7 @@ impl GitRepairs {
     fn add_repository(&mut self, copy: RepositoryCopy, shown: &Path, facts: &RecordDetails) {
         let state = copy.state_for(&facts.lost_refs, facts.index.as_ref());
         if state == RepositoryState::Incomplete {
-            let git = GitDirs { own: copy.original.clone(), common: copy.original.clone() };
+            let git = GitDirs::at(&copy.original);
             let earlier = copy.refs();
             let lost = [abandoned_refs(&earlier, &git), missing_refs(earlier, Some(&git))].concat();
             self.refs.extend(lost.into_iter().map(|lost| (lost, git.own.clone())));

@@ -22,17 +22,17 @@ pub struct Reversal {
     pub repairs: GitRepairs,
     /// Files that may hold someone else's work, or the only copy of something, with the reason.
     pub left_alone: Vec<(PathBuf, &'static str)>,
-    /// Whether [`ReversalMode::Overwrite`] would restore any of them.
+    /// Whether [`ReversalMode::Overwrite`] would restore any of the files that are left alone.
     pub can_overwrite: bool,
     /// Files that cannot be restored, with the cause.
     pub lost: Vec<(PathBuf, &'static str)>,
     /// Staged versions that do not go back into git's index, each with its id.
     pub displaced: Vec<(PathBuf, String)>,
-    /// Whether the cap has taken one of the records.
+    /// Whether one of the records was dropped to keep the checkpoints under their size limit.
     pub has_dropped: bool,
     /// What the checkpoints should cover, and do not.
     pub gaps: BTreeSet<String>,
-    /// Ignored paths that they never cover, and that commands changed or may have.
+    /// Ignored paths that checkpoints never cover, and that commands changed or may have changed.
     pub not_covered: BTreeSet<String>,
 }
 
@@ -142,7 +142,7 @@ impl FileHistory {
         Ok(())
     }
 
-    /// The changes that nobody's work stands in the way of.
+    /// Returns the changes that can be made without destroying someone else's work.
     fn wanted_changes(
         &self,
         by_path: &BTreeMap<&Path, Vec<DoubtedStep<'_>>>,
@@ -182,7 +182,8 @@ impl FileHistory {
         changes
     }
 
-    /// Takes out the changes whose content is nowhere, and notes where that of large files is.
+    /// Removes the changes whose content cannot be found, and notes where each large file can be
+    /// had.
     fn find_content(
         &self,
         changes: &mut Vec<PathChange>,
@@ -228,11 +229,12 @@ impl FileHistory {
     }
 }
 
-/// Where the files are that steps know only by size and time, each with the path that it had.
+/// Locates the files that were too large to read, which steps know only by size and time. Each
+/// source comes with the path that the file had.
 #[derive(Default)]
 struct LargeFiles {
     sources: HashMap<ContentId, Vec<(PathBuf, LargeSource)>>,
-    /// Those that are in the project, at a path that is left alone.
+    /// The large files that are still in the project, at a path that is left alone.
     stays: HashSet<ContentId>,
     /// The content of those that turned out small enough.
     read: HashMap<ContentId, Vec<u8>>,

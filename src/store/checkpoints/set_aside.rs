@@ -11,8 +11,8 @@ use crate::workspace::{ContentId, Item, PathChange};
 
 #[derive(Default)]
 pub struct SetAsideFiles {
-    /// Those that were too large to copy, or that a rewind passed over: where each lies, and where
-    /// it was in the project.
+    /// Files that were too large to copy, and versions of the user's that a rewind passed over.
+    /// Each pair holds the copy's path and the file's path in the project.
     pub others: Vec<(PathBuf, PathBuf)>,
     pub overwritten: Vec<OverwrittenFile>,
 }
@@ -26,7 +26,7 @@ pub struct OverwrittenFile {
     pub content: ContentId,
     /// The session's latest record, if reversing that brings it back.
     pub returns_with: Option<RecordId>,
-    /// It, and what the session has made of it since.
+    /// The overwritten content, and every version that the session has since made from it.
     versions: HashSet<ContentId>,
     /// The rewind that last took it away, with what that left. `None` once it has come back.
     removal: Option<(RecordId, Item)>,

@@ -16,11 +16,12 @@ use crate::store::EntryId;
 use crate::workspace::{ContentId, Snapshot, clock};
 
 const FILE: &str = "checkpoints.db";
-/// Later than `used` of every record, so that the order holds whatever the clock has done. It takes
-/// the time now.
+/// The next value for `used`, given the current time as its parameter. It is later than that of
+/// every record, so the order holds even if the clock goes back.
 pub(super) const NEXT_USE: &str = "max(?, ifnull((SELECT max(used) + 1 FROM records), 0))";
 
-/// Besides folders, messages have pins: this, the session, the message and the commit, with slashes.
+/// Starts the key of the snapshot from before a message, which is `message/SESSION/MESSAGE/COMMIT`.
+/// Any other pin has a folder as its key.
 pub(super) const MESSAGE_PINS: &str = "message/";
 /// The pins whose key starts with the first parameter.
 pub(super) const STARTS_WITH: &str = "root >= ?1 AND root < CAST(?1 || '~' AS BLOB)";
@@ -206,7 +207,7 @@ impl CheckpointStore {
         Ok(self.snapshot(id)?.map(|files| (named[key.len()..].to_owned(), files)))
     }
 
-    /// Takes in that these sessions' project, or a worktree of it, has moved.
+    /// Updates the stored paths after these sessions' project, or a worktree of it, has moved.
     pub fn follow(&self, sessions: &[String], old: &Path, new: &Path) -> Result<()> {
         let moved = |column: &str| {
             let rest = format!("substr({column}, length(?1) + 1)");

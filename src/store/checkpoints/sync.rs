@@ -103,8 +103,8 @@ impl FileHistory {
         Ok(targets)
     }
 
-    /// For turns whose files git has taken back or carried on. A rewind of those would bring back
-    /// conflict markers. What git does not see stays on record.
+    /// Forgets the steps of turns whose files git has since taken back or carried on, because
+    /// rewinding them would bring back conflict markers. Steps of ignored files stay.
     pub fn forget_steps_since(&self, first: RecordId) -> Result<()> {
         let ignore = std::cell::LazyCell::new(|| IgnoreCheck::of(&self.root));
         for record in self.settled_records()?.iter().filter(|record| record.id >= first) {

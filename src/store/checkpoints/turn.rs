@@ -19,8 +19,8 @@ use crate::files;
 use crate::store::EntryId;
 use crate::workspace::transfer::copy_file;
 use crate::workspace::{
-    EarlierIndex, FileKind, FileStatus, GitDirs, Item, MAX_FILE_BYTES, PathChange, Project,
-    RepositoryCopy, Snapshot, clock, list_refs, session_branches,
+    EarlierIndex, FileKind, FileStatus, GitDirs, Item, MAX_FILE_BYTES, PathChange, RepositoryCopy,
+    Snapshot, clock, list_refs, session_branches,
 };
 
 /// What is spent on a repository in each turn, in case a command that nothing watches destroys it.
@@ -126,8 +126,7 @@ impl TurnRecord {
         let root = &self.history.root;
         if let Some(git) = GitDirs::of(root) {
             // Other sessions rebase and delete their branches at any time.
-            let own =
-                Project { root: root.clone(), main: root.clone(), git: Some(git.clone()) }.branch();
+            let own = git.branch();
             let (kept, is_sessions) = (self.history.kept(&self.facts), session_branches(&git));
             let refs = self.git.refs.insert(list_refs(&git));
             refs.retain(|it| {

@@ -85,7 +85,8 @@ impl ProjectZones {
         ProjectZone::Work(inside.into())
     }
 
-    /// As it was at the first look, so that a build's own files do not count.
+    /// Whether the folder held files that no build made. The first answer is kept, so that what a
+    /// build writes later does not count.
     fn holds_results(&mut self, history: &FileHistory, folder: &Path) -> bool {
         let look = || !unbuilt_files(&history.root.join(folder)).is_empty();
         *self.holds_results.entry(folder.into()).or_insert_with(look)

@@ -18,7 +18,7 @@ use crate::workspace::{
     Item, LossConsent, Losses, Permit, REPOSITORY_VARIABLES, beside, git, permit,
 };
 
-/// Landings on one branch take turns by this.
+/// The lock that lets only one landing at a time move a branch.
 pub struct TargetLock {
     lock: IntentLock,
     main: Checkout,
@@ -168,8 +168,9 @@ fn changed_files(changes: &[TreeChange]) -> BTreeSet<PathBuf> {
     files.map(|change| change.path.clone()).collect()
 }
 
-/// Returns the uncommitted files that may give way: those that already are as `to` has them, and
-/// the session's own earlier work that `to` has `carried_on`, and whether there is any of that.
+/// Fails if uncommitted work is in the way. Otherwise it returns the uncommitted files that the
+/// landing may replace, which are those that already match `to` and the session's own earlier
+/// drafts in `carried_on`. The flag says whether there is any such draft.
 fn check_uncommitted(
     checkout: &Checkout,
     changes: &[TreeChange],

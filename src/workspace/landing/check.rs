@@ -21,7 +21,7 @@ pub struct CheckEffects {
     /// The tracked files that it has changed, and those that someone else has or may have.
     pub changed: BTreeSet<PathBuf>,
     pub by_others: BTreeSet<PathBuf>,
-    /// Files that will not land were there before it began. The next one goes without them.
+    /// The check may have relied on files that will not land, so it must run again without them.
     pub has_seen_too_much: bool,
     pub notices: Vec<String>,
 }

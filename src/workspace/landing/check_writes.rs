@@ -21,13 +21,14 @@ use crate::workspace::item::as_path;
 use crate::workspace::transfer::everything_at;
 use crate::workspace::{FileKind, FileStatus, clock, git, read_plain_file};
 
-/// In the worktree's git folder: absolute paths, each of which stands for all below it too.
-/// The worktree's own is there if nothing watches the check. A relative path is one that someone
-/// else has written too.
+/// The list of what the check has written, in the worktree's git folder. An absolute path stands
+/// for all below it too, and the worktree's root means that the check was not watched. A relative
+/// path is one that someone else has written as well.
 const FILE: &str = "clyde-check";
-/// Beside it: the new files that appeared during such checks.
+/// Lists the new files that appeared during an unwatched check, and so may be the user's.
 const DOUBTFUL_FILE: &str = "clyde-check-left";
-/// For the files that one check changes in place. Those that it removes take no more room.
+/// How much may be copied of the files that one check changes in place. Files that it removes are
+/// hard-linked, and take no room.
 const MAX_COPIED_BYTES: u64 = 1 << 30;
 
 pub struct CheckWrites {

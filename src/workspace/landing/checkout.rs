@@ -24,7 +24,7 @@ const ABSENT_MODE: &str = "000000";
 #[derive(Clone)]
 pub struct Checkout {
     pub root: PathBuf,
-    /// Stands in for its index.
+    /// A temporary index that commands use in place of the checkout's own.
     index: Option<Arc<tempfile::TempDir>>,
     /// Git holds this too, so that after a kill nobody clears up while git is still at work.
     lock: Option<Arc<File>>,
@@ -132,7 +132,7 @@ impl Checkout {
         Ok(String::from_utf8_lossy(&printed).trim_end().to_owned())
     }
 
-    /// The same for a command that reads paths from its input. With none, it is not run.
+    /// Runs a command that writes and takes its paths on stdin. With no paths, it is not run.
     pub fn change_paths<P: AsRef<Path>>(
         &self,
         args: &[&str],
@@ -183,7 +183,8 @@ impl Checkout {
         self.cat_file("blob", source, path)
     }
 
-    /// The same after git's filters and line endings, as a working file would hold it.
+    /// Like [`Self::version`], but after git's filters and line endings, as a working file would
+    /// hold it.
     pub fn checked_out_version(&self, source: &str, path: &Path) -> Option<Vec<u8>> {
         self.cat_file("--filters", source, path)
     }
@@ -254,7 +255,7 @@ impl Checkout {
         earlier == later || self.read(&["merge-base", "--is-ancestor", earlier, later]).is_ok()
     }
 
-    /// Those that `to` has and `from` has not, oldest first.
+    /// The commits that `to` has and `from` lacks, oldest first.
     pub fn commits(&self, from: &str, to: &str) -> Result<Vec<CommitSummary>> {
         if from == to {
             return Ok(Vec::new());

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use super::checkout::Checkout;
 
 pub struct GitHooks {
-    /// Under these they run in the worktree. A tool such as husky keeps them in an ignored folder,
-    /// which only the main checkout has.
+    /// Git's arguments that make the hooks run in the worktree too. A tool such as husky keeps
+    /// hooks in an ignored folder, which only the main checkout has.
     pub settings: Vec<String>,
-    /// If not, there is no need to ask git to run it.
+    /// False if there is certainly no post-merge hook, which saves asking git to run it.
     pub may_have_post_merge: bool,
-    /// If not, git runs nothing that could change a file.
+    /// False if there is certainly no hook, so that git runs nothing that could change a file.
     pub may_have_any: bool,
 }
 

@@ -12,8 +12,8 @@ use serde::de::DeserializeOwned;
 
 use crate::workspace::{FileStatus, GitDirs};
 
-/// Whoever takes it first deals with what a killed holder has left in it. So nobody builds on half
-/// a step, whichever process comes first.
+/// A lock whose file records the holder's current step. The next holder first deals with any step
+/// that a killed process has left there, so nobody builds on half of one.
 pub(super) struct IntentLock(pub Arc<File>);
 
 impl IntentLock {
@@ -44,7 +44,7 @@ impl IntentLock {
         Ok(lines.rsplit(|&byte| byte == b'\n').find_map(|line| serde_json::from_slice(line).ok()))
     }
 
-    /// Enough for a kill, though not for a power cut.
+    /// Records a step without syncing, which survives a kill but not a power cut.
     pub fn note(&self, intent: &impl Serialize) -> Result<()> {
         let line = [b"\n", &serde_json::to_vec(intent)?[..]].concat();
         Ok(std::io::Write::write_all(&mut &*self.0, &line)?)
@@ -77,13 +77,14 @@ pub(super) fn open_to_append(path: &Path) -> Result<File> {
     open().with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// For the same reason, what is read there must not pass for one of git's options.
+/// Whether this is an object's id. A session's commands can write in the git folder, so what is
+/// read there must not pass for one of git's options.
 pub(super) fn is_id(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
-/// After a kill. A signal that reaches git just as it makes a lock file leaves that behind, empty. A
-/// git that is at work fills its own, or soon lets go of it.
+/// Removes the lock files that a killed git has left. Those are empty and stay so, whereas a
+/// running git fills its own or soon removes it.
 pub(super) fn remove_stale_locks(git: &GitDirs, branch: &str) {
     let mut locks = crate::files::children(&git.own);
     locks.extend((!branch.contains("..")).then(|| git.common.join(format!("{branch}.lock"))));

@@ -136,26 +136,26 @@ impl LandingLog {
         standing
     }
 
+    /// The pushes for pull requests, and then the landings that have not been taken back.
+    pub fn deliveries(&self) -> impl DoubleEndedIterator<Item = &LandingRecord> {
+        let pushed = self.0.iter().filter(|record| record.outcome == LandingOutcome::Pushed);
+        pushed.chain(self.standing())
+    }
+
     /// The last commit of each landing or push of the session's whose changes its target has, also
     /// after a rebase or a squash there.
     pub fn delivered(&self, session: &str, root: &Path) -> Vec<String> {
-        let (git, pushed) =
-            (Checkout::at(root), self.0.iter().filter(|it| it.outcome == LandingOutcome::Pushed));
+        let git = Checkout::at(root);
         let last_of = |record: &LandingRecord| {
             let (ends, tip) =
                 (record.ends().ok()?, git.commit_of(record.target.trim_start_matches('-'))?);
             (git.is_ancestor(ends[1], &tip) || git.has_changes(&tip, ends)).then(|| ends[1].into())
         };
-        pushed
-            .chain(self.standing())
-            .filter(|it| it.session == session)
-            .filter_map(last_of)
-            .collect()
+        self.deliveries().filter(|it| it.session == session).filter_map(last_of).collect()
     }
 
     /// The landing, or else the push for a pull request, that had this commit.
     pub fn landing_of(&self, commit: &str) -> Option<&LandingRecord> {
-        let pushed = self.0.iter().filter(|record| record.outcome == LandingOutcome::Pushed);
-        pushed.chain(self.standing()).rfind(|record| record.commits.iter().any(|id| id == commit))
+        self.deliveries().rfind(|record| record.commits.iter().any(|id| id == commit))
     }
 }

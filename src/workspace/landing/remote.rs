@@ -13,7 +13,7 @@ use crate::workspace::{REPOSITORY_VARIABLES, git};
 #[derive(Clone)]
 pub struct GitRemote {
     pub name: String,
-    /// As the settings give it.
+    /// The address as git's settings give it, before any `insteadOf` rule.
     url: String,
     checkout: Checkout,
     /// The main checkout, from which a relative address counts.
@@ -90,7 +90,7 @@ impl GitRemote {
         Url::parse(&format!("{scheme}://{}{port}{path}", address.host_str()?)).ok()
     }
 
-    /// It keeps the terminal, on which git or ssh may ask for a password.
+    /// Runs git with the terminal still attached, since git or ssh may ask for a password there.
     async fn run(&self, args: &[&str], withheld: &[String]) -> Result<String> {
         let root: &Path = &self.checkout.root;
         let mut git = tokio::process::Command::from(crate::process::direct("git"));

@@ -14,7 +14,8 @@ use crate::workspace::transfer::{everything_at, remove_tree, same_content};
 const PURPOSE: &str = "replaced";
 
 impl Checkout {
-    /// Beside the worktree, so that each move is one rename. No worktree's name has a tilde.
+    /// A folder next to the worktree, so that moving a file there is one rename. Its name has a
+    /// tilde, which no worktree's has.
     pub(super) fn folder_beside(&self, purpose: &str) -> PathBuf {
         [self.root.as_os_str(), purpose.as_ref()].join("~".as_ref()).into()
     }

@@ -18,7 +18,7 @@ const FILE: &str = "clyde-resolved";
 pub struct RebaseStop<'a> {
     git: &'a Checkout,
     paths: BTreeSet<PathBuf>,
-    /// Stands for all sides of them.
+    /// A digest of every side of the conflicts.
     key: String,
     /// The tree of the files, markers and all.
     files: String,
@@ -34,7 +34,8 @@ impl<'a> RebaseStop<'a> {
         })
     }
 
-    /// Resolves them as before, if all the files that this took are as they were then.
+    /// Applies the earlier resolution of these conflicts, if the files that it changed are as they
+    /// were then. Returns whether it did.
     pub fn repeat(&self) -> Result<bool> {
         let noted = read_plain_file(&self.git.git_dirs()?.own.join(FILE), u64::MAX >> 1);
         let noted = String::from_utf8(noted.unwrap_or_default()).unwrap_or_default();
@@ -63,13 +64,13 @@ impl<'a> RebaseStop<'a> {
         }
     }
 
-    /// Once the resolution is staged.
+    /// Remembers the resolution, which must be staged.
     pub fn remember(&self) -> Result<()> {
         let line = format!("\n{} {} {}", self.key, self.files, self.git.staged_tree()?);
         Ok(open_to_append(&self.git.git_dirs()?.own.join(FILE))?.write_all(line.as_bytes())?)
     }
 
-    /// Once the work is where it should be, or the user may have had second thoughts.
+    /// Forgets the resolutions, once the work has landed or the user may want them made afresh.
     pub fn forget_all(git: &Checkout) {
         let _ = git.git_dirs().map(|git| std::fs::remove_file(git.own.join(FILE)));
     }

@@ -23,7 +23,8 @@ pub struct HeldWorktree {
     pub git: Checkout,
     /// The commit that it stays at, while neither clyde nor the session is at work in it.
     resting_at: Option<String>,
-    /// Without one, its commits have only been rebased, and there is nothing to keep.
+    /// Whether the session has had a turn. If not, its commits have only been rebased, and no
+    /// attempt needs keeping.
     pub has_had_turn: bool,
     pub(super) check: Option<Arc<CheckWrites>>,
     /// The tracked files that someone else has changed in the middle of a rebase.
@@ -31,14 +32,16 @@ pub struct HeldWorktree {
     pub(super) was: WorktreeState,
 }
 
-/// Each tree may be given by a commit.
+/// How the worktree was before the landing. Where a field names a tree, it may hold a commit
+/// instead.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct WorktreeState {
     branch: String,
     head: String,
     last_sync: Option<[String; 2]>,
     staged: String,
-    /// `None` until they have been staged. No file changes before that.
+    /// The tree of all working files. It is `None` until they have been staged, and no file changes
+    /// before that.
     files: Option<String>,
     /// Uncommitted files that are out of the worktree meanwhile.
     left_out: BTreeSet<OsString>,
@@ -46,15 +49,16 @@ pub(super) struct WorktreeState {
     rewritten: Option<String>,
     /// Ignored files that are out of a rebase's way, and the tree that has them.
     pub(super) aside: Option<(String, Vec<OsString>)>,
-    /// Never staged, since what git ignores changes as commits come and go.
+    /// Paths that were ignored at the start. They are never staged, even if the rebase changes
+    /// `.gitignore`.
     pub(super) unseen: BTreeSet<OsString>,
-    /// Those of them that a hook or someone else has made meanwhile.
+    /// The paths in `unseen` that a hook or someone else has made during the landing.
     #[serde(default)]
     pub(super) foreign: BTreeSet<OsString>,
     /// The files of `git add -N`, which no tree can hold.
     #[serde(default)]
     intended: Vec<OsString>,
-    /// It is in no state to go on from.
+    /// The worktree is half-way through a step, so after a kill it must be put back.
     is_unsettled: bool,
 }
 
@@ -265,7 +269,7 @@ impl HeldWorktree {
         if self.is_rebasing() { Ok(()) } else { self.expect_no_change() }
     }
 
-    /// Returns the status from before.
+    /// Stages every change, and returns the status from before that.
     pub fn stage_all(&self) -> Result<CheckoutStatus> {
         let status = self.status()?;
         self.git.stage(status.unstaged.iter().chain(&status.untracked)).map(|()| status)
@@ -350,7 +354,8 @@ impl HeldWorktree {
         self.lock.clear().map(|()| notice)
     }
 
-    /// This does nothing to those that have been staged or committed since.
+    /// Repeats `git add -N` for the files that had it. That does nothing to one which has been
+    /// staged since.
     fn restore_intended(&self) -> Result<()> {
         let is_there = |path: &&OsString| self.git.root.join(path).symlink_metadata().is_ok();
         self.git.change_paths(&["add", "-N", "-f"], self.was.intended.iter().filter(is_there))

@@ -17,10 +17,10 @@ pub struct CheckoutStatus {
     pub staged: BTreeSet<PathBuf>,
     /// Tracked files that are not as in the index, those with a conflict included.
     pub unstaged: BTreeSet<PathBuf>,
-    /// Those of them that `git add -N` has announced.
+    /// The unstaged files that `git add -N` has announced.
     pub intended: Vec<PathBuf>,
     pub untracked: BTreeSet<PathBuf>,
-    /// Each with git's two letters for what the sides did.
+    /// The files with a conflict, each with git's two letters for what the sides did.
     pub unmerged: Vec<(PathBuf, String)>,
     pub ignored: BTreeSet<PathBuf>,
     /// Repositories that lie in it and are no submodules.
@@ -34,7 +34,7 @@ impl CheckoutStatus {
         Self::read(checkout, &["-uall", "--ignored=matching", "--ignore-submodules=none"])
     }
 
-    /// Of these paths only, and without untracked files.
+    /// The status of these paths only, without untracked files.
     pub fn of_tracked(checkout: &Checkout, paths: &BTreeSet<PathBuf>) -> Result<Self> {
         const MAX_ARGUMENTS: usize = 200;
         let named: Option<Vec<_>> = paths.iter().map(|path| path.to_str()).collect();

@@ -9,7 +9,7 @@ use super::saved::HeldWorktree;
 use crate::files;
 use crate::workspace::item::as_path;
 use crate::workspace::project::first_line;
-use crate::workspace::{GitDirs, Project, Worktree};
+use crate::workspace::{GitDirs, Worktree};
 
 const LOCAL: &str = "refs/heads/";
 const REMOTE: &str = "refs/remotes/";
@@ -37,12 +37,9 @@ impl LandingTarget {
         })
     }
 
-    /// Read from files alone.
+    /// The worktree's default target. Finding it does not start git.
     pub fn usual_name(worktree: &Worktree, main: &Path) -> Option<String> {
-        let checked_out = || {
-            let project = Project { root: main.into(), main: main.into(), git: GitDirs::of(main) };
-            project.branch().filter(|_| !worktree.knows_its_source())
-        };
+        let checked_out = || GitDirs::of(main)?.branch().filter(|_| !worktree.knows_its_source());
         let synced = || worktree.last_sync().map(|[_, branch]| branch);
         worktree.target_branch().or_else(synced).or_else(checked_out)
     }
@@ -71,7 +68,7 @@ impl LandingTarget {
         Ok(fields.as_chunks().0.iter().map(read).find(|found| wanted.contains(&found.reference)))
     }
 
-    /// As it is now.
+    /// Looks the same branch up again, since it may have moved.
     pub fn again(&self, main: &Path) -> Result<Self> {
         Self::named(main, &self.reference)?.with_context(|| format!("{} is gone", self.name()))
     }

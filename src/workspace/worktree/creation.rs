@@ -28,7 +28,7 @@ pub struct WorktreeStart {
     pub known: Snapshot,
     /// The outermost of what git ignores in the source.
     pub ignored: Vec<PathBuf>,
-    /// Those whose commits have not been fetched.
+    /// The submodules whose commits have not been fetched.
     pub empty_submodules: Vec<PathBuf>,
 }
 

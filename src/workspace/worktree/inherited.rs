@@ -15,14 +15,16 @@ impl Worktree {
     /// The changes from the commit that it came from to `start`, its first files, at the paths that
     /// are still not as in that commit. They come with the content that only a conversion has.
     pub fn inherited(&self, start: &Snapshot) -> Result<(Vec<PathChange>, Copies)> {
-        let Some(git) = GitDirs::of(&self.root) else { return Ok(Default::default()) };
+        if GitDirs::of(&self.root).is_none() {
+            return Ok(Default::default());
+        }
         let (changed, untracked) = self.differences()?;
         let (mut committed, converted) = self.files_in("".as_ref(), &changed, start)?;
         for path in git::records(&untracked) {
             committed.entry(as_path(path).to_owned()).or_insert(Item::Absent);
         }
-        for path in git::records(&fs::read(git.own.join(SETUP_FILE)).unwrap_or_default()) {
-            committed.remove(as_path(path));
+        for path in self.setup_paths() {
+            committed.remove(&path);
         }
         let change = |(path, before): (PathBuf, Item)| {
             let after = start.item(&path);

@@ -7,6 +7,7 @@ mod dependencies;
 mod detour;
 mod ignored;
 mod inherited;
+mod losses;
 mod moves;
 mod naming;
 mod plan;
@@ -30,19 +31,19 @@ use super::project::first_line;
 use super::{ContentId, GitDirs, git, walk};
 
 const BRANCH_PREFIX: &str = "clyde/";
-/// In a worktree's git folder: the branch made for it.
+/// These files lie in a worktree's git folder. This one names the branch that was made for it.
 const BRANCH_FILE: &str = "clyde-branch";
-/// Beside it: the last commit that was not made in a worktree of clyde's,
+/// The last commit that was not made in a worktree of clyde's.
 const START_FILE: &str = "clyde-start";
-/// the commit that it began with,
+/// The commit that the worktree began with.
 const BASE_FILE: &str = "clyde-base";
-/// and the branch that was checked out where it came from.
+/// The branch that was checked out where the worktree came from.
 const SOURCE_FILE: &str = "clyde-source";
 /// The paths that `worktrees.setup` changed, each ended by a zero byte.
 const SETUP_FILE: &str = "clyde-setup";
-/// Its folder, as its sessions know it.
+/// The worktree's folder, as its sessions know it.
 const ROOT_FILE: &str = "clyde-root";
-/// The first of its ports.
+/// The first of the worktree's ports.
 const PORT_FILE: &str = "clyde-port";
 /// In the repository's git folder: holds a note of each worktree's branch.
 const BRANCH_NOTES: &str = "clyde-worktrees";

@@ -42,7 +42,7 @@ impl WorktreeMove {
         records.into_iter().filter_map(of_record).collect()
     }
 
-    /// Once its sessions know the new place.
+    /// Records the new place in git's folder. Call it once the sessions have been updated.
     pub fn finish(&self) -> Result<()> {
         let [old, new] = [&self.from, &self.to].map(|root| branch_note(&self.git.common, root));
         new.parent().map(fs::create_dir_all).transpose()?;

@@ -40,11 +40,10 @@ impl Worktree {
         let mut records: Vec<_> = inside.chain(listed.flatten().map(|it| it.path())).collect();
         // A `.git` file could name any repository, so git's record must name the folder back.
         records.retain(|own| {
-            let named = GitDirs { own: own.clone(), common: own.clone() }.recorded_root();
+            let named = GitDirs::at(own).recorded_root();
             named.is_some_and(|named| named.starts_with(&self.root))
         });
-        let in_record =
-            |own: &PathBuf| note(&GitDirs { own: own.clone(), common: own.clone() }, BRANCH_FILE);
+        let in_record = |own: &PathBuf| note(&GitDirs::at(own), BRANCH_FILE);
         let noted =
             || Some(first_line(&branch_note(common.as_ref()?, &self.root))?.to_str()?.into());
         WorktreeRemains {
@@ -68,12 +67,12 @@ impl WorktreeRemains {
         self.root.as_ref()
     }
 
-    /// The same, but a branch with unmerged commits will stay.
+    /// Makes the removal keep a branch that has unmerged commits.
     pub fn sparing_commits(self) -> Self {
         Self { was_present: false, ..self }
     }
 
-    /// The same for one whose making has failed.
+    /// Makes the removal take the branch too, for a worktree whose creation has failed.
     pub fn unused(self) -> Self {
         Self { is_unused: true, ..self }
     }

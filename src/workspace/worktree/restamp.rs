@@ -15,8 +15,9 @@ use crate::workspace::{FileStatus, GitDirs, clock};
 
 const SHA1_BYTES: usize = 20;
 
-/// `top` leads from the paths of `files`, which are sorted, to the repository at `folder`. Its index
-/// must have the modification time of the original. Returns whether that left git nothing to check.
+/// Updates the index of the repository at `folder` with the times of the copied `files`, which are
+/// sorted. `top` is that repository's prefix in their paths. The index must have the modification
+/// time of the original. Returns whether that left git nothing to check.
 pub(super) fn restamp(folder: &Path, top: &[u8], files: &[CopiedFile<'_>]) -> Option<bool> {
     let git = GitDirs::of(folder).filter(|git| index::id_bytes(git) == SHA1_BYTES)?;
     let file = git.own.join("index");
