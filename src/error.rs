@@ -14,6 +14,8 @@ impl Exit {
     pub const FAILED: Self = Self(1);
     pub const USAGE: Self = Self(2);
     pub const INTERRUPTED: Self = Self(130);
+    /// A shell reports this for any program that a closed pipe has stopped.
+    pub const READER_GONE: Self = Self(141);
 }
 
 /// An error that exits with 2. The message names the cause and the next step.

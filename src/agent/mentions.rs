@@ -16,8 +16,21 @@ const MAX_ATTACHED: usize = 100;
 
 impl Agent<'_> {
     pub(super) async fn attach_mentions(&mut self, text: &str, cancel: &CancellationToken) {
+        let missing = self.attach_files(text, cancel).await;
+        if !missing.is_empty() {
+            let named = one_line(&missing.join(", @"), 300);
+            self.config.warn(format!("not attached, because there is no such file: @{named}"));
+        }
+    }
+
+    /// Returns the mentions that look like paths, and lead nowhere.
+    async fn attach_files<'t>(
+        &mut self,
+        text: &'t str,
+        cancel: &CancellationToken,
+    ) -> Vec<&'t str> {
         let context = self.config.context.clone();
-        let mut attached: Vec<&str> = Vec::new();
+        let (mut attached, mut missing) = (Vec::<&str>::new(), Vec::new());
         let mut seen = HashSet::new();
         for mention in mentions(text).filter(|mention| seen.insert(*mention)) {
             let spellings =
@@ -30,6 +43,9 @@ impl Agent<'_> {
                     .map(|(path, lines)| (written, path, Some(lines))),
             };
             let Some((written, path, lines)) = spellings.into_iter().find_map(read) else {
+                let path = with_lines(spellings[1]).map_or(spellings[1], |(path, _)| path);
+                let is_in_folder = path.rsplit_once('/').is_some_and(|it| exists(it.0));
+                missing.extend((is_in_folder || has_extension(path)).then_some(path));
                 continue;
             };
             if attached.contains(&written) {
@@ -40,7 +56,8 @@ impl Agent<'_> {
                     "a message attaches at most {MAX_ATTACHED} files, so @{written} and those after \
                      it are only named; the model can read them"
                 );
-                return self.config.warn(notice);
+                self.config.warn(notice);
+                break;
             }
             attached.push(written);
             let (tool, input) = match lines {
@@ -56,12 +73,14 @@ impl Agent<'_> {
             let result = self.call(tool, input, cancel).await;
             self.conversation.attach(&format!("file {written}"), result);
         }
+        missing
     }
 
     /// Attaches the files that newly loaded skills name, and the output of their `!` commands.
     pub(super) async fn attach_for_skills(&mut self, cancel: &CancellationToken) {
         for skill in self.config.skills.take_attachments() {
-            self.attach_mentions(&skill.body, cancel).await;
+            // A skill may name files that a project need not have.
+            self.attach_files(&skill.body, cancel).await;
             // Making this folder would need a yes, as it may hold settings. Skills keep state in it.
             let folder = self.config.context.paths.cwd.join(".claude");
             let is_made = !skill.commands.is_empty() && std::fs::create_dir(&folder).is_ok();
@@ -114,6 +133,15 @@ impl Agent<'_> {
         let id = format!("attached_{}", uuid::Uuid::new_v4().simple());
         gate.pass(&ToolCall { id, name: tool.into(), input }, CallOrigin::User).await.result
     }
+}
+
+/// Tells `@notes.txt` from a person such as `@ada`, and from a decorator such as `@app.route`.
+fn has_extension(path: &str) -> bool {
+    path.rsplit_once('.').is_some_and(|(_, extension)| {
+        extension.len() <= 4
+            && extension.starts_with(|c: char| c.is_ascii_lowercase())
+            && extension.chars().all(|c| c.is_ascii_alphanumeric())
+    })
 }
 
 /// The path and the first and last line of `a.py:10-20`, `a.py#L10-L20` or `a.py:10`.

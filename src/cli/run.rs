@@ -365,8 +365,9 @@ pub async fn converse(
 ) -> Result<()> {
     opening.has_terminal = output::can_ask();
     let is_hosted = output::can_ask() && !opening.incognito;
-    let is_new = !opening.target.is_resume();
-    let mut host = (is_hosted && is_new).then(|| HostProcess::start(paths)).transpose()?;
+    // The host starts up while the settings are read. `attach` expects to find one already.
+    let mut host =
+        (is_hosted && !opening.background).then(|| HostProcess::start(paths)).transpose()?;
     let resolution = resolve_with_trust(paths, &opening)?;
     if let Some(news) = daily::update_notice(paths, &resolution.resolved.spec.settings) {
         output::say(news);

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::protocol::{ClientId, RequestId, UserInput};
 
+#[derive(Clone)]
 pub struct WaitingInput {
     pub id: RequestId,
     pub input: UserInput,

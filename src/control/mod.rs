@@ -253,6 +253,7 @@ impl SessionControl {
     pub fn hand_over(&self, client: ClientId, uuid: String, greeting: String) {
         let mut state = self.state.lock();
         state.is_background |= state.out.is_last_holder(client);
+        state.copy_model_changes_for(client);
         state.move_client(client, uuid, Some(greeting));
         state.out.detach(client);
         state.update_status(|_| {});

@@ -436,6 +436,21 @@ impl ControlState {
             && self.inputs.waiting.iter().any(|it| it.may_join && it.input.changes_model())
     }
 
+    /// A change of model that waits was sent before the client forked the session, so it holds on
+    /// both sides. This leaves one copy as the session's own, and one for the client to take along.
+    pub fn copy_model_changes_for(&mut self, client: ClientId) {
+        for mut waiting in std::mem::take(&mut self.inputs.waiting) {
+            if waiting.input.changes_model() {
+                let id = match waiting.id.client == client {
+                    true => std::mem::replace(&mut waiting.id, self.own_request()),
+                    false => RequestId { client, number: 0 },
+                };
+                self.inputs.waiting.push_back(WaitingInput { id, ..waiting.clone() });
+            }
+            self.inputs.waiting.push_back(waiting);
+        }
+    }
+
     /// Sends a client to another session, with what it has queued here.
     pub fn move_client(&mut self, to: ClientId, uuid: String, greeting: Option<String>) {
         let (own, others): (Vec<_>, Vec<_>) =

@@ -23,6 +23,7 @@ pub enum Role {
 #[serde(rename_all = "camelCase")]
 pub struct Message {
     pub role: Role,
+    #[serde(deserialize_with = "without_spare_room")]
     pub blocks: Vec<Block>,
     /// The `provider:model` that wrote a reply.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -225,4 +226,13 @@ impl ToolCall {
         ];
         TELLING.iter().find_map(|key| self.input[key].as_str()).unwrap_or_default().to_owned()
     }
+}
+
+/// A list that grows as it is read has room for four blocks, where most messages have one. That
+/// room would be nearly half of a long session's memory.
+fn without_spare_room<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Vec<Block>, D::Error> {
+    let mut read = Vec::deserialize(from)?;
+    let mut exact = Vec::with_capacity(read.len());
+    exact.append(&mut read);
+    Ok(exact)
 }

@@ -44,6 +44,9 @@ impl Menu {
     /// The choices that hold every word of the filter, the best labels first.
     pub fn matching(&self, filter: &str) -> Vec<usize> {
         let filter = filter.trim().to_lowercase();
+        if filter.is_empty() {
+            return (0..self.haystacks.len()).collect();
+        }
         let rank = |haystack: &str| {
             let label = haystack.lines().next().unwrap_or_default();
             (label != filter, !label.starts_with(&filter), !label.contains(&filter))

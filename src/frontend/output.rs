@@ -11,6 +11,7 @@ use super::fit;
 use super::signals::SignalOverride;
 use crate::env;
 use crate::error::{Exit, usage};
+use crate::protocol::wire;
 use crate::text::printable;
 
 /// Prints data that ends in a newline. A terminal is never sent its control characters.
@@ -64,6 +65,11 @@ pub fn json(value: &impl Serialize) -> Result<()> {
     let mut stdout = io::BufWriter::with_capacity(64 << 10, io::stdout().lock());
     let written = serde_json::to_writer_pretty(&mut stdout, value).map_err(io::Error::from);
     settle(written.and_then(|()| stdout.write_all(b"\n")).and_then(|()| stdout.flush()))
+}
+
+/// Prints a value as one line of JSON.
+pub fn json_line(value: &impl Serialize) -> Result<()> {
+    settle(put(&wire::line(value)?))
 }
 
 /// Tells the user something that is not the command's data.

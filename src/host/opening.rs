@@ -72,8 +72,8 @@ pub async fn open(
             paths.shown(&paths.sockets())
         );
     }
+    // The resolution keeps the store open meanwhile, so the host need not read its whole log again.
     let mut opening = resolution.opening.clone();
-    drop(resolution);
     opening.attended = true;
     // Nobody is there to get the work of `up` past the dialogs that an agent starts with.
     opening.has_terminal = !opening.is_assigned();

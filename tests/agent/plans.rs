@@ -88,3 +88,11 @@ fn a_goal_has_a_limit() {
     let world = World::new();
     world.run(&format!("-p '/goal {}'", "x".repeat(501))).exits(1).says("at most 500");
 }
+
+#[test]
+fn a_plan_without_phases_has_no_count_of_them() {
+    let world = World::new();
+    let replies = [call("ExitPlanMode", json!({"plan": "Write the form."})), say("ok")];
+    world.converse("start demo --plan", &["plan it", "1"], replies).ok();
+    world.run("resume demo -p /status").ok().prints("approved, with no phases");
+}

@@ -120,3 +120,40 @@ fn a_session_past_the_limit_is_refused() {
     let refused = editor.open("session/new", None);
     assert!(refused["error"]["message"].to_string().contains("100 sessions"), "{refused}");
 }
+
+#[test]
+fn a_thread_reopens_as_the_session_that_it_has_moved_to() {
+    let world = World::new();
+    world.model.script([say("In the first."), say("In the fork."), say("Still there.")]);
+    let mut editor = world.editor("");
+    let thread = editor.new_session();
+    for text in ["/rename first", "one", "/fork spike", "two"] {
+        editor.prompt(&thread, text);
+    }
+    editor.quit();
+
+    let mut editor = world.editor("");
+    editor.open("session/load", Some(&thread));
+    editor.prompt(&thread, "three");
+    assert!(editor.text("agent_message_chunk").contains("In the fork."));
+    world.run("log spike").ok().prints("Still there.");
+
+    // The session that the thread has left can still be opened, as another thread.
+    let listed = editor.call("session/list", json!({"cwd": world.project}))["result"].take();
+    let first = listed["sessions"].as_array().unwrap().iter().find(|it| it["title"] == "first");
+    let other = first.unwrap()["sessionId"].as_str().unwrap();
+    editor.heard.clear();
+    editor.open("session/load", Some(other));
+    assert_eq!(editor.text("agent_message_chunk"), "In the first.");
+    editor.call("session/close", json!({"sessionId": other}));
+
+    editor.prompt(&thread, "/resume first");
+    editor.heard.clear();
+    editor.open("session/load", Some(&thread));
+    assert_eq!(editor.text("agent_message_chunk"), "In the first.");
+    editor.prompt(&thread, "/resume spike");
+    for _ in 0..2 {
+        assert!(editor.call("session/delete", json!({"sessionId": thread}))["error"].is_null());
+    }
+    assert_eq!(world.session_names(), ["first"]);
+}

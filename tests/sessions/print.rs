@@ -97,6 +97,33 @@ fn a_closed_pipe_is_ordinary() {
 }
 
 #[test]
+fn a_run_that_loses_its_reader_exits_with_0_only_if_it_is_done() {
+    let world = World::new();
+    let unread = |flags: &str, reply| {
+        world.model.script([reply]);
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let mut command = world.command(&format!("-p go --output-format {flags}"));
+        command.stdin(std::process::Stdio::null()).stdout(writer).output().unwrap().status.code()
+    };
+    for flags in ["text", "json", "json --verbose"] {
+        assert_eq!(unread(flags, say("Done.")), Some(0), "{flags}");
+        assert_eq!(unread(flags, Reply::http_error(401, "bad key")), Some(1), "{flags}");
+    }
+    assert_eq!(unread("stream-json", say("Never").held()), Some(141));
+}
+
+#[test]
+fn a_mention_of_a_file_that_is_not_there_is_a_warning() {
+    let world = World::new();
+    world.write("src/a.rs", "");
+    let message = "@ada @types/node @app.route @pytest.fixture @src/a.rs, @missing.txt. @src/b:3";
+    let run = world.chat(&format!("-p '{message}'"), [say("ok")]).ok();
+    run.says("not attached, because there is no such file: @missing.txt, @src/b\n");
+    assert!(world.model.last_request().text().contains(message));
+}
+
+#[test]
 fn a_launch_that_fails_still_gives_json() {
     let world = World::new();
     for line in ["-p go --output-format json", "-p go --output-format stream-json", "review --json"]

@@ -136,6 +136,27 @@ fn fork_moves_the_terminal_at_once_and_the_turn_goes_on_behind_it() {
 }
 
 #[test]
+fn a_change_of_model_that_still_waits_holds_on_both_sides_of_a_fork() {
+    for is_picked in [false, true] {
+        let world = World::plain();
+        let mut terminal = at_work(&world, [say("In the fork."), say("Done.")]);
+        if is_picked {
+            terminal.send("/model").wait_for("Which model").press("claude-haiku");
+            terminal.wait_for("› anthropic:claude-haiku").press("\r");
+        } else {
+            terminal.send("/model haiku");
+        }
+        terminal.wait_for("↳ /model").send("/fork spike").wait_for("works on in the background");
+        terminal.wait_for(IDLE).send("other idea").wait_for("In the fork.");
+        world.write("go", "");
+        world.run("wait demo").ok().prints("Done.");
+        let requests = world.model.requests();
+        let models = Vec::from_iter(requests.iter().map(|it| it.model().contains("haiku")));
+        assert_eq!(models, [false, true, true]);
+    }
+}
+
+#[test]
 fn esc_stops_what_runs_beside_the_turn_too() {
     let world = World::plain();
     let mut terminal = at_work(&world, [say("Never").held()]);

@@ -54,6 +54,17 @@ fn each_line_is_in_the_scrollback_once_after_six_resizes() {
 }
 
 #[test]
+fn narrowing_a_terminal_that_does_not_rewrap_erases_nothing() {
+    let world = World::plain();
+    let mut terminal = session(&world, "", [say("Keep this.")]);
+    terminal.send("go").wait_for("Keep this.").wait_for(IDLE);
+    terminal.press(format!("{}end", "word ".repeat(28))).wait_for("word end").resize(30, 24);
+    let rule = "─".repeat(29);
+    terminal.wait("a new rule", |screen| screen.rows(0, 30).any(|row| row == rule));
+    assert_once(&terminal.text(), "Keep this.");
+}
+
+#[test]
 fn control_sequences_from_the_model_and_from_tools_stay_text() {
     let world = World::plain();
     world.write("evil.txt", "\x1b]0;from a file\x07\nso \x1b[1;31mred\x1b[0m\n");

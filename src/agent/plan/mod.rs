@@ -109,8 +109,10 @@ impl Plan {
     }
 
     pub fn progress_in_words(&self) -> String {
-        let (done, all) = self.progress();
-        format!("{done} of {} complete", text::count(all, "phase"))
+        match self.progress() {
+            (_, 0) => "approved, with no phases".into(),
+            (done, all) => format!("{done} of {} complete", text::count(all, "phase")),
+        }
     }
 
     /// Ends the goal of completing the plan once that is done, and says whether it did.

@@ -7,6 +7,7 @@ mod options;
 mod prompt;
 mod rpc;
 mod session;
+mod threads;
 mod updates;
 
 use std::collections::HashMap;
@@ -34,6 +35,7 @@ const MAX_OPEN: usize = 100;
 struct AcpServer<'a> {
     opener: &'a SessionOpener,
     abilities: EditorAbilities,
+    /// The open sessions, by the id of their thread.
     sessions: HashMap<String, UnboundedSender<EditorRequest>>,
     /// Sessions being opened and sessions that run, so that none holds up another.
     work: FuturesUnordered<LocalBoxFuture<'a, Option<(Value, OpenedSession)>>>,
@@ -222,7 +224,7 @@ impl AcpServer<'_> {
         let ((requests, receiver), abilities) = (unbounded_channel(), self.abilities);
         let opener = self.opener;
         self.sessions.retain(|_, session| !session.is_closed());
-        self.sessions.insert(opened.client.view.status.uuid.clone(), requests);
+        self.sessions.insert(opened.thread().into(), requests);
         self.work.push(Box::pin(async move {
             AcpSession::run(opener, &request, opened, abilities, receiver).await;
             None

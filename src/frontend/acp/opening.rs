@@ -1,4 +1,4 @@
-//! Finding and opening sessions. A session's id is its UUID, which outlasts a rename.
+//! Finding and opening the sessions of an editor's threads.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -8,8 +8,8 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::options;
 use super::rpc::{self, RpcError};
+use super::{options, threads};
 use crate::config::{Config, Paths};
 use crate::conversation::Message;
 use crate::error::usage;
@@ -58,6 +58,14 @@ pub struct OpenParams {
     additional_directories: Vec<PathBuf>,
 }
 
+impl OpenedSession {
+    /// The id by which the editor knows the session.
+    pub fn thread(&self) -> &str {
+        let given = self.params.session_id.as_ref().filter(|_| self.start != OpenKind::New);
+        given.unwrap_or(&self.client.view.status.uuid)
+    }
+}
+
 impl SessionOpener {
     pub fn list(&self, request: acp::ListSessionsRequest) -> Result<acp::ListSessionsResponse> {
         let paths = request.cwd.as_deref().map(paths_at).transpose()?;
@@ -65,7 +73,8 @@ impl SessionOpener {
         let sessions = store.list(paths.as_ref().map(|paths| paths.project.main.as_path()))?;
         let describe = |session: Session| {
             let folder = request.cwd.clone().or(session.setup.worktree).unwrap_or(session.project);
-            let info = acp::SessionInfo::new(session.uuid, &*folder.to_string_lossy());
+            let thread = threads::id_for(&self.paths, &session.uuid);
+            let info = acp::SessionInfo::new(thread, &*folder.to_string_lossy());
             info.title(session.name).updated_at(session.last_used.to_string())
         };
         Ok(acp::ListSessionsResponse::new(
@@ -94,7 +103,7 @@ impl SessionOpener {
             let id =
                 params.session_id.as_ref().ok_or_else(|| usage("invalid params: no sessionId"))?;
             let store = self.store(&paths)?;
-            let session = store.find_by_uuid(id)?.filter(|it| it.project == paths.project.main);
+            let session = self.find(&store, id)?.filter(|it| it.project == paths.project.main);
             let session = session.ok_or_else(|| {
                 let why = format!("this project has no session {id}; see `clyde list`");
                 rpc::error(ErrorCode::ResourceNotFound, why)
@@ -131,7 +140,7 @@ impl SessionOpener {
     /// One that is not there counts as deleted. One with work that is nowhere else is kept.
     pub fn delete(&self, id: &str) -> Result<()> {
         let store = self.store(&self.paths)?;
-        let sessions = Vec::from_iter(store.find_by_uuid(id)?);
+        let sessions = Vec::from_iter(self.find(&store, id)?);
         let outcome = deletion::delete(&self.paths, &store, &sessions, None)?;
         outcome.kept.first().map_or(Ok(()), |(_, why)| Err(anyhow::anyhow!("{why}")))
     }
@@ -141,7 +150,11 @@ impl SessionOpener {
         let store = self.store(&self.paths)?;
         let missing =
             || rpc::error(ErrorCode::ResourceNotFound, format!("there is no session {id}"));
-        Ok(store.rename(&store.find_by_uuid(id)?.ok_or_else(missing)?, name)?)
+        Ok(store.rename(&self.find(&store, id)?.ok_or_else(missing)?, name)?)
+    }
+
+    fn find(&self, store: &Store, thread: &str) -> Result<Option<Session>> {
+        store.find_by_uuid(&threads::session_of(&self.paths, thread))
     }
 
     fn store(&self, paths: &Paths) -> Result<Store> {

@@ -99,6 +99,11 @@ pub fn request(method: &str, params: impl Serialize) -> Value {
     id
 }
 
+/// Withdraws a request that the editor has not answered.
+pub fn cancel(request: &Value) {
+    notify("$/cancel_request", json!({"requestId": request}));
+}
+
 fn send(mut message: Value) {
     message["jsonrpc"] = "2.0".into();
     json_lines::send(&message);

@@ -9,7 +9,8 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use super::asks::{self, PermissionRequest};
 use super::opening::{OpenKind, OpenParams, OpenedSession, SessionOpener};
 use super::updates::Updates;
-use super::{calls, options, rpc};
+use super::{calls, options, rpc, threads};
+use crate::config::Paths;
 use crate::protocol::{
     Answer, Ask, Event, NoticeLevel, NumberedEvent, Op, RequestId, ServerMessage, SessionClient,
     TurnEnd, TurnLimit, TurnView, UserInput, check_waiting_limit,
@@ -63,7 +64,8 @@ pub struct EditorAbilities {
 pub struct AcpSession {
     client: SessionClient,
     updates: Updates,
-    /// `/resume` and `/fork` put another session behind the editor's id.
+    paths: Paths,
+    /// The session that the thread runs now, which `/resume` and `/fork` change.
     uuid: String,
     /// The editor's prompts that are owed a response, and whether it has cancelled each.
     prompts: HashMap<RequestId, (Value, bool)>,
@@ -95,9 +97,11 @@ impl AcpSession {
         abilities: EditorAbilities,
         mut requests: UnboundedReceiver<EditorRequest>,
     ) {
-        let OpenedSession { start, params, client, paths, replay, models } = opened;
-        let (status, updates) =
-            (&client.view.status, Updates::new(&client.view.status, models, abilities.notices));
+        let thread = opened.thread().to_owned();
+        let OpenedSession { start, mut params, client, paths, replay, models } = opened;
+        params.session_id = Some(thread.clone());
+        let status = &client.view.status;
+        let updates = Updates::new(thread, status, models, abilities.notices);
         updates.replay(replay, &paths, client.view.turn.is_some());
         if let Some(TurnView { text, reasoning, .. }) = &client.view.turn {
             (!reasoning.is_empty()).then(|| updates.think(reasoning));
@@ -119,6 +123,7 @@ impl AcpSession {
         let mut session = Self {
             client,
             updates,
+            paths,
             uuid,
             prompts,
             mode_changes,
@@ -160,7 +165,7 @@ impl AcpSession {
         }
         let asked = self.asking.take().map(|asking| asking.request);
         for request in asked.into_iter().chain(self.form.take().map(|(_, request)| request)) {
-            rpc::notify("$/cancel_request", json!({"requestId": request}));
+            rpc::cancel(&request);
         }
         let cancelled = acp::PromptResponse::new(StopReason::Cancelled);
         self.prompts.drain().for_each(|(_, (request, _))| rpc::respond(&request, &cancelled));
@@ -188,9 +193,7 @@ impl AcpSession {
                     break;
                 }
             };
-            let mut params = params.clone();
-            params.session_id = Some(self.uuid.clone());
-            match opener.open(params, OpenKind::Resume).await {
+            match opener.open(params.clone(), OpenKind::Resume).await {
                 Ok(opened) => {
                     self.client = opened.client;
                     self.show_view();
@@ -271,6 +274,13 @@ impl AcpSession {
         let view = &self.client.view;
         if std::mem::replace(&mut self.uuid, view.status.uuid.clone()) != view.status.uuid {
             self.updates.remark(&format!("This thread now runs {}.", view.status.name));
+            let thread = &self.updates.session_id.0;
+            if !view.status.incognito
+                && let Err(error) = threads::note_move(&self.paths, thread, &self.uuid)
+            {
+                let warning = format!("Reopening it will load the earlier session: {error:#}");
+                self.updates.notice(NoticeLevel::Warning, &warning);
+            }
         }
         self.updates.status(&view.status);
         view.notices_on_arrival()
@@ -371,11 +381,11 @@ impl AcpSession {
 
     fn close_ask(&mut self) {
         if let Some((_, request)) = self.form.take() {
-            rpc::notify("$/cancel_request", json!({"requestId": request}));
+            rpc::cancel(&request);
         }
         let Some(asking) = self.asking.take() else { return };
         if asking.answer.is_none() {
-            rpc::notify("$/cancel_request", json!({"requestId": asking.request}));
+            rpc::cancel(&asking.request);
         }
         // Of an answer from elsewhere it knows nothing, and the call's own end will tell.
         let is_yes = asking.answer.is_none_or(|answer| answer != Answer::No);

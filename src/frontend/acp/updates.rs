@@ -29,10 +29,15 @@ pub struct Updates {
 }
 
 impl Updates {
-    pub fn new(status: &SessionStatus, models: Vec<String>, shows_notices: bool) -> Self {
+    pub fn new(
+        thread: String,
+        status: &SessionStatus,
+        models: Vec<String>,
+        shows_notices: bool,
+    ) -> Self {
         let known = [plan(&[]), current_mode(status), pickers(status, &models)]
             .map(|update| (discriminant(&update), update));
-        Self { session_id: status.uuid.clone().into(), sent: known.into(), models, shows_notices }
+        Self { session_id: thread.into(), sent: known.into(), models, shows_notices }
     }
 
     pub fn send(&self, update: SessionUpdate) {

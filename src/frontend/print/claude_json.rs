@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
+use crate::agent::failure_of;
 use crate::conversation::Usage;
 use crate::conversation::claude::model_name;
 use crate::protocol::{
@@ -57,6 +58,12 @@ pub fn stamped(mut line: Value, status: &SessionStatus) -> Value {
         line["uuid"] = uuid::Uuid::new_v4().to_string().into();
     }
     line
+}
+
+/// The result line of a run whose session could not be opened.
+pub fn failed_launch(error: &anyhow::Error) -> Value {
+    let (outcome, status) = (TurnEnd::Failed(failure_of(error)).into(), SessionStatus::default());
+    stamped(result(&outcome, &BTreeMap::new(), &status, true), &status)
 }
 
 /// The cost is that of the whole `run`, by model, and the tokens in `usage` are this turn's.

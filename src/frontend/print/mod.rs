@@ -8,16 +8,13 @@ mod stream;
 use anyhow::{Context, Result};
 use options::notice;
 pub use options::{OutputFormat, PrintOptions};
-use serde_json::{Value, json};
+use serde_json::Value;
 use stream::JsonStream;
 
 use super::output;
 use super::signals::{Signals, StopSignal};
-use crate::agent::failure_of;
 use crate::error::Exit;
-use crate::protocol::{
-    Event, NoticeLevel, Op, SessionClient, SessionStatus, TurnEnd, TurnOutcome, UserInput,
-};
+use crate::protocol::{Event, NoticeLevel, Op, SessionClient, TurnEnd, TurnOutcome, UserInput};
 use crate::store;
 use crate::text::one_line;
 
@@ -53,9 +50,7 @@ pub async fn run(client: SessionClient, input: UserInput, options: PrintOptions)
 /// A script that asked for JSON gets its result also when no session came to run.
 pub fn failed_launch(error: &anyhow::Error, format: OutputFormat) {
     if format != OutputFormat::Text {
-        let (outcome, status) =
-            (TurnEnd::Failed(failure_of(error)).into(), SessionStatus::default());
-        let _ = write_line(claude_json::result(&outcome, &<_>::default(), &status, true), &status);
+        let _ = output::json_line(&claude_json::failed_launch(error));
     }
 }
 
@@ -145,13 +140,32 @@ impl Printer {
     }
 
     fn print(&mut self, line: Value) -> Result<()> {
-        let status = &self.client.view.status;
-        if self.options.format == OutputFormat::StreamJson || !self.options.has_lines() {
-            return write_line(line, status);
+        let line = claude_json::stamped(line, &self.client.view.status);
+        if self.options.format != OutputFormat::StreamJson {
+            self.kept.push(line);
+            return Ok(());
         }
-        let is_last = line["type"] == "result";
-        self.kept.push(claude_json::stamped(line, status));
-        if is_last { output::write(format!("{}\n", json!(self.kept)).as_bytes()) } else { Ok(()) }
+        // A stream that has lost its reader stops the turn, which must not look like success.
+        let cut_short = |error: anyhow::Error| match error.is::<Exit>() {
+            true => Exit::READER_GONE.into(),
+            false => error,
+        };
+        output::write(format!("{line}\n").as_bytes()).map_err(cut_short)
+    }
+
+    /// The turn is over by now, so a reader that has left does not change the exit code.
+    fn print_result(&mut self, outcome: &TurnOutcome) -> Result<()> {
+        let status = &self.client.view.status;
+        let result =
+            || claude_json::stamped(self.options.result(outcome, &outcome.usage, status), status);
+        match self.options.format {
+            OutputFormat::Text => output::show(&outcome.answer),
+            OutputFormat::Json if self.options.has_lines() => {
+                self.kept.push(result());
+                output::json_line(&self.kept)
+            }
+            _ => output::json_line(&result()),
+        }
     }
 
     fn finish(&mut self, outcome: &TurnOutcome) -> Result<()> {
@@ -159,19 +173,11 @@ impl Printer {
         if let Some(problem) = outcome.end.problem() {
             output::say(format_args!("clyde: {problem}"));
         }
-        let (status, has_failed) = (&self.client.view.status, self.options.has_failed(outcome));
-        match self.options.format {
-            OutputFormat::Text => output::show(&outcome.answer)?,
-            _ => self.print(self.options.result(outcome, &outcome.usage, status))?,
-        }
+        self.print_result(outcome)?;
         match outcome.end {
             TurnEnd::Interrupted => Err(Exit::INTERRUPTED.into()),
-            _ if has_failed => Err(Exit::FAILED.into()),
+            _ if self.options.has_failed(outcome) => Err(Exit::FAILED.into()),
             _ => Ok(()),
         }
     }
-}
-
-fn write_line(line: Value, status: &SessionStatus) -> Result<()> {
-    output::write(format!("{}\n", claude_json::stamped(line, status)).as_bytes())
 }

@@ -18,12 +18,10 @@ use setup::SdkChoices;
 
 use super::claude_json;
 use super::options::PrintOptions;
-use crate::agent::failure_of;
 use crate::config::Paths;
 use crate::error::Exit;
 use crate::frontend::json_lines;
 use crate::frontend::signals::Signals;
-use crate::protocol::{SessionStatus, TurnEnd};
 use crate::sessions::{self, OpenRequest};
 
 #[derive(Clone, Copy)]
@@ -94,12 +92,7 @@ async fn run(
         _ = signals.next() => return Err(Exit::INTERRUPTED.into()),
     };
     let (choices, client) = launched.inspect_err(|error| {
-        let (outcome, status) =
-            (TurnEnd::Failed(failure_of(error)).into(), SessionStatus::default());
-        json_lines::send(&claude_json::stamped(
-            claude_json::result(&outcome, &<_>::default(), &status, true),
-            &status,
-        ));
+        json_lines::send(&claude_json::failed_launch(error));
         initialize.iter().for_each(|(id, _)| link::respond(id, Err(format!("{error:#}"))));
     })?;
     initialize.iter().for_each(|(id, _)| link::respond(id, Ok(choices.answer(&client.view))));

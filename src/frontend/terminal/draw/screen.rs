@@ -25,7 +25,9 @@ pub struct Size {
 
 pub struct Screen {
     colour: bool,
-    /// Whether the terminal rewraps its lines when it narrows. Nearly all do.
+    /// Whether the terminal is sure to rewrap every row when it narrows, as tmux and screen are.
+    /// Others differ, and cannot be told apart over ssh. To count on rows that were not added
+    /// would erase the conversation above, whereas overlooking some only leaves them behind.
     reflows: bool,
     drawn: Frame,
     drawn_at: Size,
@@ -58,10 +60,8 @@ impl Size {
 
 impl Screen {
     pub fn of_stdout() -> Self {
-        let multiplexed = ["TMUX", "STY"].into_iter().any(env::is_set);
-        let keeps_rows =
-            env::is_set("XTERM_VERSION") || env::get("TERM").is_some_and(|term| term == "linux");
-        let reflows = multiplexed || !keeps_rows;
+        let term = env::text("TERM").unwrap_or_default();
+        let reflows = term.starts_with("tmux") || term.starts_with("screen");
         Self { colour: has_colour(), reflows, drawn: Frame::default(), drawn_at: Size::default() }
     }
 
