@@ -6,7 +6,8 @@ use anyhow::{Context, Result};
 use clap::CommandFactory;
 use serde_json::json;
 
-use super::run::{RunArgs, say_notices};
+use super::run::say_notices;
+use super::run_args::RunArgs;
 use super::{Cli, complete, login, resume};
 use crate::config::{self, Config, Paths};
 use crate::error::usage;
@@ -14,7 +15,6 @@ use crate::extensions::hooks::{HookEvent, HookSession, Hooks};
 use crate::extensions::plugins;
 use crate::frontend::{acp, output};
 use crate::launch::bare_context;
-use crate::protocol::Op;
 use crate::sessions::naming::generated_name;
 use crate::sessions::{self, OpenRequest, OpenTarget};
 use crate::spec::HookPoint;
@@ -137,8 +137,7 @@ async fn launch(args: BareArgs, target: OpenTarget, mut paths: Paths) -> Result<
         opening.attended = false;
         let mut client = sessions::resolve(&paths, invocation.opening)?.open().await?;
         say_notices(&client.view);
-        client.send(Op::Close);
-        while client.next().await.is_some() {}
+        client.close().await;
         return Ok(());
     }
     invocation.run(&paths).await

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use crate::config::{Config, LaunchLayers, Paths};
+use crate::config::{Config, Paths};
 use crate::error::Exit;
 use crate::frontend::output;
 use crate::maintenance::doctor::{self, Diagnosis, Health};
@@ -45,7 +45,7 @@ pub async fn run(args: DoctorArgs, paths: Paths) -> Result<()> {
 }
 
 async fn try_model(name: Option<String>, paths: &Paths) -> Result<Vec<Diagnosis>> {
-    let mut spec = Config::load(paths, false)?.resolve(&LaunchLayers::default())?.spec;
+    let mut spec = Config::load(paths, false)?.base()?;
     spec.model = name.map_or(spec.model, ModelChoice::Named);
     let on_check = |check: &str| output::say(format_args!("Trying: {check}"));
     live::examine(&Providers::new(&spec.settings, paths), &spec.model, &on_check).await

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::piped::with_piped_input;
-use super::run::RunArgs;
+use super::run_args::RunArgs;
 use super::worktree::WorktreeFlags;
 use super::{complete, up};
 use crate::config::Paths;

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::run::RunArgs;
+use super::run_args::RunArgs;
 use crate::config::Paths;
 use crate::sessions::OpenTarget;
 

@@ -199,8 +199,7 @@ impl LandingQueue<'_> {
         );
         let end = follow(&mut client, self.options.command()?, signals).await;
         if !is_hosted {
-            client.send(Op::Close);
-            while client.next().await.is_some() {}
+            client.close().await;
         }
         end
     }

@@ -52,6 +52,7 @@ mod resume;
 mod review;
 mod rewind;
 mod run;
+mod run_args;
 mod scan;
 mod search;
 mod send;

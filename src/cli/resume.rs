@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::complete;
-use super::run::RunArgs;
+use super::run_args::RunArgs;
 use crate::config::{Config, Paths};
 use crate::error::{Exit, usage};
 use crate::frontend::{output, terminal};

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::complete;
-use super::run::RunArgs;
+use super::run_args::RunArgs;
 use super::worktree::WorktreeFlags;
 use crate::config::Paths;
 use crate::sessions::OpenTarget;

@@ -39,6 +39,11 @@ impl Paths {
         Ok(Self { cwd, project, home, clyde_home: files::resolve(&clyde_home), worktrees })
     }
 
+    /// The paths as they are from inside a project, which may be this one.
+    pub fn in_project(&self, main: &Path) -> Result<Self> {
+        if main == self.project.main { Ok(self.clone()) } else { Self::find(main) }
+    }
+
     /// `~/.claude`, unless `CLAUDE_CONFIG_DIR` moves it.
     pub fn claude_home(&self) -> PathBuf {
         let moved = env::get("CLAUDE_CONFIG_DIR");

@@ -44,7 +44,7 @@ pub fn remove_rule(paths: &Paths, rule: &str, only: Option<SettingsScope>) -> Re
     };
     let mut changed = Vec::new();
     for key in KEYS {
-        for file in [SAVED_RULES, ADDED_RULES].map(|name| paths.project_record(name)) {
+        for file in paths.rule_records() {
             if only.is_none() && holds(&file, key)? {
                 update_record(&file, |it| tree::put(it, key, without(tree::get(it, key))))?;
                 changed.push(file);

@@ -9,8 +9,7 @@ use serde_json::{Value, json};
 use super::claude::{claude_code_in, is_read};
 use super::profiles::last_text;
 use super::sources::{SettingsSource, SourceTarget};
-use super::trust::PARENT;
-use super::trust::TrustRequest;
+use super::trust::{PARENT, TrustRequest};
 use super::{Config, CurrentModel, LaunchLayers, ResolvedSpec, TrustItem, Unsupported};
 use crate::error::usage;
 use crate::spec::{
@@ -120,10 +119,9 @@ impl Config {
                 spec.style = self.style(written, &mut warnings, &mut untrusted)?;
             }
         }
-        let layer = stored;
         Ok(ResolvedSpec {
             spec,
-            layer,
+            layer: stored,
             checkout_powers,
             warnings,
             unsupported,

@@ -103,7 +103,7 @@ async fn greet(control: Arc<SessionControl>, stream: UnixStream) {
     } else if hello.version == wire::VERSION {
         serve(&control, hello, reader, writer).await;
     } else {
-        let name = shlex::try_quote(&control.status().name).unwrap_or_default().into_owned();
+        let name = control.status().quoted_name();
         let refusal =
             FailureKind::Other.because(format!("{name} runs in another version of clyde"));
         let hint = format!("`clyde stop {name}` ends that, and then this version can resume it");

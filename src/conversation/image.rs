@@ -27,6 +27,10 @@ pub struct Image {
 }
 
 impl Image {
+    pub fn from_base64(data: &str) -> Result<Self> {
+        Self::from_bytes(&BASE64_STANDARD.decode(data).context("an image's data is not base64")?)
+    }
+
     /// Checks that the bytes are a PNG, JPEG, GIF or WebP image, and shrinks one that is too large.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         const DAMAGED: &str = "the image is damaged";

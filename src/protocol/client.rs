@@ -136,6 +136,12 @@ impl SessionClient {
         Err(FailureKind::TooLate.because("the session ended before it replied"))
     }
 
+    /// Ends the session for every client, and waits until it has closed.
+    pub async fn close(&mut self) {
+        self.send(Op::Close);
+        while self.next().await.is_some() {}
+    }
+
     /// The view already holds the event that this returns. `None` once the session has gone.
     pub async fn next(&mut self) -> Option<ServerMessage> {
         let message = self.mailbox.next().await?;

@@ -109,6 +109,11 @@ pub enum NoticeLevel {
 }
 
 impl SessionStatus {
+    /// The session's name as a shell needs it, for a command in a hint.
+    pub fn quoted_name(&self) -> String {
+        shlex::try_quote(&self.name).unwrap_or_default().into()
+    }
+
     pub fn jobs_that_end_at_exit(&self) -> usize {
         self.jobs.iter().filter(|job| job.running && !job.kept).count()
     }

@@ -10,6 +10,7 @@ mod powers;
 mod resolve;
 mod respell;
 mod schema;
+mod selection;
 mod settings;
 mod spellings;
 pub mod tree;

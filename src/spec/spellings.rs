@@ -9,7 +9,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::{ClaudeCodeSettings, Effort, LayerName, McpServer, Mode, Seconds, Selection};
+use super::{Effort, Mode, Seconds};
 
 /// Lower case without separators, so that `accept-edits` is `acceptEdits`.
 pub(super) fn folded(word: &str) -> String {
@@ -62,13 +62,17 @@ impl FromStr for Mode {
     }
 }
 
+impl Effort {
+    /// From the least to the most.
+    pub const NAMES: [&str; 6] = ["off", "low", "medium", "high", "xhigh", "max"];
+}
+
 impl FromStr for Effort {
     type Err = String;
 
     fn from_str(word: &str) -> Result<Self, String> {
-        serde_json::from_value(folded(word).into()).map_err(|_| {
-            format!("`{word}` is not an effort; use off, low, medium, high, xhigh, max")
-        })
+        serde_json::from_value(folded(word).into())
+            .map_err(|_| format!("`{word}` is not an effort; use {}", Self::NAMES.join(", ")))
     }
 }
 
@@ -115,37 +119,4 @@ impl JsonSchema for Seconds {
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         schemars::json_schema!({"type": ["number", "string"]})
     }
-}
-
-impl Selection {
-    pub fn keeps(&self, name: &str) -> bool {
-        let matches_pattern =
-            |pattern: &String| matches_pattern(&pattern.to_lowercase(), &name.to_lowercase());
-        self.0.as_ref().is_none_or(|kept| kept.iter().any(matches_pattern))
-    }
-}
-
-impl ClaudeCodeSettings {
-    pub fn denies(&self, server: &McpServer) -> bool {
-        let words: Vec<_> = server.command.iter().chain(&server.args).map(String::as_str).collect();
-        let address = server.http_url.as_ref().or(server.url.as_ref());
-        let bare = address.and_then(|it| it.split(['?', '#']).next());
-        let denied = Selection(Some(self.denied_servers.clone()));
-        let names = [Some(&*words.join(" ")), address.map(String::as_str), bare]
-            .map(|it| it.map(String::from));
-        names.iter().flatten().any(|name| !name.is_empty() && denied.keeps(name))
-    }
-
-    /// Whether `sources` keeps the files of this layer.
-    pub fn keeps(&self, layer: LayerName) -> bool {
-        self.sources.keeps(&format!("{layer:?}"))
-    }
-}
-
-fn matches_pattern(pattern: &str, name: &str) -> bool {
-    let Some((head, rest)) = pattern.split_once('*') else { return pattern == name };
-    let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let between = name.strip_prefix(head).and_then(|name| name.strip_suffix(tail));
-    let after = |text, part| Some(str::split_once(text, part)?.1);
-    between.and_then(|text| middle.split('*').try_fold(text, after)).is_some()
 }

@@ -3,7 +3,6 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::config::SettingsScope::{Local, Project, User};
 use crate::config::{self, Config, LaunchLayers, Paths, SettingsDocument, SettingsScope};
 use crate::error::usage;
 use crate::frontend::output;
@@ -14,7 +13,7 @@ use crate::text;
 /// Every key that the files set, the layer that wins last.
 pub fn list(paths: &Paths, only: Option<SettingsScope>, as_json: bool) -> Result<()> {
     let mut rows = Vec::new();
-    for scope in only.map_or(vec![User, Project, Local], |scope| vec![scope]) {
+    for scope in only.map_or(SettingsScope::ALL.into(), |scope| vec![scope]) {
         for file in paths.settings_files(scope) {
             let Some(mut document) = SettingsDocument::read(&file)? else { continue };
             spec::mask_secrets(&mut document.value);

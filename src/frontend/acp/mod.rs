@@ -145,7 +145,7 @@ impl AcpServer<'_> {
                         line: format!("/model {value}"),
                         response,
                     },
-                    options::EFFORT if options::EFFORTS.contains(&value) => {
+                    options::EFFORT if options::efforts().any(|it| it == value) => {
                         EditorRequest::Command {
                             request,
                             line: format!("/think {value}"),

@@ -5,12 +5,16 @@ use serde_json::json;
 
 use crate::protocol::SessionStatus;
 use crate::provider::Providers;
-use crate::spec::Mode;
+use crate::spec::{Effort, Mode};
 
 pub const MODE: &str = "mode";
 pub const MODEL: &str = "model";
 pub const EFFORT: &str = "effort";
-pub const EFFORTS: [&str; 7] = ["default", "off", "low", "medium", "high", "xhigh", "max"];
+const USUAL_EFFORT: &str = "default";
+
+pub fn efforts() -> impl Iterator<Item = &'static str> {
+    std::iter::once(USUAL_EFFORT).chain(Effort::NAMES)
+}
 
 /// The known models of the providers that have a key or run here. No server is asked.
 pub fn usable_models(providers: &Providers) -> Vec<String> {
@@ -36,7 +40,7 @@ pub fn pickers(status: &SessionStatus, models: &[String]) -> Vec<acp::SessionCon
     let unlisted = Some(&status.model).filter(|current| !models.contains(current));
     let models = unlisted.into_iter().chain(models).map(|name| choice(name, name));
     let effort = json!(status.effort);
-    let efforts = EFFORTS.map(|level| choice(level, level));
+    let efforts = efforts().map(|level| choice(level, level));
     vec![
         picker(MODE, "Mode", Category::Mode, status.mode.name(), modes.collect()),
         picker(MODEL, "Model", Category::Model, &status.model, models.collect()),
@@ -44,8 +48,8 @@ pub fn pickers(status: &SessionStatus, models: &[String]) -> Vec<acp::SessionCon
             EFFORT,
             "Effort",
             Category::ThoughtLevel,
-            effort.as_str().unwrap_or(EFFORTS[0]),
-            efforts.into(),
+            effort.as_str().unwrap_or(USUAL_EFFORT),
+            efforts.collect(),
         ),
     ]
 }

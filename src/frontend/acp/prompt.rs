@@ -4,8 +4,6 @@ use agent_client_protocol_schema::v1::{
     self as acp, ContentBlock, EmbeddedResourceResource, ErrorCode,
 };
 use anyhow::{Context as _, Result, bail, ensure};
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use url::Url;
 
 use super::rpc::{self, RpcError};
@@ -21,7 +19,7 @@ fn assemble(blocks: Vec<ContentBlock>) -> Result<UserInput> {
     for block in blocks {
         match block {
             ContentBlock::Text(block) => append(&mut input.text, &block.text),
-            ContentBlock::Image(block) => input.images.push(image(&block.data)?),
+            ContentBlock::Image(block) => input.images.push(Image::from_base64(&block.data)?),
             ContentBlock::ResourceLink(link) => append(&mut input.text, &mention(&link.uri)),
             ContentBlock::Resource(embedded) => match embedded.resource {
                 EmbeddedResourceResource::TextResourceContents(file) => {
@@ -31,7 +29,7 @@ fn assemble(blocks: Vec<ContentBlock>) -> Result<UserInput> {
                 }
                 EmbeddedResourceResource::BlobResourceContents(file) => {
                     append(&mut input.text, &format!("<{}>", file.uri));
-                    input.images.push(image(&file.blob).with_context(|| {
+                    input.images.push(Image::from_base64(&file.blob).with_context(|| {
                         format!("cannot attach {}: only text and images can be embedded", file.uri)
                     })?);
                 }
@@ -64,8 +62,4 @@ fn mention(uri: &str) -> String {
     let Some(path) = path else { return format!("<{uri}>") };
     let lines = file.as_ref().and_then(Url::fragment).map(|lines| format!("#{lines}"));
     format!("@\"{}\"{}", path.display(), lines.unwrap_or_default())
-}
-
-fn image(base64: &str) -> Result<Image> {
-    Image::from_bytes(&STANDARD.decode(base64).context("an image's data is not base64")?)
 }

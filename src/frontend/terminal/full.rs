@@ -1,8 +1,6 @@
 //! The loop of the full terminal. It sleeps until there is a key, an event or a signal.
 
 use std::io;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -12,20 +10,17 @@ use super::app::App;
 use super::board::{Board, BoardExit};
 use super::console::{Console, sleep_until};
 use super::draw::screen::{Screen, Size};
-use super::input::dialog::{Dialog, DialogReply};
 use super::input::keymap::KeyBinding;
-use super::input::keys::{self, KeyPress};
+use super::input::keys::KeyPress;
 use super::input::{clipboard, external};
 use super::messages;
 use super::tty::{self, Tty};
 use super::viewer::{Viewer, ViewerAction};
 use crate::config::Paths;
 use crate::error::Exit;
-use crate::frontend::menu::Menu;
-use crate::frontend::signals::{SignalOverride, Signals, StopSignal};
+use crate::frontend::signals::{Signals, StopSignal};
 use crate::host;
 use crate::protocol::{Event, NoticeLevel, Op, SessionClient, UserInput};
-use crate::sessions::archive::search::ContentSearch;
 use crate::sessions::neighbours;
 
 /// How long events are gathered for one frame.
@@ -100,31 +95,6 @@ pub async fn visit_board(
         }
     }
     Ok(())
-}
-
-/// Asks for one of a menu's sessions, outside any.
-pub fn pick(menu: Menu, paths: &Paths) -> Result<Option<usize>> {
-    static STOPPED: AtomicBool = AtomicBool::new(false);
-    extern "C" fn stop(_: libc::c_int) {
-        STOPPED.store(true, Relaxed);
-        keys::wake_reader();
-    }
-    // The reader can be woken only once it has been used.
-    crossterm::event::poll(Duration::ZERO)?;
-    // SAFETY: `stop` only sets a flag and raises a signal.
-    let divert = |signal| unsafe { SignalOverride::new(signal, stop as *const () as _) };
-    let _diversions = [libc::SIGINT, libc::SIGTERM].map(divert);
-
-    let (_tty, mut screen) = (Tty::new()?, Screen::of_stdout());
-    let mut dialog = Dialog::of_sessions(menu, ContentSearch::new(paths));
-    let mut reply = None;
-    while reply.is_none() && !STOPPED.load(Relaxed) {
-        let size = Size::now();
-        screen.draw(&[], dialog.view(size), size)?;
-        reply = keys::read_burst()?.1.iter().find_map(|key| dialog.press(key, size.width));
-    }
-    screen.leave(&[])?;
-    Ok(if let Some(DialogReply::Chosen(chosen)) = reply { chosen.first().copied() } else { None })
 }
 
 impl Terminal {

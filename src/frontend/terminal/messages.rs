@@ -52,7 +52,7 @@ pub fn ending(end: &TurnEnd) -> Option<(NoticeLevel, String)> {
 
 pub fn farewell(status: &SessionStatus, resumable: bool) -> Option<String> {
     if resumable {
-        let name = shlex::try_quote(&status.name).unwrap_or_default();
+        let name = status.quoted_name();
         let ended = if status.is_unattended { "Its run has ended. " } else { "" };
         return Some(format!("{ended}To continue: clyde resume {name}"));
     }
@@ -61,7 +61,7 @@ pub fn farewell(status: &SessionStatus, resumable: bool) -> Option<String> {
 
 /// What there is to say when a connection ends although its session has not closed.
 pub fn parting(status: &SessionStatus, has_left: bool) -> Result<String, Failure> {
-    let name = shlex::try_quote(&status.name).unwrap_or_default();
+    let name = status.quoted_name();
     if has_left {
         return Ok(format!("{name} runs on. To come back: clyde attach {name}"));
     }

@@ -10,6 +10,7 @@ pub mod draw;
 mod full;
 pub mod input;
 mod messages;
+mod picker;
 mod plain;
 mod preview;
 mod status;
@@ -67,7 +68,7 @@ pub fn pick_session(
     wants_plain: bool,
 ) -> Result<Option<usize>> {
     let menu = super::menu::Menu::of_sessions(sessions);
-    if can_redraw() && !wants_plain { full::pick(menu, paths) } else { plain::pick(&menu) }
+    if can_redraw() && !wants_plain { picker::pick(menu, paths) } else { plain::pick(&menu) }
 }
 
 fn can_redraw() -> bool {

@@ -5,8 +5,6 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use axum::Json;
 use axum::extract::{Path, Query, State};
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -123,7 +121,7 @@ fn with_profile(target: OpenTarget, profile: Option<String>) -> OpenRequest {
 }
 
 async fn decoded(TypedMessage { text, typed, images }: TypedMessage) -> Result<UserInput> {
-    let decode = |image: &String| Image::from_bytes(&STANDARD.decode(image)?);
+    let decode = |image: &String| Image::from_base64(image);
     let decoding = move || images.iter().map(decode).collect::<Result<Vec<_>>>();
     let images = tokio::task::spawn_blocking(decoding).await??;
     Ok(UserInput { text, images, typed, ask: None })

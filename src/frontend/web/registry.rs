@@ -94,10 +94,7 @@ impl SessionRegistry {
         let id = id.to_owned();
         self.read(move |paths, store| {
             let session = store.find_by_uuid(&id)?.context("there is no such session any more")?;
-            match session.project == paths.project.main {
-                true => read(paths, store, session),
-                false => read(&Paths::find(&session.project)?, store, session),
-            }
+            read(&paths.in_project(&session.project)?, store, session)
         })
         .await
     }

@@ -12,7 +12,7 @@ use crate::provider::{ListingScope, Tier};
 use crate::spec::{Effort, SettingsPatch};
 use crate::tools::Question;
 
-pub const EFFORTS: &[&str] = &["off", "low", "medium", "high", "xhigh", "max"];
+pub const EFFORTS: &[&str] = &Effort::NAMES;
 const WHICH_MODEL: &str = "Which model for this session?";
 
 pub async fn model(runner: &mut SessionRunner, name: &str) -> Result<CommandOutcome> {

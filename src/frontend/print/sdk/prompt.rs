@@ -18,11 +18,7 @@ pub async fn read(line: &Value, context: &ToolContext) -> Result<UserInput> {
         let (source, data) = (&block["source"]["type"], block["source"]["data"].as_str());
         match (block.as_str().or(block["text"].as_str()), block["type"].as_str(), data) {
             (Some(text), ..) => texts.push(text),
-            (_, Some("image"), Some(data)) => {
-                images.push(Image::from_bytes(
-                    &STANDARD.decode(data).context("an image's data is not base64")?,
-                )?);
-            }
+            (_, Some("image"), Some(data)) => images.push(Image::from_base64(data)?),
             (_, Some("document"), Some(text)) if source == "text" => {
                 attached.push(Context::new("attached document", text).fenced());
             }

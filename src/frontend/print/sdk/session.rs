@@ -376,8 +376,11 @@ impl SdkSession {
                 result["user_message_uuids"] = Vec::from_iter(uuid.as_str()).into();
                 result["queued_turn_count"] = self.waiting.len().into();
                 self.print(result);
-                if !matches!(&self.end, Err(error) if error.downcast_ref().is_none_or(|it: &Exit| it.0 != Exit::FAILED.0))
-                {
+                // The last turn decides the exit code, unless a signal or a crash has done so.
+                let is_of_turn = |error: &anyhow::Error| {
+                    error.downcast_ref().is_some_and(|it: &Exit| it.0 == Exit::FAILED.0)
+                };
+                if self.end.as_ref().err().is_none_or(is_of_turn) {
                     self.end = if self.options.has_failed(outcome) {
                         Err(Exit::FAILED.into())
                     } else {

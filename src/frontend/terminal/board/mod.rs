@@ -172,9 +172,6 @@ impl Board {
 
     /// The paths as they are from inside the session's project.
     pub fn paths_of(&self, session: &Session) -> Result<Paths> {
-        match session.project == self.paths.project.main {
-            true => Ok(self.paths.clone()),
-            false => Paths::find(&session.project),
-        }
+        self.paths.in_project(&session.project)
     }
 }

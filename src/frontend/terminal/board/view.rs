@@ -10,7 +10,7 @@ use crate::conversation::Role;
 use crate::frontend::terminal::draw::line::{
     BOLD, CYAN, DIM, GREEN, Line, MAGENTA, PLAIN, RED, TextStyle, YELLOW,
 };
-use crate::frontend::terminal::draw::markdown::Markdown;
+use crate::frontend::terminal::draw::markdown;
 use crate::frontend::terminal::draw::screen::{Frame, Size};
 use crate::frontend::terminal::preview;
 use crate::protocol::Ask;
@@ -170,7 +170,7 @@ pub(super) fn peek(store: &Store, session: &Session, paths: &Paths) -> Result<Ve
 }
 
 pub(super) fn ask_rows(ask: &Ask, paths: &Paths, width: usize) -> Vec<Line> {
-    let mut rows = markdown(&ask.question.detail, width);
+    let mut rows = markdown::rows(&ask.question.detail, width);
     rows.extend(ask.permission.iter().flat_map(|it| preview::rows(it, paths, width)));
     // Nothing that is agreed to may lie beyond the screen's edge.
     rows.iter().flat_map(|row| row.wrapped(width)).collect()
@@ -189,7 +189,7 @@ pub(super) fn conversation(
         };
         let shown = text::head_and_tail(shown, SHOWN_BYTES);
         match message.role {
-            Role::Assistant => rows.extend(markdown(&shown, width)),
+            Role::Assistant => rows.extend(markdown::rows(&shown, width)),
             Role::User if message.is_from_clyde() && !shown.is_empty() => {
                 rows.extend(Line::of(&shown, DIM).hanging(&Line::of("clyde › ", CYAN), width));
             }
@@ -204,12 +204,6 @@ pub(super) fn conversation(
         rows.extend(message.tool_calls().map(call));
     }
     Ok(rows)
-}
-
-fn markdown(text: &str, width: usize) -> Vec<Line> {
-    let mut markdown = Markdown::new(PLAIN);
-    let rows = [markdown.push(text, width), markdown.finish(width)].concat();
-    rows.iter().flat_map(|row| row.wrapped(width)).collect()
 }
 
 fn rule(width: usize) -> Line {

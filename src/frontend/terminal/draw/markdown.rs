@@ -235,6 +235,13 @@ impl WrappingLine {
     }
 }
 
+/// A whole text as rows that fit the width, for a screen that does not leave wrapping to the terminal.
+pub fn rows(text: &str, width: usize) -> Vec<Line> {
+    let mut markdown = Markdown::new(PLAIN);
+    let rows = [markdown.push(text, width), markdown.finish(width)].concat();
+    rows.iter().flat_map(|row| row.wrapped(width)).collect()
+}
+
 /// The fence and language of a line that opens a code block.
 fn fence(line: &str) -> Option<(&str, &str)> {
     let mark = line.chars().next().filter(|mark| matches!(mark, '`' | '~'))?;

@@ -13,7 +13,7 @@ use crate::conversation::{Message, Role, ToolCall, ToolResult};
 use crate::escape::{escape_invisible, strip_ansi};
 use crate::frontend::terminal::draw::diff::DiffRenderer;
 use crate::frontend::terminal::draw::line::{BOLD, CYAN, DIM, GREEN, Line, PLAIN, RED, TextStyle};
-use crate::frontend::terminal::draw::markdown::Markdown;
+use crate::frontend::terminal::draw::markdown;
 use crate::protocol::{CallOrigin, SessionView};
 use crate::sessions::archive::transcript::{self, MessagePart};
 use crate::sessions::{archive, display};
@@ -215,10 +215,7 @@ impl ViewerBlock {
                     .collect()
             }
             ViewerContent::Reply(_) => {
-                let mut markdown = Markdown::new(PLAIN);
-                let rows =
-                    [vec![Line::default()], markdown.push(&shown, width), markdown.finish(width)];
-                rows.iter().flatten().flat_map(|row| row.wrapped(width)).collect()
+                [Line::default()].into_iter().chain(markdown::rows(&shown, width)).collect()
             }
             ViewerContent::Note(title, _) => {
                 [vec![fold.with(title, DIM).clipped(width)], body(DIM)].concat()

@@ -1,7 +1,11 @@
-//! What each request does to the waiting input, the open ask, the mode and the session's life.
+//! What each request does to the waiting input, the open ask and the mode.
+
+mod closing;
+mod news;
 
 use std::sync::Arc;
 
+pub use closing::CloseCause;
 use jiff::Timestamp;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
@@ -9,7 +13,6 @@ use tokio_util::sync::CancellationToken;
 use super::asks::AskState;
 use super::broadcast::Broadcast;
 use super::inputs::{InputQueue, WaitingInput};
-use super::report::{self, StateSnapshot};
 use crate::conversation::Context;
 use crate::protocol::wire::ClientRole;
 use crate::protocol::{
@@ -17,21 +20,7 @@ use crate::protocol::{
     SessionStatus, TurnEnd, TurnOutcome, UserInput,
 };
 use crate::spec::Mode;
-use crate::store::{Activity, SessionState};
-use crate::text::count;
-
-/// Why a session's process lets go of it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum CloseCause {
-    /// The user has left it.
-    Exit,
-    HangUp,
-    Stop,
-    /// By a signal, as at a shutdown. Its run goes on in the next process.
-    Terminate,
-    /// It has nothing to do until someone comes.
-    Park,
-}
+use crate::store::Activity;
 
 #[derive(Default)]
 pub struct ControlState {
@@ -80,18 +69,6 @@ pub struct ControlState {
     /// How the last turn ended.
     news: Activity,
     ending: Option<String>,
-}
-
-impl CloseCause {
-    /// What cut a turn off, unless the user meant to interrupt it.
-    pub fn in_words(self) -> Option<&'static str> {
-        match self {
-            Self::HangUp => Some("its terminal or editor was closed"),
-            Self::Stop => Some("it was stopped from outside"),
-            Self::Terminate => Some("its process was ended, as at a shutdown"),
-            Self::Exit | Self::Park => None,
-        }
-    }
 }
 
 impl ControlState {
@@ -159,7 +136,7 @@ impl ControlState {
                     || !self.out.view.calls.is_empty()
                     || self.loan.is_some() =>
             {
-                let name = shlex::try_quote(&self.out.view.status.name).unwrap_or_default();
+                let name = self.out.view.status.quoted_name();
                 let hint =
                     format!("`clyde wait {name}` waits for it, and `clyde stop {name}` stops it");
                 return Err(FailureKind::Other
@@ -190,7 +167,7 @@ impl ControlState {
         self.owner.filter(|owner| ![0, *owner].contains(&id.client))?;
         (self.out.view.status.is_unattended && matches!(op, Op::Send(_) | Op::Queue(_))).then(
             || {
-                let name = shlex::try_quote(&self.out.view.status.name).unwrap_or_default();
+                let name = self.out.view.status.quoted_name();
                 let refusal = FailureKind::Other
                     .because(format!("{name} runs under -p or `up`, and ends with that work"));
                 refusal.with_hint(format!("send this after `clyde wait {name}`"))
@@ -227,70 +204,6 @@ impl ControlState {
             self.out.emit(Event::Returned { inputs, drafts, to });
         }
         waiting
-    }
-
-    /// The last client of a session in the foreground takes it along, and stays to hear it close.
-    fn leave(&mut self, client: ClientId, cause: CloseCause) {
-        self.inputs.unsent.drafts.extend(self.inputs.prompts.remove(&client).unwrap_or_default());
-        if self.owner == Some(client) || (!self.is_background && self.out.is_last_holder(client)) {
-            self.begin_closing(cause, client);
-        } else {
-            self.out.detach(client);
-        }
-    }
-
-    fn begin_closing(&mut self, cause: CloseCause, by: ClientId) {
-        let cuts_job = cause.in_words().is_some() && self.awaited_jobs().next().is_some();
-        self.closing.get_or_insert(cause);
-        if cuts_job {
-            self.take_news(&TurnEnd::Interrupted.into());
-        }
-        let waiting = self.interrupt(by).into_iter();
-        match cause {
-            CloseCause::Exit => self.inputs.unsent.drafts.extend(waiting.map(|it| it.input)),
-            _ => self.inputs.unsent.waiting.extend(waiting.map(|it| (it.input, it.may_join))),
-        }
-    }
-
-    /// At a shutdown an ask must fare no worse than at a kill. Only the session's own thread can
-    /// drop the turn before that sees the interrupt.
-    pub fn terminate(&mut self) {
-        self.must_park = self.has_lasting_ask();
-        if !self.must_park {
-            self.begin_closing(CloseCause::Terminate, 0);
-        }
-    }
-
-    fn has_lasting_ask(&self) -> bool {
-        self.asks.waiting.as_ref().is_some_and(|(ask, _)| ask.is_resumable || ask.is_midway)
-    }
-
-    /// Begins to close a session in the background that has nothing to do until someone comes.
-    pub fn try_park(&mut self) -> bool {
-        if std::mem::take(&mut self.must_park) {
-            let cause =
-                if self.has_lasting_ask() { CloseCause::Park } else { CloseCause::Terminate };
-            self.begin_closing(cause, 0);
-            return self.closing == Some(CloseCause::Park);
-        }
-        let parks = self.may_park() && !self.out.has_clients();
-        if parks {
-            self.begin_closing(CloseCause::Park, 0);
-        }
-        parks
-    }
-
-    /// Whether nothing but its clients keeps the session's process alive.
-    fn may_park(&self) -> bool {
-        let view = &self.out.view;
-        let waits = view.ask.as_ref().map_or(!view.is_busy(), |ask| ask.is_resumable);
-        let is_quiet = self.asks.holds_every_call(view) && view.status.jobs_that_end_at_exit() == 0;
-        let is_kept = |job: &JobSummary| self.asks.turn.job_notices.contains_key(&job.id);
-        let is_quiet = is_quiet
-            && (view.ask.is_none()
-                || view.status.jobs.iter().all(|job| !job.is_awaited || is_kept(job)));
-        let is_free = self.is_background && self.loan.is_none();
-        waits && is_quiet && is_free && !self.is_stopping() && !self.has_foreign_jobs
     }
 
     /// Starts the next turn if none runs.
@@ -347,46 +260,6 @@ impl ControlState {
         self.out.emit(Event::Finished(Box::new(outcome)));
         (self.cancel, self.inputs.unsent.in_hand) = (None, None);
         self.advance();
-    }
-
-    /// A command is news only if nobody has its result, and then hides no unfinished turn.
-    fn end_command(&mut self, outcome: &TurnOutcome) {
-        let is_seen = self.out.has_viewer() || self.closing == Some(CloseCause::Exit);
-        let sender = self.out.view.turn.as_ref().and_then(|turn| self.out.role(turn.id.client));
-        let is_told = sender == Some(ClientRole::Visitor) && !self.has_begun;
-        let is_unfinished = matches!(self.news.state, SessionState::Failed | SessionState::Stopped);
-        let has_failed = outcome.end.problem().is_some();
-        let news_stands = match self.is_conclusive {
-            true => has_failed && is_told,
-            false => is_seen || is_told || (!has_failed && (is_unfinished || self.was_cut_off)),
-        };
-        if news_stands {
-            self.news.is_seen |= is_seen && self.news.state == SessionState::Done;
-            let was_cut_off = self.was_cut_off;
-            self.update_status(|status| status.was_cut_off = was_cut_off);
-        } else if is_seen {
-            (self.news, self.ending) = (report::idle(), None);
-        } else {
-            self.take_news(outcome);
-        }
-    }
-
-    /// What waits may count on the work that has failed, and its turn would hide that failure.
-    fn hold_back_waiting(&mut self) {
-        let held = self.withdraw(0);
-        if let Some(ending) = self.ending.as_mut().filter(|_| !held.is_empty()) {
-            let name = shlex::try_quote(&self.out.view.status.name).unwrap_or_default();
-            let messages = count(held.len(), "waiting message");
-            *ending +=
-                &format!("\nIts prompt holds {messages}, unsent; see `clyde attach {name}`.");
-        }
-        self.inputs.unsent.drafts.extend(held.into_iter().map(|it| it.input));
-    }
-
-    fn take_news(&mut self, outcome: &TurnOutcome) {
-        let stopped_by = self.closing.and_then(CloseCause::in_words);
-        (self.news, self.ending) = report::of_outcome(outcome, stopped_by, self.is_command);
-        self.news.is_seen = self.out.has_viewer() && self.news.state != SessionState::Stopped;
     }
 
     pub fn emit(&mut self, event: Event) {
@@ -521,59 +394,5 @@ impl ControlState {
         self.asks.waiting.take_if(|_| self.closing != Some(CloseCause::Park));
         self.out.emit(Event::AskClosed(id));
         Some(answer_to)
-    }
-
-    pub fn see_news(&mut self) {
-        self.news.is_seen = true;
-    }
-
-    pub fn report(&self) -> StateSnapshot {
-        let asking = self.asks.waiting.as_ref().map(|(ask, since)| report::of_ask(ask, *since));
-        let working = || report::of_turn(&self.out.view, self.final_answer.as_deref());
-        let activity = asking.or_else(working);
-        let held_up =
-            self.out.view.is_busy().then(|| "Waiting for a rewind, merge or rename".into());
-        let job =
-            self.awaited_jobs().next().map(|job| format!("Waiting for its job: {}", job.title));
-        let between_turns = |doing: String| report::between_turns(self.news.since, &doing);
-        let activity = activity.or(held_up.or(job).map(between_turns));
-        let mut activity = activity.unwrap_or_else(|| self.news.clone());
-        activity.is_seen |= activity.state == SessionState::Idle;
-        activity.summary.cost = self.out.view.status.usage.cost;
-        activity.summary.awaited_job = self.awaited_jobs().next().map(|job| job.id.clone());
-        activity.summary.is_lent = self.loan.is_some();
-        activity.summary.background = self.is_background;
-        StateSnapshot {
-            activity,
-            ask: self.asks.waiting.as_ref().map(|(ask, _)| ask.clone()),
-            turn: self.asks.turn.clone(),
-            ending: self.ending.clone().filter(|_| self.out.view.turn.is_none()),
-            unsent: self.inputs.to_save(),
-            chosen_mode: self.chosen_mode,
-            messages: self.messages,
-        }
-    }
-
-    /// Takes up where another process left off.
-    pub fn restore(&mut self, snapshot: StateSnapshot) {
-        let StateSnapshot { activity, ask, turn, ending, unsent, .. } = snapshot;
-        self.asks = AskState::restored(ask.map(|ask| (ask, activity.since)), turn);
-        self.news = if self.asks.waiting.is_some() { Activity::default() } else { activity };
-        let failure = ending.clone().filter(|_| self.news.state == SessionState::Failed);
-        self.out.view.last_end = failure.map(|it| TurnEnd::Failed(FailureKind::Other.because(it)));
-        (self.ending, self.inputs.unsent, self.inputs.lent_drafts) = (ending, unsent, Vec::new());
-    }
-
-    /// After a crash, input may still wait, and an ask or a turn be open.
-    pub fn close(&mut self, resumable: bool, crash: Option<Failure>) {
-        self.begin_closing(CloseCause::Stop, 0);
-        self.close_ask();
-        if self.cancel.is_some() {
-            let end = crash.clone().map_or(TurnEnd::Interrupted, TurnEnd::Failed);
-            self.finish_turn(end.into(), false);
-        }
-        self.out.release_replies(usize::MAX, None);
-        self.out.emit(Event::Closed { resumable, crash });
-        self.out.detach_all();
     }
 }
