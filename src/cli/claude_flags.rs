@@ -93,7 +93,7 @@ pub struct ClaudeFlags {
 }
 
 impl ClaudeFlags {
-    /// Lowest first, and none if no flag is given.
+    /// Returns the tables of settings that these flags make, lowest first.
     pub fn tables(&self, paths: &Paths) -> Result<Vec<Value>> {
         let mut tables = Vec::new();
         let without_effect = [

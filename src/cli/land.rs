@@ -39,7 +39,7 @@ pub async fn run(args: LandArgs, paths: Paths) -> Result<()> {
 fn undo(LandArgs { names, options, json, .. }: &LandArgs, paths: &Paths) -> Result<()> {
     ensure!(names.len() < 2, usage("--undo takes back one landing; repeat it to go further"));
     let store = archive::open(paths)?;
-    // It may have been deleted, and then only the log has its name.
+    // The session may have been deleted, and then only the log has its name.
     let found = names.first().and_then(|name| store.require(&paths.project.main, name).ok());
     let session = found.as_ref().map(|it| &it.uuid).or(names.first()).map(String::as_str);
     let mut undo = LandingUndo::plan(paths, session, options.into.as_deref())?;

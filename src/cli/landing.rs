@@ -180,7 +180,7 @@ impl LandingQueue<'_> {
         record
     }
 
-    /// A session that is live, or belongs in the background, does it in its host. Any other is
+    /// A session that is live, or belongs in the background, runs the command in its host. Any other is
     /// opened here.
     async fn command(&self, session: &Session, signals: &mut Signals) -> Result<TurnEnd> {
         let mut resolution = self.resolve(session, true)?;
@@ -257,7 +257,7 @@ async fn follow(
     }
 }
 
-/// With no terminal it is a no. It fails if the user breaks off.
+/// With no terminal, the answer is no. This fails if the user breaks off.
 fn answer_to(ask: &Ask) -> Result<Answer> {
     let labels: Vec<_> = ask.question.choices.iter().map(|(label, _)| label).collect();
     if !output::can_ask() || labels.is_empty() {

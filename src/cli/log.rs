@@ -78,7 +78,7 @@ async fn follow(args: &LogArgs, paths: &Paths, store: &Store, uuid: &str) -> Res
     let (watch, mut head, mut printed) = (ActivityWatch::new(paths)?, None, None);
     let (mut length, mut told) = (0, None);
     loop {
-        // First, so that all that led to it is printed before it.
+        // The failure is read first, so that all that led to it is printed before it.
         let failure = StoredStatus::of(store, uuid)?.failure();
         let session = store.find_by_uuid(uuid)?.context("the session was deleted")?;
         if std::mem::replace(&mut head, session.head) != session.head {

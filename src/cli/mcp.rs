@@ -229,7 +229,7 @@ fn remove(paths: &Paths, name: &str, layer: Option<SettingsScope>) -> Result<()>
             false => format!("several layers have a server {name}; choose one with --scope"),
         }));
     };
-    // Its tokens could not be reached by name afterwards. A local server has none.
+    // The server's tokens could not be found by its name afterwards. A local server has none.
     if let Ok(spec) = only(paths, name) {
         let _ = mcp_servers(paths, &spec, false).logout(name);
     }

@@ -352,7 +352,7 @@ fn run() -> Result<()> {
     result
 }
 
-/// Each is boxed, or else every command would first touch a stack large enough for all of them.
+/// Each command's future is boxed, or every command would touch a stack large enough for all.
 fn dispatch(command: CliCommand, paths: Paths) -> LocalBoxFuture<'static, Result<()>> {
     match command {
         CliCommand::Start(args) => start::run(args, paths).boxed_local(),

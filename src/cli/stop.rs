@@ -25,7 +25,7 @@ pub async fn run(StopArgs { names, all }: StopArgs, paths: Paths) -> Result<()> 
     let (store, project) =
         (archive::open_despite_settings(&paths, output::say)?, &paths.project.main);
     let mut sessions = Vec::new();
-    // First, or the end of one session would start the next.
+    // The queue is emptied first, or the end of one session would start the next.
     let mut withdrawn = Vec::new();
     if let Some(mut queue) = LockedQueue::take_existing(&paths, &store).await? {
         withdrawn = queue.withdraw(|queued| all || names.iter().any(|name| name == queued))?;

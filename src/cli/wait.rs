@@ -19,7 +19,7 @@ use crate::spec::Seconds;
 use crate::store::{Session, SessionState, Store};
 
 const ASKS: Exit = Exit(3);
-/// As `timeout` has it.
+/// This is the exit code that the `timeout` program uses.
 const TIMED_OUT: Exit = Exit(124);
 
 #[derive(clap::Args)]
@@ -93,7 +93,7 @@ struct Waiter<'a> {
     told_of: RefCell<HashSet<String>>,
 }
 
-/// Each returns the state that it has told of, or `None` while the session is working.
+/// Each method returns the state that it has reported, or `None` while the session is working.
 impl Waiter<'_> {
     fn tell(&self, session: &Session) -> Result<Option<SessionState>> {
         let stored = StoredStatus::of(self.store, &session.uuid)?;

@@ -173,7 +173,7 @@ fn change_toml(table: &mut dyn TableLike, key: &[&str], value: Option<&Value>) {
             {
                 items.iter().skip(list.len()).for_each(|item| push_in_style(list, to_toml(item)));
             }
-            // So does one that only shrinks.
+            // A list that only shrinks keeps the comments between its items.
             (Some(Item::Value(toml_edit::Value::Array(list))), Value::Array(items))
                 if list
                     .iter()

@@ -61,7 +61,7 @@ pub struct ResolvedSpec {
     pub spec: SessionSpec,
     /// The session's own layer, to store.
     pub layer: Value,
-    /// To store with it.
+    /// The powers in that layer which rest on trust, to store with it.
     pub checkout_powers: CheckoutPowers,
     pub warnings: Vec<String>,
     /// What Claude Code's files ask for and clyde cannot do.
@@ -88,7 +88,7 @@ impl SettingsScope {
 #[derive(Clone, Debug)]
 pub struct Config {
     paths: Paths,
-    /// Lowest first, without what is untrusted.
+    /// The tables of settings, lowest layer first, without what is untrusted.
     sources: Vec<SettingsSource>,
     source_index: TargetIndex,
     warnings: Vec<String>,

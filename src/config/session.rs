@@ -50,7 +50,7 @@ impl Config {
             self.add_checkout_powers(&mut checkout_powers, name, &inherited)?;
         }
         if !checkout_powers.is_empty() {
-            // What the user gives outright rests on nothing.
+            // A power that the user gives directly does not depend on the checkout's trust.
             let given = self.powers_in(&saved)?;
             checkout_powers.retain(|power, _| !given.contains(power));
         }
@@ -100,7 +100,7 @@ impl Config {
             && (spec.model == ModelChoice::Automatic
                 || name_in(&spec, &self.paths).as_ref() != Some(name))
         {
-            // Even where it gives way, it tells a `fast` profile which provider is in use.
+            // Even where a layer overrides the current model, that model tells `fast` its provider.
             let current = ModelChoice::Named(name.clone());
             spec.keep_model(current.under(&layers[over_current_model..]));
         }
@@ -111,7 +111,7 @@ impl Config {
         unsupported.retain(|it| is_read(&reading, &it.origin, it.is_guard));
         if let Some(written) = &spec.settings.output_style {
             let origin = spec.origin("outputStyle");
-            // There it can only be a style's name.
+            // In Claude Code's files the value can only be a style's name, and not its text.
             if origin.is_claude_code() && !self.has_style(written) {
                 let what = format!("the output style {}", text::one_line(written, 60));
                 unsupported.push(Unsupported { origin, what, is_guard: false });
@@ -205,7 +205,8 @@ impl Config {
         Ok(!withheld.is_empty())
     }
 
-    /// Puts a layer on the session's. If it names a profile, those below give way to that.
+    /// Adds a layer to the session's own. If it names a profile, the layers below it drop the values
+    /// that this profile sets.
     fn stack(&self, own: &mut Vec<Layer>, layer: Layer) -> Result<()> {
         if let Some(name) = layer.values["profile"].as_str() {
             let mut chain = self.chain(name, &|_| true)?;
@@ -216,7 +217,8 @@ impl Config {
         Ok(())
     }
 
-    /// What this launch goes without, and why it must not run so with nobody to ask.
+    /// Returns the untrusted items that this launch skips, and any reason why a run with nobody to ask
+    /// must fail instead.
     fn untrusted(
         &self,
         reading: &ClaudeCodeSettings,

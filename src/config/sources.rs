@@ -13,10 +13,10 @@ use crate::error::usage;
 use crate::spec::{CLAUDE_CODE, Layer, LayerName, Origin, TEXT_FILES, TableKind, tree};
 use crate::workspace::Project;
 
-/// Every launch reads and checks them all.
+/// The most profiles and declared sessions, since every launch reads and checks them all.
 const MAX_NAMED: usize = 5_000;
 
-/// It is set in the pods of `up --on kubernetes`.
+/// This variable is set in the pods of `up --on kubernetes`.
 pub const POD_VARIABLE: &str = "CLYDE_POD";
 
 /// The project's records of the rules that clyde worded, and of those that the user did.
@@ -54,7 +54,7 @@ impl TargetIndex {
 pub(super) struct SettingsSource {
     pub target: SourceTarget,
     pub layer: Layer,
-    /// It holds the guards of one of Claude Code's files, which no setting turns off.
+    /// The table holds the guards of one of Claude Code's files, which no setting turns off.
     pub is_guard: bool,
 }
 

@@ -51,7 +51,8 @@ impl Config {
         !found.is_ok_and(|style| style.is_some_and(|style| style.name == UNNAMED))
     }
 
-    /// Highest first. A checkout's link to a file outside it comes with the item to trust.
+    /// Returns the style files, the winning one first. A checkout's link to a file outside it comes
+    /// with the item to trust.
     pub(super) fn style_files(&self) -> Vec<(String, PathBuf, Option<TrustItem>)> {
         let (root, paths) = (&self.paths.project.root, &self.paths);
         let own = [paths.clyde_home.clone(), paths.claude_home()];

@@ -89,7 +89,7 @@ pub fn trust(paths: &Paths, items: &[TrustItem]) -> Result<()> {
     trust_digests(paths, items.iter().map(|item| (item.digest(), item.kind.clone())).collect())
 }
 
-/// The same for items that are known by a record of them.
+/// Records a yes for items that are known only by their digests.
 pub fn trust_digests(paths: &Paths, items: TrustRecord) -> Result<()> {
     edit::update_record(&paths.project_record(RECORD), |record| {
         tree::put(record, "project", paths.project.main.to_string_lossy().into());

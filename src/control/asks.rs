@@ -33,7 +33,7 @@ pub struct SavedTurn {
     pub branches: BTreeMap<String, Option<String>>,
     /// What the user has answered the calls that are running, by the key of each ask.
     answers: Vec<(u64, Answer)>,
-    /// The same for calls that were cut off. Each holds once more, should its ask be put again.
+    /// The answers to calls that were cut off. Each is used once more if its ask is put again.
     answers_to_reuse: Vec<(u64, Answer)>,
 }
 
@@ -54,7 +54,7 @@ impl AskState {
         (self.waiting, self.answer_to) = (waiting.filter(|_| answer_to.is_some()), answer_to);
     }
 
-    /// Settles what becomes of an ask without its process, before it waits for its turn.
+    /// Decides whether a new ask can outlast this process, and gives it its id.
     pub fn admit(&mut self, mut ask: Ask, view: &SessionView) -> Ask {
         let origin = ask.permission.as_ref().map(|it| &it.call.origin);
         // A sub-agent in the background asks while its parent may have no call running.

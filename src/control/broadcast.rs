@@ -16,10 +16,10 @@ use crate::protocol::{
 #[derive(Default)]
 pub struct Broadcast {
     pub view: SessionView,
-    /// Notified of each client that comes, and each event that is more than a stream going on.
+    /// This is notified when a client attaches, and at each event other than more streamed output.
     pub changed: Arc<Notify>,
     clients: BTreeMap<ClientId, AttachedClient>,
-    /// Those that wait until what their request changed is in the store.
+    /// The replies that are held back until what their requests changed is in the store.
     held: VecDeque<(RequestId, Reply)>,
     /// The command that the user's next message may stand for.
     command: Option<String>,
@@ -94,7 +94,7 @@ impl Broadcast {
         self.held.len()
     }
 
-    /// Sends the oldest, or in their place the `failure` to store their changes.
+    /// Sends the oldest held replies. If their changes could not be stored, it sends `failure` instead.
     pub fn release_replies(&mut self, count: usize, failure: Option<Failure>) {
         for (id, reply) in self.held.drain(..count.min(self.held.len())).collect::<Vec<_>>() {
             self.send_reply(id, failure.clone().map_or(Ok(reply), Err));

@@ -48,7 +48,7 @@ pub async fn stop(paths: &Paths, uuid: &str) -> Result<bool> {
     Ok(true)
 }
 
-/// While the result lives, a live session that is idle has let go of its lock. Afterwards it takes
+/// Makes a live, idle session release its lock until the result is dropped. The session then takes
 /// in whatever was changed.
 pub async fn borrow(paths: &Paths, session: &Session) -> Result<Option<SessionClient>> {
     let hello = Hello::new(ClientRole::Visitor, 0);
@@ -155,7 +155,7 @@ impl Connection {
         self.writer.write_all(&wire::line(value)?).await
     }
 
-    /// `None` if the other side goes without a word.
+    /// Returns the session's view, or `None` if the host closes the connection first.
     pub async fn welcome(&mut self) -> Result<Option<SessionView>> {
         while let Some(line) = self.reader.next().await {
             match line
@@ -235,7 +235,7 @@ impl Relay {
         }
     }
 
-    /// Sees the old session's turn out.
+    /// Switches to the next connection, and reads the old one until its turn has finished.
     async fn leave(&mut self, next: Connection) {
         let mut old = std::mem::replace(&mut self.connection, next);
         let detach =

@@ -10,17 +10,18 @@ use crate::protocol::{ClientId, RequestId, UserInput};
 pub struct WaitingInput {
     pub id: RequestId,
     pub input: UserInput,
-    /// It was sent, not queued, so the running turn may take it.
+    /// The input was sent and not queued, so the running turn may take it in.
     pub may_join: bool,
 }
 
 #[derive(Default)]
 pub struct InputQueue {
-    /// Those that steer come first.
+    /// The inputs that wait. Those that can steer the running turn come first.
     pub waiting: VecDeque<WaitingInput>,
     /// The input of a turn that the main loop has yet to take.
     pub accepted: Option<UserInput>,
-    /// What is stored with the session. Its `waiting` are those that no turn of this run will take.
+    /// The input that is stored with the session. Its `waiting` list holds what no turn of this process
+    /// will take.
     pub unsent: UnsentInput,
     /// Drafts that are in a prompt now, and are kept until that prompt's next draft replaces them.
     pub lent_drafts: Vec<UserInput>,
@@ -34,7 +35,7 @@ pub struct InputQueue {
 pub struct UnsentInput {
     /// A message on its way to the journal. It has arrived if a later message of the user's is there.
     pub in_hand: Option<UserInput>,
-    /// Each with whether it may steer.
+    /// The waiting inputs, each with whether it may steer a running turn.
     pub waiting: Vec<(UserInput, bool)>,
     pub drafts: Vec<UserInput>,
 }

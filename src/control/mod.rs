@@ -236,7 +236,7 @@ impl SessionControl {
         out.emit(Event::Replaced(Box::new(view)));
     }
 
-    /// The same in the middle of a turn, for an agent that has gone back by itself.
+    /// Replaces the conversation in the middle of a turn, for an agent that has rewound by itself.
     pub fn replace_history(&self, history: RecentMessages) {
         let out = &mut self.state.lock().out;
         out.emit(Event::Replaced(Box::new(SessionView { history, ..out.view.clone() })));
@@ -249,7 +249,7 @@ impl SessionControl {
         state.move_client(to, uuid, greeting);
     }
 
-    /// The same for a client that leaves during a turn, which then goes on in the background.
+    /// Sends a client to a fork during a turn, which then goes on in the background.
     pub fn hand_over(&self, client: ClientId, uuid: String, greeting: String) {
         let mut state = self.state.lock();
         state.is_background |= state.out.is_last_holder(client);
@@ -422,7 +422,8 @@ impl SessionControl {
         self.state.lock().asks.turn.branches.entry(call.into()).or_insert(or_else).clone()
     }
 
-    /// Waits until all the turn's work waits for the user or, without `is_held`, until some goes on.
+    /// With `is_held`, this waits until every running call waits for the user. Without it, this waits
+    /// until one of them goes on.
     pub async fn until_held(&self, is_held: bool) {
         self.wait(|ControlState { out, asks, .. }| {
             let holds = out.view.ask.is_some() && asks.holds_every_call(&out.view);

@@ -1,4 +1,4 @@
-//! The state of a session in words. It follows from the events alone, so it cannot be wrong.
+//! The state of a session in words, which is derived from its events alone.
 
 use std::sync::Arc;
 
@@ -24,7 +24,7 @@ pub struct StateSnapshot {
     pub unsent: UnsentInput,
     /// The mode that the user has moved to.
     pub chosen_mode: Option<Mode>,
-    /// How many this process has journaled.
+    /// How many messages this process has added to the journal.
     pub messages: u64,
 }
 

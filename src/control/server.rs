@@ -22,7 +22,7 @@ use crate::{files, process};
 const MAX_BACKLOG: usize = 50_000;
 const BATCH_BYTES: usize = 64 << 10;
 
-/// Those of all the sessions in this process.
+/// The tasks that serve the clients of every session in this process.
 pub static CONNECTIONS: LazyLock<TaskTracker> = LazyLock::new(TaskTracker::new);
 
 /// Where connections are served. It is not the session's own thread, which the store may block.
@@ -31,7 +31,7 @@ pub struct SocketServer {
     runtime: Handle,
 }
 
-/// Dropping it removes the socket. Those who are connected stay so.
+/// Dropping this removes the socket. Clients that are connected stay connected.
 pub struct SocketGuard {
     file: PathBuf,
     _accepting: AbortOnDropHandle<()>,
@@ -42,7 +42,7 @@ impl SocketServer {
         Self { runtime: Handle::current() }
     }
 
-    /// Needs the session's lock, so any socket that is there already is a dead one.
+    /// The caller holds the session's lock, so any socket that is there already is a dead one.
     pub fn listen(
         &self,
         control: Arc<SessionControl>,
@@ -80,7 +80,7 @@ pub async fn finish(grace: Duration) {
     let _ = tokio::time::timeout(grace, CONNECTIONS.wait()).await;
 }
 
-/// A socket is a way to say yes, so its folder's mode is not the only guard.
+/// A client can approve calls, so the peer must be this user, and not a confined command.
 pub fn is_the_user(stream: &UnixStream) -> bool {
     stream.peer_cred().is_ok_and(|peer| {
         // A process outside this one's namespace has the id 0.

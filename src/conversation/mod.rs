@@ -229,7 +229,7 @@ impl ToolCall {
 }
 
 /// A list that grows as it is read has room for four blocks, where most messages have one. That
-/// room would be nearly half of a long session's memory.
+/// room adds up over a long session.
 fn without_spare_room<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Vec<Block>, D::Error> {
     let mut read = Vec::deserialize(from)?;
     let mut exact = Vec::with_capacity(read.len());

@@ -7,12 +7,12 @@ use crate::config::Paths;
 const MAX_FILES: usize = 200_000;
 const MAX_SUGGESTIONS: usize = 200;
 
-/// Each path as it is and in lower case. That of a folder ends in a slash.
+/// Holds each path as it is and in lower case. A folder's path ends in a slash.
 #[derive(Default)]
 pub struct FileNames(Vec<(String, String)>);
 
 impl FileNames {
-    /// It blocks.
+    /// This blocks on the disk, so call it off the runtime's thread.
     pub fn under(root: &Path) -> Self {
         let mut walk = ignore::WalkBuilder::new(root);
         walk.hidden(false).require_git(false).filter_entry(|entry| entry.file_name() != ".git");
@@ -24,7 +24,7 @@ impl FileNames {
         Self(walk.build().flatten().skip(1).filter_map(relative).take(MAX_FILES).collect())
     }
 
-    /// Those that hold the typed letters in order, the best first.
+    /// Returns the paths that hold the typed letters in order, the best first.
     pub fn like(&self, typed: &str) -> Vec<String> {
         let typed = typed.trim_start_matches("./").to_lowercase();
         let typed = typed.as_str();

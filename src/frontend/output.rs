@@ -22,7 +22,7 @@ pub fn show(text: impl Display) -> Result<()> {
     settle(put(text.as_bytes()).and_then(|()| put(end.as_bytes())))
 }
 
-/// The same for tables and prose, which are fitted to a terminal's width.
+/// Prints tables and prose, fitted to the terminal's width.
 pub fn report(text: impl Display) -> Result<()> {
     show(fitted(&text.to_string(), io::stdout()))
 }
@@ -77,7 +77,7 @@ pub fn say(text: impl Display) {
     say_verbatim(fitted(&text.to_string(), io::stderr()));
 }
 
-/// The same with no breaks added, for text that the user is to judge.
+/// Like [`say`] with no line breaks added, for text that the user is to judge.
 pub fn say_verbatim(text: impl Display) {
     let _ = writeln!(io::stderr(), "{}", printable(&text.to_string()));
 }

@@ -23,7 +23,7 @@ pub(super) fn apply(
     let is_open = |key| spec.origin(key).layer < LayerName::Profile;
     let (model_is_open, effort_is_open) = (is_open("model"), is_open("effort"));
     if let Some(model) = kind.model.filter(|_| model_is_open) {
-        // It cannot take the conversation to another provider.
+        // An agent type cannot take the conversation to another provider.
         let providers = Providers::new(&spec.settings, paths);
         if providers
             .full_name(&spec.model)
@@ -57,7 +57,7 @@ pub(super) fn apply(
     Ok(())
 }
 
-/// Going on without it would drop its limits.
+/// A missing agent type is an error, because going on without it would drop its limits.
 fn find(name: &str, spec: &SessionSpec, paths: &Paths, trust_project: bool) -> Result<AgentType> {
     let discovery = DiscoveryOptions { thorough: false, incognito: true, trust_project };
     let all = Extensions::find(paths, spec, &Policy::new(spec, paths)?, discovery).agents;

@@ -61,7 +61,7 @@ fn assemble(
     every_hook.extend(status_line.map(|command| Hook { command, ..Hook::default() }));
     let mut policy = policy.with_hooks(&every_hook);
     if incognito && !session.control.attended {
-        // Its checkpoints end with the process, before anyone could rewind.
+        // Such a session's checkpoints end with the process, before anyone could rewind.
         policy = policy.with_checkpoint_room(0);
     }
     let policy = Arc::new(policy);

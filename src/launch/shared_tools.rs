@@ -11,7 +11,7 @@ use crate::policy::Policy;
 use crate::tools::shell::{self, Jobs};
 use crate::tools::{Tool, ToolSource, builtin};
 
-/// These keep nothing for one agent, and so can be shared.
+/// The tools and sources that keep no state for one agent, and so can be shared.
 pub(super) struct SharedTools {
     pub tools: Vec<Arc<dyn Tool>>,
     pub sources: Vec<Arc<dyn ToolSource>>,
@@ -28,7 +28,7 @@ impl SharedTools {
     }
 }
 
-/// Those that differ between an agent and its sub-agents.
+/// The sources of context that differ between an agent and its sub-agents.
 pub(super) fn own_context_sources(
     mcp: &McpServers,
     skills: &Skills,

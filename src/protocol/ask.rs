@@ -14,16 +14,17 @@ pub struct Ask {
     pub id: u64,
     pub question: Question,
     pub permission: Option<PermissionAsk>,
-    /// It needs no process, because another can put it again.
+    /// The ask outlasts its process, because another process can put it again.
     pub is_resumable: bool,
-    /// Its call had begun to run. Without its process that is cut off, but the answer still counts.
+    /// The call that asks had begun to run. If the process ends, the call is cut off, but a later
+    /// answer still counts.
     pub is_midway: bool,
-    /// A command of the user's has put it beside the turn, whose calls it has nothing to do with.
+    /// The ask comes from a command that the user typed during a turn, and not from the turn's calls.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_aside: bool,
-    /// For a resumable ask of a sub-agent, the call that started that.
+    /// For a resumable ask of a sub-agent, the id of the call that started the sub-agent.
     pub subagent: Option<String>,
-    /// Another agent's own interface shows it too.
+    /// Another agent's own interface shows this ask too.
     pub is_on_screen: bool,
     /// The git branch on which a yes would hold.
     pub branch: Option<String>,
@@ -127,7 +128,8 @@ impl Ask {
         }
     }
 
-    /// It has the same id in each process that puts it, unless what it shows or its folder has changed.
+    /// Makes the ask resumable. It then has the same id in every process, unless what it shows or its
+    /// folder has changed.
     pub fn resumable(self, call_id: &str, origin: CallOrigin, cwd: &Path) -> Self {
         let preview = self.permission.as_ref().map(|it| &it.preview);
         let id = digest(&(call_id, &origin, cwd.to_string_lossy(), &self.question, preview));
@@ -141,7 +143,7 @@ impl Ask {
         digest(&(&self.question, call))
     }
 
-    /// Whether no open call of the session's own has begun.
+    /// Whether the ask comes before its call has begun, so that nothing of the call has run.
     pub fn precedes_its_call(&self) -> bool {
         self.is_resumable && !self.is_midway && self.subagent.is_none()
     }
@@ -165,7 +167,7 @@ impl Ask {
         }
     }
 
-    /// Whether the model's work has put it, and no command of the user's.
+    /// Whether the ask comes from the model's work, and not from a command that the user typed.
     pub fn is_of_work(&self) -> bool {
         self.permission.is_some() || self.is_resumable || self.is_midway
     }

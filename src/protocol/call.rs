@@ -11,9 +11,9 @@ pub struct CallInfo {
     pub call: ToolCall,
     pub origin: CallOrigin,
     pub kind: CallKind,
-    /// What it is about, on one line.
+    /// What the call is about, on one line.
     pub subject: String,
-    /// The absolute path of the file or folder that it works on.
+    /// The absolute path of the file or folder that the call works on.
     pub path: Option<String>,
     pub line: Option<u32>,
 }
@@ -21,7 +21,7 @@ pub struct CallInfo {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum CallOrigin {
     Model,
-    /// As with `@file` or `!command`.
+    /// The user made the call, as with `@file` or `!command`.
     User,
     /// Holds the id of the call that started the sub-agent.
     Subagent(String),

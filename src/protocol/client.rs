@@ -19,7 +19,7 @@ const MAX_GATHERED: usize = 64;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum ServerMessage {
     Event(Arc<NumberedEvent>),
-    /// It follows the events that the request caused at once.
+    /// The reply comes after the events that its request caused at once.
     Reply(RequestId, Result<Reply, Failure>),
 }
 
@@ -29,11 +29,11 @@ pub struct Mailbox {
     /// `None` stands last, once no more will come.
     messages: Mutex<VecDeque<Option<ServerMessage>>>,
     filled: Notify,
-    /// Its reader shows no progress, and so is woken for that only now and then.
+    /// The reader does not show a turn's progress, so such events wake it only in batches.
     gathers_progress: AtomicBool,
 }
 
-/// Keeps its view up to date as it is read. Dropping it detaches it.
+/// A connection to a session. Reading it keeps `view` up to date, and dropping it detaches.
 pub struct SessionClient {
     pub view: SessionView,
     pub requests: Arc<RequestSender>,

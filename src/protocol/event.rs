@@ -43,7 +43,7 @@ pub enum Event {
         to: ClientId,
         uuid: String,
         inputs: Vec<(RequestId, UserInput)>,
-        /// What to tell it there.
+        /// What to tell the user on arrival.
         greeting: Option<String>,
     },
     /// A slash command, as it was typed, is about to run.
@@ -51,7 +51,7 @@ pub enum Event {
     /// A message is in the journal. The text of a reply has always come as [`Event::Text`] first.
     Message {
         message: Arc<Message>,
-        /// It stands for a command, which has been shown already.
+        /// The message stands for a command that has been shown already.
         is_echo: bool,
     },
     Text(String),

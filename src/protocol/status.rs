@@ -1,4 +1,4 @@
-//! The facts about a session that stand around its conversation.
+//! The facts about a session other than its conversation.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -17,11 +17,11 @@ pub struct SessionStatus {
     /// The git branch there, or the short commit of a detached HEAD.
     pub branch: Option<String>,
     pub incognito: bool,
-    /// It outlives its clients.
+    /// The session outlives its clients.
     pub background: bool,
-    /// It runs under `-p` or `up`, and takes no messages from other clients.
+    /// The session runs under `-p` or `up`, and takes no messages from other clients.
     pub is_unattended: bool,
-    /// Its last turn was cut off, and can be carried on.
+    /// The last turn was cut off, and can be carried on.
     pub was_cut_off: bool,
     pub profile: Option<String>,
     pub model: String,
@@ -40,7 +40,7 @@ pub struct SessionStatus {
     pub sandbox: String,
     pub context_tokens: u64,
     pub context_window: u64,
-    /// The session's own, over all its runs.
+    /// What the session has used over all its runs.
     pub usage: Usage,
     pub todos: Vec<Todo>,
     pub jobs: Vec<JobSummary>,
@@ -57,9 +57,9 @@ pub struct SessionStatus {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Inventory {
     pub skills: Vec<String>,
-    /// Each with its description.
+    /// The types of sub-agent, each with its description.
     pub agents: Vec<(String, String)>,
-    /// Each with its folder.
+    /// The plugins, each with its folder.
     pub plugins: Vec<(String, String)>,
     pub output_style: Option<String>,
 }
@@ -83,7 +83,7 @@ pub struct JobSummary {
     pub id: String,
     pub title: String,
     pub running: bool,
-    /// The user has let it outlive clyde.
+    /// The user has let the job outlive clyde.
     pub kept: bool,
     /// The model has been promised word of its end, and has not had that yet. A server that runs
     /// is not awaited.
@@ -95,7 +95,7 @@ pub struct JobSummary {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CommandInfo {
-    /// Without its slash.
+    /// The command's name, without its slash.
     pub name: String,
     pub arguments: String,
     pub description: String,

@@ -25,10 +25,10 @@ pub struct SessionView {
     pub commands: Arc<[CommandInfo]>,
     pub history: RecentMessages,
     pub turn: Option<TurnView>,
-    /// Those of sub-agents in the background go on between turns.
+    /// The running calls. Those of sub-agents in the background go on between turns.
     pub calls: Vec<RunningCall>,
     pub ask: Option<Arc<Ask>>,
-    /// Those since the last turn ended, such as the warnings of a launch.
+    /// The notices since the last turn ended, such as the warnings of a launch.
     pub notices: Vec<(NoticeLevel, String)>,
     pub last_end: Option<TurnEnd>,
     pub is_closed: bool,
@@ -47,7 +47,7 @@ pub struct RecentMessages {
 pub struct TurnView {
     pub id: RequestId,
     pub since: Timestamp,
-    /// What it is waiting for, such as "Compacting".
+    /// What the turn is waiting for, such as "Compacting".
     pub activity: Option<String>,
     /// What has streamed of the reply that is not yet a message.
     pub text: String,
@@ -59,9 +59,9 @@ pub struct TurnView {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunningCall {
     pub info: Arc<CallInfo>,
-    /// The time spent waiting for a yes is not counted.
+    /// When the call began to run. The time spent waiting for a yes is not counted.
     pub since: Timestamp,
-    /// Its latest output. That of a sub-agent is a line for each of its calls.
+    /// The call's latest output. For a sub-agent, that is one line for each of its calls.
     pub tail: String,
     pub subagent_calls: usize,
 }

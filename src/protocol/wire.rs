@@ -22,7 +22,7 @@ pub struct Hello {
     pub version: u32,
     pub client: ClientId,
     pub role: ClientRole,
-    /// How many of the latest messages it wants in a view.
+    /// How many of the latest messages the client wants in a view.
     pub messages: usize,
     /// Stops the session, whatever the version.
     pub stop: bool,

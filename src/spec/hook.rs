@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{LayerName, Origin, Seconds, SettingError, tree};
 
 const MAX_HOOKS: usize = 1_000;
-/// Each hook under a matcher holds a copy of it.
+/// A matcher is limited because each hook under it holds a copy.
 const MAX_MATCHER_BYTES: usize = 16 << 10;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -99,7 +99,7 @@ pub struct Hook {
     /// A permission rule that the call must match as well.
     #[serde(default, rename = "if", skip_serializing_if = "Option::is_none")]
     pub condition: Option<String>,
-    /// Nothing waits for it, so its reply can only add context.
+    /// Nothing waits for the hook, so its reply can only add context.
     #[serde(default, rename = "async", skip_serializing_if = "std::ops::Not::not")]
     pub in_background: bool,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -120,7 +120,7 @@ pub struct Hook {
     pub on_failure: Option<OnFailure>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub once: bool,
-    /// In the background, its exit code 2 sets the model to work.
+    /// The hook runs in the background, and its exit code 2 sets the model to work.
     #[serde(default, skip_serializing_if = "is_default")]
     pub async_rewake: bool,
     /// A model's no is told to the agent, and does not end the turn.
@@ -131,10 +131,10 @@ pub struct Hook {
     /// The arguments of an MCP tool, in which `${a.b}` is that field of the event.
     #[serde(default, skip_serializing_if = "is_default")]
     pub input: Option<Value>,
-    /// It comes with a plugin, a skill or an agent type.
+    /// The hook comes with a plugin, a skill or an agent type.
     #[serde(skip)]
     pub is_bundled: bool,
-    /// It may stop something, but neither allow it nor add context.
+    /// The hook may stop something, but neither allow it nor add context.
     #[serde(default, skip_serializing_if = "is_default")]
     pub only_guards: bool,
     #[serde(skip)]
@@ -230,12 +230,12 @@ impl HookPoint {
         Self::GUARDS.contains(&self)
     }
 
-    /// Here a block sends an agent back to work.
+    /// Whether a hook that blocks this event sends an agent back to work.
     pub fn is_stop(self) -> bool {
         matches!(self, Stop | SubagentStop | TaskCompleted | TeammateIdle)
     }
 
-    /// At the other events, what the hook is told of has happened already.
+    /// Whether a hook can block this event. The others only report what has happened already.
     pub fn can_block(self) -> bool {
         let is_after_call = matches!(self, PostToolUse | PostToolUseFailure | PostToolBatch);
         let others = matches!(self, PreCompact | Elicitation | ElicitationResult | WorktreeCreate);
@@ -284,7 +284,7 @@ impl Hook {
         for key in ["event", "writtenFor", "matcher"] {
             tree::take(&mut handler, key);
         }
-        // Those two keys tell Copilot's hooks from Cursor's, and seconds from Gemini's milliseconds.
+        // `bash` tells Copilot's hooks from Cursor's, and Gemini's `timeout` would be milliseconds.
         let renamed = [(Copilot, "command", "bash"), (Gemini, "timeout", "timeoutSec")];
         for (_, key, own_key) in renamed.into_iter().filter(|it| it.0 == self.dialect()) {
             if let Some(value) = tree::take(&mut handler, key) {

@@ -11,9 +11,9 @@ pub(super) enum PowerGuard {
     Always,
     /// Each item of the list, or entry of the table, is trusted by itself.
     Each,
-    /// This value is free, and so is the one that the user has.
+    /// This value needs no trust, and nor does the one that the user has set.
     Unless(bool),
-    /// It is free unless the user has chosen another.
+    /// A value needs no trust unless the user has chosen another.
     OtherChoice,
     LooserMode,
     HigherLimit,

@@ -94,14 +94,14 @@ fn drop_fast(values: &mut Value) {
     }
 }
 
-/// Is told of each value that takes effect: its key, the item if it joins a list, and its layer.
+/// A callback for each value that takes effect: its key, the item if it joins a list, and its layer.
 type OnValue<'a> = dyn FnMut(&str, Option<&Value>, &Layer) + 'a;
 
 fn merge(layers: &[Layer], on_value: &mut OnValue<'_>) -> Figment {
     let own = || layers.iter().filter(|layer| layer.origin.layer > LayerName::Profile);
     let is_set = |key: &&str| own().any(|own| tree::get(&own.values, key).is_some());
     let overridden = Vec::from_iter(YIELDING.into_iter().filter(is_set));
-    // Half of one server and half of another would be neither.
+    // Each server comes whole from the last layer that has it, since a mixture would not work.
     let mut last_with_server = BTreeMap::new();
     for (index, layer) in layers.iter().enumerate() {
         let names = tree::entries(layer.values.get("mcpServers"));

@@ -54,6 +54,7 @@ fn keys_of<T: schemars::JsonSchema>() -> Value {
     generator.into_root_schema_for::<T>().to_value()["properties"].take()
 }
 
+/// Adds the other spellings that are read, such as one word in place of a list.
 fn widen(layer: &mut Value) {
     let modes = Mode::ALL.map(Mode::name).into_iter().chain(["hold", "manual", "auto"]);
     layer["permissionMode"]["enum"] = modes.clone().collect();

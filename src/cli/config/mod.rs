@@ -158,7 +158,8 @@ fn set(paths: &Paths, scope: SettingsScope, written: &str, text: &str, add: bool
         typed.filter(|value| !value.is_null()).into_iter().chain([text.into()]).chain(switch);
     let listed = |value: Value| if add && !value.is_array() { json!([value]) } else { value };
     let readings: Vec<_> = readings.map(listed).collect();
-    // `8080` is a number for one key and text for another. Failing all, the first reading's fault.
+    // `8080` is a number for one key and text for another. If no reading fits, the first one's error is
+    // shown.
     let value = readings.iter().find(|value| key.check(value).is_ok()).or(readings.first());
     let value = key.check(value.unwrap_or(&Value::Null))?;
     key.check_launch(&value, paths)?;

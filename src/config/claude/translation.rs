@@ -29,7 +29,7 @@ impl<'a> Translation<'a> {
     }
 
     pub fn take_all(&mut self, file: &Value) {
-        // It comes last, because it adds to the lists of `permissions`.
+        // `sandbox` comes last, because it adds to the lists of `permissions`.
         let (sandbox, others): (Vec<_>, Vec<_>) =
             tree::entries(Some(file)).partition(|(key, _)| *key == "sandbox");
         for (key, value) in others.into_iter().chain(sandbox).filter(|(_, it)| !it.is_null()) {
@@ -199,7 +199,7 @@ impl<'a> Translation<'a> {
         }
     }
 
-    /// A group that cannot be read takes no other along.
+    /// Each group of hooks is read by itself, so that one that is wrong does not cost the others.
     fn hooks(&mut self, event: &str, groups: &Value) {
         let Some(point) = spec::claude_event(event) else {
             if !tree::items(groups).is_empty() {
@@ -251,7 +251,7 @@ impl<'a> Translation<'a> {
         }
     }
 
-    /// Any name there is one that Anthropic, or a gateway in its place, knows.
+    /// A model in Claude Code's settings belongs to Anthropic, or to a gateway in its place.
     fn model(&self, name: &str) -> String {
         let plain = name.trim().trim_end_matches("[1m]").to_lowercase();
         let is_alias =

@@ -60,7 +60,7 @@ pub fn notices_of(all: &[Unsupported], paths: &Paths, remembers: bool) -> Vec<St
         ));
     }
     if remembers && !others.is_empty() {
-        // Without the record, they are only named again.
+        // If the record cannot be written, the next launch only repeats these notices.
         let _ = files::write_cache(&record, &named);
     }
     notices

@@ -3,16 +3,16 @@
 use super::ControlState;
 use crate::protocol::{ClientId, Event, Failure, JobSummary, TurnEnd};
 
-/// Why a session's process lets go of it.
+/// The reason why a process closes its session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CloseCause {
-    /// The user has left it.
+    /// The user has left the session.
     Exit,
     HangUp,
     Stop,
-    /// By a signal, as at a shutdown. Its run goes on in the next process.
+    /// A signal is ending the process, as at a shutdown. The session's run goes on in the next one.
     Terminate,
-    /// It has nothing to do until someone comes.
+    /// The session has nothing to do until a client comes, so it needs no process.
     Park,
 }
 
@@ -29,7 +29,8 @@ impl CloseCause {
 }
 
 impl ControlState {
-    /// The last client of a session in the foreground takes it along, and stays to hear it close.
+    /// A session in the foreground closes when its last client leaves. That client stays attached, so
+    /// that it gets the last events.
     pub(super) fn leave(&mut self, client: ClientId, cause: CloseCause) {
         self.inputs.unsent.drafts.extend(self.inputs.prompts.remove(&client).unwrap_or_default());
         if self.owner == Some(client) || (!self.is_background && self.out.is_last_holder(client)) {
@@ -52,8 +53,8 @@ impl ControlState {
         }
     }
 
-    /// At a shutdown an ask must fare no worse than at a kill. Only the session's own thread can
-    /// drop the turn before that sees the interrupt.
+    /// An ask that would survive a kill must survive a shutdown too, so the session then parks. The
+    /// parking is left to the session's own thread, which can drop the turn without interrupting it.
     pub fn terminate(&mut self) {
         self.must_park = self.has_lasting_ask();
         if !self.must_park {

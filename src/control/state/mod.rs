@@ -29,7 +29,7 @@ pub struct ControlState {
     pub asks: AskState,
     pub mode: Mode,
     pub closing: Option<CloseCause>,
-    /// Whether it has a process of its own, and so can outlive its clients.
+    /// Whether the session has a process of its own, and so can outlive its clients.
     pub is_hosted: bool,
     pub is_background: bool,
     /// Messages wait for the end of the running turn.
@@ -39,7 +39,7 @@ pub struct ControlState {
     pub has_paused: bool,
     /// The output of the user's commands during this turn, which the model has yet to get.
     pub shared: Vec<Context>,
-    /// The client in whose process it runs.
+    /// The client in whose process the session runs, if it has no host.
     pub owner: Option<ClientId>,
     /// The request that has borrowed the session's lock. No turn starts meanwhile.
     pub loan: Option<RequestId>,
@@ -48,15 +48,15 @@ pub struct ControlState {
     pub has_foreign_jobs: bool,
     launched_in: Mode,
     chosen_mode: Option<Mode>,
-    /// Set from the moment that an input is accepted, so that no interrupt can slip past it.
+    /// Interrupts the turn. It exists as soon as an input is accepted, so that no interrupt is missed.
     cancel: Option<CancellationToken>,
     /// Whether the running turn is that of a command.
     is_command: bool,
-    /// Whether it has begun any work.
+    /// Whether the running turn has begun any work.
     has_begun: bool,
-    /// Whether that command checks, delivers or replaces the session's work.
+    /// Whether the running command checks, delivers or replaces the session's work.
     pub is_conclusive: bool,
-    /// Whether the turn before it can be carried on.
+    /// Whether the turn before the running one was cut off, and so can be carried on.
     was_cut_off: bool,
     own_requests: u64,
     messages: u64,
@@ -363,7 +363,7 @@ impl ControlState {
         }
     }
 
-    /// Returns whether the user has yet to hear of it.
+    /// Returns whether the ask is new, and not one that an earlier process had put already.
     pub fn open_ask(&mut self, ask: Ask, answer_to: oneshot::Sender<Answer>) -> bool {
         let ask = Arc::new(ask);
         let earlier = self.asks.waiting.take().filter(|(earlier, _)| earlier.id == ask.id);

@@ -9,7 +9,8 @@ use crate::store::{Activity, SessionState};
 use crate::text::count;
 
 impl ControlState {
-    /// A command is news only if nobody has its result, and then hides no unfinished turn.
+    /// A command's result becomes the session's news only if nobody has seen it. Even then, a success
+    /// does not replace the news of a turn that failed or was cut off.
     pub(super) fn end_command(&mut self, outcome: &TurnOutcome) {
         let is_seen = self.out.has_viewer() || self.closing == Some(CloseCause::Exit);
         let sender = self.out.view.turn.as_ref().and_then(|turn| self.out.role(turn.id.client));
@@ -31,7 +32,8 @@ impl ControlState {
         }
     }
 
-    /// What waits may count on the work that has failed, and its turn would hide that failure.
+    /// Turns the waiting messages into drafts after a failure. They may rely on the work that failed,
+    /// and their turns would replace the news of that failure.
     pub(super) fn hold_back_waiting(&mut self) {
         let held = self.withdraw(0);
         if let Some(ending) = self.ending.as_mut().filter(|_| !held.is_empty()) {

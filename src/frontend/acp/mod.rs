@@ -29,7 +29,7 @@ use super::signals::Signals;
 use crate::config::Paths;
 use crate::sessions::OpenRequest;
 
-/// Each holds a few descriptors, of which a process often has only 1,024.
+/// Each open session holds a few descriptors, and a process often has only 1,024.
 const MAX_OPEN: usize = 100;
 
 struct AcpServer<'a> {

@@ -137,7 +137,7 @@ impl SessionOpener {
         Ok(OpenedSession { start, params, client, paths, replay, models })
     }
 
-    /// One that is not there counts as deleted. One with work that is nowhere else is kept.
+    /// A session that is missing counts as deleted. One whose work is nowhere else is kept.
     pub fn delete(&self, id: &str) -> Result<()> {
         let store = self.store(&self.paths)?;
         let sessions = Vec::from_iter(self.find(&store, id)?);
@@ -145,7 +145,7 @@ impl SessionOpener {
         outcome.kept.first().map_or(Ok(()), |(_, why)| Err(anyhow::anyhow!("{why}")))
     }
 
-    /// For a session that is not open. Returns the name as it is stored.
+    /// Renames a session that is not open, and returns the name as it is stored.
     pub fn rename(&self, id: &str, name: &str) -> Result<String, RpcError> {
         let store = self.store(&self.paths)?;
         let missing =

@@ -387,7 +387,7 @@ impl AcpSession {
         if asking.answer.is_none() {
             rpc::cancel(&asking.request);
         }
-        // Of an answer from elsewhere it knows nothing, and the call's own end will tell.
+        // An answer from another client is unknown here, so it counts as a yes until the call ends.
         let is_yes = asking.answer.is_none_or(|answer| answer != Answer::No);
         let status = match (is_yes, asking.is_question) {
             (true, true) => ToolCallStatus::Completed,

@@ -93,7 +93,7 @@ impl Updates {
         self.send(SessionUpdate::Notice(acp::Notice::new(severity, title).description(more)));
     }
 
-    /// The same, for words that belong at this place in the conversation.
+    /// Shows clyde's own words inside the conversation, where they belong at this place.
     pub fn remark(&self, text: &str) {
         self.say(&format!("\n\n> {}\n\n", literal(text.trim_end()).replace('\n', "  \n> ")));
     }

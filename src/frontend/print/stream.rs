@@ -231,7 +231,7 @@ impl JsonStream {
     }
 }
 
-/// One in the background is a job, and is told of as that.
+/// A sub-agent in the background does not count, because it is reported as a job.
 fn is_subagent(info: &CallInfo) -> bool {
     info.call.name == "Agent" && info.call.input["run_in_background"] != true
 }

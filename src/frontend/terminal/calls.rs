@@ -63,7 +63,8 @@ impl CallRows {
         Self { paths, asked: None, preview_stays: false, has_tall_tails: false }
     }
 
-    /// Of a sub-agent's calls only the edits leave a record, and a to-do list only once it is done.
+    /// Returns the record of a call that has ended. A sub-agent's calls leave one only if they are
+    /// edits, and a to-do list only once it is done.
     pub fn end(&self, ended: &EndedCall) -> Option<CallRecord> {
         let EndedCall { info, result, change, took, subagent_calls } = *ended;
         if info.is_some_and(CallInfo::is_subagents) && change.is_none() {

@@ -134,7 +134,7 @@ impl Terminal {
                 }
                 message = self.app.client.next() => {
                     let (mut message, mut soon) = (message, drawn + FRAME);
-                    // Hearing is quick, since what an event has to show is rendered frame by frame.
+                    // Taking every event is quick, since what they show is rendered frame by frame.
                     while let Some(heard) = message {
                         if matches!(heard.event(), Some(Event::Finished(_))) {
                             soon = drawn;
@@ -217,7 +217,7 @@ impl Terminal {
         Ok(())
     }
 
-    /// The session is still heard, and what it says waits for the scrollback.
+    /// The session's events are still read meanwhile, and are drawn once the viewer has closed.
     async fn run_viewer(
         &mut self,
         console: &mut Console,

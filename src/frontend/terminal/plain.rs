@@ -189,7 +189,7 @@ fn set_echo(on: bool) {
 }
 
 impl PlainTerminal {
-    /// With the bell, if the user has waited long for it.
+    /// Prints the prompt, and rings the bell if the user has waited long for it.
     fn prompt(&self) {
         let rings =
             self.last_line.elapsed() >= tty::AWAY && !self.client.view.status.terminal.quiet;

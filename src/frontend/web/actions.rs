@@ -52,7 +52,7 @@ pub struct CardAnswer {
     card: String,
     choices: Option<Vec<usize>>,
     words: Option<String>,
-    /// In base64.
+    /// The images, in base64.
     #[serde(default)]
     images: Vec<String>,
 }
@@ -62,7 +62,7 @@ pub struct TypedMessage {
     text: String,
     /// The user's own part of the text, where that also quotes code. Only it can name an `@file`.
     typed: Option<String>,
-    /// In base64.
+    /// The images, in base64.
     #[serde(default)]
     images: Vec<String>,
 }

@@ -150,7 +150,8 @@ impl Auth {
         refuse(StatusCode::UNAUTHORIZED, why)
     }
 
-    /// Any other name is one that somebody has pointed at this machine.
+    /// Returns the origin for a host name of ours. Any other name is one that somebody else has pointed
+    /// at this machine.
     fn origin_of(&self, host: &str) -> Option<String> {
         let (name, port) = host.split_once(':').unwrap_or((host, "80"));
         let is_local = (name == "127.0.0.1" || name.eq_ignore_ascii_case("localhost"))

@@ -15,7 +15,7 @@ use crate::text;
 
 /// Busy sessions report often, and the board is read at most this often.
 const REST: Duration = Duration::from_millis(200);
-/// A session that is deleted or queued rings no bell.
+/// Deleting or queueing a session wakes no watcher, so the board is also read this often.
 const POLL: Duration = Duration::from_secs(5);
 
 pub async fn follow(State(registry): RegistryState) -> impl IntoResponse {

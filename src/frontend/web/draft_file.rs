@@ -23,7 +23,7 @@ pub struct PageDraft {
     /// Other tabs' texts, each of which comes back once those after it have gone.
     pub displaced: Vec<String>,
     pub images: Vec<String>,
-    /// On lines of the session's changes. Only the page reads them.
+    /// The user's comments on lines of the session's changes. Only the page reads them.
     pub comments: Vec<Value>,
     /// What no page has taken into its prompt yet.
     pub returned: Vec<ReturnedInput>,
@@ -43,7 +43,7 @@ pub fn digest(input: &UserInput) -> String {
     blake3::hash(json!([input.text, input.images]).to_string().as_bytes()).to_string()
 }
 
-/// It blocks.
+/// This blocks on the disk, so call it off the runtime's thread.
 pub fn update(paths: &Paths, uuid: &str, change: impl FnOnce(&mut PageDraft)) -> Result<()> {
     static WRITING: Mutex<()> = Mutex::new(());
     let (_alone, file) = (WRITING.lock(), paths.browser_draft(uuid));

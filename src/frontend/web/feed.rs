@@ -69,7 +69,7 @@ pub async fn follow(
     }))
 }
 
-/// A proxy is asked not to gather them, and is kept from ending a connection that is quiet.
+/// Sends events so that a proxy neither buffers them nor ends a connection that is quiet.
 pub fn events(news: impl Stream<Item = String> + Send + 'static) -> impl IntoResponse {
     let events = news.map(|news| Ok::<_, Infallible>(sse::Event::default().data(news)));
     ([("x-accel-buffering", "no")], Sse::new(events).keep_alive(KeepAlive::default()))

@@ -44,7 +44,7 @@ pub type RegistryState = axum::extract::State<Arc<SessionRegistry>>;
 
 pub struct SessionRegistry {
     pub paths: Paths,
-    /// Its watchers are also woken when any session's state changes.
+    /// The open sessions. Whoever watches this list is also woken when any session's state changes.
     pub open: watch::Sender<Vec<OpenSession>>,
     pub listing: Arc<parking_lot::Mutex<FileListing>>,
     /// A tab's feed and its requests share one client.
@@ -71,7 +71,7 @@ impl SessionRegistry {
         self.all_of(id).into_iter().find(|session| session.tab == *tab)
     }
 
-    /// One for each tab that shows the session.
+    /// Returns one client for each tab that shows the session.
     pub fn all_of(&self, id: &str) -> Vec<OpenSession> {
         self.open.borrow().iter().filter(|session| session.id() == id).cloned().collect()
     }

@@ -39,7 +39,7 @@ pub struct ReviewedFile {
     action: &'static str,
     added: usize,
     removed: usize,
-    /// It changes with the diff.
+    /// A digest that changes with the file's diff.
     digest: String,
     rows: Option<Vec<DiffRow>>,
 }

@@ -10,7 +10,7 @@ use crate::spec::{self, TableKind, tree};
 
 #[derive(Clone, Default)]
 pub struct LiveChanges {
-    /// In Claude Code's format.
+    /// These settings are in Claude Code's format.
     settings: Map<String, Value>,
     servers: Map<String, Value>,
     disabled: BTreeSet<String>,
@@ -34,7 +34,7 @@ impl LiveChanges {
         json!({"added": only_in(servers, &old), "removed": only_in(&old, servers), "errors": {}})
     }
 
-    /// All of them as one layer.
+    /// Returns all the changes as one layer of settings.
     pub fn table(&self, paths: &Paths) -> Result<Value> {
         let document =
             SettingsDocument::parse("settings".as_ref(), json!(self.settings).to_string())?;

@@ -64,7 +64,7 @@ async fn run(
         SdkInput::User(json!({"type": "user", "message": {"role": "user", "content": text}}))
     });
     let (mut early, mut initialize) = (VecDeque::from_iter(first), None);
-    // Its options are settings, so the session cannot open before it is known whether it comes.
+    // `initialize` carries settings, so the session cannot open until it is known whether one comes.
     while initialize.is_none() && (early.is_empty() || sdk.awaits_initialize) {
         let input = tokio::select! {
             input = incoming.recv() => input,

@@ -28,7 +28,7 @@ use crate::protocol::{
 };
 use crate::spec::{Mode, tree};
 
-/// It reads the settings again, and all that they load.
+/// This command reads the settings again, and all that they load.
 const RELOAD: &str = "/skills scan";
 
 pub struct SdkSession {
@@ -39,7 +39,7 @@ pub struct SdkSession {
     replays_input: bool,
     stream: JsonStream,
     first_model: String,
-    /// They go to the session one at a time, so that an interrupt stops one and drops none.
+    /// These turns go to the session one at a time, so that an interrupt stops one and drops none.
     waiting: VecDeque<SdkTurn>,
     running: Option<(RequestId, SdkTurn)>,
     /// The program's requests that wait for the session's reply, each with its response.
@@ -59,7 +59,7 @@ struct SdkTurn {
 }
 
 enum TurnPurpose {
-    /// With the id that the program gave its message.
+    /// A message, with the id that the program gave it.
     Prompt(Value),
     /// A slash command that stands for a request, which may be owed its response.
     Command(Option<(Value, Value)>),
@@ -355,7 +355,7 @@ impl SdkSession {
         }
         match self.running.take_if(|(running, _)| Some(*running) == id) {
             Some((_, turn)) => self.finish(turn.purpose, outcome),
-            // The session began it itself, as when a job in the background has ended.
+            // The session began this turn itself, as when a job in the background has ended.
             None if outcome.rounds > 0 => self.finish(TurnPurpose::Prompt(Value::Null), outcome),
             None => {}
         }

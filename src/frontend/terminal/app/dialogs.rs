@@ -23,7 +23,7 @@ use crate::tools::AskPreview;
 
 /// An ask waits for this pause in typing, so that the rest of a sentence does not land in it.
 const TYPING_PAUSE: Duration = Duration::from_millis(800);
-/// The same after an Enter, so that a second press, or a key that is held, approves nothing.
+/// An ask waits this long after an Enter, so that a second press or a held key approves nothing.
 const ENTER_PAUSE: Duration = Duration::from_millis(700);
 /// An ask waits this long for keys that are still on their way.
 const KEYS_IN_FLIGHT: Duration = Duration::from_millis(25);
@@ -37,11 +37,11 @@ pub(super) struct OpenDialog {
     ask: Option<u64>,
     /// What a permission is for. It goes with the dialog, unless it outgrows the screen.
     preview: Vec<Line>,
-    /// The preview is in the scrollback, and this stands for it on a screen too small to see that.
+    /// A short form of a preview that has moved to the scrollback, for a screen too small to show both.
     subject: Option<String>,
     /// A command's output may stand between that preview and the dialog.
     is_apart: bool,
-    /// When it first reached the screen.
+    /// When the dialog first reached the screen.
     shown: Option<Instant>,
     /// When an Enter last came too soon.
     hasty_enter: Option<Instant>,
@@ -139,7 +139,8 @@ impl App {
         self.alert_user("needs an answer");
     }
 
-    /// After another screen, a program or the shell, whose last keys must not answer an ask.
+    /// Call this on return from another screen, a program or the shell. The last keys that were pressed
+    /// there must not answer an ask.
     pub fn come_back(&mut self) {
         self.last_typed = Some(Instant::now());
         if let Some(open) = self.open.as_mut().filter(|open| open.is_ask()) {

@@ -211,7 +211,7 @@ impl App {
                 self.hint = Some(copied.map_or_else(|error| format!("{error:#}"), String::from));
             }
             _ => {
-                // The session forgets them when it gets a message.
+                // The session forgets the drafts that it was told of when it gets a message.
                 self.noted_drafts.clear();
                 self.unconfirmed.push((self.client.send(op(input.clone())), input));
             }

@@ -44,13 +44,13 @@ pub struct App {
     pub wants_to_run: Option<String>,
     /// The transcript viewer is to open, at the latest match of this text if it is not empty.
     pub wants_viewer: Option<String>,
-    /// Leaving it goes back to the board.
+    /// Leaving this session goes back to the board.
     pub is_from_board: bool,
     /// The request to go on in the background, after which the terminal leaves.
     detaching: Option<RequestId>,
     /// The user has interrupted this turn.
     is_stopping: bool,
-    /// It had only a long reply left to save, which the prompt does not wait for.
+    /// The interrupted turn has only a long reply left to save, which the prompt does not wait for.
     is_only_saving: bool,
     /// The mode that was asked for last, which the view may not show yet.
     asked_mode: Option<Mode>,
@@ -79,7 +79,7 @@ pub struct App {
     pressed_once: Option<KeyPress>,
     last_key: Instant,
     last_typed: Option<Instant>,
-    /// At first, the one that opened the session.
+    /// When Enter was last pressed. At first, that is the Enter which started clyde.
     last_enter: Instant,
 }
 
@@ -141,7 +141,7 @@ impl App {
         self.unsent_answer.clone().into_iter().chain(words).chain(self.composer.drafts()).collect()
     }
 
-    /// The session then has them even if this process is killed.
+    /// Tells the session of the drafts, so that it has them even if this process is killed.
     fn note_drafts(&mut self) {
         if self.notes_drafts_at.take_if(|at| *at <= Instant::now()).is_none() || self.is_closing {
             return;

@@ -1,4 +1,4 @@
-//! The board: every live session on one screen, the needy first.
+//! The board: every live session on one screen, with those that need the user first.
 
 mod keys;
 mod view;
@@ -35,7 +35,7 @@ pub struct Board {
     prompt: Option<(Dialog, PromptPurpose)>,
     pager: Option<Pager>,
     remark: Option<Result<String, String>>,
-    /// What the user has set going. Each ends with a remark.
+    /// The actions that the user has started. Each ends with a remark to show.
     actions: FuturesUnordered<LocalBoxFuture<'static, Result<String>>>,
 }
 
@@ -50,7 +50,7 @@ enum PromptPurpose {
     FirstMessage { opening: Box<OpenRequest>, paths: Box<Paths> },
 }
 
-/// Text that fills the screen. An ask's is above its dialog.
+/// Text that fills the screen. For an ask, it stands above the dialog.
 struct Pager {
     lines: Vec<Line>,
     top: usize,

@@ -11,7 +11,7 @@ use crate::tools::FileChange;
 #[derive(Clone)]
 pub struct DiffRenderer {
     text: String,
-    /// For a new file, where green would say nothing.
+    /// Colours the code of a new file, where every line would otherwise be green.
     highlighter: Option<Highlighter>,
 }
 
@@ -27,7 +27,7 @@ impl DiffRenderer {
         Self { highlighter, ..Self::new(&change.diff()) }
     }
 
-    /// For a stored call.
+    /// Returns the diff that a stored result holds, if it has one.
     pub fn recorded(result: &ToolResult) -> Option<Self> {
         result.diff.as_ref()?.hunks.as_deref().map(Self::new)
     }

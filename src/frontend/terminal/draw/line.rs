@@ -121,7 +121,7 @@ impl Line {
         self.0.iter().map(|(text, _)| text.as_str()).collect()
     }
 
-    /// With each match of the pattern standing out.
+    /// Returns the line with each match of the pattern highlighted.
     pub fn marked(&self, pattern: &regex::Regex) -> Self {
         let found = Vec::from_iter(pattern.find_iter(&self.text()).map(|found| found.range()));
         let mut at = 0;
@@ -155,7 +155,7 @@ impl Line {
         self.rows(width, false)
     }
 
-    /// The same for the scrollback, where an address that is wider than a row is left for the
+    /// Wraps a line for the scrollback, where an address that is wider than a row is left for the
     /// terminal to wrap, so that it can be clicked and copied.
     pub fn flowed(&self, width: usize) -> Vec<Self> {
         self.rows(width, true)

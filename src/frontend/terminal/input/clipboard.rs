@@ -53,7 +53,7 @@ pub async fn read() -> Result<ClipboardContent> {
 
 /// Says what became of the text.
 pub async fn write(text: &str) -> Result<&'static str> {
-    // It may well be pasted into a terminal.
+    // The text may be pasted into a terminal, which would act on control characters.
     let text = text::printable(text);
     for (variable, line) in WRITERS {
         if env::is_set(variable) && feed(command(line), &text).await.is_some() {
@@ -85,7 +85,7 @@ async fn read_on_macos() -> Option<ClipboardContent> {
     else {
         return Some(ClipboardContent::Text(text::decode(&output(&mut command("pbpaste")).await?)));
     };
-    // It prints «data PNGf89504E47…».
+    // osascript prints the image as «data PNGf89504E47…».
     let printed = text::decode(&printed);
     let hex = printed.split_once("PNGf")?.1.split('»').next()?;
     let byte = |at| u8::from_str_radix(hex.get(at..at + 2)?, 16).ok();
@@ -106,7 +106,7 @@ async fn output(command: &mut Command) -> Option<Vec<u8>> {
 }
 
 async fn feed(mut command: Command, text: &str) -> Option<()> {
-    // On Linux it stays behind to serve the text, and must not end with the terminal's job.
+    // On Linux the program stays to serve the text, and must not end with the terminal's job.
     let mut child = command.stdin(Stdio::piped()).process_group(0).spawn().ok()?;
     let run = async {
         child.stdin.take()?.write_all(text.as_bytes()).await.ok()?;

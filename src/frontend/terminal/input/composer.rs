@@ -151,7 +151,7 @@ impl Composer {
         self.pastes.expand(self.editor.text().trim())
     }
 
-    /// The same for `$EDITOR`, with the space around it kept.
+    /// The draft for `$EDITOR`, with its pastes written out and the space around it kept.
     pub fn unfolded(&self) -> String {
         self.pastes.expand(self.editor.text()).text
     }

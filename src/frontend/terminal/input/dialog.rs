@@ -37,9 +37,9 @@ pub struct Dialog {
     ticked: BTreeSet<usize>,
     /// Esc stops the turn, where otherwise it only closes the dialog.
     pub stops_turn: bool,
-    /// Its session runs on without this terminal.
+    /// The dialog's session runs on without this terminal.
     pub can_wait: bool,
-    /// It has only just appeared, and marks no choice yet.
+    /// The dialog has only just appeared, and highlights no choice yet.
     pub is_settling: bool,
 }
 
@@ -61,12 +61,12 @@ impl Dialog {
         Self { stops_turn: false, ..self }
     }
 
-    /// For a dialog that hides a draft, for which the next Enter may be meant.
+    /// Highlights no choice, because the next Enter may be meant for the draft that the dialog hides.
     pub fn cover_draft(&mut self) {
         self.selected = None;
     }
 
-    /// Whether such a dialog has had no key yet.
+    /// Whether a dialog that hides a draft has had no key yet.
     pub fn is_undecided(&self) -> bool {
         self.selected.is_none() && self.editor.text().is_empty() && !self.shown.is_empty()
     }
@@ -176,7 +176,7 @@ impl Dialog {
         frame
     }
 
-    /// With no hints, for a screen that needs its rows for what is asked.
+    /// Draws the dialog with no hints, for a screen that needs its rows for what is asked.
     pub fn bare_view(&self, size: Size) -> Frame {
         self.rows(size, true)
     }

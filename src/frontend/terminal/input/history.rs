@@ -30,14 +30,14 @@ impl InputHistory {
         (self.file, self.is_saved) = (file, is_saved);
     }
 
-    /// For this run, in which paste markers keep their meaning.
+    /// Remembers a prompt as typed for this run, in which paste markers keep their meaning.
     pub fn add(&mut self, typed: &str) {
         self.recalled = None;
         self.entries.retain(|entry| entry != typed);
         self.entries.insert(0, typed.into());
     }
 
-    /// For later runs, with the pastes written out.
+    /// Saves a prompt for later runs, with its pastes written out.
     pub fn save(&self, full: &str) -> Result<()> {
         if !self.is_saved || full.len() > MAX_SAVED_BYTES {
             return Ok(());

@@ -31,7 +31,7 @@ pub struct ViewerHistory {
     /// `None` for an incognito session, of which only the view can be read.
     store: Option<Store>,
     unread: Option<EntryId>,
-    /// Those whose calls have yet to be read.
+    /// The results whose calls have yet to be read.
     results: HashMap<String, ToolResult>,
     paths: Paths,
 }
@@ -40,7 +40,7 @@ pub struct ViewerBlock {
     content: ViewerContent,
     pub entry: Option<(EntryId, Timestamp)>,
     is_open: bool,
-    /// As they were last drawn, and at which width.
+    /// The width at which the block was last drawn, and its rows then.
     rows: (usize, Vec<Line>),
 }
 
@@ -70,7 +70,7 @@ impl ViewerHistory {
         Ok(history)
     }
 
-    /// Counted from the end. `None` before the start.
+    /// The index counts from the end. This returns `None` before the start of the conversation.
     pub fn get(&mut self, index: usize) -> Option<&mut ViewerBlock> {
         while index >= self.blocks.len() && self.unread.is_some() {
             if let Err(error) = self.read_page() {
@@ -191,7 +191,7 @@ impl ViewerBlock {
                 if query.is_match(&call.name) || arguments(call).any(|(_, it)| query.is_match(&it)))
     }
 
-    /// There is always at least one.
+    /// Returns the block's rows, of which there is always at least one.
     pub fn rows(&mut self, width: usize) -> &[Line] {
         if self.rows.0 != width {
             self.rows = (width, self.draw(width));

@@ -49,7 +49,7 @@ enum Direction {
 pub enum ViewerAction {
     Close,
     Copy(String),
-    /// Closes it too. The draft goes to the prompt.
+    /// Closes the viewer and runs a command. The draft goes to the prompt.
     Run {
         command: String,
         draft: Option<String>,
@@ -141,7 +141,7 @@ impl Viewer {
         Ok(None)
     }
 
-    /// To before the user's message whose turn the cursor is in.
+    /// Rewinds or forks to before the user's message whose turn the cursor is in.
     fn go_back(&mut self, forks: bool) -> Result<ViewerAction> {
         let Some((entry, _)) = self.history.get(self.cursor.block).and_then(|it| it.entry) else {
             // An incognito session knows its messages' numbers only itself, and refuses to fork.
@@ -240,7 +240,7 @@ impl Viewer {
         }
     }
 
-    /// Opens the block that holds it.
+    /// Finds the next match, and opens the block that holds it.
     fn next_match(&mut self, from: ViewerPlace, direction: Direction) -> Option<ViewerPlace> {
         let (query, mut index) = (self.query.as_ref()?, from.block);
         loop {

@@ -1,4 +1,4 @@
-// Making elements, and what else all parts of the page use.
+// Helpers that every part of the page uses, mostly for making elements.
 
 /**
  * @typedef {object} Session
@@ -8,7 +8,7 @@
  * @property {string | null} profile
  * @property {string} model
  * @property {string | null} mode
- * @property {number} edits It changes whenever the session may have changed a file.
+ * @property {number} edits A counter that moves whenever the session may have changed a file.
  * @property {boolean} mayBypass
  * @property {number} contextTokens
  * @property {number} contextWindow
@@ -125,7 +125,7 @@ export function reason(error) {
   return error instanceof Error ? error.message : String(error);
 }
 
-/** @param {string} text An empty one clears the last. */
+/** @param {string} text An empty text hides the problem that is shown. */
 export function showProblem(text) {
   part("problem-text").textContent = text;
   part("problem").hidden = !text;
@@ -149,7 +149,7 @@ export function keep(key, text) {
     if (text) sessionStorage.setItem(key, text);
     else sessionStorage.removeItem(key);
   } catch {
-    // It is too large, and an older text must not stand in for it.
+    // The text is too large to store, and an older one must not be restored in its place.
     sessionStorage.removeItem(key);
   }
 }
@@ -163,7 +163,7 @@ export function kept(key) {
  * Moves the focus among `items` with two arrow keys.
  * @param {KeyboardEvent} event
  * @param {HTMLElement[]} items
- * @param {[string, string]} keys Back and forth.
+ * @param {[string, string]} keys The keys that move back and forward.
  */
 export function rove(event, items, keys = ["ArrowUp", "ArrowDown"]) {
   if (!keys.includes(event.key)) return;

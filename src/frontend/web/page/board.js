@@ -68,7 +68,7 @@ export function followBoard(changed) {
 
 /**
  * @param {(news: Board) => void} hear
- * @param {boolean} steal Whether not to wait for the tab that listens, which a phone may have frozen.
+ * @param {boolean} steal Whether to take over at once from the tab that listens, which a phone may have frozen.
  */
 async function takeTurn(hear, steal) {
   resign?.();

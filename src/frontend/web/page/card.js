@@ -1,7 +1,7 @@
 // The permission prompt or question that waits for an answer.
 //
-// It is part of the conversation's scroll, at its full height and with its choices last. So on any
-// screen, the way to Yes leads past all that Yes would allow.
+// The card scrolls with the conversation, at its full height and with its choices last. So on any
+// screen, the user must scroll past everything that Yes would allow before reaching it.
 
 import { currentId, focusPrompt, keep, kept, make, part, rendered, rove } from "./basics.js";
 import { noteCard } from "./conversation.js";
@@ -39,7 +39,7 @@ let shown = null;
 let choices = [];
 let shownAt = 0;
 let isInView = false;
-/** @type {Set<string>} Of the `start` and the `end` of the card's text, those that have been on the screen. */
+/** @type {Set<string>} Which of the card's `start` and `end` have been on the screen. */
 const seen = new Set();
 
 const watcher = new IntersectionObserver((entries) => {
@@ -55,8 +55,8 @@ export function waitingCard() {
 }
 
 /**
- * What stands for the card if the prompt can answer it, or else nothing. Unlike the card's key,
- * it is the same after the tab has been away.
+ * Returns the card's identity if text at the prompt can answer it, or else an empty string. Unlike
+ * the card's key, its identity stays the same when the tab reconnects.
  * @param {{onceArmed?: boolean}} [options]
  */
 export function cardForWords({ onceArmed } = {}) {
@@ -104,7 +104,7 @@ export function showCard(card) {
   if (section.contains(document.activeElement)) focusPrompt();
   section.hidden = !card;
   section.replaceChildren();
-  // One who was at the last card is taken to the start of the next, and to whatever else follows.
+  // If the last card was in view, scroll on to the next card, or to whatever follows it.
   noteCard(isInView);
   watcher.disconnect();
   seen.clear();

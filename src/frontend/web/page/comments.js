@@ -20,7 +20,7 @@ const MAX_QUOTED = 300;
 
 export const sendButton = find("send-comments", HTMLButtonElement);
 
-/** @type {Map<string, HTMLElement>} An editor outlasts the diff that it is in. */
+/** @type {Map<string, HTMLElement>} Each comment's editor, which is kept when its diff is redrawn. */
 const editors = new Map();
 
 export function comments() {
@@ -117,7 +117,7 @@ function written() {
   return filled.toSorted((a, b) => a.path.localeCompare(b.path) || a.line - b.line);
 }
 
-/** Says whether they have gone. A session that is busy takes them at its next step. */
+/** Returns whether the comments were sent. A session that is busy takes them at its next step. */
 export async function sendComments() {
   const [draft, sent] = [draftOf(), written()];
   /** @param {(comment: LineComment) => string} quote */

@@ -10,7 +10,7 @@ import { closeSuggestions, pressInList, suggest } from "./suggestions.js";
 
 /** What fits the server's limit, in base64 and with room for text. */
 const MAX_IMAGE_CHARACTERS = 15 << 20;
-/** A path such as `/etc/hosts` is not one. */
+/** Matches `!shell` and `/command`, but not a path such as `/etc/hosts`. */
 const COMMAND = /^(!|\/[^\s/*]*(\s|$))/;
 
 const prompt = find("prompt", HTMLTextAreaElement);

@@ -59,14 +59,14 @@ function follow() {
   const card = part("card");
   const start = card.hidden ? Infinity : card.offsetTop - CARD_MARGIN;
   const end = scroller.scrollHeight - scroller.clientHeight;
-  // One who has read on in the card is left there.
+  // Do not pull back a user who has scrolled further into the card.
   if (scroller.scrollTop > start && !isNewCard) return;
   scroller.scrollTop = Math.min(start, end);
   [lastTop, isNewCard] = [scroller.scrollTop, false];
 }
 
 /**
- * Is told that a card has come, gone or been replaced.
+ * Adjusts the scrolling after a card has come, gone or been replaced.
  * @param {boolean} wasInView Whether the one before it was on the screen.
  */
 export function noteCard(wasInView) {

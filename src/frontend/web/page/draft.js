@@ -22,7 +22,7 @@ const SAVE_DELAY_MS = 300;
 /** @type {Map<string, Draft>} */
 const drafts = new Map();
 
-/** It has a `change` event whenever a part of any draft has changed, and `load` when one was read. */
+/** Fires `change` whenever a part of any draft has changed, and `load` when a draft was read. */
 export const draftEvents = new EventTarget();
 
 export function draftOf(id = currentId()) {

@@ -22,7 +22,7 @@ import { setCommands } from "./suggestions.js";
  * @property {import("./card.js").Card | null} [card]
  * @property {import("./suggestions.js").Command[]} [commands]
  * @property {import("./draft.js").Returned[]} [returned]
- * @property {string} [project] The session's, if it is another than the list's.
+ * @property {string} [project] The session's project, if the list shows a different one.
  * @property {string} [problem]
  */
 
@@ -65,7 +65,7 @@ function connect() {
   disconnect?.();
   const id = currentId();
   if (!id || document.hidden) return;
-  // Nothing can be typed over a draft that has yet to arrive.
+  // News waits for the draft to load, so that nothing can be typed over it.
   let loaded = Promise.resolve();
   let isConnected = true;
   const close = listen(

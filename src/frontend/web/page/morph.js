@@ -3,7 +3,7 @@
 /**
  * Gives `old` the children of `fresh`, and keeps every node that can be kept.
  * @param {Node} old
- * @param {Node} fresh It is taken apart.
+ * @param {Node} fresh Its nodes may be moved into `old`.
  */
 export function morph(old, fresh) {
   const [olds, news] = [[...old.childNodes], [...fresh.childNodes]];

@@ -6,7 +6,7 @@ import { currentId, part, showProblem } from "./basics.js";
 
 const toggle = part("notify");
 
-/** @type {Map<string, Promise<Notification | undefined>>} By the ask that each is for. */
+/** @type {Map<string, Promise<Notification | undefined>>} The open notifications, by their ask. */
 const shown = new Map();
 
 function isOn() {

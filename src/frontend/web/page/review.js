@@ -40,7 +40,7 @@ const roomForList = matchMedia("(min-width: 88rem)");
 
 /** @type {Map<string, FileView>} */
 let views = new Map();
-/** @type {Set<FileView>} Those that are still to be drawn, from the top. */
+/** @type {Set<FileView>} The files that are still to be drawn, from the top. */
 const undrawn = new Set();
 let lastSteps = "";
 /** @type {Fork[]} */
@@ -136,7 +136,7 @@ class FileView {
   }
 }
 
-/** @param {string} path It may wrap after a slash. */
+/** @param {string} path Shown so that it may wrap after a slash. */
 function pathLabel(path) {
   return make("span", "subject", ...path.split(/(?<=\/)/).flatMap((name) => [name, make("wbr", "")]));
 }
@@ -254,7 +254,7 @@ function showLayout() {
 }
 
 /**
- * Each is a command of the session's, whose progress and result appear in the conversation.
+ * Each step runs a slash command, whose progress and result appear in the conversation.
  * @param {Step[]} steps
  */
 function showSteps(steps) {
@@ -278,7 +278,7 @@ export function isOfTrial(id) {
   return trial.some(({ session }) => session.id === id);
 }
 
-/** Only this session's feed is heard, so the forks that still run are asked after. */
+/** The page follows only this session's feed, so it polls for the forks that still run. */
 export async function refreshTrial() {
   const id = currentId();
   if (part("changes").hidden || !trial.some(({ session }) => session.running && session.id !== id)) return;

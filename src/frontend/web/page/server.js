@@ -7,13 +7,13 @@ const RETRY_MS = 1000;
 
 export const TOO_LARGE = "A message may be 16 MiB at most, with its images.";
 
-/** It is stored only while the page reloads, since a duplicated tab would inherit it. */
+/** This tab's id. It is stored only during a reload, since a duplicated tab would inherit it. */
 export const TAB = kept("tab") || crypto.randomUUID();
 addEventListener("pageshow", () => keep("tab", ""));
 addEventListener("pagehide", () => keep("tab", TAB));
 
 /**
- * With a body, it is a POST. A refusal is thrown with the server's words.
+ * Sends a GET, or a POST if there is a body. A refusal is thrown with the server's message.
  * @template T
  * @param {string} path
  * @param {object} [body]
@@ -25,7 +25,7 @@ export async function request(path, body) {
   // A small request may outlive the page, which browsers allow for 64 KiB in all.
   const options = body && { method: "POST", headers, body: text, keepalive: text.length < 8000 };
   const response = await fetch(path, options).catch(() => null);
-  // A proxy answers so for a server that it cannot reach.
+  // A proxy answers with 502 or above when it cannot reach the server.
   if (!response || response.status >= 502) throw new Error(UNREACHABLE);
   noteReached();
   if (response.status === 413) throw new Error(TOO_LARGE);

@@ -32,7 +32,7 @@ pub struct Vim {
 }
 
 impl Vim {
-    /// For a new draft.
+    /// Goes back to insert mode with nothing to undo, as a new draft begins.
     pub fn reset(&mut self) {
         (self.is_normal, self.is_recording, self.pending, self.undo) = Default::default();
         (self.selection, self.redo) = Default::default();

@@ -38,7 +38,7 @@ impl DraftText<'_> {
         at - self.0[..at].graphemes(true).next_back().map_or(0, str::len)
     }
 
-    /// Without its line feed.
+    /// The line that holds `at`, without its line feed.
     pub fn line(self, at: usize) -> Range<usize> {
         let start = self.0[..at].rfind('\n').map_or(0, |end| end + 1);
         start..self.0[at..].find('\n').map_or(self.0.len(), |end| at + end)
