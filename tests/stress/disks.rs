@@ -39,7 +39,10 @@ fn a_full_disk_costs_no_file_its_old_content() {
 #[test]
 fn a_full_home_stops_the_turn_and_the_session_resumes_once_there_is_room() {
     let world = World::plain();
-    world.model.script([say("one"), say(&"long ".repeat(200_000)), say("three")]);
+    // The store compresses long entries, so a reply that repeats itself would still fit.
+    let digest = |number: u32| blake3::hash(&number.to_le_bytes()).to_string();
+    let long = (0..32_000).map(digest).collect::<Vec<_>>().join(" ");
+    world.model.script([say("one"), say(&long), say("three")]);
     let script = "mount -t tmpfs -o size=8m small ~ && $CLYDE start demo -p first || exit 9
                   head -c 7500000 /dev/zero > ~/filler; $CLYDE resume demo -p second > /dev/null && exit 9
                   rm ~/filler && $CLYDE resume demo -p third";
