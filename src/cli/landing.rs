@@ -64,6 +64,12 @@ impl LandingQueue<'_> {
             }
         }
         self.json.then(|| output::json(&records)).transpose()?;
+        let failed = records.iter().filter(|record| record.outcome == LandingOutcome::Failed);
+        let failed = Vec::from_iter(failed.map(|record| record.name.as_str()));
+        if sessions.len() > 1 && !failed.is_empty() {
+            let (all, names) = (sessions.len(), one_line(&failed.join(", "), 1_000));
+            output::say(format_args!("{} of {all} failed: {names}", failed.len()));
+        }
         match records.iter().rfind(|record| record.problem.is_some()).map(|record| record.outcome) {
             Some(LandingOutcome::Interrupted) => Err(Exit::INTERRUPTED.into()),
             Some(_) => Err(Exit::FAILED.into()),

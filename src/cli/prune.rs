@@ -1,14 +1,18 @@
 //! `clyde prune`
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use jiff::Timestamp;
 
-use crate::config::Paths;
+use crate::config::{Config, Paths};
 use crate::control::connection::once_parked;
 use crate::error::Exit;
 use crate::frontend::output;
 use crate::sessions::archive::work_status::{WorkOutcome, WorkStatuses};
 use crate::sessions::archive::{self, deletion, listing};
+use crate::spec::family;
+use crate::store::Session;
 use crate::text;
 
 #[derive(clap::Args)]
@@ -42,6 +46,9 @@ pub async fn run(args: PruneArgs, paths: Paths) -> Result<()> {
         deletion::unused_since(&store, project, args.older_than.unwrap_or(Timestamp::MAX))?;
     let work = WorkStatuses::of(&paths, &chosen);
     chosen.retain(|it| !args.landed || work.get(it).work == Some(WorkOutcome::Landed));
+    if args.landed {
+        keep_declared_families(&mut chosen);
+    }
     for session in chosen {
         let session = once_parked(&paths, &store, session).await?;
         match deletion::obstacle(&paths, &store, &session, false)? {
@@ -72,4 +79,25 @@ pub async fn run(args: PruneArgs, paths: Paths) -> Result<()> {
     let done = if args.dry_run { "Would delete" } else { "Deleted" };
     output::say(format_args!("{done} {}.", text::count(sessions.len(), "session")));
     if failed { Err(Exit::FAILED.into()) } else { Ok(()) }
+}
+
+/// Its session is the only record that an item is done, so `up` would do a pruned one again.
+fn keep_declared_families(chosen: &mut Vec<Session>) {
+    let family_of = |session: &Session| {
+        let name = family::family_of(&session.name, &session.setup.layer)?;
+        Some((session.project.clone(), name.to_owned()))
+    };
+    for key @ (project, name) in &BTreeSet::from_iter(chosen.iter().filter_map(family_of)) {
+        let config = Paths::find(project).and_then(|paths| Config::load(&paths, false));
+        // Settings that cannot be read may well declare it.
+        if config.is_ok_and(|config| config.declaration(name).is_none()) {
+            continue;
+        }
+        let before = chosen.len();
+        chosen.retain(|session| family_of(session).as_ref() != Some(key));
+        output::say(format_args!(
+            "Keeping {} of {name}, which `clyde up` would run again. Remove the declaration first.",
+            text::count(before - chosen.len(), "session")
+        ));
+    }
 }

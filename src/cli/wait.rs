@@ -35,9 +35,14 @@ pub struct WaitArgs {
     timeout: Option<Seconds>,
 }
 
-pub async fn run(WaitArgs { names, any, timeout }: WaitArgs, paths: Paths) -> Result<()> {
+pub async fn run(WaitArgs { names: given, any, timeout }: WaitArgs, paths: Paths) -> Result<()> {
     let store = archive::open_despite_settings(&paths, output::say)?;
     let (watch, mut states) = (ActivityWatch::new(&paths)?, Vec::new());
+    let mut names = Vec::new();
+    for name in given {
+        let family = declared::member_names(&paths, &store, &name)?;
+        names.extend(family.is_empty().then_some(name).into_iter().chain(family));
+    }
     let mut working: Vec<_> = names.iter().map(|name| (name, None)).collect();
     let waiter = Waiter {
         paths: &paths,

@@ -50,7 +50,7 @@ class Project:
         model.asked.clear()
         model.may_go_on.set()
 
-    def declare(self, program: Path = HERE / "bin/clyde", **changes: str) -> None:
+    def declare(self, program: Path = HERE / "bin/clyde", **changes: object) -> None:
         mount = {"name": "clyde", "mountPath": "/usr/local/bin/clyde", "readOnly": True}
         pod = {
             "volumes": [{"name": "clyde", "hostPath": {"path": str(program)}}],
@@ -65,7 +65,7 @@ class Project:
             "verify": f"test -f draft -a -f step1 -a -f step2 && {confined}",
             "attempts": 0,
         }
-        settings = {"kubernetes": {**cluster, "podTemplate": {"spec": pod}}, "sessions": {"port": port}}
+        settings = {"kubernetes": {"podTemplate": {"spec": pod}, **cluster}, "sessions": {"port": port}}
         (self.home / ".clyde/settings.json").write_text(json.dumps(settings))
 
     def spawn(self, line: str) -> "subprocess.Popen[str]":
@@ -233,13 +233,16 @@ def refuses() -> None:
         print(f"  {time.monotonic() - began:.1f} s: {told}")
         project.require_empty()
 
-    for changes, told in [
+    faults: list[tuple[dict[str, object], str]] = [
+        ({"resources": {"limit": {"memory": "1Gi"}}}, "unknown field"),
         ({"context": "missing"}, "kubectl has no cluster to use"),
         ({"namespace": "default"}, "you may not create jobs"),
         ({"secret": "missing"}, "there is no Secret missing"),
         ({"image": "127.0.0.1:9/missing:1"}, "cannot be pulled"),
         ({"image": node.PAUSE_IMAGE}, "clyde cannot start in the image"),
-    ]:
+        ({"podTemplate": {"spec": {"volumes": [{"name": "work", "secret": {"secretName": "npmrc"}}]}}}, '"npmrc" not found'),
+    ]
+    for changes, told in faults:
         project.declare(HERE / "bin/clyde", **changes)
         fails(told)
     project.declare(other)

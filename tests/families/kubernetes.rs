@@ -446,6 +446,58 @@ fn max_cost_is_shared_out_among_pods() {
 }
 
 #[test]
+fn a_pod_that_is_left_at_work_keeps_its_share_of_max_cost() {
+    let scene = Scene::new(&format!("{PRICED}\n[sessions.s]\neach = ['a', 'b']\nprompt = 'hi'"));
+    let (model, script) = (&scene.world.model, "mkdir new; touch new/file");
+    model.script([call("Bash", json!({"command": script})).held(), say("Done."), say("Done.")]);
+    let up = scene.spawn(&format!("{UP} --jobs 1 --max-cost 5"));
+    wait_until("the request", || model.request_count() == 1);
+    std::fs::rename(scene.worktree("s/a"), scene.world.root.join("moved")).unwrap();
+    model.release();
+    let run = finish(up).exits(1).says("Its pod is left as it is");
+    assert_eq!(column(&run, "outcome"), json!(["failed", "blocked"]));
+    assert_eq!(scene.cluster.state().manifests.len(), 1);
+}
+
+#[test]
+fn a_pod_cannot_replace_a_file_that_it_was_not_given() {
+    let scene = Scene::new("sessions.s.prompt = 'run: echo new > notes; rm -r own; touch other'");
+    scene.world.sh("mkdir own; touch own/plain");
+    ["notes", "own/key"].into_iter().for_each(|path| scene.world.write(path, KEY));
+    scene.run(UP).ok().says("its change to notes is left out");
+    let worktree = scene.worktree("s");
+    for path in ["notes", "own/key"] {
+        assert_eq!(std::fs::read_to_string(worktree.join(path)).unwrap(), KEY);
+    }
+    assert!(worktree.join("other").exists() && !worktree.join("own/plain").exists());
+}
+
+#[test]
+fn a_new_file_that_grows_too_large_leaves_no_part_of_itself() {
+    let scene = Scene::new("sessions.s.prompt = 'hi'");
+    let bash = |command: &str| call("Bash", json!({"command": command}));
+    let model = &scene.world.model;
+    model.script([bash("echo start > big"), bash("truncate -s 65M big").held(), say("Done.")]);
+    let up = scene.spawn(UP);
+    wait_until("the second request", || model.request_count() == 2);
+    let big = scene.worktree("s").join("big");
+    wait_until("its start", || big.exists());
+    model.release();
+    finish(up).ok().says("so it does not come back");
+    assert!(!big.exists());
+}
+
+#[test]
+fn a_failed_init_container_is_named_and_not_tried_again() {
+    let scene = Scene::new("sessions.s.prompt = 'hi'");
+    let init = json!({"name": "warm", "state": {"terminated": {"exitCode": 3, "reason": "Error"}}});
+    scene.cluster.state().status =
+        Some(json!({"phase": "Failed", "initContainerStatuses": [init]}));
+    scene.run(UP).exits(1).says("its init container warm exited with 3");
+    assert_eq!(scene.cluster.state().manifests.len(), 1);
+}
+
+#[test]
 fn a_cluster_that_cannot_be_used_is_refused_before_anything_is_made() {
     let scene = Scene::new("sessions.s.prompt = 'hi'");
     Run::of(scene.command(UP).env("PATH", &scene.world.tmp))

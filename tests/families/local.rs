@@ -152,11 +152,69 @@ fn after_waits_for_a_whole_family_and_does_not_fork() {
 }
 
 #[test]
+fn a_family_with_no_item_passes_on_what_it_waits_for() {
+    let world = declaring(
+        "[sessions]\nfirst.prompt = 'run: refuse'\n\
+         none = { each = [], after = ['first'], prompt = 'hi' }\n\
+         nor = { each = [], from = 'none', prompt = 'hi' }\n\
+         last = { after = ['nor'], prompt = 'hi' }",
+    );
+    for line in ["up last --json", "up --fresh --json"] {
+        assert_eq!(column(&world.run(line).exits(1), "outcome"), json!(["failed", "blocked"]));
+    }
+}
+
+#[test]
+fn a_command_that_finds_nothing_is_told_from_one_that_fails() {
+    let world = World::new();
+    let listing = |command: &str| {
+        declare(&world, &format!("[sessions.s]\neach.command = '{command}'\nprompt = 'hi'"));
+        world.run("up --dry-run --json")
+    };
+    listing("cat missing | sort").exits(2).says("exited with 1").says("missing: No such file");
+    listing("grep -l absent README.md").ok().says("has no item");
+    assert_eq!(column(&listing("yes | head -1").ok(), "item"), json!(["y"]));
+}
+
+#[test]
+fn pruning_what_has_landed_does_not_have_it_done_again() {
+    let world = declaring(PORT);
+    world.sh("mkdir -p packages/{a,b}; touch packages/{a,b}/old; git add .; git commit -qm more");
+    world.run("up --limit 1").ok();
+    world.run("land port --yes").ok();
+    world.run("prune --landed --yes").ok().says("Keeping 1 session of port");
+    assert_eq!(planned(&world, "", "action"), json!(["skip", "start"]));
+    declare(&world, "");
+    world.run("prune --landed --yes").ok().says("Deleted 1 session");
+}
+
+#[test]
+fn landing_a_family_ends_by_naming_those_that_failed() {
+    let world = declaring(PORT);
+    world.sh("mkdir -p packages/{a,b}; touch packages/{a,b}/old; git add .; git commit -qm more");
+    world.run("up").ok();
+    world.sh("touch packages/a/broken; git add .; git commit -qm break");
+    let run = world.run("land port --yes").exits(1);
+    assert_eq!(run.stderr.lines().last(), Some("1 of 2 failed: port/packages/a"));
+}
+
+#[test]
 fn the_background_queue_keeps_items_and_their_order() {
     let world = declaring(IN_ORDER);
     world.run("up --bg").ok();
     world.run("wait sum").ok();
     assert_eq!(world.read("sum"), "a\nb\n");
+}
+
+#[test]
+fn a_run_in_the_background_ends_by_naming_its_family() {
+    let world = declaring("[sessions.s]\neach = ['a', 'b', 'c']\nprompt = 'hi'");
+    world.model.respond_with(|_| say("Never.").held());
+    world.run("up --bg --jobs 1").ok();
+    world.run("stop s").ok().says("Stopped s/a").says("s/c is no longer queued");
+    world.model.respond_with(obey);
+    world.run("up --bg --jobs 1").ok();
+    world.run("wait s").ok().prints("s/a: done").prints("s/c: done");
 }
 
 #[test]

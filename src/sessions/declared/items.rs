@@ -75,11 +75,18 @@ fn matches(root: &Path, written: &str) -> Result<Vec<String>> {
 
 async fn lines_of(script: &str, paths: &Paths, spec: &SessionSpec) -> Result<Vec<String>> {
     let env = child_env(&Providers::new(&spec.settings, paths), spec, paths);
-    let ran = Command::shell(script, &paths.project.root, &env);
+    let ran = Command::shell(&format!("set -o pipefail; {script}"), &paths.project.root, &env);
     let ran = ran.capture(b"", COMMAND_TIME_LIMIT).await?;
-    let how = if ran.timed_out { "ran out of time" } else { "failed" };
+    let how = match ran.code {
+        _ if ran.timed_out => "ran out of time".into(),
+        Some(code) => format!("exited with {code}"),
+        None => "was killed".into(),
+    };
     let said = text::head_and_tail(ran.stderr.trim_end(), 2_000);
-    ensure!(ran.code == Some(0), "`{script}` {how}, so nothing was run:\n{said}");
+    // `grep` exits with 1 when it finds nothing, and `head` ends the command before it with SIGPIPE.
+    let found_nothing = ran.code == Some(1) && ran.stdout.is_empty() && said.is_empty();
+    let has_listed = found_nothing || [Some(0), Some(128 + libc::SIGPIPE)].contains(&ran.code);
+    ensure!(has_listed, "`{script}` {how}, so nothing was run.{}", format!("\n{said}").trim_end());
     // Past its limit, what is captured has a gap.
     ensure!(ran.stdout.len() < 2 << 20, "`{script}` printed over 2 MB; have it list fewer items");
     Ok(text::decode(ran.stdout.as_bytes()).lines().map(Into::into).collect())

@@ -25,7 +25,7 @@ pub(super) struct CheckedDeclaration<'a> {
     pub spec: SessionSpec,
     cluster: Arc<KubernetesSettings>,
     digest: String,
-    after: Arc<[String]>,
+    pub after: Arc<[String]>,
     is_from_family: bool,
     trust_project: bool,
 }

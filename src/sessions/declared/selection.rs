@@ -1,6 +1,6 @@
 //! Which sessions one `clyde up` has, and in what order.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
 
 use anyhow::Result;
@@ -8,6 +8,7 @@ use anyhow::Result;
 use super::assignment::{Assignment, AssignmentAction};
 use super::items::items_of;
 use super::planning::{CheckedDeclaration, prompt_of};
+use super::queue::queued;
 use crate::config::{Config, Paths};
 use crate::error::usage;
 use crate::spec::{Declaration, family};
@@ -45,14 +46,26 @@ pub async fn select(
     }
 
     let (mut all, mut notices) = (Vec::new(), Vec::new());
+    // A family with no item has no session to wait for, so what it would wait for takes its place.
+    let mut stand_ins = HashMap::<&str, BTreeSet<String>>::new();
     for (name, declaration) in order {
-        let checked = CheckedDeclaration::new(config, name, declaration, choice.trust_project)?;
+        let mut checked = CheckedDeclaration::new(config, name, declaration, choice.trust_project)?;
+        let awaited = |name: &String| {
+            stand_ins.get(name.as_str()).cloned().unwrap_or_else(|| [name.clone()].into())
+        };
+        let mut after = BTreeSet::from_iter(declaration.after.iter().flat_map(awaited));
+        checked.after = after.iter().cloned().collect();
         let mut items = vec![None];
         if let Some(each) = &declaration.each {
             let found = items_of(each, paths, &checked.spec).await;
             let found = found.map_err(|error| usage(format!("sessions.{name}.each: {error:#}")))?;
             items = found.into_iter().map(Some).collect();
-            notices.extend(items.is_empty().then(|| format!("{name}: its `each` has no item")));
+        }
+        if items.is_empty() {
+            notices.push(format!("{name}: its `each` has no item"));
+            let parent = declaration.from.iter().filter(|parent| graph.is_runnable(parent));
+            after.extend(parent.flat_map(awaited));
+            stand_ins.insert(name, after);
         }
         if all.len() + items.len() > MAX_SESSIONS {
             return Err(usage(format!(
@@ -85,6 +98,20 @@ pub fn members(store: &Store, project: &Path, name: &str) -> Result<Vec<Session>
     }
     members.retain(|it| family::family_of(&it.name, &it.setup.layer) == Some(name));
     Ok(members)
+}
+
+/// The sessions, queued or begun, that the name of a family stands for. A session's name gives none.
+pub fn member_names(paths: &Paths, store: &Store, name: &str) -> Result<BTreeSet<String>> {
+    let (project, prefix) = (&paths.project.main, format!("{name}/"));
+    // The queue is read first, so that one which leaves it meanwhile is found in the store.
+    let queued = queued(paths, store, Some(project))?.into_iter().map(|it| it.row.session.name);
+    let mut names = BTreeSet::from_iter(queued);
+    if names.contains(name) || store.find(project, name)?.is_some() {
+        return Ok(BTreeSet::new());
+    }
+    names.retain(|it| it.starts_with(&prefix));
+    names.extend(members(store, project, name)?.into_iter().map(|it| it.name));
+    Ok(names)
 }
 
 /// Those that are chosen, and those that these wait for.
@@ -183,6 +210,10 @@ impl<'a> DeclarationGraph<'a> {
         }
     }
 
+    fn is_runnable(&self, name: &str) -> bool {
+        self.0.get(name).is_some_and(|it| prompt_of(it).is_some())
+    }
+
     fn undeclared(&self, name: &str) -> String {
         let mut names = Vec::from_iter(self.0.keys().copied());
         names.sort_unstable();
@@ -216,9 +247,7 @@ impl<'a> DeclarationGraph<'a> {
             }
             None => walk.is_placed.insert(name, false),
         };
-        let is_runnable =
-            |name: &&String| self.0.get(name.as_str()).is_some_and(|it| prompt_of(it).is_some());
-        if let Some(earlier) = declaration.after.iter().find(|it| !is_runnable(it)) {
+        if let Some(earlier) = declaration.after.iter().find(|it| !self.is_runnable(it)) {
             let why = match self.0.contains_key(earlier.as_str()) {
                 true => format!("{earlier} has no prompt to run; add one"),
                 false => self.undeclared(earlier),

@@ -176,7 +176,9 @@ impl ClusterApi {
 
     /// A Job that exists already is left as it is.
     pub async fn create_job(&self, job: &Value) -> Result<()> {
-        self.call(Method::POST, "jobs", Some(job), StatusCode::CONFLICT).await.map(drop)
+        // Otherwise the cluster drops a misspelt key, such as that of a limit or a node selector.
+        let rest = "jobs?fieldValidation=Strict";
+        self.call(Method::POST, rest, Some(job), StatusCode::CONFLICT).await.map(drop)
     }
 
     pub async fn delete_job(&self, name: &str) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Taking in what a pod sends. It has run whatever the model wrote, so nothing of it is trusted.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
@@ -47,22 +48,30 @@ impl InboundFiles {
 
     /// Writes them as changes of the turn of `message`, so a rewind takes them back. Returns remarks
     /// on those that are left out.
-    pub fn write(mut self, history: &FileHistory, message: EntryId) -> Result<Vec<String>> {
+    pub fn write(
+        mut self,
+        history: &FileHistory,
+        message: EntryId,
+        withheld: &[OsString],
+    ) -> Result<Vec<String>> {
         let (root, mut remarks) = (history.root(), Vec::new());
         let guarded = linked_settings(root);
         self.files.retain(|path, (form, _)| {
             let is_guarded = |part: Component<'_>| {
                 GUARDED_NAMES.iter().any(|name| part.as_os_str().eq_ignore_ascii_case(name))
             };
-            let is_free = !path.components().any(is_guarded)
-                && !guarded.iter().any(|it| root.join(path).starts_with(it));
-            if !is_free && *form != FileForm::Folder {
-                remarks.push(format!(
-                    "its change to {} is left out, since a pod brings no settings",
-                    path.display()
-                ));
+            let is_setting = path.components().any(is_guarded)
+                || guarded.iter().any(|it| root.join(path).starts_with(it));
+            let displaces = |it: &&Path| it.starts_with(path) || path.starts_with(it);
+            let why = match withheld.iter().map(Path::new).find(displaces) {
+                _ if is_setting => "a pod brings no settings".into(),
+                Some(own) => format!("the pod was not given your {}", own.display()),
+                None => return true,
+            };
+            if *form != FileForm::Folder {
+                remarks.push(format!("its change to {} is left out, since {why}", path.display()));
             }
-            is_free
+            false
         });
         // Files are written side by side, and none may pass through a link that is just being made.
         let (links, others): (Vec<_>, Vec<_>) =

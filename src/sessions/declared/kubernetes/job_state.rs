@@ -45,23 +45,38 @@ pub async fn observe(api: &ClusterApi, name: &str) -> Result<(JobState, Value)> 
         _ if conditions.iter().any(|it| it["reason"] == "DeadlineExceeded") => {
             JobState::Over(JobFault::Expired)
         }
-        Some(pod) => state_of(pod, &api.place.kubectl()),
+        Some(pod) => match state_of(pod, &api.place.kubectl()) {
+            JobState::Starting(None) => state_of_volumes(api, pod).await?,
+            state => state,
+        },
         None if has_ended => {
             JobState::Over(JobFault::Lost("its pod was evicted or deleted".into()))
         }
-        None => {
-            let uid = text(&job["metadata"]["uid"]);
-            let query =
-                format!("events?fieldSelector=reason%3DFailedCreate,involvedObject.uid%3D{uid}");
-            match items(&api.get(&query).await?["items"]).last() {
-                Some(event) => {
-                    JobState::Over(refused(&text(&event["message"]), &api.place.kubectl()))
-                }
-                None => JobState::Starting(None),
-            }
-        }
+        None => match last_event(api, &job, "FailedCreate").await? {
+            Some(message) => JobState::Over(refused(&message, &api.place.kubectl())),
+            None => JobState::Starting(None),
+        },
     };
     Ok((state, pods))
+}
+
+/// The message of the newest event of this Job or pod that has this reason.
+async fn last_event(api: &ClusterApi, object: &Value, reason: &str) -> Result<Option<String>> {
+    let uid = text(&object["metadata"]["uid"]);
+    let query = format!("events?fieldSelector=reason%3D{reason},involvedObject.uid%3D{uid}");
+    Ok(items(&api.get(&query).await?["items"]).last().map(|event| text(&event["message"])))
+}
+
+/// A pod's status does not show that a volume keeps it from starting. Only its events do.
+async fn state_of_volumes(api: &ClusterApi, pod: &Value) -> Result<JobState> {
+    Ok(match last_event(api, pod, "FailedMount").await? {
+        Some(said) if said.ends_with("\" not found") => {
+            JobState::Over(JobFault::Misconfigured(format!(
+                "its pod lacks a volume: {said}. Make that, or correct `kubernetes.podTemplate`"
+            )))
+        }
+        said => JobState::Starting(said.map(|said| format!("its pod waits for a volume: {said}"))),
+    })
 }
 
 /// The fault of a Job or a pod that the cluster will not make.
@@ -115,6 +130,9 @@ fn state_of(pod: &Value, kubectl: &str) -> JobState {
         return JobState::Over(JobFault::Misconfigured(fault));
     }
     if status["phase"] == "Failed" {
+        if let Some(fault) = containers[1].iter().find_map(fault_of_init) {
+            return JobState::Over(JobFault::Failed(fault));
+        }
         return lost(format!(
             "its pod failed ({} {})",
             text(&status["reason"]),
@@ -151,6 +169,19 @@ fn fault_of_exit(ended: &Value, image: &str) -> JobFault {
             "its pod exited with {code}: {said}. `clyde up --on kubernetes` carries on in another"
         )),
     }
+}
+
+fn fault_of_init(container: &Value) -> Option<String> {
+    let ended = &container["state"]["terminated"];
+    // A higher code is that of a signal, as when the node shuts down.
+    let is_own = |code: &i64| (1..=128).contains(code) || ended["reason"] == "OOMKilled";
+    let code = ended["exitCode"].as_i64().filter(is_own)?;
+    let said = format!("{} {}", text(&ended["reason"]), text(&ended["message"]));
+    Some(format!(
+        "its init container {} exited with {code} ({}). Correct it in `kubernetes.podTemplate`",
+        text(&container["name"]),
+        said.trim()
+    ))
 }
 
 fn fault_of_wait(container: &Value, kubectl: &str) -> Option<String> {

@@ -2,6 +2,7 @@
 //! nothing is taken in or charged twice.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +16,9 @@ pub struct PodLease {
     pub job: String,
     /// What has come back from its present pod.
     pub received: ReceivedWork,
+    /// The worktree's files that its present pod was not given, and so may not replace.
+    #[serde(default)]
+    pub withheld_files: Vec<OsString>,
     /// This is set from when a pod is given its work until it is known to have stopped.
     pub at_work: Option<PodTerms>,
     /// Only the Job is left to remove.

@@ -166,7 +166,8 @@ impl<'a> LentSession<'a> {
         let message = self.journal.store().requests(session.head)?.pop().map(|it| it.id);
         let message = message.or(session.head).unwrap_or(EntryId(0));
         let history = history_of(self.paths, &self.spec, session)?;
-        let remarks = spawn_blocking(move || files.write(&history, message)).await??;
+        let withheld = self.lease.withheld_files.clone();
+        let remarks = spawn_blocking(move || files.write(&history, message, &withheld)).await??;
         remarks.into_iter().for_each(|remark| self.notice(remark));
         Ok(())
     }

@@ -98,8 +98,8 @@ impl PodParcel {
         Ok(Self { settings, roots: roots.into(), trusted, withheld, root, keys })
     }
 
-    /// Sends what git does not ignore. Returns remarks on the files that were left out.
-    pub async fn send_files(&self, link: &mut PodLink) -> Result<Vec<String>> {
+    /// Sends what git does not ignore. Returns the files that were left out, each with a remark.
+    pub async fn send_files(&self, link: &mut PodLink) -> Result<Vec<(PathBuf, String)>> {
         let (root, mut remarks) = (self.root.clone(), Vec::new());
         let keys = Vec::from_iter(self.keys.iter().map(memmem::Finder::new));
         for path in tokio::task::spawn_blocking(move || files_not_ignored(&root)).await?? {
@@ -108,10 +108,11 @@ impl PodParcel {
             match read_file(&self.root.join(&path))
                 .map_err(|error| anyhow::anyhow!("cannot read {shown}: {error}"))?
             {
-                None => remarks.push(too_large(&path, "is not in the pod")),
+                None => remarks.push((path.clone(), too_large(&path, "is not in the pod"))),
                 Some((FileForm::Gone | FileForm::Folder, _)) => {}
                 Some((_, content)) if keys.iter().any(|key| key.find(&content).is_some()) => {
-                    remarks.push(format!("{shown} holds a key of yours, so it is not in the pod"));
+                    let remark = format!("{shown} holds a key of yours, so it is not in the pod");
+                    remarks.push((path.clone(), remark));
                 }
                 Some((form, content)) => {
                     let file = ToPod::File(FileFrame { path: path.into(), form });

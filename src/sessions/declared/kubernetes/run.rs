@@ -73,6 +73,7 @@ impl<'a> PodRun<'a> {
                 place: fleet.place(paths, &assignment.cluster).await?,
                 job: manifest::job_name(assignment, &journal.session().uuid),
                 received: ReceivedWork::default(),
+                withheld_files: Vec::new(),
                 at_work: None,
                 has_ended: false,
             },
@@ -151,7 +152,7 @@ impl<'a> PodRun<'a> {
             lost += 1;
             if lost == MAX_LOST_PODS {
                 break Some(format!(
-                    "{why}, and so were {} before it. Run it again to carry on",
+                    "{why}, and {} before it were lost too. Run it again to carry on",
                     lost - 1
                 ));
             }
@@ -259,8 +260,11 @@ impl<'a> PodRun<'a> {
     async fn start(&mut self, link: &mut PodLink, limit: Option<f64>) -> Result<()> {
         let _copying = self.fleet.copying.acquire().await?;
         self.session.show("sending its files");
-        let remarks = self.parcel.send_files(link).await?;
-        remarks.into_iter().for_each(|remark| self.session.notice(remark));
+        self.session.lease.withheld_files.clear();
+        for (path, why) in self.parcel.send_files(link).await? {
+            self.session.notice(why);
+            self.session.lease.withheld_files.push(path.into());
+        }
         if !self.parcel.withheld.is_empty() {
             self.session.notice(format!(
                 "these settings hold secrets, so the pod goes without: {}. Its Secret can set variables",

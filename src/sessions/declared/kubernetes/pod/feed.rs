@@ -176,6 +176,11 @@ impl<'a> PodFeed<'a> {
                 Err(error) => format!("{} does not come back: {error}", path.display()),
             };
             self.session.report(AssignmentEvent::Notice(remark));
+            // The start of a new file may have been sent already, and would pass for the whole.
+            if stored.first_files.item(&path) == Item::Absent {
+                let gone = FileFrame { path: path.into(), form: FileForm::Gone };
+                reader.send(FromPod::File(gone), &[]).await?;
+            }
         }
         Ok(())
     }
