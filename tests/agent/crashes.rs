@@ -53,7 +53,8 @@ fn an_interrupt_ends_the_call_and_answers_the_rest() {
 fn a_failed_write_is_reported_at_once_and_earlier_turns_still_open() {
     let world = World::new();
     world.chat("start demo -p earlier", [say("one")]).ok();
-    let huge = say(&"word ".repeat(1 << 20)).and_call("Bash", json!({"command": "touch made"}));
+    let huge =
+        say(&crate::store::noise(5 << 20)).and_call("Bash", json!({"command": "touch made"}));
     world.model.script([huge]);
     let script = format!("trap '' XFSZ; ulimit -f 1024; exec {CLYDE} resume demo --yolo -p more");
     Run::of(world.program("bash").args(["-c", &script])).exits(1).says("disk");

@@ -53,7 +53,7 @@ fn a_newer_store_is_not_taken_for_a_damaged_one() {
 #[test]
 fn repair_saves_what_can_be_read_of_a_damaged_store() {
     let world = healthy();
-    world.chat("start demo -p precious", [say(&"long answer ".repeat(100_000))]).ok();
+    world.chat("start demo -p precious", [say(&crate::store::noise(1_200_000))]).ok();
     world.run("doctor --repair").ok().says("left as it is");
     let file = world.path("~/.clyde/sessions.db");
     let mut bytes = std::fs::read(&file).unwrap();
