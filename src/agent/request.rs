@@ -61,9 +61,13 @@ impl Agent<'_> {
         };
         let mut said = String::new();
         let mut on_delta = |delta: Delta<'_>| match delta {
-            // Nothing can change in plan mode, so a snapshot would only slow its searches.
-            Delta::Sent if config.mode() == Mode::Plan => {}
-            Delta::Sent => config.session.checkpoints.start_baseline(),
+            Delta::Sent => {
+                config.session.redaction.look_ahead(&config.context, config.policy());
+                // Nothing can change in plan mode, so it needs no snapshot.
+                if config.mode() != Mode::Plan {
+                    config.session.checkpoints.start_baseline();
+                }
+            }
             Delta::Text(text) => {
                 said.push_str(text);
                 config.supervisor.narrate(Event::Text(text.into()));

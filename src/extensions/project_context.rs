@@ -85,6 +85,9 @@ impl ProjectSurvey {
         let survey = Arc::downgrade(self);
         let _ = thread::Builder::new().spawn(move || {
             thread::sleep(GIT_DELAY);
+            // Nothing waits for this answer. Only on Linux does a priority belong to one thread.
+            #[cfg(target_os = "linux")]
+            let _ = rustix::process::setpriority_process(None, 19);
             let Self { paths, policy, status, .. } = &*survey.upgrade()?;
             let words = ["status", "--porcelain", "-z", "--no-renames", "--ignore-submodules"];
             let listed = workspace::run_git(&paths.project.root, &words).ok()?;

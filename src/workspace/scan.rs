@@ -37,6 +37,10 @@ impl SnapshotScan<'_> {
     /// Content is named by its bytes on disk. It is left to git only where git has those very
     /// bytes, so filters and line-end conversion need no attention.
     pub fn take(&self) -> Result<Snapshot> {
+        priority::as_snapshot(|| self.scan())
+    }
+
+    fn scan(&self) -> Result<Snapshot> {
         let began = clock::now();
         let (view, earlier) = rayon::join(|| RepositoryView::at(self.root, 0), self.earlier);
         let earlier = earlier?;

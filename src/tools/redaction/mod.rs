@@ -5,7 +5,7 @@ mod sources;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -21,6 +21,8 @@ use crate::redact::{self, Evidence, SecretSpan, Suspicion, placeholder};
 
 /// How long a search for guarded files is good for.
 const SEARCH_LIFE: Duration = Duration::from_secs(2);
+/// A turn that fails or ends sooner than this starts no search.
+const LOOK_AHEAD_DELAY: Duration = Duration::from_millis(10);
 /// The most secrets of one result that are looked for in the conversation. The rest stay hidden.
 const MAX_RECALLED: usize = 200;
 const MAX_FILES_READ: usize = 64;
@@ -32,6 +34,8 @@ const NOTE: &str = "[Secrets were replaced here; files and variables still hold 
 #[derive(Default)]
 pub struct Redaction {
     sources: Mutex<Option<(Instant, SecretSources)>>,
+    /// The files of secrets that the project had before any call changed it.
+    first_files: Arc<OnceLock<BTreeSet<PathBuf>>>,
     /// Whether each text that has been looked for is among the project's tests and examples.
     in_fixtures: Mutex<HashMap<String, bool>>,
 }
@@ -70,6 +74,25 @@ impl CallSecrets {
 }
 
 impl Redaction {
+    /// Searches the project while the model thinks, so that the first result need not wait for that.
+    pub fn look_ahead(&self, context: &ToolContext, policy: Arc<Policy>) {
+        if self.sources.lock().is_some() {
+            return;
+        }
+        let (files, paths) = (Arc::downgrade(&self.first_files), context.paths.clone());
+        tokio::spawn(async move {
+            tokio::time::sleep(LOOK_AHEAD_DELAY).await;
+            spawn_blocking(move || {
+                Some(
+                    files
+                        .upgrade()?
+                        .get_or_init(|| SecretSources::all_files(&paths, &policy))
+                        .len(),
+                )
+            });
+        });
+    }
+
     pub async fn apply(&self, text: String, scope: &RedactionScope<'_>) -> String {
         if text.is_empty() {
             return text;
@@ -120,7 +143,12 @@ impl Redaction {
             let known = self.sources.lock().as_ref().map(|(_, it)| it.files.clone());
             let (context, policy) = (scope.context.clone(), scope.policy.clone());
             let keys = (scope.provider_keys)();
-            let search = move || SecretSources::search(&context, &policy, &keys, known);
+            let first_files = (!scope.call.changed_files).then(|| self.first_files.clone());
+            let search = move || {
+                let all = || SecretSources::all_files(&context.paths, &policy);
+                let first = || first_files.unwrap_or_default().get_or_init(all).clone();
+                SecretSources::search(&context, &policy, &keys, known.unwrap_or_else(first))
+            };
             let found = spawn_blocking(search).await.unwrap_or_default();
             *self.sources.lock() = Some((Instant::now(), found));
         }

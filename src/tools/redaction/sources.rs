@@ -10,11 +10,12 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 
 use super::fixtures;
+use crate::config::Paths;
 use crate::policy::{Policy, home_secrets};
 use crate::redact::Redactor;
 use crate::tools::ToolContext;
-use crate::workspace::IgnoreCheck;
 use crate::workspace::generated::{is_mark, is_named_as_generated};
+use crate::workspace::{IgnoreCheck, Priority};
 use crate::{env, text};
 
 /// A larger file holds data, not settings.
@@ -57,16 +58,21 @@ pub struct SecretSources {
 }
 
 impl SecretSources {
-    /// `known` are the files of the last search, if there was one.
+    /// The files of secrets in the whole project, which is too slow to search more than once.
+    pub fn all_files(paths: &Paths, policy: &Policy) -> BTreeSet<PathBuf> {
+        let _priority = Priority::for_search();
+        let is_broad = paths.home.starts_with(&paths.project.root);
+        guarded_below(&paths.project.root, if is_broad { NEAR } else { WHOLE }, policy)
+    }
+
+    /// `known` are the files that an earlier search found.
     pub fn search(
         context: &ToolContext,
         policy: &Policy,
         provider_keys: &[String],
-        known: Option<BTreeSet<PathBuf>>,
+        known: BTreeSet<PathBuf>,
     ) -> Self {
-        let is_broad = context.paths.home.starts_with(&context.paths.project.root);
-        let reach = if known.is_some() || is_broad { NEAR } else { WHOLE };
-        Self::within(reach, context, policy, provider_keys, known.unwrap_or_default())
+        Self::within(NEAR, context, policy, provider_keys, known)
     }
 
     pub fn at_top(context: &ToolContext, policy: &Policy) -> Self {
