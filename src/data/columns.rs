@@ -17,7 +17,7 @@ pub enum ColumnRepair {
     Boolean,
     /// Numbers with this decimal mark, and perhaps marks between thousands or an odd minus sign.
     Number(char),
-    /// Its values can be read in two ways.
+    /// The column's values can be read in two ways, so neither is chosen.
     KeepAsText,
 }
 

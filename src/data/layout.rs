@@ -32,7 +32,7 @@ pub fn is_marked_json_array(path: &Path) -> bool {
     start.strip_prefix("\u{feff}".as_bytes()).is_some_and(|it| it.trim_ascii().starts_with(b"["))
 }
 
-/// That of a compressed file is the one before its last.
+/// For a compressed file, the extension before the last one counts.
 fn has_extension(path: &Path, known: &[&str]) -> bool {
     let is_compressed = path.extension().is_some_and(|it| it == "gz" || it == "zst");
     let path = if is_compressed { &path.with_extension("") } else { path };
@@ -40,7 +40,7 @@ fn has_extension(path: &Path, known: &[&str]) -> bool {
     known.iter().any(|known| extension.eq_ignore_ascii_case(known))
 }
 
-/// Files that agree in this can share a reader.
+/// Files with the same dialect can share a reader.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct CsvDialect {
     pub separator: Option<char>,
@@ -55,7 +55,7 @@ pub struct CsvDialect {
     pub has_comments: bool,
     /// Left to itself, DuckDB would drop a row such as `#1001,5` as a comment.
     pub has_hashes: bool,
-    /// It would also join the rows between two apostrophes.
+    /// Left to itself, DuckDB would join the rows between two apostrophes.
     pub has_apostrophes: bool,
     pub has_short_rows: bool,
     pub has_quoted_line_ends: bool,
@@ -71,7 +71,7 @@ pub struct CsvLayout {
     pub dialect: CsvDialect,
     /// DuckDB's sample of rows would settle on a wrong type.
     pub changes_late: bool,
-    /// So would its sample of files.
+    /// DuckDB's sample of files would settle on a wrong type.
     pub files_differ: bool,
     pub narrow: BTreeMap<usize, NarrowType>,
     pub notes: Vec<String>,

@@ -40,7 +40,7 @@ impl LayoutCache {
         }
         let layout = CsvLayout::of(path, stop)?;
         if !self.is_read_only && !stop.is_cancelled() {
-            // The query does not depend on it.
+            // A failure to save the layout does not stop the query.
             let _ =
                 files::replace(&entry, &serde_json::to_vec(&(stamp, &layout))?, Readers::OwnerOnly);
         }

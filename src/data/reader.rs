@@ -54,7 +54,7 @@ impl CsvReader<'_> {
         let arguments = [
             (true, quoted_list(&self.files)),
             (true, format!("skip = {}", dialect.title_lines)),
-            // An eighth of the usual size, which takes as long to fill as the sniffing does.
+            // This is an eighth of the usual buffer, which takes as long to fill as the sniffing does.
             (true, "buffer_size = 4194304".into()),
             (true, format!("comment = '{}'", if dialect.has_comments { "#" } else { "" })),
             (dialect.has_years_as_names, "header = true".into()),

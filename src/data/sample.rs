@@ -91,7 +91,7 @@ impl Sample {
             .collect()
     }
 
-    /// The last first. Where quotes open is unknown here, so these end before a line with one.
+    /// The last records, in reverse. Where quotes open is unknown here, so they stop at a line with one.
     pub fn last_records(&self) -> Vec<CsvRecord<'_>> {
         let lines = self.tail.split_once('\n').unwrap_or_default().1.lines().rev();
         let lines = lines.take(MAX_TITLE_LINES).take_while(|line| !line.contains('"'));
@@ -99,7 +99,7 @@ impl Sample {
     }
 }
 
-/// DuckDB too goes by the name.
+/// The compression is chosen by the file's name, as DuckDB chooses it.
 fn unpacked(path: &Path) -> Result<Box<dyn Read>> {
     let file = File::open(path)?;
     Ok(match path.extension().and_then(|it| it.to_str()) {

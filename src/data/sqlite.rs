@@ -29,7 +29,7 @@ const DESCRIBING: [&str; 8] = [
     "index_info",
     "index_xinfo",
     "foreign_key_list",
-    // Full-text tables ask for it by themselves.
+    // Full-text tables run this pragma by themselves.
     "data_version",
 ];
 

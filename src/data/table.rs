@@ -61,7 +61,7 @@ impl ResultTable {
         } else {
             String::new()
         };
-        // One value has no neighbours to push aside.
+        // A single row may be wide, since it pushes no other row out of line.
         let width = if self.rows.len() == 1 { 4_000 } else { 200 };
         format!("{}({count}{more})", grid(&self.columns, &self.rows, width))
     }

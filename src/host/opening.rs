@@ -38,7 +38,7 @@ impl HostProcess {
         let mut command = tokio::process::Command::from(process::direct(process::own_program()?));
         command.as_std_mut().arg0("clyde").arg(FLAG).current_dir(&paths.cwd);
         command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null());
-        // The runtime reaps it.
+        // The runtime reaps the child once it has ended.
         command.spawn().context("cannot start the session's process")?;
         ours.set_nonblocking(true)?;
         Ok(Self(Connection::new(tokio::net::UnixStream::from_std(ours)?)))

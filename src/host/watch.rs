@@ -9,7 +9,7 @@ use crate::config::Paths;
 /// A process that is killed closes its files one by one, and its lock may be the last.
 const SETTLING: Duration = Duration::from_millis(5);
 
-/// Make it before reading the state, so that no change falls between the two.
+/// Create the watch before reading the state, so that no change falls between the two.
 pub struct ActivityWatch {
     #[cfg(target_os = "linux")]
     events: tokio::io::unix::AsyncFd<std::os::fd::OwnedFd>,

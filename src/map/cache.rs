@@ -49,7 +49,7 @@ impl MapCache {
         }
         let handle = File::open(&folder)?;
         let metadata = handle.metadata()?;
-        // Nobody can know these before the folder exists.
+        // A repository cannot ship a cache with these in it, since they are unknown until the folder exists.
         let identity = format!("{} {:?}", metadata.ino(), metadata.created().ok());
         Ok(Self { folder, handle, key: blake3::derive_key(FORMAT, identity.as_bytes()) })
     }
@@ -66,7 +66,7 @@ impl MapCache {
             .then(|| postcard::from_bytes(content).ok())?
     }
 
-    /// Needs the lock. Nothing is synced: a torn file fails its checksum, and is built again.
+    /// The caller must hold the lock. Nothing is synced: a torn file fails its checksum, and is built again.
     pub fn save(&self, name: &str, value: &impl Serialize) -> io::Result<()> {
         let content = postcard::to_stdvec(value).map_err(io::Error::other)?;
         let (draft, path) = (self.folder.join(format!("{name}.new")), self.folder.join(name));

@@ -129,7 +129,7 @@ pub enum BindingOrigin {
 pub struct Binding {
     pub scope: u32,
     pub name: u32,
-    /// Of the name, since numbers are quicker to search.
+    /// The hash of the name, since numbers are quicker to search.
     pub hash: u32,
     pub value: u32,
     pub origin: BindingOrigin,

@@ -11,7 +11,7 @@ pub struct Symbol {
     /// `Class.method`, or the path of a file.
     pub name: u32,
     pub kind: SymbolKind,
-    /// These two are symbols too. A file is its own parent.
+    /// The file and the parent are symbols too. A file is its own parent.
     pub file: u32,
     pub parent: u32,
     pub line: u32,
@@ -23,7 +23,7 @@ pub struct Edge {
     pub from: u32,
     pub to: u32,
     pub relation: Relation,
-    /// Only the name speaks for it.
+    /// Whether the link rests on nothing but a matching name.
     pub guess: bool,
     /// Where the first such reference is written.
     pub file: u32,

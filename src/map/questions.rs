@@ -172,7 +172,7 @@ fn explain(graph: &Graph, found: &[u32]) -> AnswerSections {
 fn with_members(graph: &Graph, symbols: &[u32]) -> Vec<u32> {
     let mut inside = vec![false; graph.symbols.len()];
     symbols.iter().for_each(|it| inside[*it as usize] = true);
-    // Twice, since a method may be in an earlier file than its type.
+    // The symbols are visited twice, since a method may be in an earlier file than its type.
     for number in graph.numbers().chain(graph.numbers()) {
         let symbol = graph.symbol(number);
         inside[number as usize] |= inside[symbol.parent as usize] || inside[symbol.file as usize];

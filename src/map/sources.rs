@@ -59,7 +59,7 @@ pub struct SourceFile {
     pub digest: Digest,
 }
 
-/// Sorted by path. The digests are still to be filled in.
+/// Lists the source files, sorted by path. Their digests are still to be filled in.
 pub fn list(target: &MapTarget) -> Result<Vec<SourceFile>> {
     let now = clock::now();
     let (sender, receiver) = mpsc::channel();
@@ -102,7 +102,7 @@ fn source(entry: &DirEntry, target: &MapTarget, now: i64) -> Option<SourceFile> 
 }
 
 impl SourceFile {
-    /// Sets the digest to that of what it returns. A file that cannot be read counts as empty.
+    /// Reads the file and records its digest. A file that cannot be read counts as empty.
     pub fn read(&mut self, root: &Path) -> Vec<u8> {
         let bytes = read_plain_file(&root.join(&self.path), MAX_FILE_BYTES).unwrap_or_else(|_| {
             self.stamp = None;
@@ -137,7 +137,7 @@ fn is_generated(text: &str) -> bool {
 
 /// A project to map.
 pub struct MapTarget<'a> {
-    /// Resolved.
+    /// The project's root, with symlinks resolved.
     pub root: &'a Path,
     pub in_git: bool,
     pub storage: Storage,

@@ -186,7 +186,7 @@ impl<'a> FactReader<'a> {
         returned
     }
 
-    /// Where no type is written, what is returned tells.
+    /// Where no return type is written, it is inferred from the values that are returned.
     pub(super) fn returns(&mut self, statement: Node<'a>) {
         let Some(mut value) = statement.named_child(0) else { return };
         if self.text(value).ends_with("as const") {

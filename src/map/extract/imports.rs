@@ -159,7 +159,7 @@ impl<'a> FactReader<'a> {
             }
         }
         for (name, target) in exports {
-            // Others see it; this file does not.
+            // A re-export is visible to other files, and not to this one.
             self.bind(scope, name, target, Local).until = 0;
         }
     }

@@ -131,7 +131,7 @@ impl Linker<'_, '_> {
         }
         edges.retain(|it| it.from != it.to || it.relation == Relation::Calls);
         edges.sort_unstable_by_key(|it| (it.from, it.to, it.relation, it.guess, it.line));
-        // A use says nothing more where there is a closer link.
+        // A mere use is dropped where the same two symbols have a closer link, such as a call.
         edges.dedup_by(|it, before| {
             (it.from, it.to) == (before.from, before.to)
                 && (it.relation == before.relation || it.relation == Relation::Uses)
@@ -148,7 +148,7 @@ impl Linker<'_, '_> {
             let value = resolver.value(file, reference.target, true);
             let Referent::Scope(id) = value else { return None };
             let kind = self.index.scope(id).kind;
-            // A type's own methods name it all the time.
+            // A type's own methods name it all the time, so those uses are not links.
             let mut outwards = std::iter::successors(Some(reference.scope), |&scope| {
                 (scope != FILE).then(|| facts.scopes[scope as usize].parent)
             });
@@ -205,7 +205,7 @@ struct LinkIndex<'a> {
     pub modules: Modules<'a>,
     /// For each file, what the modules that it names are.
     pub imported: Vec<Vec<Referent<'a>>>,
-    /// From a part to the one that stands for all of them.
+    /// Maps each part of a namespace or type to the part that stands for the whole.
     wholes: FxHashMap<Id, Id>,
     /// The members of each whole, with their files.
     shared: FxHashMap<(Id, &'a str), Vec<(u32, &'a Binding)>>,

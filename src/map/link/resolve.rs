@@ -208,7 +208,7 @@ impl<'i, 'a> Resolver<'i, 'a> {
             .take(MAX_CANDIDATES)
             .filter(|(_, it)| it.origin == BindingOrigin::Definition);
         if definitions.next().is_some_and(|(first, _)| definitions.any(|(file, _)| file != first)) {
-            // Which of them counts is up to the build.
+            // Only the build decides which of these definitions counts.
             return Some(Referent::Unknown);
         }
         self.choose(candidates.iter().copied(), called)
