@@ -58,6 +58,40 @@ pub fn fit_input(tool: &str, input: &mut Value, schema: &Value) {
     }
     // What a word means to another program's tool is not known.
     fit(input, schema, if tool.starts_with("mcp__") { &[] } else { &FIELD_NAMES });
+    match (tool, input.as_object_mut()) {
+        ("Read", Some(fields)) => fit_line_range(fields),
+        ("Grep", Some(fields)) => _ = fit_glob_in_path(fields),
+        _ => {}
+    }
+}
+
+/// Other agents' tools take the last line to read, and not a count.
+fn fit_line_range(fields: &mut Map<String, Value>) {
+    let number = |it: &Value| it.as_u64().or_else(|| it.as_str()?.trim().parse().ok());
+    let (first, last) = match fields.get("view_range").and_then(Value::as_array) {
+        Some(range) => (range.first(), range.get(1)),
+        None => {
+            let end = fields.iter().find(|(name, _)| folded(name) == "endline");
+            (fields.get("offset"), end.map(|(_, last)| last))
+        }
+    };
+    let (first, last) = (first.and_then(number), last.and_then(number));
+    let count = last.and_then(|last| last.checked_sub(first.unwrap_or(1).saturating_sub(1)));
+    for (name, value) in [("offset", first), ("limit", count)] {
+        if let Some(value) = value {
+            fields.entry(name).or_insert(value.into());
+        }
+    }
+}
+
+/// A path such as `src/*.py` is a folder and a glob.
+fn fit_glob_in_path(fields: &mut Map<String, Value>) -> Option<()> {
+    let path = fields.get("path")?.as_str()?.to_owned();
+    let names_files = path.rsplit('/').next()?.contains("*.") && !fields.contains_key("glob");
+    let star = path.find('*').filter(|_| names_files)?;
+    let (folder, glob) = path.split_at(path[..star].rfind('/').map_or(0, |slash| slash + 1));
+    fields.extend([("path".into(), folder.into()), ("glob".into(), format!("/{glob}").into())]);
+    Some(())
 }
 
 fn fit(value: &mut Value, schema: &Value, synonyms: &[(&str, &[&str])]) {

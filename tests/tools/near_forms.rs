@@ -28,6 +28,26 @@ fn other_names_and_types_are_taken_for_every_tool() {
 }
 
 #[test]
+fn a_range_of_lines_and_a_glob_in_a_path_are_taken() {
+    let world = World::new();
+    world.sh("mkdir -p src/in; seq 9 | tee src/a.py src/b.md src/in/c.py > d.py");
+    let grep = |pattern: &str, path: &str| ("Grep", json!({"pattern": pattern, "path": path}));
+    let [ended, ranged, flat, deep, barred] = results(
+        &world,
+        [
+            ("read_file", json!({"path": "d.py", "start_line": "3", "end_line": "4"})),
+            ("view", json!({"path": "d.py", "view_range": [3, 4]})),
+            grep("7", "src/*.py"),
+            grep("7", "src/**/*.py"),
+            grep(r"7\|8", "src"),
+        ],
+    );
+    assert_eq!([ended, ranged], ["3\t3\n4\t4\n[Lines 3-4 of 9. Continue with offset 5.]"; 2]);
+    assert_eq!([flat, deep], ["src/a.py", "src/a.py\nsrc/in/c.py"]);
+    holds(&barred, "`|` separates alternatives");
+}
+
+#[test]
 fn rules_judge_the_call_that_is_meant() {
     let line = "incognito --yolo --disallowed-tools 'Bash(touch:*)'";
     let world = World::new();

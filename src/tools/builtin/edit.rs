@@ -105,9 +105,10 @@ impl ChangeInput for Edit {
     fn apply(&self, old: &Document) -> Result<ProposedContent> {
         ensure!(!open::is_binary(&old.bytes), "It is a binary file.");
         let (mut document, mut replaced, mut passed) = (Cow::Borrowed(old), 0, 0);
+        let mut notes = String::new();
         for (index, replacement) in self.replacements.iter().enumerate() {
             let applied = match &replacement.hunk {
-                Some(place) => replacement.apply_hunk(&document, place, &mut passed),
+                Some(place) => replacement.apply_hunk(&document, place, &mut passed, &mut notes),
                 None => replacement.apply(&document),
             };
             let (new, count) = match (applied, self.replacements.len()) {
@@ -119,7 +120,7 @@ impl ChangeInput for Edit {
         let first = self.replacements.first().context("There are no edits.")?;
         Ok(ProposedContent {
             new: document.into_owned(),
-            summary: text::count(replaced, "replacement"),
+            summary: text::count(replaced, "replacement") + &notes,
             hook_response: json!({
                 "oldString": first.old_string,
                 "newString": first.new_string,
@@ -137,6 +138,7 @@ impl Replacement {
         document: &Document,
         place: &HunkPlace,
         passed: &mut usize,
+        notes: &mut String,
     ) -> Result<(Document, usize)> {
         let (text, old, mut new) = (&document.text, &self.old_string, self.new_string.clone());
         let found = place.find(text, text.floor_char_boundary(*passed), old)?;
@@ -145,6 +147,10 @@ impl Replacement {
         let Some(range) = found.or_else(earlier) else {
             bail!("The hunk's lines were not found. {}", advice(text, old, &new));
         };
+        if *old != new && place.fits_again(text, range.end, old) {
+            let line = text[..range.start].matches('\n').count() + 1;
+            *notes += &format!(". A hunk went to line {line}, though it also fits further down");
+        }
         if range.end == text.len() && !text.is_empty() && !text.ends_with('\n') {
             new.pop();
             new.insert_str(0, if range.is_empty() { "\n" } else { "" });

@@ -219,7 +219,12 @@ impl GrepInput {
             OutputMode::Count => Listing::Counts,
         };
         let more = |passed| format!("Narrow the search, or use offset {passed}.");
-        search.finish(listing, "No matches.", more)
+        // Plain grep takes this for a choice, and a model that meant one would be misled.
+        let nothing = match self.pattern.contains(r"\|") {
+            true => r"No matches. Here `\|` is a literal bar, and `|` separates alternatives.",
+            false => "No matches.",
+        };
+        search.finish(listing, nothing, more)
     }
 
     fn search_files(&self, search: &FileSearch, matcher: &RegexMatcher, cwd: &Path) -> Result<()> {

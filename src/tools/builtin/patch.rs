@@ -35,6 +35,15 @@ pub fn definition() -> ToolDefinition {
     )
 }
 
+/// The patch of a command that is nothing but `apply_patch <<'EOF'` and its text, as Codex has it.
+pub fn in_command(command: &str) -> Option<&str> {
+    let (opening, rest) = command.trim().split_once('\n')?;
+    let mark = opening.strip_prefix(NAME)?.trim_start().strip_prefix("<<")?;
+    let mark = mark.trim().trim_matches(['\'', '"']);
+    let (patch, last) = rest.rsplit_once('\n')?;
+    (last == mark && patch.lines().all(|line| line != mark)).then_some(patch)
+}
+
 /// The call that makes a patch's change to one file.
 pub struct PatchStep {
     /// As the patch writes it.
@@ -199,6 +208,13 @@ fn hunks(lines: &[&str]) -> Result<Vec<Hunk>> {
 }
 
 impl HunkPlace {
+    /// Whether the hunk names no place, and its lines stand again after the offset `from`.
+    pub(super) fn fits_again(&self, text: &str, from: usize, old: &str) -> bool {
+        self.after.is_empty()
+            && !old.is_empty()
+            && matches!(self.find(text, from, old), Ok(Some(_)))
+    }
+
     /// The whole lines of `text`, from the offset `from` on, that `old` stands for.
     pub(super) fn find(&self, text: &str, from: usize, old: &str) -> Result<Option<Range<usize>>> {
         let lines: Vec<_> = text[from..].split_inclusive('\n').collect();
