@@ -30,6 +30,19 @@ fn clyde_exits_only_once_its_jobs_have_gone() {
 }
 
 #[test]
+fn the_calls_after_a_wait_come_after_it() {
+    let world = World::plain();
+    let waiting = call("TaskOutput", json!({"task_id": "job-1", "until": "ready"}))
+        .and_call("Read", json!({"file_path": "made"}))
+        .and_call("TaskStop", json!({"task_id": "job-1"}));
+    let job = background("sleep 1; echo content > made; echo ready; sleep 900");
+    world.chat("start --yolo -p go", [job, waiting, say("done")]).ok();
+    let results = world.model.last_request().results();
+    assert_has(&results[1], "ready\n[job-1 is still running]");
+    assert_has(&results[2], "content");
+}
+
+#[test]
 fn a_job_can_be_polled_and_waited_for() {
     let world = World::plain();
     let results = results(

@@ -64,6 +64,11 @@ impl Tool for TaskOutput {
         true
     }
 
+    /// The calls after a wait are meant to see what the job has done.
+    fn runs_alone(&self, _: &Value) -> bool {
+        true
+    }
+
     fn touches(&self, input: &Value, _context: &ToolContext) -> Result<Vec<Touch>> {
         parse_input::<TaskInput>(input).map(|_| Vec::new())
     }
@@ -162,6 +167,11 @@ impl Tool for TaskStop {
     }
 
     fn is_deferred(&self) -> bool {
+        true
+    }
+
+    /// The calls before and after it are meant to see the job running and stopped.
+    fn runs_alone(&self, _: &Value) -> bool {
         true
     }
 
