@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::changed_files::ChangedFiles;
 use super::gate::{CallOutcome, Gate, ParkPermission};
-use super::{Agent, user_entry};
+use super::{Agent, repair_record, user_entry};
 use crate::conversation::{Block, Message, Role, ToolCall, ToolResult};
 use crate::policy::Grant;
 use crate::protocol::CallOrigin;
@@ -56,6 +56,7 @@ impl Agent<'_> {
             config: &config,
             model: &model,
             messages: &messages,
+            seen: &[],
             cancel,
             parking: ParkPermission::Never,
             changed: ChangedFiles::default(),
@@ -82,6 +83,10 @@ impl Agent<'_> {
                 false if batch.len() == 1 && !is_bound => ParkPermission::Allowed,
                 false => ParkPermission::Never,
             };
+            let window = self.conversation.window();
+            let repairs = repair_record::load(&config.context.state, &model, window);
+            let seen = repairs.without_refused(&window.messages).into_owned();
+            let gate = Gate { seen: &seen, ..gate.clone() };
             let outcomes: Vec<_> =
                 batch.iter().map(|call| gate.pass(call, config.supervisor.call_origin())).collect();
             let mut outcomes = stream::iter(outcomes).buffered(MAX_CONCURRENT_CALLS);

@@ -155,6 +155,8 @@ impl Agent<'_> {
             Some(_) => state.set(LAST_REQUEST, None::<()>),
             None => {}
         }
+        let summarised = window.messages.iter().take(cut).flat_map(|it| it.tool_results());
+        self.replace_results(&summarised.map(|it| &it.call_id).collect(), &[]);
         let told = json!({"trigger": trigger, "compact_summary": summary});
         let mut entries =
             vec![Entry::Compaction { summary, kept_from: window.ids.get(cut).copied() }];

@@ -1,9 +1,12 @@
 //! Not sending lines again that the window still holds.
 
 use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::conversation::{Message, ToolCall};
+use super::AgentConfig;
+use crate::conversation::{Message, ToolCall, ToolResult};
+use crate::tools::builtin::CUT_LINE;
 use crate::tools::outputs::split_at_pointer;
 
 /// A shorter run of lines is not worth a note.
@@ -13,35 +16,98 @@ const CONTEXT_LINES: usize = 3;
 /// A command's output is compared with this many shortened ones, among the latest results.
 const COMPARED_OUTPUTS: usize = 4;
 const RECENT_RESULTS: usize = 30;
+/// The words of the notes for a file's lines and for a command's.
+const FILE_NOTE: &str = "[Lines ";
+const UNCHANGED: &str = " are unchanged since you read them above.]";
+const AS_SHOWN: &str = ", as shown after that line for ";
 
 /// The call's result with a note in place of each long run of lines that the messages hold already.
 pub(super) fn without_known_lines(
+    config: &AgentConfig,
     call: &ToolCall,
     text: &str,
     messages: &[Arc<Message>],
 ) -> Option<String> {
     match call.name.as_str() {
-        "Read" => of_file(call, text, messages),
+        "Read" => of_file(config, call, text, messages),
         "Bash" => of_command(text, messages),
         _ => None,
     }
 }
 
+/// New texts, by call, for the results whose notes point at one that is `leaving` the window.
+pub(super) fn without_stale_notes(
+    config: &AgentConfig,
+    messages: &[Arc<Message>],
+    leaving: &HashSet<&String>,
+) -> Vec<(String, String)> {
+    let files: HashMap<_, _> =
+        reads(config, messages).into_iter().map(|(file, it)| (&it.call_id, file)).collect();
+    let mut lost_files = HashSet::<&PathBuf>::new();
+    let mut lost_outputs = HashSet::<String>::new();
+    let mut texts = Vec::new();
+    for result in messages.iter().flat_map(|message| message.tool_results()) {
+        let file = files.get(&result.call_id);
+        if leaving.contains(&result.call_id) {
+            lost_files.extend(file);
+            lost_outputs.extend(split_at_pointer(&result.text).map(|(_, name)| format!("{name}]")));
+            continue;
+        }
+        let has_lost_lines = file.is_some_and(|file| lost_files.contains(file));
+        let mend = |line: &str| match (line.strip_suffix(UNCHANGED), line.split_once(AS_SHOWN)) {
+            (Some(lines), _) if has_lost_lines && line.starts_with(FILE_NOTE) => {
+                format!("{lines} are left out. Read them again if you need them.]")
+            }
+            (_, Some((lines, name))) if lost_outputs.contains(name) => format!("{lines}]"),
+            _ => line.into(),
+        };
+        let text = Vec::from_iter(result.text.split('\n').map(mend)).join("\n");
+        if text != result.text {
+            texts.push((result.call_id.clone(), text));
+        }
+    }
+    texts
+}
+
+/// The results that give lines of a file, each with that file.
+fn reads<'a>(config: &AgentConfig, messages: &'a [Arc<Message>]) -> Vec<(PathBuf, &'a ToolResult)> {
+    let calls = messages.iter().flat_map(|message| message.tool_calls());
+    let calls: HashMap<_, _> = calls.map(|call| (&call.id, call)).collect();
+    let results = messages.iter().flat_map(|message| message.tool_results());
+    results
+        .filter(|it| it.text.starts_with(FILE_NOTE) || numbered(&it.text).is_some())
+        .filter_map(|it| Some((file_read_by(config, calls.get(&it.call_id)?)?, it)))
+        .collect()
+}
+
+/// The messages hold a call as the model wrote it, which may be in a near form.
+fn file_read_by(config: &AgentConfig, call: &ToolCall) -> Option<PathBuf> {
+    let file = |call: &ToolCall| {
+        let written = call.input["file_path"].as_str().filter(|_| call.name == "Read")?;
+        Some(config.context.path(written))
+    };
+    file(call).or_else(|| file(&config.toolbox.understand(call)))
+}
+
 /// Lines of a file are known by their numbers, from earlier reads of it.
-fn of_file(call: &ToolCall, text: &str, messages: &[Arc<Message>]) -> Option<String> {
+fn of_file(
+    config: &AgentConfig,
+    call: &ToolCall,
+    text: &str,
+    messages: &[Arc<Message>],
+) -> Option<String> {
     let (lines, footer) = text.rsplit_once('\n').filter(|_| text.len() >= MIN_REPEAT_BYTES)?;
     let lines: Vec<_> = lines.split('\n').map(numbered).collect::<Option<_>>()?;
-    let path = &call.input["file_path"];
-    let reads_it = |it: &&ToolCall| it.name == "Read" && it.input["file_path"] == *path;
-    let calls = messages.iter().flat_map(|message| message.tool_calls());
-    let earlier: HashSet<_> = calls.filter(reads_it).map(|it| &it.id).collect();
-    let results = messages.iter().flat_map(|message| message.tool_results());
+    let file = file_read_by(config, call)?;
     // The latest counts, so lines that changed and changed back are shown again.
-    let known: HashMap<_, _> = results
-        .filter(|result| earlier.contains(&result.call_id))
-        .flat_map(|result| result.text.split('\n').filter_map(numbered))
+    let known: HashMap<_, _> = reads(config, messages)
+        .into_iter()
+        .filter(|(read, _)| *read == file)
+        .flat_map(|(_, result)| result.text.split('\n').filter_map(numbered))
         .collect();
-    let mut is_new: Vec<_> = lines.iter().map(|(at, line)| known.get(at) != Some(line)).collect();
+    // A line that is cut may have changed past the cut.
+    let differs = |(at, line): &(u64, &str)| known.get(at) != Some(line) || line.contains(CUT_LINE);
+    let mut is_new: Vec<_> = lines.iter().map(differs).collect();
     // With no footer the file ends here, which is news if it once went on.
     is_new.push(footer.is_empty() && known.contains_key(&(lines.last()?.0 + 1)));
     let is_wanted = |at: usize| {
@@ -56,7 +122,7 @@ fn of_file(call: &ToolCall, text: &str, messages: &[Arc<Message>]) -> Option<Str
         if is_wanted || texts.clone().map(|line| line.len() + 1).sum::<usize>() < MIN_REPEAT_BYTES {
             shown.extend(texts);
         } else {
-            shown.push(format!("[Lines {first}-{last} are unchanged since you read them above.]"));
+            shown.push(format!("{FILE_NOTE}{first}-{last}{UNCHANGED}"));
         }
     }
     let end = if footer.is_empty() && shown.len() == 1 { "" } else { "\n" };
@@ -83,10 +149,7 @@ fn of_command(text: &str, messages: &[Arc<Message>]) -> Option<String> {
         at += 1;
         let folded = &lines[at..at + same.saturating_sub(CONTEXT_LINES)];
         if folded.iter().map(|line| line.len() + 1).sum::<usize>() >= MIN_REPEAT_BYTES {
-            shown.push(format!(
-                "[… {} more lines, as shown after that line for {name}]",
-                folded.len()
-            ));
+            shown.push(format!("[… {} more lines{AS_SHOWN}{name}]", folded.len()));
             at += folded.len();
         }
     }

@@ -125,6 +125,7 @@ impl Agent<'_> {
             config: &self.config,
             model: self.models.current(),
             messages,
+            seen: messages,
             cancel,
             parking: ParkPermission::Never,
             changed: <_>::default(),

@@ -1,12 +1,13 @@
 //! Clearing old, large results from the window, and fetching them again on request.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::Result;
 use indicatif::HumanCount;
 use serde_json::json;
 
+use super::known_lines::without_stale_notes;
 use super::{Agent, unwrapped};
 use crate::conversation::tokens::{block_tokens, message_tokens, text_tokens};
 use crate::conversation::{Block, Message, Role, ToolCall, ToolResult, Usage};
@@ -49,19 +50,31 @@ impl Agent<'_> {
         if saved * 100 < size * LEAST_SAVED_PERCENT || !(pays || spares_summary) {
             return Ok(());
         }
-        let state = &self.config.context.state;
-        let mut cleared: BTreeMap<String, String> = state.get(CLEARED_RESULTS).unwrap_or_default();
-        let results = old.iter().flat_map(|message| message.tool_results());
-        cleared = results.filter_map(|it| cleared.remove_entry(&it.call_id)).collect();
         let count = text::count(lines.len(), "old result");
-        cleared.extend(lines);
-        state.set(CLEARED_RESULTS, cleared);
+        self.replace_results(&lines.iter().map(|(id, _)| id).collect(), &lines);
         self.conversation.context_usage.forget();
         self.conversation.commit(Vec::new())?;
         self.config.trace("compaction", "cleared", json!({"before": before, "saved": saved}));
         let text = format!("Cleared {count} from the context, about {} tokens.", HumanCount(saved));
         self.config.supervisor.narrate(Event::Notice(NoticeLevel::Info, text));
         Ok(())
+    }
+
+    /// Notes, for the next commit, the `lines` that stand in for results which are `leaving` the
+    /// window, and new texts for the results that point at those.
+    pub(super) fn replace_results(&self, leaving: &HashSet<&String>, lines: &[(String, String)]) {
+        let (state, messages) = (&self.config.context.state, &self.conversation.window().messages);
+        let mut texts = without_stale_notes(&self.config, messages, leaving);
+        texts.extend_from_slice(lines);
+        if texts.is_empty() {
+            return;
+        }
+        let mut earlier: BTreeMap<String, String> = state.get(CLEARED_RESULTS).unwrap_or_default();
+        let results = messages.iter().flat_map(|message| message.tool_results());
+        let mut all: BTreeMap<_, _> =
+            results.filter_map(|it| earlier.remove_entry(&it.call_id)).collect();
+        all.extend(texts);
+        state.set(CLEARED_RESULTS, all);
     }
 
     /// Fetches from the journal the cleared results that these calls name.

@@ -58,6 +58,16 @@ fn a_result_that_is_refused_becomes_a_note() {
 }
 
 #[test]
+fn lines_of_a_refused_result_do_not_count_as_read() {
+    let world = refusing(Protocol::Chat, filter(), has_bad_words);
+    world.write("bad.txt", format!("{}{BAD}", "a harmless line\n".repeat(50)));
+    world.run("resume a -p 'Read bad.txt'").ok().says("leaving out the new results");
+    let harmless = call("Read", json!({"file_path": "bad.txt", "limit": 50}));
+    world.chat("resume a -p again", [harmless, say("Fine.")]).ok();
+    assert!(world.model.last_request().last_result().contains("50\ta harmless line"));
+}
+
+#[test]
 fn an_attached_file_that_is_refused_is_left_out_and_its_message_stays() {
     let world = refusing(Protocol::Anthropic, filter(), has_bad_words);
     world.run("resume a -p 'explain @bad.txt'").ok().says("results and attachments");

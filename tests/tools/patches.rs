@@ -48,6 +48,32 @@ fn it_adds_changes_moves_and_deletes_and_a_rewind_takes_all_back() {
 }
 
 #[test]
+fn a_patch_that_is_given_as_a_command_is_applied_under_the_same_rules() {
+    let world = World::new();
+    let command = |file: &str, after: &str| {
+        let patch = format!("*** Begin Patch\n*** Add File: {file}\n+$a\n*** End Patch");
+        ("Bash", json!({"command": format!("apply_patch <<'EOF'\n{patch}\nEOF\n{after}")}))
+    };
+    let calls = [command("a", ""), command("locked", ""), command("b", "echo more")];
+    let [_, denied, longer] =
+        results_of(&world, "incognito --yolo --disallowed-tools 'Edit(locked)'", calls);
+    assert_eq!(world.read("a"), "$a\n");
+    holds(&denied, "Denied");
+    holds(&longer, "not found\nmore");
+    assert!(!world.path("locked").exists() && !world.path("b").exists());
+}
+
+#[test]
+fn a_hunk_that_fits_twice_says_where_it_went() {
+    let world = World::new();
+    world.write("a.txt", "one\nsame\ntwo\nsame\n");
+    let hunk = |body: &str| patch(&format!("*** Update File: a.txt\n{body}"));
+    let [unsure, sure] = results(&world, [hunk("@@\n-same\n+first"), hunk("@@\n-same\n+last")]);
+    holds(&unsure, "1 replacement. A hunk went to line 2, though it also fits further down.");
+    assert_eq!(sure, "Changed a.txt: 1 replacement.");
+}
+
+#[test]
 fn rules_and_hooks_for_edit_hold_and_a_denial_stops_all_of_it() {
     let world = World::new();
     let hook = json!({"matcher": "Edit", "hooks": [{"type": "command", "command": "! grep -q forbidden || exit 2"}]});

@@ -21,7 +21,6 @@ use crate::conversation::{Context, Message, ToolCall, ToolResult};
 use crate::policy::{Action, Decision, Obstacle, Touch, Verdict};
 use crate::protocol::{CallInfo, CallOrigin, Event};
 use crate::provider::Model;
-use crate::tools::builtin::patch;
 use crate::tools::redaction::CallSecrets;
 use crate::tools::{RealFilesystem, Tool, describe_call};
 
@@ -35,6 +34,8 @@ pub(super) struct Gate<'a> {
     pub config: &'a AgentConfig,
     pub model: &'a Model,
     pub messages: &'a [Arc<Message>],
+    /// What the model will have before it when it gets the result.
+    pub seen: &'a [Arc<Message>],
     pub cancel: &'a CancellationToken,
     pub parking: ParkPermission,
     pub changed: ChangedFiles,
@@ -96,7 +97,7 @@ impl AuthorizedCall {
 impl Gate<'_> {
     pub async fn pass(&self, call: &ToolCall, origin: CallOrigin) -> CallOutcome {
         let call = self.config.toolbox.understand(call);
-        if call.name == patch::NAME && self.config.toolbox.find(patch::NAME).is_err() {
+        if let Some(call) = self.as_patch(&call) {
             return Box::pin(self.pass_patch(call, origin)).await;
         }
         let mut started = self.start(call, origin);

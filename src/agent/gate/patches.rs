@@ -4,6 +4,7 @@ use std::mem::take;
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
+use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::running::GRACE;
@@ -13,6 +14,7 @@ use crate::policy::Verdict;
 use crate::protocol::CallOrigin;
 use crate::tools::builtin::PendingFiles;
 use crate::tools::builtin::patch::{self, PatchStep};
+use crate::tools::shell::shell_folder;
 
 struct JudgedStep {
     step: PatchStep,
@@ -23,6 +25,24 @@ struct JudgedStep {
 }
 
 impl Gate<'_> {
+    /// The call of `apply_patch` that this one is, or plainly means.
+    pub(super) fn as_patch(&self, call: &ToolCall) -> Option<ToolCall> {
+        let context = &self.config.context;
+        let input = match call.name.as_str() {
+            patch::NAME => call.input.clone(),
+            "Bash" => {
+                let patch = patch::in_command(call.input["command"].as_str()?)?;
+                let cwd = call.input["cwd"].as_str().unwrap_or_default();
+                let folder = context.paths.absolute(cwd.as_ref(), &shell_folder(context));
+                // The paths of a patch start at the working folder.
+                (folder == context.paths.cwd).then(|| json!({"input": patch}))?
+            }
+            _ => return None,
+        };
+        let call = ToolCall { id: call.id.clone(), name: patch::NAME.into(), input };
+        self.config.toolbox.find(patch::NAME).is_err().then_some(call)
+    }
+
     pub(super) async fn pass_patch(&self, call: ToolCall, origin: CallOrigin) -> CallOutcome {
         let steps = match patch::steps(&call.input, &self.config.context) {
             Ok(steps) => steps,

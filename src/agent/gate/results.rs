@@ -52,7 +52,7 @@ impl Gate<'_> {
         }
         let mut text = redact(output.text).await;
         if info.origin != CallOrigin::User && output.images.is_empty() {
-            text = without_known_lines(&call, &text, self.messages).unwrap_or(text);
+            text = without_known_lines(config, &call, &text, self.seen).unwrap_or(text);
         }
         let is_whole = output.is_instructions && text.len() <= MAX_INSTRUCTION_BYTES;
         let diff = match &output.change {

@@ -29,6 +29,7 @@ use std::sync::Arc;
 
 pub use pdf::Pdf;
 pub use pending::PendingFiles;
+pub use read::CUT_LINE;
 pub use todo::TODOS;
 
 use super::Tool;

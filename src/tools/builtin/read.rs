@@ -24,6 +24,8 @@ use crate::{files, text};
 
 const DEFAULT_LINES: usize = 2_000;
 const MAX_LINE_BYTES: usize = 2_000;
+/// The words of the note that ends a line which is too long.
+pub const CUT_LINE: &str = "more bytes on this line";
 const MAX_NOTEBOOK_IMAGES: usize = 8;
 /// Up to this size, reading costs less than handing the work to another thread.
 const QUICK_BYTES: u64 = 128 << 10;
@@ -203,7 +205,7 @@ impl ReadRequest {
             write!(page.numbered, "{}\t{line}", page.lines.end)?;
             if dropped > 0 {
                 let hint = if width == MAX_LINE_BYTES { "; limit 1 shows more" } else { "" };
-                write!(page.numbered, "… [{dropped} more bytes on this line{hint}]")?;
+                write!(page.numbered, "… [{dropped} {CUT_LINE}{hint}]")?;
             }
             page.numbered.push('\n');
             writeln!(page.plain, "{line}")?;
