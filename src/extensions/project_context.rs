@@ -20,6 +20,7 @@ const LISTING_BYTES: usize = 280;
 const STATUS_BYTES: usize = 160;
 /// git starts after this delay, by when the first request is on its way.
 const GIT_DELAY: Duration = Duration::from_millis(30);
+const UNSTAGED: &str = "Unstaged and untracked";
 
 pub struct ProjectContext(Arc<ProjectSurvey>);
 
@@ -27,15 +28,17 @@ struct ProjectSurvey {
     paths: Arc<Paths>,
     policy: Arc<Policy>,
     listing: OnceLock<String>,
-    /// In a large repository git itself is asked, and its answer joins a later request.
+    /// What the index tells at once.
+    quick_status: OnceLock<String>,
+    /// git is asked in a large repository, and about staged changes. No request waits for it.
     status: OnceLock<String>,
 }
 
 impl ProjectContext {
     /// Where a request follows at once, it looks while the rest of the launch goes on.
     pub fn new(paths: Arc<Paths>, policy: Arc<Policy>, is_urgent: bool) -> Self {
-        let (listing, status) = Default::default();
-        let survey = Arc::new(ProjectSurvey { paths, policy, listing, status });
+        let (listing, quick_status, status) = Default::default();
+        let survey = Arc::new(ProjectSurvey { paths, policy, listing, quick_status, status });
         if is_urgent {
             let survey = survey.clone();
             let _ = thread::Builder::new().spawn(move || survey.listing().len());
@@ -55,15 +58,12 @@ impl ProjectSurvey {
         if let Some(git) = &project.git {
             match workspace::short_status(&project.root, git, &paths.home) {
                 Some(changes) => {
-                    let mut status =
-                        described("Unstaged and untracked", changes, paths, &self.policy);
-                    let staged = workspace::staged_changes(&project.root, git);
-                    if !staged.is_empty() {
-                        let staged = staged.iter().map(|(letter, path)| (&**letter, path.clone()));
-                        status += "\n";
-                        status += &described("Staged", staged.collect(), paths, &self.policy);
+                    let mut status = described(UNSTAGED, changes, paths, &self.policy);
+                    if workspace::may_have_staged_changes(git) {
+                        status += "\nSome changes may be staged.";
+                        self.ask_git();
                     }
-                    self.status.get_or_init(|| status);
+                    self.quick_status.get_or_init(|| status);
                 }
                 None => self.ask_git(),
             }
@@ -90,14 +90,36 @@ impl ProjectSurvey {
             let _ = rustix::process::setpriority_process(None, 19);
             let Self { paths, policy, status, .. } = &*survey.upgrade()?;
             let words = ["status", "--porcelain", "-z", "--no-renames", "--ignore-submodules"];
-            let listed = workspace::run_git(&paths.project.root, &words).ok()?;
+            let root = Some(&paths.project.root).filter(|root| is_free_of_own_filters(root))?;
+            let listed = workspace::run_git(root, &words).ok()?;
             let changes = listed.split(|&byte| byte == 0).filter_map(|record| {
                 let path = Path::new(std::ffi::OsStr::from_bytes(record.get(3..)?));
                 Some((str::from_utf8(&record[..2]).ok()?, path.to_owned()))
             });
-            status.set(described("Changes", changes.collect(), paths, policy)).ok()
+            let (mut staged, mut unstaged) = (Vec::new(), Vec::new());
+            for (letters, path) in changes {
+                let (in_index, in_files) = letters.split_at_checked(1)?;
+                if matches!(letters, "??" | "AA" | "DD") || letters.contains('U') {
+                    unstaged.push((letters, path));
+                    continue;
+                }
+                staged.extend((in_index != " ").then(|| (in_index, path.clone())));
+                unstaged.extend((in_files != " ").then_some((in_files, path)));
+            }
+            let parts = [(UNSTAGED, unstaged), ("Staged", staged)];
+            let lines = parts.map(|(what, changes)| described(what, changes, paths, policy));
+            status.set(lines.join("\n")).ok()
         });
     }
+}
+
+/// `git status` runs the filters that a repository's own settings name, and nobody has trusted those.
+fn is_free_of_own_filters(root: &Path) -> bool {
+    let is_own_filter = |line: &str| {
+        ["local\tfilter.", "worktree\tfilter."].iter().any(|start| line.starts_with(start))
+    };
+    let listed = workspace::run_git(root, &["config", "--list", "--show-scope", "--name-only"]);
+    listed.is_ok_and(|listed| !text::decode(&listed).lines().any(is_own_filter))
 }
 
 fn described(what: &str, changes: Vec<(&str, PathBuf)>, paths: &Paths, policy: &Policy) -> String {
@@ -123,7 +145,8 @@ fn bounded(items: &[String], limit: usize) -> String {
 impl ContextSource for ProjectContext {
     fn topics(&self, _: &ToolContext, _: Option<&str>) -> Result<Vec<Context>> {
         let listing = Context::new("files", self.0.listing());
-        let status = self.0.status.get().map(|status| Context::new("git status", status));
+        let status = self.0.status.get().or(self.0.quick_status.get());
+        let status = status.map(|status| Context::new("git status", status));
         Ok([listing].into_iter().chain(status).collect())
     }
 }

@@ -115,22 +115,12 @@ pub fn short_status(
     Some(changes)
 }
 
-/// What is staged, as the letters and paths of `git status --short`. Git is asked only if the index
-/// shows that something was added or removed since its last tree was written.
-pub fn staged_changes(top: &Path, git: &GitDirs) -> Vec<(String, PathBuf)> {
+/// Whether the index has changed since its last tree was written. Only git can say how.
+pub fn may_have_staged_changes(git: &GitDirs) -> bool {
     let index = read_plain_file(&git.own.join("index"), MAX_QUICK_INDEX_BYTES).unwrap_or_default();
     // After the extension's length come the empty path of the root and its count of entries.
     let is_current = |at: usize| matches!(index.get(at + 8..at + 10), Some([0, b'0'..=b'9']));
-    if index.is_empty() || memchr::memmem::find_iter(&index, b"TREE").any(is_current) {
-        return Vec::new();
-    }
-    let words = ["diff", "--cached", "--name-status", "--no-renames", "--diff-filter=u", "-z"];
-    let listed = super::git::run(top, &words).unwrap_or_default();
-    let fields: Vec<_> = super::git::records(&listed).collect();
-    let change = |pair: &[&[u8]]| {
-        Some((String::from_utf8_lossy(pair.first()?).into(), as_path(pair.get(1)?).to_owned()))
-    };
-    fields.chunks(2).filter_map(change).collect()
+    !index.is_empty() && !memchr::memmem::find_iter(&index, b"TREE").any(is_current)
 }
 
 /// Enters only the folders in which something is tracked. Any other is listed as a whole.

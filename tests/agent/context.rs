@@ -2,11 +2,15 @@
 
 use serde_json::json;
 
-use crate::support::{Reply, Request, World, call, say};
+use crate::support::{Reply, Request, Run, World, call, say};
 use crate::tools::{holds, lacks, results};
 
 fn bash(command: &str) -> Reply {
     call("Bash", json!({"command": command}))
+}
+
+fn hundred_lines() -> String {
+    (1..=100).map(|it| format!("this is line {it}\n")).collect()
 }
 
 fn with_window(tokens: u64) -> World {
@@ -53,9 +57,18 @@ fn in_a_large_repository_the_status_follows_from_git() {
 }
 
 #[test]
+fn asking_for_the_status_runs_no_filter_of_the_repository() {
+    let world = World::new();
+    world.sh("mkdir src; touch src/{1..1200}; echo a > a; echo 'a filter=own' > .gitattributes
+        git add .; git commit -qm more; git config filter.own.clean 'touch ran; cat'; echo b > a");
+    world.chat("start -p go", [bash("sleep 1"), say("done")]).ok();
+    assert!(!world.path("ran").exists());
+}
+
+#[test]
 fn lines_that_are_still_in_the_window_are_not_sent_again() {
     let world = World::new();
-    world.write("a.txt", (1..=100).map(|it| format!("this is line {it}\n")).collect::<String>());
+    world.write("a.txt", hundred_lines());
     let read = || ("Read", json!({"file_path": "a.txt"}));
     let part = ("Read", json!({"file_path": "a.txt", "offset": 11, "limit": 50}));
     let shorten = ("Bash", json!({"command": "head -90 a.txt > b; mv b a.txt"}));
@@ -68,7 +81,7 @@ fn lines_that_are_still_in_the_window_are_not_sent_again() {
 #[test]
 fn a_file_that_is_read_after_a_change_shows_the_lines_around_it() {
     let world = World::new();
-    world.write("a.txt", (1..=100).map(|it| format!("this is line {it}\n")).collect::<String>());
+    world.write("a.txt", hundred_lines());
     let read = || ("Read", json!({"file_path": "a.txt"}));
     let change = |line: &str| {
         ("Bash", json!({"command": format!("sed '50s/.*/{line}/' a.txt > b; mv b a.txt")}))
@@ -82,11 +95,99 @@ fn a_file_that_is_read_after_a_change_shows_the_lines_around_it() {
 }
 
 #[test]
-fn the_first_request_names_what_is_staged() {
+fn a_read_is_compared_with_the_latest_one_however_that_was_made() {
     let world = World::new();
-    world.sh("echo a > a; echo b >> README.md; git add .");
-    world.chat("start -p go", [say("done")]).ok();
-    holds(&world.model.last_request().text(), "Staged at the start: M README.md, A a\n");
+    world.write("a.txt", hundred_lines());
+    let set =
+        |line: &str| json!({"command": format!("sed '50s/.*/{line}/' a.txt > b; mv b a.txt")});
+    let (read, back) = (json!({"file_path": "a.txt"}), set("this is line 50"));
+    let replies = [
+        call("Read", read.clone()),
+        call("Bash", set("new")),
+        call("read_file", json!({"path": world.path("a.txt")})),
+        call("Bash", back.clone()),
+        call("Read", read.clone()),
+        call("Bash", set("new"))
+            .and_call("Read", read.clone())
+            .and_call("Bash", back)
+            .and_call("Read", read),
+        say("done"),
+    ];
+    world.chat("start --yolo -p go", replies).ok();
+    let results = world.model.last_request().results();
+    holds(&results[4], "\n50\tthis is line 50\n");
+    holds(&results[8], "\n50\tthis is line 50\n");
+}
+
+#[test]
+fn a_line_that_is_cut_is_not_called_unchanged() {
+    let world = World::new();
+    world.write("a.txt", format!("{}A\n{}", "x".repeat(3_000), hundred_lines()));
+    let read = || ("Read", json!({"file_path": "a.txt"}));
+    let change = ("Bash", json!({"command": "tr A B < a.txt > b; mv b a.txt"}));
+    let [_, _, again] = results(&world, [read(), change, read()]);
+    assert!(again.starts_with("1\txxx"), "{again}");
+    holds(&again, "[Lines 5-101 are unchanged");
+}
+
+/// Two replies that each read `a.txt` and run the same failing tests.
+fn same_work_twice(world: &World) -> [Reply; 2] {
+    world.write("a.txt", hundred_lines());
+    let tests = "seq -f '--- FAIL: Test%g (0.00s)' 90";
+    [(); 2].map(|()| bash(tests).and_call("Read", json!({"file_path": "a.txt"})))
+}
+
+#[track_caller]
+fn assert_notes_point_nowhere(text: &str) {
+    holds(text, "[Lines 1-100 are left out. Read them again");
+    holds(text, "Test1\n[… 86 more lines]\n");
+    lacks(text, "unchanged since");
+}
+
+#[test]
+fn no_note_points_at_a_result_that_was_summarised() {
+    let world = World::new();
+    let [first, second] = same_work_twice(&world);
+    world.model.respond_to_side_with(|_| say("summary-text"));
+    let replies = [first, say("a"), second, say("b")];
+    world.converse("start work --yolo", &["one", "two", "/compact"], replies).ok();
+    world.chat("resume work -p three", [say("c")]).ok();
+    assert_notes_point_nowhere(&world.model.last_request().text());
+}
+
+#[test]
+fn no_note_points_at_a_result_that_was_cleared() {
+    let world = with_window(60_000);
+    let rounds = (0..40).map(|it| bash(&format!("seq {it}000000 {it}000500")));
+    let replies = same_work_twice(&world).into_iter().chain(rounds).chain([say("done")]);
+    world.chat("start --yolo -p go", replies).ok();
+    assert_notes_point_nowhere(&world.model.last_request().text());
+}
+
+#[test]
+fn what_is_staged_follows_from_git_and_no_request_waits_for_it() {
+    let world = World::new();
+    world.sh("echo a > a; echo b >> README.md; git add .; echo c >> a");
+    // This git is slow to tell of changes until the model's first command has run.
+    let git = r#"#!/bin/sh
+        case "$*" in *" status "* | *" --cached "*)
+            for _ in $(seq 400); do [ -e "$TMPDIR/go" ] || sleep 0.05; done
+        esac
+        PATH=${PATH#*:} exec git "$@""#;
+    world.write("~/bin/git", git);
+    world.sh("chmod +x ~/bin/git");
+    let (told, go) = (
+        "untracked at the start: M a\nStaged at the start: M README.md, A a\n",
+        world.tmp.join("go"),
+    );
+    world.model.respond_with(move |request| match request.text().contains(told) {
+        true => say("done"),
+        false => bash(&format!("touch {}; sleep 0.05", go.display())),
+    });
+    let path = format!("{}:/usr/bin:/bin", world.path("~/bin").display());
+    Run::of(world.command("start --yolo --max-turns 600 -p go").env("PATH", path)).ok();
+    holds(&world.model.requests()[0].text(), "Some changes may be staged.");
+    holds(&world.model.last_request().text(), told);
 }
 
 #[test]
