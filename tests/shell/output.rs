@@ -61,6 +61,16 @@ fn a_command_that_fails_as_before_shows_what_differs() {
 }
 
 #[test]
+fn a_parent_test_and_the_path_of_a_test_program_are_left_out() {
+    let script = "for i in $(seq 9); do echo \"--- FAIL: T$i (0.00s)
+    --- FAIL: T$i/sub (0.00s)
+--- FAIL: Own$i (0.00s)
+     Running tests/t$i.rs (target/debug/deps/t-03a5f65fce6af278)\"; done";
+    let [shown] = run(&World::plain(), [script]);
+    holds(&shown, "t4.rs\n--- FAIL: T5/sub\n--- FAIL: Own5\nRunning tests/t5.rs\n");
+}
+
+#[test]
 fn frames_are_left_out_and_their_text_is_kept() {
     let line = "─".repeat(98);
     let [shown] = run(&World::plain(), [&format!("printf '╭{line}╮\n│ a │ b%70s │\n╰{line}╯'")]);

@@ -6,7 +6,7 @@ mod terminal;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use runners::{is_only_frame, is_routine, joined, names_failure, without_padding};
+use runners::{is_only_frame, is_parent_test, is_routine, joined, names_failure, without_padding};
 use rustc_hash::FxHashMap;
 use terminal::PlainLine;
 pub use terminal::as_displayed;
@@ -66,7 +66,7 @@ fn fold(plain: &[PlainLine<'_>]) -> Vec<Row> {
     while let Some(&line) = lines.get(at) {
         let rest = &lines[at..];
         let bytes = |count: usize| rest[1..count].iter().map(|line| line.len() + 1).sum::<usize>();
-        if is_only_frame(line) {
+        if is_only_frame(line) || is_parent_test(rest) {
             at += 1;
             continue;
         }

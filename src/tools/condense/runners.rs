@@ -1,7 +1,7 @@
 //! What the lines of common test runners, compilers and installers mean.
 
 /// How lines start and end that say only that a test passed or that a step began.
-const ROUTINE_STARTS: [&str; 19] = [
+const ROUTINE_STARTS: [&str; 22] = [
     "=== RUN ",
     "=== PAUSE ",
     "=== CONT ",
@@ -21,6 +21,9 @@ const ROUTINE_STARTS: [&str; 19] = [
     "platform linux -- Python ",
     "platform darwin -- Python ",
     "Using cached ",
+    "Created wheel for ",
+    "Stored in directory: ",
+    "Building wheels for collected packages: ",
 ];
 /// These may also start a line that has something to say.
 const STEP_VERBS: [&str; 6] =
@@ -82,6 +85,13 @@ pub fn without_padding(line: &str, previous: &str, is_recapped: bool) -> String 
     if bare.split_once(':').is_some_and(|(file, _)| file.ends_with("_test.go")) {
         return bare.into();
     }
+    // cargo names each file of tests, and then the program that it has built from it.
+    if let Some((tests, program)) = bare.split_once(".rs (")
+        && tests.starts_with("Running ")
+        && program.contains("/deps/")
+    {
+        return format!("{tests}.rs");
+    }
     if is_recapped
         && line.starts_with("FAILED ")
         && line.ends_with("...")
@@ -99,6 +109,14 @@ pub fn without_padding(line: &str, previous: &str, is_recapped: bool) -> String 
         Some((mark, title)) => format!("{mark}{mark}{title}{mark}{mark}"),
         None => line.into(),
     }
+}
+
+/// Whether the first line names a failed test in Go, and the second a subtest of it.
+pub fn is_parent_test(lines: &[&str]) -> bool {
+    let name =
+        |at: usize| lines.get(at)?.trim_start().strip_prefix("--- FAIL: ")?.split(' ').next();
+    let rest = name(0).and_then(|parent| name(1)?.strip_prefix(parent));
+    rest.is_some_and(|rest| rest.starts_with('/'))
 }
 
 /// Whether the line is only a part of a box that is drawn around a text.
