@@ -195,24 +195,45 @@ impl Command {
     /// Runs to the end. Dropping the future ends the command and all its descendants. What a
     /// finished command left in the background runs on, until clyde exits.
     pub async fn capture(self, stdin: &[u8], timeout: Duration) -> Result<Captured> {
-        self.run_to_end(stdin, timeout, false).await
+        self.run_to_end(stdin, timeout, usize::MAX, false).await
     }
 
-    /// The same, but what a finished command left in the background outlives clyde.
+    /// The same, but a command is ended, as at a time-out, once its stdout has `max_bytes`.
+    pub async fn capture_up_to(self, max_bytes: usize, timeout: Duration) -> Result<Captured> {
+        self.run_to_end(&[], timeout, max_bytes, false).await
+    }
+
+    /// Like [`Self::capture`], but what a finished command left in the background outlives clyde.
     pub async fn capture_and_release(self, stdin: &[u8], timeout: Duration) -> Result<Captured> {
-        self.run_to_end(stdin, timeout, true).await
+        self.run_to_end(stdin, timeout, usize::MAX, true).await
     }
 
-    async fn run_to_end(self, stdin: &[u8], timeout: Duration, releases: bool) -> Result<Captured> {
+    async fn run_to_end(
+        self,
+        stdin: &[u8],
+        timeout: Duration,
+        max_bytes: usize,
+        releases: bool,
+    ) -> Result<Captured> {
         let mut child = Child::start(self, PipeOptions { stdin: true, stderr: true, note: false })?;
         let (mut stdout, mut stderr) = (Spool::default(), Spool::default());
+        let (mut room, full) = (max_bytes, tokio::sync::Notify::new());
         let mut collect = |stream, bytes: &[u8]| match stream {
-            OutputStream::Out => stdout.push(bytes),
+            OutputStream::Out => {
+                stdout.push(bytes);
+                room = room.saturating_sub(bytes.len());
+                if room == 0 {
+                    full.notify_one();
+                }
+            }
             OutputStream::Err => stderr.push(bytes),
         };
         child.feed(stdin.to_vec());
         let run = child.read_to_exit(&mut collect);
-        let status = tokio::time::timeout(timeout, run).await.ok().transpose()?;
+        let status = tokio::select! {
+            status = tokio::time::timeout(timeout, run) => status.ok().transpose()?,
+            () = full.notified() => None,
+        };
         if status.is_none() {
             child.end(&mut collect).await;
         } else if child.has_processes() {

@@ -53,7 +53,7 @@ impl Providers {
     ) -> Result<Option<String>> {
         let secret = key.trim().to_owned();
         if !is_plausible(&secret) {
-            return Err(usage("that is not an API key: a key is one word of ASCII characters"));
+            return Err(usage("that is not an API key: a key is one ASCII word of at most 16 KiB"));
         }
         if check && provider.lists_models() {
             let credential = Some(Credential::of(secret.clone()));

@@ -94,10 +94,16 @@ impl FromStr for Seconds {
             let days = jiff::SpanRelativeTo::days_are_24_hours();
             Some(span.to_duration(days).ok()?.as_secs_f64())
         };
-        let seconds = text.trim().parse().ok().or_else(with_units);
-        seconds.filter(|seconds| *seconds > 0.0 && *seconds <= Self::MAX).map(Self).ok_or_else(
-            || format!("`{text}` is not a length of time; write seconds, or 90s, 10m, 1h30m"),
-        )
+        let seconds: Option<f64> = text.trim().parse().ok().or_else(with_units);
+        match seconds {
+            Some(seconds) if seconds > Self::MAX => {
+                Err(format!("`{text}` is over ten years; give a shorter length of time"))
+            }
+            Some(seconds) if seconds > 0.0 => Ok(Self(seconds)),
+            _ => {
+                Err(format!("`{text}` is not a length of time; write seconds, or 90s, 10m, 1h30m"))
+            }
+        }
     }
 }
 

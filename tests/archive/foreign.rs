@@ -1,11 +1,11 @@
-//! `import --from claude` and `--from clotilde`.
+//! `import --from claude`, `--from codex` and `--from clotilde`.
 
 use std::path::Path;
 
 use serde_json::{Value, json};
 
 use super::names;
-use crate::support::{World, say};
+use crate::support::{CLYDE, Run, World, say};
 
 /// Writes a transcript whose lines are `(uuid, parent, the other fields)`.
 fn transcript(world: &World, cwd: &Path, id: &str, lines: &[(&str, &str, Value)]) {
@@ -273,4 +273,35 @@ fn a_link_among_clotildes_files_brings_in_nothing_from_outside() {
     world.sh("mkdir -p .claude/clotilde && ln -s ~/private.txt .claude/clotilde/context.md");
     world.run("import --from clotilde").exits(1).says("leads out");
     assert!(!world.path(".clyde/context.md").exists());
+}
+
+#[test]
+fn a_transcript_over_the_limit_is_skipped_without_being_read() {
+    let world = World::plain();
+    transcript(&world, &world.project, "huge", &[("1", "", asked("Fix the login bug"))]);
+    transcript(&world, &world.project, "small", &[("1", "", asked("Add a test"))]);
+    world.sh("truncate -s 2049M ~/.claude/projects/*/huge.jsonl");
+    let in_little_memory = "ulimit -d 500000; exec \"$0\" import --from claude";
+    Run::of(world.program("bash").args(["-c", in_little_memory, CLYDE]))
+        .ok()
+        .says("huge.jsonl: it is larger than the limit");
+    assert_eq!(world.session_names(), ["add-a-test"]);
+}
+
+#[test]
+fn the_last_line_of_a_codex_session_needs_no_line_end() {
+    let world = World::plain();
+    let message = |role: &str, kind: &str, text: &str| {
+        let content = json!([{"type": kind, "text": text}]);
+        json!({"type": "response_item", "payload": {"type": "message", "role": role, "content": content}})
+    };
+    let rows = [
+        json!({"type": "session_meta", "payload": {"id": "one", "cwd": world.project}}),
+        message("user", "input_text", "Fix the bug"),
+        message("assistant", "output_text", "It is fixed."),
+    ];
+    let rollout = rows.map(|row| row.to_string()).join("\n");
+    world.write("~/.codex/sessions/2026/05/04/rollout-one.jsonl", rollout);
+    world.run("import --from codex").ok();
+    world.run("log fix-the-bug").ok().prints("It is fixed.");
 }

@@ -115,6 +115,7 @@ fn a_file_that_is_wrong_stops_the_launch_with_its_line_and_cause() {
         (PROJECT, "# note\n[permissions]\ndeny = 3\n", 3, "permissions.deny"),
         (USER, "[profiles.p]\nmodel = 'a'\npermissionMode = 'wild'\n", 3, "not a mode"),
         (USER, "\ntimeLimit = '-5m'", 2, "length of time"),
+        (USER, "\ntimeLimit = '3700d'", 2, "ten years"),
         (USER, "\n[[hooks.Stop]]\ntype = 'command'", 2, "no `command`"),
         ("~/.clyde/settings.json", "{\n\"model\": \"a\"\n\"effort\": \"low\"}", 3, "expected"),
         (

@@ -177,6 +177,15 @@ fn a_command_that_finds_nothing_is_told_from_one_that_fails() {
 }
 
 #[test]
+fn a_command_that_lists_too_much_is_ended_at_the_limit() {
+    let world = World::new();
+    let command = "yes | head -c 200000000; touch went-on";
+    declare(&world, &format!("[sessions.s]\neach.command = '{command}'\nprompt = 'hi'"));
+    world.run("up --dry-run").exits(2).says("printed over 2 MB");
+    assert!(!world.path("went-on").exists());
+}
+
+#[test]
 fn pruning_what_has_landed_does_not_have_it_done_again() {
     let world = declaring(PORT);
     world.sh("mkdir -p packages/{a,b}; touch packages/{a,b}/old; git add .; git commit -qm more");

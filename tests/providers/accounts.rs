@@ -25,6 +25,7 @@ fn a_key_is_checked_stored_for_its_owner_alone_used_and_forgotten() {
     log_in(&world, "anthropic", "a-wrong-key\n").exits(1).says("not stored").says("refused");
     log_in(&world, "anthropic", "").exits(2).says("no key was given");
     log_in(&world, "anthropic", "two words").exits(2).says("not an API key");
+    log_in(&world, "anthropic", &"k".repeat(16_385)).exits(2).says("16 KiB");
     log_in(&world, "", GOOD).exits(2).says("name the provider");
     assert!(!world.path("~/.clyde/credentials.json").exists());
 

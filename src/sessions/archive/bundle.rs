@@ -16,7 +16,7 @@ use crate::text;
 const FORMAT: &str = "clyde-session";
 const VERSION: u32 = 1;
 /// The largest export or transcript that is imported.
-pub const MAX_IMPORT_BYTES: u64 = 2 << 30;
+const MAX_IMPORT_BYTES: u64 = 2 << 30;
 /// This much of a file is enough to tell that it is no export.
 const CHECKED_BYTES: u64 = 1 << 20;
 
@@ -95,12 +95,21 @@ pub(super) fn read_transcript(path: &Path) -> Result<String> {
     read_long(path, |_| Ok(())).with_context(|| format!("cannot read {}", path.display()))
 }
 
+fn too_large() -> String {
+    format!("it is larger than the limit of {}", text::size(MAX_IMPORT_BYTES))
+}
+
+/// A stream has no size to check, so it is cut one byte past the limit.
+pub(super) fn open_within_limit(path: &Path) -> Result<std::io::Take<File>> {
+    let file = File::open(path)?;
+    ensure!(file.metadata()?.len() <= MAX_IMPORT_BYTES, too_large());
+    Ok(file.take(MAX_IMPORT_BYTES + 1))
+}
+
 /// `check` sees the start of a long file, and can refuse it before the rest is read.
 fn read_long(path: &Path, check: impl FnOnce(&str) -> Result<()>) -> Result<String> {
-    let file = File::open(if path == "-" { "/dev/stdin".as_ref() } else { path })?;
-    let too_large = || format!("it is larger than the limit of {}", text::size(MAX_IMPORT_BYTES));
-    ensure!(file.metadata()?.len() <= MAX_IMPORT_BYTES, too_large());
-    let (mut file, mut bytes) = (file.take(MAX_IMPORT_BYTES + 1), Vec::new());
+    let mut file = open_within_limit(if path == "-" { "/dev/stdin".as_ref() } else { path })?;
+    let mut bytes = Vec::new();
     if file.by_ref().take(CHECKED_BYTES).read_to_end(&mut bytes)? as u64 == CHECKED_BYTES {
         // The cut may fall inside a number, which would then look malformed.
         check(text::decode(&bytes).trim_end_matches(|c| "+-.eE".contains(c)))?;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
 
-use super::bundle::{ForeignSession, MAX_IMPORT_BYTES, SessionExport, read_transcript};
+use super::bundle::{ForeignSession, SessionExport, open_within_limit, read_transcript};
 use crate::config::Paths;
 use crate::conversation::Role;
 use crate::engines::claude::transcript::{ClaudeRecord, entries};
@@ -56,7 +56,7 @@ pub(super) fn sessions(paths: &Paths) -> Result<impl Iterator<Item = Result<Fore
 /// A fork starts with a copy of its parent's lines, of which the latest still name that session.
 fn parent_of(file: &Path) -> Option<String> {
     let own = id_of(file);
-    let lines = BufReader::new(File::open(file).ok()?.take(MAX_IMPORT_BYTES)).lines();
+    let lines = BufReader::new(open_within_limit(file).ok()?).lines();
     let named = lines
         .map_while(Result::ok)
         .filter(|it| it.contains("requestSessionId") || it.contains("forkedFrom"));

@@ -39,7 +39,8 @@ pub(super) fn sessions(paths: &Paths) -> impl Iterator<Item = Result<ForeignSess
 }
 
 fn session(file: &Path, header: &Value) -> Result<Option<ForeignSession>> {
-    let own = read_transcript(file)?;
+    // The reader takes a line with no end for one that Codex is still writing.
+    let own = read_transcript(file)? + "\n";
     let read = rollout::read(&(rollout::inherited(file) + &own), &mut <_>::default(), true);
     let text = |name: &str| header[name].as_str().map(String::from);
     let at = text("timestamp").and_then(|time| time.parse().ok()).unwrap_or_else(Timestamp::now);

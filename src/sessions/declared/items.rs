@@ -16,6 +16,7 @@ use crate::text;
 
 const MAX_ITEM_BYTES: usize = 4_096;
 const COMMAND_TIME_LIMIT: Duration = Duration::from_secs(5 * 60);
+const MAX_LIST_BYTES: usize = 2 << 20;
 
 /// Each item once, in the order in which it first comes.
 pub(super) async fn items_of(
@@ -76,7 +77,11 @@ fn matches(root: &Path, written: &str) -> Result<Vec<String>> {
 async fn lines_of(script: &str, paths: &Paths, spec: &SessionSpec) -> Result<Vec<String>> {
     let env = child_env(&Providers::new(&spec.settings, paths), spec, paths);
     let ran = Command::shell(&format!("set -o pipefail; {script}"), &paths.project.root, &env);
-    let ran = ran.capture(b"", COMMAND_TIME_LIMIT).await?;
+    let ran = ran.capture_up_to(MAX_LIST_BYTES, COMMAND_TIME_LIMIT).await?;
+    ensure!(
+        ran.stdout.len() < MAX_LIST_BYTES,
+        "`{script}` printed over 2 MB; have it list fewer items"
+    );
     let how = match ran.code {
         _ if ran.timed_out => "ran out of time".into(),
         Some(code) => format!("exited with {code}"),
@@ -87,7 +92,5 @@ async fn lines_of(script: &str, paths: &Paths, spec: &SessionSpec) -> Result<Vec
     let found_nothing = ran.code == Some(1) && ran.stdout.is_empty() && said.is_empty();
     let has_listed = found_nothing || [Some(0), Some(128 + libc::SIGPIPE)].contains(&ran.code);
     ensure!(has_listed, "`{script}` {how}, so nothing was run.{}", format!("\n{said}").trim_end());
-    // Past its limit, what is captured has a gap.
-    ensure!(ran.stdout.len() < 2 << 20, "`{script}` printed over 2 MB; have it list fewer items");
     Ok(text::decode(ran.stdout.as_bytes()).lines().map(Into::into).collect())
 }
