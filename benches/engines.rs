@@ -16,6 +16,7 @@ const MEGABYTES: usize = 50;
 
 /// It answers a key, prints a file, or runs the two hooks of a call as Claude Code would.
 const AGENT: &str = r#"#!/bin/bash
+[ "$1" = --version ] && exit
 stty raw -echo
 hook() {
   $CLYDE --agent-hook <<< '{"hook_event_name":"'$1'","tool_name":"Bash","tool_use_id":"1",

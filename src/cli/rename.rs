@@ -20,7 +20,7 @@ pub struct RenameArgs {
 pub async fn run(args: RenameArgs, paths: Paths) -> Result<()> {
     let store = archive::open(&paths)?;
     let session = store.require(&paths.project.main, &args.name)?;
-    let _borrowed = host::borrow(&paths, &session).await?;
+    let _borrowed = host::borrow(&paths, &store, &session).await?;
     let name = store.rename(&session, &args.new_name)?;
     status::announce_change(&paths);
     output::say(format_args!("Renamed {} to {name}.", session.name));

@@ -51,7 +51,7 @@ pub struct RewindArgs {
 
 pub async fn run(args: RewindArgs, paths: Paths) -> Result<()> {
     let (config, store, session) = archive::find(&paths, &args.name)?;
-    let _borrowed = host::borrow(&paths, &session).await?;
+    let _borrowed = host::borrow(&paths, &store, &session).await?;
     let mut journal = store.resume(&session)?;
     let checkpoints = history_of(&paths, &config.base()?, &session)?.into();
     if args.list {

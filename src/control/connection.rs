@@ -50,16 +50,22 @@ pub async fn stop(paths: &Paths, uuid: &str) -> Result<bool> {
 
 /// Makes a live, idle session release its lock until the result is dropped. The session then takes
 /// in whatever was changed.
-pub async fn borrow(paths: &Paths, session: &Session) -> Result<Option<SessionClient>> {
+pub async fn borrow(
+    paths: &Paths,
+    store: &Store,
+    session: &Session,
+) -> Result<Option<SessionClient>> {
     let hello = Hello::new(ClientRole::Visitor, 0);
-    let Some(mut client) = attach(paths, &session.uuid, &hello).await? else { return Ok(None) };
-    match client.request(Op::Borrow).await {
-        Err(refusal) if refusal.kind == FailureKind::Closing => {
-            while client.next().await.is_some() {}
-            Ok(None)
+    if let Some(mut client) = attach(paths, &session.uuid, &hello).await? {
+        match client.request(Op::Borrow).await {
+            Err(refusal) if refusal.kind == FailureKind::Closing => {
+                while client.next().await.is_some() {}
+            }
+            reply => return Ok(reply.map(|_| Some(client))?),
         }
-        reply => Ok(reply.map(|_| Some(client))?),
     }
+    // A host that is closing keeps the lock until its engine has ended.
+    once_parked(paths, store, session.clone()).await.map(|_| None)
 }
 
 /// A host outlives its last turn by a moment. This waits for one that has nothing left to do, and

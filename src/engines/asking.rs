@@ -7,8 +7,11 @@ use crate::agent::{AgentConfig, SAID_NO};
 use crate::conversation::ToolCall;
 use crate::extensions::hooks::HookEvent;
 use crate::policy::{Grant, Verdict, in_words};
-use crate::protocol::{Answer, Ask, AskPreview, Question};
+use crate::protocol::{Answer, Ask, AskPreview, CallInfo, Question};
 use crate::spec::{Mode, tree};
+use crate::text;
+
+pub const PLAN_TOOL: &str = "ExitPlanMode";
 
 /// A yes, with any input in place of the call's own, or why it is a no.
 pub type PermissionOutcome = Result<Option<Value>, String>;
@@ -51,20 +54,14 @@ pub async fn ask(
     if info.call.name == "AskUserQuestion" {
         return answer_questions(config, info.call.input, is_on_screen).await;
     }
-    let preview = match &call.parts[..] {
-        [only] if only.name == "Bash" => AskPreview::Command(only.subject()),
-        parts => {
-            let shown = parts.iter().map(|part| format!("{} {:#}", part.name, part.input));
-            AskPreview::Text(Vec::from_iter(shown).join("\n"))
-        }
-    };
+    let preview = preview(call, &info);
     let decisions = call.decisions(config, Mode::Default).into_iter();
     let rules = Vec::from_iter(decisions.flat_map(|(_, decision)| decision.grant.session_rules));
     let shown = Vec::from_iter(rules.iter().map(|rule| in_words(rule).to_owned()));
-    match control
-        .ask(Ask { is_on_screen, ..Ask::permission(info, preview, reason, &shown, &[]) })
-        .await
-    {
+    let ask = Ask { is_on_screen, ..Ask::permission(info, preview, reason, &shown, &[]) };
+    let answer = control.ask(ask).await;
+    config.session.checkpoints.restart_change(&call.edited(config)).await;
+    match answer {
         Answer::Once | Answer::Always => Ok(None),
         Answer::ForSession => {
             config.policy.grant(Grant { rules, ..Grant::default() }, true);
@@ -77,6 +74,31 @@ pub async fn ask(
             Err(format!("{SAID_NO}, and added: {words}"))
         }
         Answer::No | Answer::Chosen(_) => Err(SAID_NO.into()),
+    }
+}
+
+fn preview(call: &ForeignCall, info: &CallInfo) -> AskPreview {
+    match &call.parts[..] {
+        [only] if only.name == "Bash" => AskPreview::Command(only.subject()),
+        [only]
+            if only.name == PLAN_TOOL
+                && let Some(plan) = only.input["plan"].as_str() =>
+        {
+            AskPreview::Text(plan.into())
+        }
+        [only]
+            if only.input["replace_all"] != true
+                && let Some(mut change) = info.change_asked_for() =>
+        {
+            if change.before.is_none() && change.path.is_file() {
+                change.before = Some(text::read(&change.path).unwrap_or_default());
+            }
+            AskPreview::Change(change)
+        }
+        parts => {
+            let shown = parts.iter().map(|part| format!("{} {:#}", part.name, part.input));
+            AskPreview::Text(Vec::from_iter(shown).join("\n"))
+        }
     }
 }
 

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use serde::Serialize;
 use serde_json::Value;
 
 use super::program::AgentProgram;
 use super::translation::LaunchPlan;
-use super::{acp, translate, vendor_of};
+use super::{acp, translate, vendor_of, version};
 use crate::config::Paths;
 use crate::spec::{KNOWN_ENGINES, SessionSpec, mask_secrets};
 use crate::text;
@@ -131,18 +131,15 @@ async fn check(name: &str, spec: &SessionSpec, paths: &Paths) -> Result<(String,
     let Some(vendor) = vendor_of(name) else {
         return Ok((acp::identify(&program, paths).await?, None));
     };
-    let run = |args: &[&str]| {
-        program.command(&paths.cwd).args(args.iter().copied()).capture(&[], LONGEST_CHECK)
-    };
-    let (asked, file) = (run(&["--version"]).await?, paths.shown(&program.file));
-    ensure!(asked.code == Some(0), "{file} does not run: {}", text::one_line(&asked.stderr, 200));
-    let is_number = |word: &&str| word.starts_with(|first: char| first.is_ascii_digit());
-    let version = asked.stdout.split_whitespace().find(is_number).unwrap_or("of no known version");
+    let version = version::ask(&program, paths, LONGEST_CHECK).await?;
+    let version = version.as_deref().unwrap_or("of no known version");
+    let (file, login) =
+        (paths.shown(&program.file), program.command(&paths.cwd).args(vendor.login_check()));
     let mut remarks = Vec::new();
     if version != vendor.tried_version() {
         remarks.push(format!("clyde was tried with {}", vendor.tried_version()));
     }
-    if run(&vendor.login_check()).await?.code != Some(0) {
+    if login.capture(&[], LONGEST_CHECK).await?.code != Some(0) {
         remarks.push(format!(
             "it is not logged in, so run `{file}` by itself, unless it needs no login"
         ));

@@ -29,6 +29,7 @@ struct CallUnderWay {
     info: Arc<CallInfo>,
     since: Instant,
     change: CallChange,
+    has_asked: bool,
 }
 
 enum CallChange {
@@ -56,6 +57,15 @@ impl ForeignCall {
 
     fn touch(&self, part: &ToolCall, config: &AgentConfig) -> Option<Touch> {
         Touch::of_call(&part.name, &part.input, &config.context.paths, &self.cwd)
+    }
+
+    /// The files that it names as those that it writes.
+    pub fn edited(&self, config: &AgentConfig) -> Vec<PathBuf> {
+        let written = |part: &ToolCall| match self.touch(part, config)? {
+            Touch::Write(path) => Some(files::resolve(&path)),
+            _ => None,
+        };
+        self.parts.iter().filter_map(written).collect()
     }
 
     /// For each part, whether a deny or ask rule bears on it, and the decision in this mode.
@@ -119,26 +129,27 @@ impl CallsUnderWay {
         };
         let info = Arc::new(call.info(config));
         config.emit(Event::ToolStarted(info.clone()));
-        self.calls.push(CallUnderWay { call, info, since: Instant::now(), change });
+        self.calls.push(CallUnderWay {
+            call,
+            info,
+            since: Instant::now(),
+            change,
+            has_asked: false,
+        });
         Ok(())
     }
 
     async fn begin_change(&self, config: &AgentConfig, call: &ForeignCall) -> Result<CallChange> {
-        let (mut edited, mut foreseen) = (Vec::new(), ForeseenChanges::default());
+        let (edited, mut foreseen) = (call.edited(config), ForeseenChanges::default());
         for touch in call.parts.iter().filter_map(|it| call.touch(it, config)) {
-            match touch {
-                Touch::Write(path) => edited.push(files::resolve(&path)),
-                Touch::Shell { command, cwd, .. } => {
-                    foreseen = config.policy().foreseen_changes(&command, &cwd, &RealFilesystem);
-                    if self.writes.is_watched() && needs_privileges(&command) {
-                        let name = config.settings().other_engine().unwrap_or_default().to_owned();
-                        config.session.warn_once(format!(
-                            "no command can gain privileges while clyde watches the agent's writes. \
-                             To allow that, set `engines.{name}.watchWrites` to false"
-                        ));
-                    }
-                }
-                _ => {}
+            let Touch::Shell { command, cwd, .. } = touch else { continue };
+            foreseen = config.policy().foreseen_changes(&command, &cwd, &RealFilesystem);
+            if self.writes.is_watched() && needs_privileges(&command) {
+                let name = config.settings().other_engine().unwrap_or_default().to_owned();
+                config.session.warn_once(format!(
+                    "no command can gain privileges while clyde watches the agent's writes. \
+                     To allow that, set `engines.{name}.watchWrites` to false"
+                ));
             }
         }
         if edited.is_empty() {
@@ -148,14 +159,34 @@ impl CallsUnderWay {
         }
     }
 
+    /// While a call waits for a yes, the user may save the file that it edits. No hook tells of a
+    /// yes in the agent's own dialog, so only the watcher knows when the edit really begins.
+    pub async fn await_yes(&mut self, config: &AgentConfig, id: &str) -> Result<()> {
+        let Some(asked) = self.calls.iter_mut().find(|it| it.call.id == id) else { return Ok(()) };
+        asked.has_asked = true;
+        if let CallChange::Edit(files) = &asked.change
+            && self.writes.sees_writes_to(files)
+        {
+            self.writes.begin_command(config, <_>::default()).await?;
+            self.writes.end_edit(config, files).await;
+            asked.change = CallChange::Command;
+        }
+        Ok(())
+    }
+
     pub async fn end(&mut self, config: &AgentConfig, result: ToolResult) {
         let Some(at) = self.calls.iter().position(|it| it.call.id == result.call_id) else {
             return;
         };
-        let CallUnderWay { info, since, change, .. } = self.calls.remove(at);
+        let CallUnderWay { info, since, change, has_asked, .. } = self.calls.remove(at);
         match change {
             CallChange::None => {}
-            CallChange::Edit(files) => self.writes.end_edit(config, &files).await,
+            CallChange::Edit(files) => {
+                if has_asked && result.is_error {
+                    config.session.checkpoints.restart_change(&files).await;
+                }
+                self.writes.end_edit(config, &files).await
+            }
             CallChange::Command => self.writes.end_command(config).await,
         }
         config.emit(Event::tool_finished(info, result, None, since.elapsed()));

@@ -1,11 +1,14 @@
 //! Keeping the journal in step with an agent's transcript, and starting a transcript from it.
 
+use std::borrow::Cow;
 use std::fs;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::transcript_files::{claim, own_transcripts, read_from};
@@ -17,6 +20,7 @@ use crate::conversation::{Block, Message, Role, Usage};
 use crate::files::{self, Readers};
 use crate::protocol::{Event, RecentMessages};
 use crate::store::{Entry, EntryId, SessionSetup};
+use crate::text;
 
 const PLACE_MARK: &str = "transcript";
 
@@ -66,7 +70,11 @@ impl TranscriptPlace {
     /// Records that the two are in step now.
     pub fn save(&mut self, conversation: &mut Conversation) -> Result<()> {
         self.last = conversation.window().ids.last().copied();
-        let mark = serde_json::to_value(&*self)?;
+        self.store(conversation)
+    }
+
+    fn store(&self, conversation: &mut Conversation) -> Result<()> {
+        let mark = serde_json::to_value(self)?;
         conversation.journal.change_setup(|setup| drop(setup.marks.insert(PLACE_MARK.into(), mark)))
     }
 }
@@ -183,6 +191,23 @@ impl Mirror {
         }
     }
 
+    /// Claude Code moves its transcript when it enters or leaves a worktree of its own.
+    pub fn follow_move(
+        &mut self,
+        conversation: &mut Conversation,
+        (id, file): (&str, &Path),
+    ) -> Result<()> {
+        let place = &mut self.place;
+        if id != place.id || file == place.file || place.file.exists() || !file.is_file() {
+            return Ok(());
+        }
+        let earlier = std::mem::replace(&mut place.file, file.into());
+        if own_transcripts(&conversation.journal.session().setup).contains(&earlier) {
+            claim(conversation, file)?;
+        }
+        place.store(conversation)
+    }
+
     /// Journals what the transcript has gained.
     pub fn sync(&mut self, conversation: &mut Conversation, is_final: bool) -> Result<MirrorNews> {
         let length = fs::metadata(&self.place.file).map_or(0, |it| it.len());
@@ -214,8 +239,7 @@ impl Mirror {
         let TranscriptPart { mut entries, bytes, .. } =
             self.vendor.read(&text, &mut place.cursor, is_final);
         place.offset = bytes.saturating_sub(inherited.len()) as u64;
-        let compaction = entries.iter().rposition(|it| matches!(it, Entry::Compaction { .. }));
-        entries.drain(..compaction.unwrap_or_default());
+        entries.drain(..last_compaction(&entries).map_or(0, |kept| kept.start));
 
         let window = conversation.window();
         let ours =
@@ -226,7 +250,7 @@ impl Mirror {
         });
         let theirs = Vec::from_iter(theirs);
         let earlier = &theirs[..theirs.len().saturating_sub(has_branched.into())];
-        let agreed = ours.iter().zip(earlier).take_while(|(a, b)| a.0.trim() == b.0.trim()).count();
+        let agreed = ours.iter().zip(earlier).take_while(|(a, b)| gist(&a.0) == gist(&b.0)).count();
         if agreed == 0 && !window.messages.is_empty() {
             conversation.commit(vec![Entry::Clear])?;
         } else if let Some((_, parted)) = ours.get(agreed) {
@@ -244,9 +268,16 @@ impl Mirror {
         conversation: &mut Conversation,
         part: TranscriptPart,
     ) -> Result<MirrorNews> {
-        let TranscriptPart { entries, charges, error, .. } = part;
+        let TranscriptPart { entries, charges, error, unknown, .. } = part;
         let mut news = MirrorNews { error, rounds: charges.len() as u32, ..MirrorNews::default() };
         let (config, mut charges) = (conversation.config.clone(), charges.into_iter());
+        for kind in unknown {
+            config.session.warn_once(format!(
+                "clyde does not know the rows of the kind `{}` in {}, so only that file has them",
+                text::one_line(&kind, 60),
+                self.place.file.display()
+            ));
+        }
         for mut entry in entries {
             match &mut entry {
                 Entry::Message(request) if request.is_request() => {
@@ -254,8 +285,9 @@ impl Mirror {
                     continue;
                 }
                 Entry::Message(message) => news.messages.push(message.clone()),
-                // The ids are not those of this journal.
-                Entry::Compaction { kept_from, .. } => *kept_from = None,
+                Entry::Compaction { kept_from, .. } => {
+                    *kept_from = self.first_kept(conversation)?
+                }
                 _ => {}
             }
             let reply = entry.message().filter(|message| message.role == Role::Assistant);
@@ -268,6 +300,20 @@ impl Mirror {
         charge(conversation, charges)?;
         (0..news.rounds).for_each(|_| config.supervisor.count_round(Duration::ZERO));
         self.place.save(conversation).map(|()| news)
+    }
+
+    /// The first of the journal's messages that the agent's compaction has kept, and so has left out
+    /// of its summary. The transcript has other ids, so they are counted back from the end.
+    fn first_kept(&self, conversation: &Conversation) -> Result<Option<EntryId>> {
+        let is_counted = |it: &Message| it.is_request() || it.role == Role::Assistant;
+        let text = read_from(&self.place.file, 0)?;
+        let entries = self.vendor.read(&text, &mut <_>::default(), true).entries;
+        let kept = entries[last_compaction(&entries).unwrap_or_default()].iter();
+        let count = kept.filter(|entry| entry.message().is_some_and(|it| is_counted(it))).count()
+            + usize::from(self.place.awaits_echo);
+        let window = conversation.window();
+        let ours = window.messages.iter().zip(&window.ids).filter(|(it, _)| is_counted(it));
+        Ok(ours.rev().take(count).last().map(|(_, id)| *id))
     }
 
     /// The journal may have it already, from a hook, which tells of no images.
@@ -308,6 +354,24 @@ impl Mirror {
             let _ = fs::remove_file(&self.place.file);
         }
     }
+}
+
+/// For the entries of a whole transcript: from the first that its last compaction keeps, up to that.
+fn last_compaction(entries: &[Entry]) -> Option<Range<usize>> {
+    entries.iter().enumerate().rev().find_map(|(at, entry)| match entry {
+        Entry::Compaction { kept_from, .. } => {
+            Some(kept_from.map_or(at, |first| at.min(first.0 as usize))..at)
+        }
+        _ => None,
+    })
+}
+
+/// A request without what an agent's prompt changes in pasted text.
+fn gist(request: &str) -> Cow<'_, str> {
+    static CHANGED: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"</?pasted_content[^>]*>|\s|\u200b").expect("a valid pattern")
+    });
+    CHANGED.replace_all(request, "")
 }
 
 /// Moves the journal's head to before a request.

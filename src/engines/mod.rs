@@ -22,6 +22,7 @@ mod transcript_files;
 mod translation;
 mod unready;
 mod vendor;
+mod version;
 mod writes;
 
 use std::process::ExitCode;

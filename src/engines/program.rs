@@ -24,6 +24,8 @@ pub struct AgentProgram {
     pub env: BTreeMap<String, String>,
     pub asks_first: bool,
     pub watch_writes: bool,
+    /// Says that its version is not the one that was tried, once that is known.
+    pub version_remark: Option<String>,
 }
 
 impl AgentProgram {
@@ -52,7 +54,15 @@ impl AgentProgram {
             ))
         })?;
         let (asks_first, watch_writes) = (own.asks_first, own.watch_writes.unwrap_or(true));
-        Ok(Self { name: name.into(), file, args: own.args, env, asks_first, watch_writes })
+        Ok(Self {
+            name: name.into(),
+            file,
+            args: own.args,
+            env,
+            asks_first,
+            watch_writes,
+            version_remark: None,
+        })
     }
 
     pub fn title(&self) -> &str {
@@ -107,6 +117,9 @@ impl AgentProgram {
     /// `how` is its exit status, with its last words.
     pub fn crash(&self, how: &str) -> Failure {
         let failure = FailureKind::Other.because(format!("{} ended early ({how})", self.title()));
-        failure.with_hint("`clyde doctor` checks it, and the conversation is kept for a resume")
+        let cause = self.version_remark.as_ref().map(|it| format!("{it}. ")).unwrap_or_default();
+        failure.with_hint(format!(
+            "{cause}`clyde doctor` checks it, and the conversation is kept for a resume"
+        ))
     }
 }

@@ -15,6 +15,7 @@ use crate::config::Paths;
 use crate::conversation::{ToolCall, Usage};
 use crate::protocol::{TurnEnd, UserInput};
 use crate::provider::WireTurn;
+use crate::spec::Mode;
 use crate::store::Entry;
 
 /// How the context that clyde adds to a message starts.
@@ -56,6 +57,16 @@ pub trait Vendor: Send + Sync {
 
     /// Whether its dialog shows while a hook decides on a permission, and a hook can open one.
     fn asks_beside_hooks(&self) -> bool;
+
+    /// The mode that a hook reports, if its modes are those of clyde.
+    fn mode_in(&self, _hook: &Value) -> Option<Mode> {
+        None
+    }
+
+    /// False for a prompt that it has made by itself, as when a command in the background ends.
+    fn is_typed(&self, _prompt: &str) -> bool {
+        true
+    }
 
     /// Whether it keeps the instructions that a transcript began with.
     fn keeps_first_instructions(&self) -> bool;
@@ -144,6 +155,8 @@ pub struct TranscriptPart {
     pub has_branched: bool,
     /// The code and words of a request that failed.
     pub error: Option<(String, String)>,
+    /// The kinds of the rows that hold a part of the conversation, and were not understood.
+    pub unknown: Vec<String>,
 }
 
 /// Each whole line, and where the next begins.

@@ -52,9 +52,22 @@ impl AgentWrites {
         self.state.lock().root.is_some()
     }
 
+    pub fn sees_writes_to(&self, files: &[PathBuf]) -> bool {
+        let root = &self.state.lock().root;
+        root.as_ref().is_some_and(|root| files.iter().all(|file| file.starts_with(root)))
+    }
+
     pub async fn begin_edit(&self, config: &AgentConfig, files: &[PathBuf]) -> Result<()> {
+        // The agent's own hooks may format the file afterwards, which only a command's recorder sees.
+        let is_watched = self.is_watched();
+        if is_watched {
+            self.begin_command(config, <_>::default()).await?;
+        }
         config.session.checkpoints.before_change(files).await?;
         self.state.lock().edited.extend_from_slice(files);
+        if is_watched {
+            self.end_command(config).await;
+        }
         Ok(())
     }
 

@@ -37,7 +37,7 @@ async fn start_entry(
     // A session that is live keeps its process, which would not read the opening.
     if let Some(session) = store.find(&paths.project.main, &entry.name)? {
         let mark = || async {
-            let _borrowed = borrow(paths, &session).await?;
+            let _borrowed = borrow(paths, store, &session).await?;
             store.resume(&session)?.change_setup(|setup| setup.marks.extend(opening.marks.clone()))
         };
         retrying(mark).await?;

@@ -53,6 +53,14 @@ impl CallInfo {
         format!("{} {}", self.call.name, self.subject).trim_end().into()
     }
 
+    /// An edit as far as the call alone shows it, for when the file is not at hand.
+    pub fn change_asked_for(&self) -> Option<FileChange> {
+        let text = |key: &str| self.call.input[key].as_str().map(String::from);
+        let after = text("new_string").or_else(|| text("content"))?;
+        let path = self.path.as_ref().filter(|_| self.kind == CallKind::Edit)?;
+        Some(FileChange { path: path.into(), before: text("old_string"), after })
+    }
+
     pub fn is_subagents(&self) -> bool {
         matches!(self.origin, CallOrigin::Subagent(_))
     }

@@ -22,7 +22,7 @@ pub async fn merge_open(
     let own_id = own.as_ref().map(|journal| journal.session().uuid.clone());
     for session in [fork].into_iter().chain(&parent).filter(|it| Some(&it.uuid) != own_id.as_ref())
     {
-        borrowed.push(borrow(paths, session).await?);
+        borrowed.push(borrow(paths, store, session).await?);
     }
     merge(paths, spec, store, &store.require(&fork.project, &fork.uuid)?, options, own)
 }

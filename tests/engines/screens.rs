@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
-use super::{said, sent, transcripts, with_agents};
+use super::{obey, said, sent, transcripts, with_agents};
 use crate::support::terminal::{ENTER, Terminal, ctrl};
-use crate::support::{CLYDE, Run, World, call, say, wait_until};
+use crate::support::{CLYDE, Reply, Request, Run, World, call, say, wait_until};
 use crate::web::client::Bonnie;
 
 const ASKING: &str = "--permission-mode default";
@@ -236,5 +236,109 @@ fn bonnie_answers_another_agent_and_shows_its_call_once() {
             let html = page.shows("DID touch").rests().html();
             assert_eq!(html.matches(">Bash<").count(), 1, "{html}");
         }
+    });
+}
+
+/// The model makes each of these calls in turn, and then answers `DID all`.
+fn make_calls(world: &World, calls: impl Fn(&Request) -> Vec<Reply> + Send + Sync + 'static) {
+    world.model.respond_with(move |request| {
+        let is_turn = request.tool_names().contains(&"Bash".into());
+        let next = is_turn.then(|| calls(request).into_iter().nth(request.results().len()));
+        next.flatten().unwrap_or_else(|| say("DID all"))
+    });
+}
+
+#[test]
+fn a_rewind_leaves_alone_what_the_user_saved_while_an_edit_waited_for_a_yes() {
+    with_agents(|world| {
+        let file = world.path("notes");
+        make_calls(world, move |_| {
+            let edit = json!({"file_path": file, "old_string": "old", "new_string": "new"});
+            vec![call("Read", json!({"file_path": file})), call("Edit", edit)]
+        });
+        for (answer, watches) in [("yes", true), ("no", true), ("yes", false), ("no", false)] {
+            let name = format!("{answer}-{watches}");
+            world.write("notes", "old\n");
+            world.run(&format!("config set engines.claude.watchWrites {watches}"));
+            world.run(&format!("start {name} --engine claude {ASKING} --bg go")).ok();
+            let asked = world.run(&format!("wait {name}")).exits(3);
+            world.write("notes", "old\nmine\n");
+            world.run(&format!("answer {name} {answer}")).ok();
+            world.run(&format!("wait {name}")).ok();
+            assert_eq!(world.read("notes").starts_with("new"), answer == "yes");
+            // The agent is still ending at this point, and the rewind has to wait for that.
+            world.run(&format!("rewind {name} --yes")).ok();
+            assert_eq!(world.read("notes"), "old\nmine\n", "{name}");
+            asked.prints("+new");
+        }
+    });
+}
+
+#[test]
+fn a_rewind_takes_back_edits_that_the_agents_own_hook_has_formatted() {
+    with_agents(|world| {
+        let file = world.path("notes");
+        make_calls(world, move |_| {
+            let edit = |old: &str| {
+                call("Edit", json!({"file_path": file, "old_string": old, "new_string": "new"}))
+            };
+            vec![call("Read", json!({"file_path": file})), edit("one"), edit("two")]
+        });
+        let format = json!({"type": "command", "command": "sleep 0.3; echo formatted >> notes"});
+        let hooks = json!({"hooks": {"PostToolUse": [{"matcher": "Edit", "hooks": [format]}]}});
+        world.write("~/.claude/settings.json", hooks.to_string());
+        world.write("notes", "one\ntwo\n");
+        world.run("start s --engine claude --accept-edits -p go").ok();
+        assert_eq!(world.read("notes"), "new\nnew\nformatted\nformatted\n");
+        world.run("rewind s --yes").ok();
+        assert_eq!(world.read("notes"), "one\ntwo\n");
+    });
+}
+
+#[test]
+fn a_plan_is_approved_from_outside() {
+    with_agents(|world| {
+        make_calls(world, |request| {
+            let plan = regex::Regex::new(r"/[\w./-]+/plans/[\w-]+\.md").unwrap();
+            let file = plan.find(&request.body.to_string()).map(|it| it.as_str().to_owned());
+            let written = json!({"file_path": file, "content": "# THE-PLAN"});
+            vec![call("Write", written), call("ExitPlanMode", json!({}))]
+        });
+        world.run("start s --engine claude --plan --bg go").ok();
+        world.run("wait s").exits(3).prints("# THE-PLAN");
+        world.run("answer s yes").ok();
+        world.run("wait s").ok().prints("DID all");
+    });
+}
+
+#[test]
+fn a_mode_that_was_tightened_in_claude_code_outlasts_a_rewind() {
+    with_agents(|world| {
+        let mut terminal = open(world, "start s --engine claude --accept-edits 'SAY one'");
+        terminal.wait_for("DID one").wait_for("accept edits on");
+        terminal.press("\x1b[Z").wait_for("plan mode on");
+        enter(&mut terminal, "SAY two");
+        wait_for_words(world, &["SAY two", "DID two"]);
+        world.run("rewind s --yes").ok();
+        terminal.wait_for_no("DID two").wait_for("DID one").wait_for("plan mode on");
+    });
+}
+
+#[test]
+fn the_end_of_a_background_command_is_no_message_of_the_users() {
+    with_agents(|world| {
+        world.model.respond_with(|request| match request.results().is_empty() {
+            _ if !request.tool_names().contains(&"Bash".into()) => obey(request),
+            true => call("Bash", json!({"command": "sh work", "run_in_background": true})),
+            false if request.text().contains("<status>completed") => say("DID notice"),
+            false => say("DID start"),
+        });
+        world.write("work", "until test -e go; do sleep 0.05; done");
+        let line = format!("start s --engine claude --allowed-tools Bash {ASKING} go");
+        let mut terminal = open(world, &line);
+        terminal.wait_for("DID start");
+        world.write("go", "");
+        wait_for_words(world, &["DID notice"]);
+        assert_eq!(said(world, "s"), ["go", "DID start", "DID notice"]);
     });
 }

@@ -180,3 +180,37 @@ proptest! {
         prop_assert_eq!(Vec::from_iter(from_codex(call).into_iter().map(|it| it.input)), [input]);
     }
 }
+
+#[test]
+fn an_unknown_version_is_named_once_and_with_each_crash() {
+    let world = world_with(
+        r#"[ "$1" = --version ] && { echo 1.0.88; exit; }; echo unknown option >&2; exit 1"#,
+    );
+    for engine in super::VENDORS {
+        let runs = [(); 2].map(|()| world.run(&format!("-p go --engine {engine}")).exits(1));
+        assert_eq!(runs.each_ref().map(|it| it.stderr.contains("said once")), [true, false]);
+        runs.into_iter().for_each(|it| drop(it.says("version 1.0.88").says("was tried with")));
+    }
+}
+
+#[test]
+fn a_kind_of_message_that_is_unknown_is_named_beside_known_ones() {
+    let world = world_with(
+        r#"read -r; file=~/.claude/projects/$(echo -n $PWD | tr -c 'a-zA-Z0-9' -)/$2.jsonl
+        mkdir -p ${file%/*}; printf '%s\n' >> $file \
+            '{"type":"user","message":{"content":"go"}}' \
+            '{"type":"hologram","message":{"role":"user","content":"x"}}' \
+            '{"type":"assistant","message":{"id":"1","stop_reason":"end_turn","content":"ANSWER"}}'
+        echo '{"type":"result","subtype":"success","is_error":false,"result":"ANSWER"}'; read -r"#,
+    );
+    world.run("start s --engine claude -p go").ok().says("`hologram`").says(".jsonl");
+    assert_eq!(said(&world, "s"), ["go", "ANSWER"]);
+}
+
+#[test]
+fn a_crash_does_not_quote_the_agents_interface() {
+    let world = world_with(r"printf '\e[?1049hSPINNER'; read -r; kill -9 $$");
+    let mut terminal = world.terminal("start --engine claude");
+    terminal.wait_for("SPINNER").press("\r").wait_for("ended early");
+    assert!(!terminal.text().contains("SPINNER"), "{}", terminal.text());
+}

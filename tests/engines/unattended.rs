@@ -237,6 +237,8 @@ fn claude_codes_own_rewind_and_compaction_reach_the_journal() {
         world.run("resume s --engine clyde -p next").ok();
         let text = sent(world).text();
         assert!(text.contains("THE-SUMMARY") && !text.contains("SAY one"), "{text}");
+        // Claude Code keeps its last reply, and leaves that out of the summary.
+        assert!(text.contains("DID otherwise"), "{text}");
     });
 }
 
@@ -347,5 +349,36 @@ fn the_new_engine_summarises_a_history_that_is_too_long() {
             assert!(text.contains("THE-SUMMARY") && !text.contains("long words"), "{engine}");
         }
         assert_eq!(transcripts(world).len(), 2);
+    });
+}
+
+/// Claude Code's sandbox makes empty files in this way, and removes them after the command.
+#[test]
+fn a_write_through_another_mount_of_the_project_is_the_agents() {
+    with_agents(|world| {
+        world.write("~/elsewhere/.keep", "");
+        world.write(
+            "work",
+            "unshare -Urm sh -c 'mount --rbind . ~/elsewhere; cd ~/elsewhere; touch made $PWD/stub'
+            rm stub",
+        );
+        world.run(&format!("start s --engine claude {YOLO} -p 'RUN sh work'")).ok();
+        assert!(world.path("made").exists());
+        world.run("rewind s --yes").ok();
+        assert!(!world.path("made").exists() && !world.path("stub").exists());
+    });
+}
+
+#[test]
+fn the_journal_follows_claude_code_into_a_worktree_of_its_own() {
+    with_agents(|world| {
+        world.model.respond_with(|request| match request.results().is_empty() {
+            true => call("EnterWorktree", json!({"name": "own"})),
+            false => say("DID enter"),
+        });
+        world.run(&format!("start s --engine claude {YOLO} -p go")).ok().prints("DID enter");
+        world.run("log s").ok().prints("Created worktree");
+        world.run("delete s --force").ok();
+        assert_eq!(transcripts(world), [""; 0]);
     });
 }

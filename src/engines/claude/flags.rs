@@ -50,6 +50,10 @@ pub fn translate(plan: &LaunchPlan<'_>) -> AgentLaunch {
             mode => mode.name(),
         };
         launch.flag("--permission-mode", name);
+        // The user can then go back to the mode that they have tightened.
+        if settings.permission_mode == Mode::BypassPermissions && mode != Mode::BypassPermissions {
+            launch.args.push("--allow-dangerously-skip-permissions".into());
+        }
     }
     for (flag, folders) in [
         ("--add-dir", &settings.permissions.additional_directories),

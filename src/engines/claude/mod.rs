@@ -22,7 +22,7 @@ use crate::conversation::Usage;
 use crate::conversation::claude::{image, result_content, text};
 use crate::protocol::{TurnEnd, TurnLimit, UserInput};
 use crate::provider::{ModelPart, UserPart, WireTurn};
-use crate::spec::tree;
+use crate::spec::{Mode, tree};
 
 const HOME_VARIABLE: &str = "CLAUDE_CONFIG_DIR";
 const LOGIN_VARIABLE: &str = "CLAUDE_SECURESTORAGE_CONFIG_DIR";
@@ -105,6 +105,14 @@ impl Vendor for ClaudeCode {
 
     fn reports_its_start(&self) -> bool {
         true
+    }
+
+    fn mode_in(&self, hook: &Value) -> Option<Mode> {
+        hook["permission_mode"].as_str()?.parse().ok()
+    }
+
+    fn is_typed(&self, prompt: &str) -> bool {
+        !prompt.starts_with(transcript::TASK_NOTICE)
     }
 
     fn keeps_first_instructions(&self) -> bool {

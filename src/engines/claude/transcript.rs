@@ -17,6 +17,9 @@ use crate::store::{Entry, EntryId, LoggedEntry};
 
 /// How many of the latest records a new message may name as its parent.
 const RECENT_RECORDS: usize = 16;
+pub const TASK_NOTICE: &str = "<task-notification>";
+/// The last is a copy of a request, which it keeps for debugging.
+const WITH_MESSAGE: [&str; 4] = ["user", "assistant", "system", "api-request-blob"];
 /// How Claude Code starts text that it adds to the user's messages.
 const NOT_TYPED: [&str; 9] = [
     "<bash-",
@@ -25,7 +28,7 @@ const NOT_TYPED: [&str; 9] = [
     "<ide_",
     "<local-command-",
     "<system-reminder>",
-    "<task-notification>",
+    TASK_NOTICE,
     "<user-prompt-submit-hook>",
     "[Request interrupted",
 ];
@@ -96,6 +99,9 @@ pub fn read(text: &str, cursor: &mut TranscriptCursor, is_final: bool) -> Transc
     lines.truncate(settled);
     for line in &lines {
         part.has_branched |= follow(line, &mut cursor.recent);
+        if line.message["role"].is_string() && !WITH_MESSAGE.contains(&line.kind.as_str()) {
+            part.unknown.push(line.kind.clone());
+        }
         let Some(id) = line.message["id"].as_str() else { continue };
         let model = line.message["model"].as_str().unwrap_or("claude");
         if let Some(kind) = line.error.as_str() {

@@ -28,6 +28,16 @@ const NOT_TYPED: [&str; 9] = [
     "<hook_prompt",
     "<image",
 ];
+/// These items are of no use to another agent.
+const ITS_OWN: [&str; 7] = [
+    "message",
+    "reasoning",
+    "compaction",
+    "ghost_snapshot",
+    "web_search_call",
+    "tool_search_call",
+    "tool_search_output",
+];
 const SEALED_SUMMARY: &str =
     "Codex compacted the conversation here, into a form that only it can read.";
 /// How many forks and rewinds a history is followed through.
@@ -98,6 +108,9 @@ pub fn read(text: &str, cursor: &mut TranscriptCursor, is_final: bool) -> Transc
                     });
                 }
                 ends_reply = reply.calls.iter().all(|(_, result)| result.is_some());
+            }
+            ("response_item", kind, _) if !ITS_OWN.contains(&kind) => {
+                part.unknown.push(kind.into())
             }
             _ => {}
         }

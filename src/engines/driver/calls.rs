@@ -82,6 +82,7 @@ impl VendorEngine {
             }
             Some((Verdict::Ask, reason)) if can_ask => {
                 self.calls.begin(&config, call.clone(), true).await?;
+                self.calls.await_yes(&config, &call.id).await?;
                 self.asks.spawn(async move {
                     match asking::ask(&config, &call, &reason, AskPlace::OnlyHere).await {
                         Ok(None) => hook.reply(Value::Null),

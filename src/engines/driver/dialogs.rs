@@ -39,9 +39,12 @@ impl VendorEngine {
             return Ok(());
         }
         let place = if self.screen.is_some() { AskPlace::AlsoOnScreen } else { AskPlace::OnlyHere };
-        let reason = call
-            .objection(config)
-            .map_or_else(|| format!("{} asks", self.program.title()), |(_, why)| why);
+        let own_reason = || match call.main().input["description"].as_str() {
+            Some(why) => format!("{} asks: {}", self.program.title(), text::one_line(why, 300)),
+            None => format!("{} asks", self.program.title()),
+        };
+        let reason = call.objection(config).map_or_else(own_reason, |(_, why)| why);
+        self.calls.await_yes(config, &call.id).await?;
         let waiting = WaitingPermission { call_id: call.id.clone(), ..<_>::default() };
         self.permissions.push(waiting.clone());
         self.show_next_dialog(config);
@@ -134,6 +137,10 @@ fn on_screen(title: String, labels: &[&str]) -> Ask {
 
 fn decide(hook: HookCall, config: &AgentConfig, call: &ForeignCall, outcome: PermissionOutcome) {
     let decision = match outcome {
+        // Without the input, Claude Code takes a plan for one that nobody has seen.
+        Ok(None) if call.main().name == asking::PLAN_TOOL => {
+            json!({"behavior": "allow", "updatedInput": call.main().input})
+        }
         Ok(None) => json!({"behavior": "allow"}),
         Ok(Some(input)) => json!({"behavior": "allow", "updatedInput": input}),
         Err(why) => {

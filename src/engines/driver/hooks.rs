@@ -13,7 +13,7 @@ use crate::engines::handover;
 use crate::engines::relay::HookCall;
 use crate::engines::screen::AgentState;
 use crate::extensions::hooks::HookEvent;
-use crate::protocol::TurnEnd;
+use crate::protocol::{Op, TurnEnd};
 use crate::spec::{HookPoint, tree};
 
 impl VendorEngine {
@@ -25,6 +25,11 @@ impl VendorEngine {
         let config = conversation.config.clone();
         self.note_hook();
         let is_subagents = !hook.text("agent_id").is_empty();
+        if !is_subagents {
+            self.follow_mode(&config, &hook);
+            let transcript = (hook.text("session_id"), Path::new(hook.text("transcript_path")));
+            self.mirror.iter_mut().try_for_each(|it| it.follow_move(conversation, transcript))?;
+        }
         let reply = match hook.name() {
             "PreToolUse" => return self.before_call(conversation, hook).await,
             "PermissionRequest" => return self.ask_permission(&config, hook).await,
@@ -69,6 +74,19 @@ impl VendorEngine {
         Ok(())
     }
 
+    /// A mode that the user has tightened in the agent's interface must hold at its next start too.
+    /// Its commands can run a hook, so no report makes the mode looser than the settings do.
+    fn follow_mode(&mut self, config: &AgentConfig, hook: &HookCall) {
+        let reported = self.vendor.mode_in(&hook.event).filter(|_| self.screen.is_some());
+        let Some((agent, reported)) = self.agent.as_mut().zip(reported) else { return };
+        let loosest = config.settings().permission_mode;
+        let mode = if reported.is_looser_than(loosest) { loosest } else { reported };
+        if agent.mode == config.mode() && agent.mode != reported && agent.mode != mode {
+            config.session.control.apply(Op::SetMode(mode));
+            agent.mode = config.mode();
+        }
+    }
+
     async fn follow(&mut self, conversation: &mut Conversation, hook: &HookCall) -> Result<()> {
         let (id, file) = (hook.text("session_id"), Path::new(hook.text("transcript_path")));
         let Some(mirror) = self.mirror.as_mut().filter(|_| file.is_absolute()) else {
@@ -83,6 +101,13 @@ impl VendorEngine {
     async fn take_prompt(&mut self, conversation: &mut Conversation, hook: HookCall) -> Result<()> {
         self.sync(conversation, false).await?;
         self.follow(conversation, &hook).await?;
+        if !self.vendor.is_typed(hook.text("prompt")) {
+            // It goes on with the last request, and the transcript has this as context.
+            let work = self.work.get_or_insert_with(AgentWork::new);
+            (work.has_begun, work.has_request, work.answer) = (true, true, None);
+            hook.reply(Value::Null);
+            return Ok(());
+        }
         self.screen.iter().for_each(|screen| screen.is_touched.store(false, Relaxed));
         let context = match self.work.as_mut().and_then(|work| work.undelivered.take()) {
             Some(context) => context,

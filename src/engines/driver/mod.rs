@@ -193,6 +193,8 @@ impl VendorEngine {
         let (last_words, control) =
             (self.stop(conversation).await, &conversation.config.session.control);
         let crash = how.map(|how| {
+            // An agent that was killed has said nothing, so its screen holds only its interface.
+            let last_words = if how.contains("SIGKILL") { "" } else { &last_words };
             self.program.crash(format!("{how}; {last_words}").trim_end_matches([';', ' ']))
         });
         if let Some(crash) = crash.as_ref().filter(|_| self.work.is_none() || self.is_attached()) {

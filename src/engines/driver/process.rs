@@ -16,7 +16,7 @@ use crate::engines::peer::JsonPeer;
 use crate::engines::relay::{self, AgentConnection};
 use crate::engines::scratch::ScratchFolder;
 use crate::engines::translation::LaunchPlan;
-use crate::engines::{handover, summary};
+use crate::engines::{handover, summary, version};
 use crate::files::{self, Readers};
 use crate::process::Command;
 use crate::protocol::UserInput;
@@ -66,6 +66,7 @@ impl VendorEngine {
     ) -> Result<()> {
         let config = conversation.config.clone();
         self.open_station(&config)?;
+        self.program.version_remark = version::remark(self.vendor, &self.program, &config).await;
         let (mut program, mut folder, paths) =
             (self.program.clone(), self.folder.clone(), &*config.context.paths);
         if let Some((home, variables)) =

@@ -186,7 +186,8 @@ impl AgentScreen {
     /// Once an agent has ended: waits for the last of its output, and returns its last words.
     pub async fn drain(self: &Arc<Self>) -> String {
         static ESCAPES: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"(?-u)\x1b(\[[ -?]*[@-~]|\][^\x07\x1b]*\x07?|.)").expect("a valid pattern")
+            Regex::new(r"(?-u)\x1b(\[[ -?]*[@-~]|\][^\x07\x1b]*\x07?|[ -/]*.)|\x0f")
+                .expect("a valid pattern")
         });
         self.keyboard.lock().take();
         let screen = self.clone();

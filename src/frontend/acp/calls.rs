@@ -44,14 +44,6 @@ pub fn status(id: impl Into<acp::ToolCallId>, status: ToolCallStatus) -> acp::To
     acp::ToolCallUpdate::new(id, acp::ToolCallUpdateFields::new().status(status))
 }
 
-/// The journal does not hold the file, so an old edit is shown from the call alone.
-pub fn change_asked_for(info: &CallInfo) -> Option<FileChange> {
-    let text = |key: &str| info.call.input[key].as_str().map(String::from);
-    let after = text("new_string").or_else(|| text("content"))?;
-    let path = info.path.as_ref().filter(|_| info.kind == CallKind::Edit)?;
-    Some(FileChange { path: path.into(), before: text("old_string"), after })
-}
-
 pub fn diff(change: &FileChange) -> ToolCallContent {
     acp::Diff::new(&*change.path.to_string_lossy(), &change.after)
         .old_text(change.before.clone())

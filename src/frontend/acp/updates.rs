@@ -153,7 +153,7 @@ impl Updates {
                             &info,
                             ToolCallStatus::Pending,
                         )));
-                        open_calls.insert(call.id.clone(), calls::change_asked_for(&info));
+                        open_calls.insert(call.id.clone(), info.change_asked_for());
                     }
                     Block::ToolResult(result) => {
                         let Some(change) = open_calls.remove(&result.call_id) else { continue };

@@ -158,6 +158,15 @@ impl Checkpoints {
         Ok(())
     }
 
+    /// For an edit that has waited since [`Self::before_change`], and has written nothing yet. What
+    /// has happened to its files meanwhile is someone else's work.
+    pub async fn restart_change(&self, files: &[PathBuf]) {
+        if let Some(open) = self.current().filter(|_| !files.is_empty()) {
+            let files = files.to_vec();
+            open.with_turn(move |turn| turn.restart_edit(&files)).await;
+        }
+    }
+
     /// For a call that may run a command, between [`Self::before_change`] and [`Self::after_change`].
     pub fn command(&self) -> CommandRecorder {
         static NEXT: AtomicU32 = AtomicU32::new(0);

@@ -219,6 +219,11 @@ pub(super) fn finish_step(
     Ok(())
 }
 
+pub(super) fn drop_step(db: &Connection, row: i64) -> Result<()> {
+    db.prepare_cached("DELETE FROM steps WHERE rowid = ?")?.execute([row])?;
+    Ok(())
+}
+
 /// Removes the step if it began with nothing.
 pub(super) fn drop_creation(db: &Connection, row: i64) -> Result<()> {
     let mut delete = db.prepare_cached("DELETE FROM steps WHERE rowid = ? AND before = ?")?;

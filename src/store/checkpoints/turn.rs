@@ -201,6 +201,16 @@ impl TurnRecord {
         records::add_step(db, self.id, &FileStep::new(change, cause))
     }
 
+    /// Begins the unfinished edits of these files again, from what the files hold now.
+    pub fn restart_edit(&mut self, named: &[PathBuf]) -> Result<()> {
+        let begun = named.iter().filter_map(|named| self.unfinished.remove_entry(named));
+        let (named, steps): (Vec<_>, Vec<_>) = begun.unzip();
+        self.write(|_, db| {
+            steps.iter().flatten().try_for_each(|(_, row)| records::drop_step(db, *row))
+        })?;
+        self.before_edit(&named)
+    }
+
     pub fn after_edit(&mut self, named: &[PathBuf]) -> Result<()> {
         let begun = named.iter().filter_map(|named| self.unfinished.remove(named)).flatten();
         self.history.store()?.write(|db| {

@@ -119,6 +119,14 @@ impl<'a> StoppedCall<'a> {
         self.status("NSpid:").is_some_and(|ids| ids.contains('\t'))
     }
 
+    /// Where this process finds the caller's `/`, if the caller has mounts of its own.
+    pub fn own_root(&self) -> Option<PathBuf> {
+        static OURS: LazyLock<Option<PathBuf>> =
+            LazyLock::new(|| fs::read_link("/proc/self/ns/mnt").ok());
+        let mounts = fs::read_link(format!("/proc/{}/ns/mnt", self.pid)).ok()?;
+        (OURS.as_ref() != Some(&mounts)).then(|| format!("/proc/{}/root", self.pid).into())
+    }
+
     pub fn umask(&self) -> u32 {
         self.status("Umask:").and_then(|mask| u32::from_str_radix(&mask, 8).ok()).unwrap_or(0o22)
     }

@@ -1,6 +1,7 @@
 //! Deciding what becomes of a call on a path.
 
 use std::fs::File;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
@@ -101,6 +102,12 @@ impl FileSupervisor {
         let performer = if self.only_watches {
             if !file.only_reads() {
                 file.resolve();
+                self.see_through_mounts(call, &mut file.path);
+                if let FileAction::RenameFrom(from, _) | FileAction::LinkFrom(from) =
+                    &mut file.action
+                {
+                    self.see_through_mounts(call, from);
+                }
                 self.report(call, &file);
             }
             Ok(Performer::Command)
@@ -152,6 +159,25 @@ impl FileSupervisor {
                 Err(_) => CallReply::Fail(Errno::ACCESS),
             },
             Err(error) => CallReply::Fail(error),
+        }
+    }
+
+    /// The caller may have a watched folder mounted elsewhere, as bubblewrap has while it makes the
+    /// files to mount on. A path in there becomes the one that the file has here.
+    fn see_through_mounts(&self, call: &StoppedCall, path: &mut PathBuf) {
+        if self.is_watched(path) || is_special(path) {
+            return;
+        }
+        let Some(root) = call.own_root() else { return };
+        let identity = |folder: &Path| folder.metadata().ok().map(|it| (it.dev(), it.ino()));
+        let watched = Vec::from_iter(self.watched.iter().map(|folder| (identity(folder), folder)));
+        let here = path.ancestors().skip(1).find_map(|above| {
+            let mounted = identity(&root.join(above.strip_prefix("/").ok()?))?;
+            let (_, folder) = watched.iter().find(|it| it.0 == Some(mounted))?;
+            Some(folder.join(path.strip_prefix(above).ok()?))
+        });
+        if let Some(here) = here {
+            *path = here;
         }
     }
 
