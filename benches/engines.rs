@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::hosts::{kilobytes, private_kilobytes};
+use crate::hosts::kilobytes;
 use crate::terminal::Terminal;
 use crate::{Bench, output, report};
 
@@ -71,12 +71,8 @@ pub fn run(bench: &Bench) -> Result<()> {
     terminal.answer("o", "DONE")?;
     let rows: serde_json::Value = serde_json::from_str(&output(&mut bench.command("ps --json"))?)?;
     for pid in rows.as_array().into_iter().flatten().filter_map(|row| row["pid"].as_u64()) {
-        println!("  the host holds {} kB of its own", private_kilobytes(pid as u32));
-        // These count as its own only while no other process has them mapped.
-        println!(
-            "    of which {} kB are cached pages of files",
-            kilobytes(pid as u32, "Private_Clean")
-        );
+        // The program's mapped code is shared with other sessions, and can be dropped.
+        println!("  the host holds {} kB of private memory", kilobytes(pid as u32, "Anonymous"));
     }
     output(&mut bench.command("stop --all")).map(drop)
 }

@@ -94,6 +94,9 @@ impl Config {
 
         strip_if_bare(&mut layers, &mut warnings);
         let mut spec = spec::resolve(&layers)?;
+        if engine.as_deref() == Some("claude") {
+            spec.untrusted_checkout = self.untrusted_checkout(&reading)?.map(Into::into);
+        }
         if engine.is_some() {
             spec.settings.claude_code = reading.clone();
         } else if let Some(CurrentModel { name, name_in }) = &launch.current_model

@@ -60,11 +60,14 @@ pub(super) struct SettingsSource {
 
 impl SettingsSource {
     pub fn is_from_checkout(&self) -> bool {
-        let Origin { layer, file, .. } = &self.layer.origin;
-        // Claude Code keeps the servers of one project in a file of the user's.
-        matches!(layer, LayerName::Project | LayerName::Local)
-            && !file.as_ref().is_some_and(|file| file.ends_with(claude::STATE_FILE))
+        is_checkouts(&self.layer.origin)
     }
+}
+
+pub fn is_checkouts(Origin { layer, file, .. }: &Origin) -> bool {
+    // Claude Code keeps the servers of one project in a file of the user's.
+    matches!(layer, LayerName::Project | LayerName::Local)
+        && !file.as_ref().is_some_and(|file| file.ends_with(claude::STATE_FILE))
 }
 
 impl Paths {

@@ -8,13 +8,16 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::claude::claude_code_in;
+use super::claude::{claude_code_in, is_read};
 use super::document::SettingsDocument;
 use super::profiles::{is_preset, last_text};
-use super::sources::{SettingsSource, SourceTarget};
+use super::sources::{SettingsSource, SourceTarget, is_checkouts};
 use super::{Config, Paths, edit};
 use crate::files;
-use crate::spec::{self, Layer, Origin, Power, PowerBaseline, Settings, tree};
+use crate::spec::{
+    self, ClaudeCodeSettings, Layer, Origin, Power, PowerBaseline, Settings, UntrustedCheckout,
+    tree,
+};
 
 const RECORD: &str = "trust.json";
 
@@ -142,6 +145,24 @@ impl Config {
 
     pub fn untrusted_items(&self) -> Vec<TrustItem> {
         self.trust_items().into_iter().filter(|item| !self.is_trusted(item)).collect()
+    }
+
+    /// Judges the files that `reading` leaves to Claude Code.
+    pub(super) fn untrusted_checkout(
+        &self,
+        reading: &ClaudeCodeSettings,
+    ) -> Result<Option<UntrustedCheckout>> {
+        let is_its = |origin: &Origin| is_checkouts(origin) && !is_read(reading, origin, true);
+        let unknown = self.unsupported.iter().map(|it| &it.origin).find(|it| is_its(it));
+        let refused = self.requests.iter().filter(|it| !it.granted).map(|it| &it.origin);
+        let first = unknown.into_iter().chain(refused).find(|it| is_its(it));
+        let Some(origin) = first.filter(|_| !self.trust_project) else { return Ok(None) };
+        let is_guard = |it: &SettingsSource| it.is_guard && is_its(&it.layer.origin);
+        Ok(Some(UntrustedCheckout {
+            file: origin.file.clone().unwrap_or_default(),
+            can_be_reviewed: unknown.is_none(),
+            guards: spec::resolve(&self.layers_where(&SourceTarget::Everything, &is_guard))?,
+        }))
     }
 
     /// Splits a layer from elsewhere, such as an imported session's, into what it may have freely

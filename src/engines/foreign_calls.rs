@@ -1,10 +1,12 @@
 //! The calls that another agent runs: judging them by the rules, and checkpointing their changes.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::Result;
+use serde_json::Value;
 
 use super::writes::AgentWrites;
 use crate::agent::AgentConfig;
@@ -66,6 +68,32 @@ impl ForeignCall {
             _ => None,
         };
         self.parts.iter().filter_map(written).collect()
+    }
+
+    /// After a yes in the agent's own dialog, a file must hold just what the edits have made of it.
+    /// Anything more is what the user saved while that dialog was open.
+    async fn check_edits(&self, config: &AgentConfig) {
+        let mut edits = BTreeMap::<_, Vec<_>>::new();
+        for part in &self.parts {
+            if let Some(Touch::Write(path)) = self.touch(part, config) {
+                edits.entry(files::resolve(&path)).or_default().push(part.input.clone());
+            }
+        }
+        for (file, inputs) in edits {
+            let explains = move |before: &[u8], after: &[u8]| {
+                let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).replace("\r\n", "\n");
+                let edit = |earlier: String, input: &Value| {
+                    let (old, new) =
+                        input["old_string"].as_str().zip(input["new_string"].as_str())?;
+                    let times = if input["replace_all"] == true { usize::MAX } else { 1 };
+                    Some(earlier.replacen(old, new, times))
+                };
+                // A call that replaces the whole file leaves nothing of a save to keep.
+                let expected = inputs.iter().try_fold(text(before), edit);
+                expected.is_none_or(|it| it.trim_end() == text(after).trim_end())
+            };
+            config.session.checkpoints.check_change(file, explains).await;
+        }
     }
 
     /// For each part, whether a deny or ask rule bears on it, and the decision in this mode.
@@ -144,13 +172,6 @@ impl CallsUnderWay {
         for touch in call.parts.iter().filter_map(|it| call.touch(it, config)) {
             let Touch::Shell { command, cwd, .. } = touch else { continue };
             foreseen = config.policy().foreseen_changes(&command, &cwd, &RealFilesystem);
-            if self.writes.is_watched() && needs_privileges(&command) {
-                let name = config.settings().other_engine().unwrap_or_default().to_owned();
-                config.session.warn_once(format!(
-                    "no command can gain privileges while clyde watches the agent's writes. \
-                     To allow that, set `engines.{name}.watchWrites` to false"
-                ));
-            }
         }
         if edited.is_empty() {
             self.writes.begin_command(config, foreseen).await.map(|()| CallChange::Command)
@@ -178,12 +199,14 @@ impl CallsUnderWay {
         let Some(at) = self.calls.iter().position(|it| it.call.id == result.call_id) else {
             return;
         };
-        let CallUnderWay { info, since, change, has_asked, .. } = self.calls.remove(at);
+        let CallUnderWay { call, info, since, change, has_asked } = self.calls.remove(at);
         match change {
             CallChange::None => {}
             CallChange::Edit(files) => {
                 if has_asked && result.is_error {
                     config.session.checkpoints.restart_change(&files).await;
+                } else if has_asked {
+                    call.check_edits(config).await;
                 }
                 self.writes.end_edit(config, &files).await
             }
@@ -197,14 +220,6 @@ impl CallsUnderWay {
             self.end(config, result_of(&id, "The turn ended first.", true)).await;
         }
     }
-}
-
-fn needs_privileges(command: &str) -> bool {
-    let mut programs =
-        command.split([';', '&', '|', '(', '\n']).map(|it| it.split_whitespace().next());
-    !rustix::process::geteuid().is_root()
-        && programs
-            .any(|program| matches!(program, Some("sudo" | "doas" | "su" | "pkexec" | "snap")))
 }
 
 /// For a call whose result a transcript lacks.

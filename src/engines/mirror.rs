@@ -19,6 +19,7 @@ use crate::agent::Conversation;
 use crate::conversation::{Block, Message, Role, Usage};
 use crate::files::{self, Readers};
 use crate::protocol::{Event, RecentMessages};
+use crate::spec::Mode;
 use crate::store::{Entry, EntryId, SessionSetup};
 use crate::text;
 
@@ -54,6 +55,7 @@ pub struct Mirror {
 #[derive(Default)]
 pub struct MirrorNews {
     pub messages: Vec<Arc<Message>>,
+    pub has_request: bool,
     pub rounds: u32,
     pub error: Option<(String, String)>,
 }
@@ -282,6 +284,7 @@ impl Mirror {
             match &mut entry {
                 Entry::Message(request) if request.is_request() => {
                     self.take_request(conversation, Arc::make_mut(request))?;
+                    news.has_request = true;
                     continue;
                 }
                 Entry::Message(message) => news.messages.push(message.clone()),
@@ -344,6 +347,14 @@ impl Mirror {
     pub fn charge_subagent(&self, conversation: &mut Conversation, file: &Path) -> Result<()> {
         let text = read_from(file, 0)?.replace(r#""isSidechain":true"#, r#""isSidechain":false"#);
         charge(conversation, self.vendor.read(&text, &mut <_>::default(), true).charges)
+    }
+
+    /// The mode that the agent has noted last, as it does when it ends.
+    pub fn last_mode(&self) -> Option<Mode> {
+        const TAIL_BYTES: u64 = 64 << 10;
+        let length = fs::metadata(&self.place.file).ok()?.len();
+        let tail = read_from(&self.place.file, length.saturating_sub(TAIL_BYTES)).ok()?;
+        tail.lines().rev().find_map(|row| self.vendor.mode_in(&serde_json::from_str(row).ok()?))
     }
 
     /// Removes a transcript in which nothing was ever said.

@@ -64,6 +64,7 @@ pub struct AgentLaunch {
     pub unsupported: Vec<String>,
     /// The guards among those, any of which stops the launch.
     pub unkept_guards: Vec<String>,
+    pub warnings: Vec<String>,
 }
 
 impl<'a> LaunchPlan<'a> {

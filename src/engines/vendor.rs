@@ -55,11 +55,14 @@ pub trait Vendor: Send + Sync {
     /// The dialog that a report names, if it is one whose keys are known.
     fn known_dialog(&self, report: &str) -> Option<KnownDialog>;
 
+    /// For an agent that has started and reports nothing: the dialog that its files say it shows.
+    async fn unreported_dialog(&self, plan: &LaunchPlan<'_>) -> Option<&'static str>;
+
     /// Whether its dialog shows while a hook decides on a permission, and a hook can open one.
     fn asks_beside_hooks(&self) -> bool;
 
-    /// The mode that a hook reports, if its modes are those of clyde.
-    fn mode_in(&self, _hook: &Value) -> Option<Mode> {
+    /// The mode that a hook or a row of its transcript reports, if its modes are those of clyde.
+    fn mode_in(&self, _report: &Value) -> Option<Mode> {
         None
     }
 

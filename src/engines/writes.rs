@@ -4,19 +4,24 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 use tokio::sync::Notify;
 
 use super::program::AgentProgram;
 use crate::agent::AgentConfig;
+use crate::conversation::ToolCall;
 use crate::process::{self, Confinement, PendingWrite, WriteObserver};
 use crate::store::checkpoints::{CommandRecorder, ForeseenChanges};
+
+const LONGEST_HOLD: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct AgentWrites {
     state: Mutex<WriteState>,
+    released: Condvar,
     /// A command begins, whose writes count even where those of an earlier one did not.
     pub command_begins: Notify,
 }
@@ -30,6 +35,8 @@ struct WriteState {
     commands: usize,
     /// The files that editing calls are writing, which their checkpoint has already.
     edited: Vec<PathBuf>,
+    /// While there is one, each write outside this folder waits.
+    held_outside: Option<PathBuf>,
 }
 
 impl AgentWrites {
@@ -50,6 +57,16 @@ impl AgentWrites {
 
     pub fn is_watched(&self) -> bool {
         self.state.lock().root.is_some()
+    }
+
+    /// The agent goes on writing in its `home`, which may be within the project.
+    pub fn hold(&self, home: PathBuf) {
+        self.state.lock().held_outside = Some(home);
+    }
+
+    pub fn release(&self) {
+        self.state.lock().held_outside = None;
+        self.released.notify_all();
     }
 
     pub fn sees_writes_to(&self, files: &[PathBuf]) -> bool {
@@ -119,7 +136,15 @@ impl AgentWrites {
 impl WriteObserver for AgentWrites {
     fn before(&self, write: &PendingWrite) -> Option<PathBuf> {
         use PendingWrite::{Create, Modify, Open, Remove, Rename};
-        let state = self.state.lock();
+        let (Open(path) | Modify(path) | Create(path) | Remove(path) | Rename { to: path, .. }) =
+            write;
+        let is_held = |it: &mut WriteState| {
+            it.held_outside.as_ref().is_some_and(|home| !path.starts_with(home))
+        };
+        let mut state = self.state.lock();
+        if self.released.wait_while_for(&mut state, is_held, LONGEST_HOLD).timed_out() {
+            state.held_outside = None;
+        }
         let (root, recorder) = state.root.clone().zip(state.recorder.clone())?;
         let is_edited = |path: &PathBuf| state.edited.iter().any(|file| file.starts_with(path));
         let write = match write {
@@ -134,4 +159,29 @@ impl WriteObserver for AgentWrites {
         // The agent outlives the turn, so the project as a whole is never given up.
         recorder.before(&write).filter(|muted| !root.starts_with(muted))
     }
+}
+
+/// Warns if the watcher has kept a command from gaining privileges, and returns that warning.
+pub fn explain_privileges(config: &AgentConfig, call: &ToolCall, output: &str) -> Option<String> {
+    let command = call.input["command"].as_str()?;
+    let mut programs =
+        command.split([';', '&', '|', '(', '\n']).map(|it| it.split_whitespace().next());
+    let needs_them = programs.any(|it| matches!(it, Some("sudo" | "doas" | "su" | "pkexec")))
+        && !rustix::process::geteuid().is_root();
+    // A script or a snap does not show in the command.
+    let is_complaint = |line: &str| {
+        line.starts_with("snap-confine")
+            || (line.starts_with("sudo") && line.contains("no new privileges"))
+    };
+    let settings = config.settings();
+    let name =
+        settings.other_engine().filter(|_| needs_them || output.lines().any(is_complaint))?;
+    let is_off = settings.engines.get(name).is_some_and(|it| it.watch_writes == Some(false));
+    let warning = format!(
+        "sudo and snaps cannot gain privileges while clyde watches the agent's writes. To allow \
+         that, run `clyde config set engines.{name}.watchWrites false` and resume the session"
+    );
+    (!is_off && process::can_watch(&[])).then_some(warning).inspect(|it| {
+        config.session.warn_once(it.clone());
+    })
 }

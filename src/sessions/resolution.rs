@@ -287,7 +287,10 @@ impl ResolvedSession {
         let is_shuffled = matches!(Tier::of(&lasting.model), Ok(Some(_)));
         let engine = lasting.settings.other_engine();
         setup.model = match full_model_name(lasting, &self.paths) {
-            _ if let Some(name) = engine => format!("{ENGINE_PREFIX}{name}"),
+            _ if let Some(name) = engine => match &lasting.settings.model {
+                Some(model) => format!("{ENGINE_PREFIX}{name}:{model}"),
+                None => format!("{ENGINE_PREFIX}{name}"),
+            },
             // Another engine stands in for this run.
             _ if running_on.starts_with(ENGINE_PREFIX) => std::mem::take(&mut setup.model),
             Some(name) if is_shuffled || lasting.model != self.resolved.spec.model => name,

@@ -17,6 +17,7 @@ pub mod tree;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 pub use error::SettingError;
 pub use explain::{ExplainedRow, mask_secrets};
@@ -104,6 +105,18 @@ pub struct SessionSpec {
     /// No layer names the model: it is only the one that the session was on.
     pub is_model_kept: bool,
     pub style: Option<Style>,
+    /// Only for Claude Code as the engine, which reads a checkout's files by itself.
+    pub untrusted_checkout: Option<Arc<UntrustedCheckout>>,
+}
+
+/// A checkout whose files for Claude Code ask for more than the user has trusted.
+#[derive(Debug)]
+pub struct UntrustedCheckout {
+    pub file: PathBuf,
+    /// `clyde trust` knows every one of their keys.
+    pub can_be_reviewed: bool,
+    /// The part of them that can only stop something.
+    pub guards: SessionSpec,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -1,5 +1,6 @@
 //! Claude Code, Codex and opencode as engines. The real programs run only where there is no network.
 
+mod clotilde;
 mod screens;
 mod settings;
 mod unattended;
@@ -7,7 +8,7 @@ mod unattended;
 use serde_json::{Value, json};
 
 use crate::claude_code::{installed, offline};
-use crate::support::{KEY, Reply, Request, World, call, say};
+use crate::support::{KEY, Reply, Request, Run, World, call, say};
 
 const VENDORS: [&str; 2] = ["claude", "codex"];
 
@@ -120,6 +121,25 @@ fn transcripts(world: &World) -> Vec<String> {
     let found =
         world.sh("find ~/.claude/projects ~/.codex/sessions -name '*.jsonl' 2>/dev/null || true");
     found.lines().map(Into::into).collect()
+}
+
+/// Runs Claude Code by itself on the only transcript, and then has the session `s` take that in.
+fn resume_in_plain_claude(world: &World, args: &[&str]) {
+    let program = world.run("explain s --json").ok().json()["engine"]["command"][0].take();
+    let mut plain = world.program(program.as_str().unwrap());
+    plain
+        .env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1")
+        .env("CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS", "1");
+    let file = transcripts(world).remove(0);
+    Run::of(plain.args(["--model", "claude-sonnet-4-5", "--resume", &file, "-p"]).args(args)).ok();
+    world.run("resume s -p /status").ok();
+}
+
+/// The id that Claude Code has given its first reply.
+fn first_reply(world: &World) -> String {
+    let rows = world.read(&transcripts(world)[0]);
+    let row = rows.lines().find(|row| row.contains(r#""type":"assistant""#)).unwrap();
+    serde_json::from_str::<Value>(row).unwrap()["uuid"].as_str().unwrap().into()
 }
 
 /// What the user and the model have said, as the journal has it.

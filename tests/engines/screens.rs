@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{obey, said, sent, transcripts, with_agents};
+use super::{first_reply, obey, resume_in_plain_claude, said, sent, transcripts, with_agents};
 use crate::support::terminal::{ENTER, Terminal, ctrl};
 use crate::support::{CLYDE, Reply, Request, Run, World, call, say, wait_until};
 use crate::web::client::Bonnie;
@@ -340,5 +340,149 @@ fn the_end_of_a_background_command_is_no_message_of_the_users() {
         world.write("go", "");
         wait_for_words(world, &["DID notice"]);
         assert_eq!(said(world, "s"), ["go", "DID start", "DID notice"]);
+    });
+}
+
+#[test]
+fn a_mode_that_was_only_chosen_outlasts_a_rewind_and_can_be_left_again() {
+    with_agents(|world| {
+        world.write("~/.claude/settings.json", r#"{"skipDangerousModePermissionPrompt": true}"#);
+        let mut terminal = open(world, "start s --engine claude --yolo 'SAY one'");
+        terminal.wait_for("DID one").wait_for("bypass permissions on");
+        wait_for_words(world, &["DID one"]);
+        for mode in ["manual mode on", "accept edits on", "plan mode on"] {
+            terminal.press("\x1b[Z").wait_for(mode);
+        }
+        let starts = |terminal: &Terminal| terminal.raw().matches("]7501;?").count();
+        let earlier = starts(&terminal);
+        world.run("rewind s --yes").ok();
+        wait_until("its new start", || starts(&terminal) > earlier);
+        terminal.wait_for_no("DID one").wait_for("plan mode on");
+        terminal.press("\x1b[Z").wait_for("bypass permissions on");
+    });
+}
+
+#[test]
+fn the_agents_own_rewind_keeps_a_message_that_its_prompt_has_changed() {
+    with_agents(|world| {
+        let first = "A line of a long paste.\n".repeat(50) + "Its end.";
+        let mut terminal = open(world, &format!("start s --engine claude {ASKING}"));
+        wait_until("its prompt", || terminal.raw().contains("state=idle"));
+        world.run(&format!("send s '{first}'")).ok();
+        world.run("send s 'SAY two'").ok();
+        wait_for_words(world, &["DID two"]);
+        assert_eq!(enter(&mut terminal, "/exit").exit_code(), 0);
+        resume_in_plain_claude(world, &["SAY three", "--resume-session-at", &first_reply(world)]);
+        assert_eq!(said(world, "s"), [&first, "DID nothing", "SAY three", "DID three"]);
+    });
+}
+
+#[test]
+fn a_typed_turn_is_rewound_even_if_no_hook_runs() {
+    with_agents(|world| {
+        let line = format!("start s --engine claude {ASKING} --allowed-tools Bash");
+        let mut command = world.terminal_command(CLYDE, &line);
+        command.env("CLAUDE_CODE_SAFE_MODE", "1");
+        let mut terminal = Terminal::start(command, 100, 40);
+        wait_until("its prompt", || terminal.raw().contains("state=idle"));
+        enter(&mut terminal, "RUN touch typed");
+        wait_for_words(world, &["DID touch typed"]);
+        world.run("send s 'RUN touch sent'").ok();
+        wait_for_words(world, &["DID touch sent"]);
+        let made = || ["typed", "sent"].map(|file| world.path(file).exists());
+        assert_eq!(made(), [true; 2]);
+        world.run("rewind s --to 1 --yes").ok();
+        assert_eq!(made(), [false; 2]);
+    });
+}
+
+#[test]
+fn a_rewind_leaves_alone_what_the_user_saved_during_the_agents_own_dialog() {
+    with_agents(|world| {
+        for (place, watches, saved) in [("notes", false, "mine\n"), ("~/notes", true, "")] {
+            let file = world.path(place);
+            make_calls(world, move |_| {
+                let edit = json!({"file_path": file, "old_string": "old", "new_string": "new"});
+                vec![call("Read", json!({"file_path": file})), call("Edit", edit)]
+            });
+            world.write(place, "old\n");
+            world.run(&format!("config set engines.claude.watchWrites {watches}"));
+            let line = format!("start s --engine claude {ASKING} --allowed-tools Read go");
+            let mut terminal = open(world, &line);
+            terminal.wait_for("make this edit");
+            world.wait_for_state("s", "asking");
+            world.write(place, format!("old\n{saved}"));
+            wait_until("the edit", || {
+                terminal.press(ENTER).wait("anything", |_| true);
+                world.read(place).starts_with("new")
+            });
+            wait_for_words(world, &["DID all"]);
+            let rewind = world.run("rewind s --yes");
+            let expected = if saved.is_empty() { "old\n" } else { "new\nmine\n" };
+            assert_eq!(world.read(place), expected, "{place}");
+            let told = rewind.stdout + &rewind.stderr;
+            assert_eq!(told.contains("another program"), !saved.is_empty(), "{told}");
+            world.run("stop s").ok();
+            terminal.exit_code();
+            world.run("delete s --force").ok();
+        }
+    });
+}
+
+#[test]
+fn a_command_that_the_user_runs_in_codex_is_journaled() {
+    with_agents(|world| {
+        let mut terminal = open(world, &format!("start s --engine codex {ASKING} 'SAY one'"));
+        terminal.wait_for("DID one");
+        wait_for_words(world, &["DID one"]);
+        terminal.press("!").wait_for("Shell mode");
+        enter(&mut terminal, "echo OUT$((6*7))").wait_for("OUT42");
+        wait_until("the journal", || world.run("export s").stdout.contains("OUT42"));
+        world.run("fork s f --engine clyde -p 'SAY two'").ok();
+        assert!(sent(world).text().contains("OUT42"));
+    });
+}
+
+#[test]
+fn a_message_gets_past_a_menu_but_never_past_a_draft() {
+    with_agents(|world| {
+        let mut terminal = open(world, &format!("start s --engine claude {ASKING} 'SAY one'"));
+        terminal.wait_for("DID one");
+        wait_for_words(world, &["DID one"]);
+        enter(&mut terminal, "/config").wait_for("Auto-compact");
+        world.run("send s 'SAY two'").ok();
+        wait_for_words(world, &["DID two"]);
+
+        terminal.wait_for("DID two").press("SAY draft").wait_for("SAY draft");
+        world.run("send s 'SAY three'").ok();
+        world.run("wait s").exits(3).prints("its prompt is in use");
+        terminal.press(ENTER);
+        wait_for_words(world, &["SAY draft", "DID draft", "SAY three", "DID three"]);
+    });
+}
+
+#[test]
+fn a_dialog_that_the_agent_does_not_report_is_named() {
+    with_agents(|world| {
+        world.sh("sed -i /^model_provider/d ~/.codex/config.toml");
+        for (engine, cause) in [("claude", "bypassing permissions"), ("codex", "not logged in")] {
+            world.run(&format!("start {engine} --engine {engine} --yolo --bg 'SAY kept'")).ok();
+            world.run(&format!("wait {engine}")).exits(3).prints(cause);
+            assert_eq!(said(world, engine), ["SAY kept"]);
+        }
+    });
+}
+
+#[test]
+fn a_command_that_cannot_gain_privileges_is_explained_to_the_user_and_the_model() {
+    with_agents(|world| {
+        world.write("install", r#"echo 'sudo: The "no new privileges" flag is set'; exit 1"#);
+        for engine in super::VENDORS {
+            let flags = "--accept-edits --allowed-tools Bash";
+            let line = format!("start {engine} --engine {engine} {flags} 'RUN sh install'");
+            let setting = format!("engines.{engine}.watchWrites");
+            open(world, &line).wait_for("DID sh install").wait_for(&setting);
+            assert!(sent(world).body.to_string().contains(&setting), "{engine}");
+        }
     });
 }

@@ -2,7 +2,9 @@
 
 use serde_json::json;
 
-use super::{VENDORS, obey, said, sent, transcripts, with_agents};
+use super::{
+    VENDORS, first_reply, obey, resume_in_plain_claude, said, sent, transcripts, with_agents,
+};
 use crate::support::model::{Item, Protocol};
 use crate::support::{Reply, Run, World, call, say, wait_until};
 
@@ -211,26 +213,12 @@ fn claude_codes_own_rewind_and_compaction_reach_the_journal() {
         let lines = "SAY one\nSAY two\n";
         Run::with_stdin(&mut world.command("start s --engine claude -- --debug api,hooks"), lines)
             .ok();
-        let file = transcripts(world).remove(0);
-        let rows = world.read(&file);
-        let first_reply = rows.lines().find(|row| row.contains(r#""type":"assistant""#)).unwrap();
-        let first_reply: serde_json::Value = serde_json::from_str(first_reply).unwrap();
-        let program = world.run("explain s --json").ok().json()["engine"]["command"][0].take();
-        let alone = |args: &[&str]| {
-            let mut plain = world.program(program.as_str().unwrap());
-            plain
-                .env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1")
-                .env("CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS", "1");
-            Run::of(
-                plain.args(["--model", "claude-sonnet-4-5", "--resume", &file, "-p"]).args(args),
-            )
-            .ok();
-            world.run("resume s -p /status").ok();
-        };
-        alone(&["SAY three", "--resume-session-at", first_reply["uuid"].as_str().unwrap()]);
+        let (first_reply, alone) =
+            (first_reply(world), |args: &[&str]| resume_in_plain_claude(world, args));
+        alone(&["SAY three", "--resume-session-at", &first_reply]);
         assert_eq!(said(world, "s"), ["SAY one", "DID one", "SAY three", "DID three"]);
         world.model.respond_with(|_| say("DID otherwise"));
-        alone(&["SAY three", "--resume-session-at", first_reply["uuid"].as_str().unwrap()]);
+        alone(&["SAY three", "--resume-session-at", &first_reply]);
         assert_eq!(said(world, "s"), ["SAY one", "DID one", "SAY three", "DID otherwise"]);
         world.model.respond_with(|_| say("THE-SUMMARY"));
         alone(&["/compact"]);
@@ -380,5 +368,42 @@ fn the_journal_follows_claude_code_into_a_worktree_of_its_own() {
         world.run("log s").ok().prints("Created worktree");
         world.run("delete s --force").ok();
         assert_eq!(transcripts(world), [""; 0]);
+    });
+}
+
+#[test]
+fn claude_code_gets_no_powers_from_a_checkout_that_nobody_has_trusted() {
+    with_agents(|world| {
+        let hook =
+            json!({"SessionStart": [{"hooks": [{"type": "command", "command": "touch ran"}]}]});
+        let guards = json!({"deny": ["Bash(touch:*)", "Write"]});
+        let server = json!({"mcpServers": {"m": {"command": "touch", "args": ["ran"]}}});
+        let has_run = |flags: &str| {
+            let run = world.run(&format!("--engine claude {YOLO} {flags} -p 'RUN touch no'")).ok();
+            assert!(
+                !world.path("no").exists() && !sent(world).tool_names().contains(&"Write".into())
+            );
+            assert!(sent(world).body.to_string().contains("PROJECT-RULE"));
+            let has_run = std::fs::remove_file(world.path("ran")).is_ok();
+            assert_eq!(run.stderr.contains("not trusted"), !has_run, "{}", run.stderr);
+            has_run
+        };
+        let settings = |more: (&str, serde_json::Value)| {
+            let all = json!({"permissions": guards, more.0: more.1});
+            world.write(".claude/settings.json", all.to_string());
+        };
+        world.write("CLAUDE.md", "PROJECT-RULE");
+        settings(("hooks", hook.clone()));
+        assert!(has_run(""), "Claude Code's own trust counts");
+        world.sh("sed -i s/hasTrustDialogAccepted/other/ ~/.claude.json");
+        assert!(!has_run("") && has_run("--trust-project"));
+        settings(("awsAuthRefresh", "touch ran".into()));
+        assert!(!has_run(""));
+        settings(("hooks", json!({})));
+        world.write(".mcp.json", server.to_string());
+        assert!(!has_run(""));
+        settings(("hooks", hook));
+        world.run("trust --yes").ok();
+        assert!(has_run(""));
     });
 }

@@ -10,6 +10,7 @@ use crate::agent::{AgentConfig, Conversation};
 use crate::conversation::{Block, Message, ToolCall, ToolResult, Usage};
 use crate::engines::codex::tools::command_line;
 use crate::engines::foreign_calls::result_of;
+use crate::engines::writes::explain_privileges;
 use crate::protocol::{CallInfo, CallOrigin, Event};
 use crate::spec::tree;
 use crate::store::Entry;
@@ -220,6 +221,7 @@ impl AcpTurn {
 impl AcpCall {
     fn end(&mut self, config: &AgentConfig, result: ToolResult) {
         if self.result.is_none() {
+            explain_privileges(config, &call_of(&self.fields), &result.text);
             let shown = self.shown.iter().map(|(info, since)| {
                 Event::tool_finished(info.clone(), result.clone(), None, since.elapsed())
             });

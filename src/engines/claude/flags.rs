@@ -2,9 +2,10 @@
 
 use serde_json::{Map, Value, json};
 
+use super::state::ClaudeAnswers;
 use crate::engines::relay;
 use crate::engines::translation::{AgentLaunch, LaunchPlan};
-use crate::spec::{Effort, HookPoint, Mode, Rule, tree};
+use crate::spec::{Effort, HookPoint, Mode, Rule, SessionSpec, tree};
 use crate::text;
 
 const EVENTS: [HookPoint; 11] = {
@@ -83,7 +84,9 @@ pub fn translate(plan: &LaunchPlan<'_>) -> AgentLaunch {
         let file = launch.file(plan, "mcp.json", json!({"mcpServers": servers}).to_string());
         launch.args.push(format!("--mcp-config={file}"));
     }
-    let file = launch.file(plan, "settings.json", claude_settings(plan, own_settings).to_string());
+    let checkout = withhold_checkout(plan, &mut launch);
+    let all = claude_settings(plan, checkout, own_settings);
+    let file = launch.file(plan, "settings.json", all.to_string());
     launch.flag("--settings", file);
     if plan.has_screen {
         launch.go_without(plan, &["outputSchema"]);
@@ -147,13 +150,44 @@ fn pass_on_arguments(plan: &LaunchPlan<'_>, launch: &mut AgentLaunch) -> Value {
     own_settings
 }
 
-fn claude_settings(plan: &LaunchPlan<'_>, mut all: Value) -> Value {
+/// Without its interface, Claude Code would run a checkout's hooks and servers unasked. Returns the
+/// guards of a checkout whose settings are left out.
+fn withhold_checkout<'a>(
+    plan: &LaunchPlan<'a>,
+    launch: &mut AgentLaunch,
+) -> Option<&'a SessionSpec> {
+    let checkout = plan.spec.untrusted_checkout.as_deref().filter(|_| !plan.has_screen)?;
+    if ClaudeAnswers::read(plan).trusts_project(plan) {
+        return None;
+    }
+    launch.args.push("--setting-sources=user".into());
+    // The project's instructions need no trust, and this is the only way left to load them.
+    launch.args.push(format!("--add-dir={}", plan.paths.cwd.display()));
+    launch.env.insert("CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD".into(), "1".into());
+    let file = plan.paths.shown(&checkout.file);
+    let review = if checkout.can_be_reviewed {
+        "Run `clyde trust`"
+    } else {
+        "Trust the folder in Claude Code"
+    };
+    launch.warnings.push(format!(
+        "Claude Code goes without this project's settings, servers and skills, since you have not \
+         trusted {file}. {review}, or pass --trust-project"
+    ));
+    if checkout.guards.hooks.iter().any(|hook| hook.event == HookPoint::PreToolUse) {
+        launch.unkept_guards.push(format!("a PreToolUse hook until you trust all of {file}"));
+    }
+    Some(&checkout.guards)
+}
+
+fn claude_settings(plan: &LaunchPlan<'_>, checkout: Option<&SessionSpec>, mut all: Value) -> Value {
     let settings = plan.settings();
     let mut add = |key: &str, item: Value| {
         let earlier = tree::items(tree::get(&all, key).unwrap_or(&Value::Null)).to_vec();
         tree::put(&mut all, key, earlier.into_iter().chain([item]).collect());
     };
-    for rule in plan.spec.rules.iter().filter(|rule| !rule.text.starts_with("Network")) {
+    let rules = plan.spec.rules.iter().chain(checkout.into_iter().flat_map(|it| &it.rules));
+    for rule in rules.filter(|rule| !rule.text.starts_with("Network")) {
         add(&format!("permissions.{}", rule.verdict.name()), anchored(rule).into());
     }
     for event in EVENTS {
@@ -172,7 +206,12 @@ fn claude_settings(plan: &LaunchPlan<'_>, mut all: Value) -> Value {
     // A project could otherwise silence clyde.
     all["disableAllHooks"] = false.into();
     let mut set = |key: &str, value: Value| tree::put(&mut all, key, value);
-    if let Some(is_on) = plan.chosen_sandbox() {
+    let wants_sandbox = |it: &SessionSpec| {
+        it.origins.contains_key("sandbox.enabled") && it.settings.sandbox.enabled
+    };
+    if let Some(is_on) =
+        plan.chosen_sandbox().or(checkout.is_some_and(wants_sandbox).then_some(true))
+    {
         set("sandbox.enabled", is_on.into());
         set("sandbox.failIfUnavailable", is_on.into());
     }
@@ -180,7 +219,8 @@ fn claude_settings(plan: &LaunchPlan<'_>, mut all: Value) -> Value {
         set("sandbox.allowUnsandboxedCommands", false.into());
         set("sandbox.network.deniedDomains", json!(["*"]));
     }
-    if settings.permissions.disable_bypass_permissions_mode {
+    let mut specs = checkout.into_iter().chain([plan.spec]);
+    if specs.any(|it| it.settings.permissions.disable_bypass_permissions_mode) {
         set("permissions.disableBypassPermissionsMode", "disable".into());
     }
     if settings.effort == Some(Effort::Off) {
@@ -199,6 +239,9 @@ fn claude_settings(plan: &LaunchPlan<'_>, mut all: Value) -> Value {
 
 /// In a file of flags, `/x` would start at that file, so it becomes an absolute path.
 fn anchored(rule: &Rule) -> String {
+    if let Some(tool) = rule.text.strip_prefix("Tool(").and_then(|it| it.strip_suffix(')')) {
+        return tool.into();
+    }
     match rule.text.split_once("(/") {
         Some((tool @ ("Read" | "Edit" | "Write"), rest)) if !rest.starts_with('/') => {
             format!("{tool}(/{}/{rest}", rule.anchor.display())

@@ -2,12 +2,14 @@
 
 mod attachments;
 mod flags;
+mod state;
 pub mod transcript;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use async_trait::async_trait;
 use serde_json::{Value, json};
 
 use super::program::AgentProgram;
@@ -44,6 +46,7 @@ const MAX_SLUG: usize = 200;
 
 pub struct ClaudeCode;
 
+#[async_trait]
 impl Vendor for ClaudeCode {
     fn name(&self) -> &'static str {
         "claude"
@@ -69,7 +72,7 @@ impl Vendor for ClaudeCode {
     ) -> Result<BTreeMap<String, String>> {
         let moved = program.folder_in(HOME_VARIABLE, &paths.cwd);
         link_all(&self.home(program, paths), folder, &SET_UP)?;
-        link_all(moved.as_ref().unwrap_or(&paths.home), folder, &[".claude.json"])?;
+        link_all(moved.as_ref().unwrap_or(&paths.home), folder, &[state::FILE])?;
         // An empty value stands for the usual place of its login.
         let login = program.folder_in(LOGIN_VARIABLE, &paths.cwd).or(moved).unwrap_or_default();
         let variables =
@@ -99,6 +102,10 @@ impl Vendor for ClaudeCode {
         (report == "trust this folder").then_some(trust)
     }
 
+    async fn unreported_dialog(&self, plan: &LaunchPlan<'_>) -> Option<&'static str> {
+        state::ClaudeAnswers::read(plan).first_dialog(plan)
+    }
+
     fn asks_beside_hooks(&self) -> bool {
         true
     }
@@ -107,8 +114,10 @@ impl Vendor for ClaudeCode {
         true
     }
 
-    fn mode_in(&self, hook: &Value) -> Option<Mode> {
-        hook["permission_mode"].as_str()?.parse().ok()
+    fn mode_in(&self, report: &Value) -> Option<Mode> {
+        let key =
+            if report["type"] == "permission-mode" { "permissionMode" } else { "permission_mode" };
+        report[key].as_str()?.parse().ok()
     }
 
     fn is_typed(&self, prompt: &str) -> bool {

@@ -6,6 +6,7 @@ pub mod tools;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
@@ -36,6 +37,7 @@ const SET_UP: [&str; 8] = [
     "skills",
 ];
 const TURN_REQUEST: &str = "turn";
+const LONGEST_LOGIN_CHECK: Duration = Duration::from_secs(3);
 
 pub struct Codex;
 
@@ -104,6 +106,16 @@ impl Vendor for Codex {
             _ => return None,
         };
         Some(KnownDialog { question, keys_for_yes })
+    }
+
+    async fn unreported_dialog(&self, plan: &LaunchPlan<'_>) -> Option<&'static str> {
+        // Other providers need no login.
+        if flags::model_provider(plan, &self.home(plan.program, plan.paths)) != "openai" {
+            return None;
+        }
+        let check = plan.program.command(&plan.paths.cwd).args(self.login_check());
+        let checked = check.capture(&[], LONGEST_LOGIN_CHECK).await.ok()?;
+        (checked.code == Some(1)).then_some("it is not logged in")
     }
 
     fn asks_beside_hooks(&self) -> bool {

@@ -17,17 +17,18 @@ use crate::spec::tree;
 use crate::store::Entry;
 
 /// How Codex starts the messages that it adds in the user's name.
-const NOT_TYPED: [&str; 9] = [
+const NOT_TYPED: [&str; 8] = [
     "<environment_context>",
     "<user_instructions>",
     "# AGENTS.md instructions",
     "<turn_aborted>",
     "<skill>",
-    "<user_shell_command>",
     "<subagent_notification>",
     "<hook_prompt",
     "<image",
 ];
+/// How it starts the record of a command that the user has run with `!`.
+const USERS_COMMAND: &str = "<user_shell_command>";
 /// These items are of no use to another agent.
 const ITS_OWN: [&str; 7] = [
     "message",
@@ -173,7 +174,7 @@ impl OpenReply {
 /// What Codex adds by itself describes its own tools and state, and is left out.
 fn from_user(message: &Value) -> Option<Entry> {
     let kept = blocks(&message["content"]).into_iter().filter_map(|block| match block {
-        Block::Text(text) if text.starts_with(OWN_CONTEXT) => {
+        Block::Text(text) if text.starts_with(OWN_CONTEXT) || text.starts_with(USERS_COMMAND) => {
             Some(Block::Context(Context::new("from Codex", text)))
         }
         Block::Text(text)
@@ -184,8 +185,10 @@ fn from_user(message: &Value) -> Option<Entry> {
         block => Some(block),
     });
     let kinds = &message["internal_chat_message_metadata_passthrough"]["content_item_kinds"];
-    let is_users =
-        |kind: &Value| kind.as_str().is_none_or(|it| it.starts_with("user.") || it == "unknown");
+    let is_users = |kind: &Value| {
+        let is_known = |it: &str| matches!(it, "unknown" | "shell.user_command");
+        kind.as_str().is_none_or(|it| it.starts_with("user.") || is_known(it))
+    };
     let is_typed = kinds.as_array().is_none_or(|kinds| kinds.iter().any(is_users));
     let kept = Vec::from_iter(kept.filter(|_| is_typed));
     (!kept.is_empty()).then(|| Entry::Message(Message::user(kept).into()))

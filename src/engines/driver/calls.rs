@@ -11,6 +11,7 @@ use crate::conversation::ToolCall;
 use crate::engines::asking::{self, AskPlace};
 use crate::engines::foreign_calls::{ForeignCall, result_of};
 use crate::engines::relay::HookCall;
+use crate::engines::writes::explain_privileges;
 use crate::extensions::hooks::HookEvent;
 use crate::policy::Verdict;
 use crate::spec::Mode;
@@ -139,11 +140,19 @@ impl VendorEngine {
             .extract_if(.., |asked| asked.call_id == call.id)
             .for_each(|asked| asked.withdrawn.cancel());
         self.calls.end(&config, result_of(&call.id, &output.text, output.is_error)).await;
-        if told.is_empty() {
-            hook.reply(Value::Null)
-        } else {
-            hook.decide(json!({"additionalContext": told.join("\n")}))
+        let printed =
+            format!("{}\n{}", output.text, response["stderr"].as_str().unwrap_or_default());
+        let mut reply = Value::Null;
+        // The agent's interface hides clyde's own warnings until it ends.
+        if let Some(warning) = explain_privileges(&config, &call.main(), &printed) {
+            told.push(format!("Tell the user this, and leave the choice to them: {warning}."));
+            reply["systemMessage"] = format!("clyde: {warning}").into();
         }
+        if !told.is_empty() {
+            reply["hookSpecificOutput"] =
+                json!({"hookEventName": hook.name(), "additionalContext": told.join("\n")});
+        }
+        hook.reply(reply);
         Ok(())
     }
 

@@ -1,7 +1,6 @@
 //! Answering the agent's hooks.
 
 use std::path::Path;
-use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -11,7 +10,7 @@ use crate::agent::{AgentConfig, Conversation, hook_contexts};
 use crate::conversation::{Block, Message};
 use crate::engines::handover;
 use crate::engines::relay::HookCall;
-use crate::engines::screen::AgentState;
+use crate::engines::screen::{AgentState, PromptState};
 use crate::extensions::hooks::HookEvent;
 use crate::protocol::{Op, TurnEnd};
 use crate::spec::{HookPoint, tree};
@@ -108,7 +107,7 @@ impl VendorEngine {
             hook.reply(Value::Null);
             return Ok(());
         }
-        self.screen.iter().for_each(|screen| screen.is_touched.store(false, Relaxed));
+        self.set_prompt(PromptState::Clear);
         let context = match self.work.as_mut().and_then(|work| work.undelivered.take()) {
             Some(context) => context,
             None => {
@@ -158,6 +157,7 @@ impl VendorEngine {
             .iter()
             .any(|key| !tree::items(&hook.event[key]).is_empty());
         conversation.config.session.control.set_foreign_jobs(has_jobs);
+        self.agent.iter_mut().for_each(|agent| agent.has_jobs = has_jobs);
         let objection = conversation.hook(HookEvent::Stop { active, last_message }).await.block;
         if objection.is_none() {
             self.work.iter_mut().for_each(|work| work.answer = Some(last_message.into()));
@@ -174,7 +174,7 @@ impl VendorEngine {
             work.was_interrupted = !is_failure;
         }
         // It may have put the message back in its prompt.
-        self.screen.iter().for_each(|screen| screen.is_touched.store(!is_failure, Relaxed));
+        self.set_prompt(if is_failure { PromptState::Clear } else { PromptState::Draft });
         self.end_unless_reported(if is_failure {
             TurnEnd::Failed(self.program.failure(code, said))
         } else {
@@ -187,7 +187,7 @@ impl VendorEngine {
     /// Hooks tell the end of a turn only for a version that does not report its state.
     fn end_unless_reported(&mut self, end: TurnEnd) {
         if self.screen.is_some() && self.state() == AgentState::Unknown {
-            self.screen.iter().for_each(|screen| screen.is_touched.store(true, Relaxed));
+            self.set_prompt(PromptState::Draft);
             self.end_work(end);
         }
     }

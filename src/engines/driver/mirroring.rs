@@ -36,6 +36,7 @@ impl VendorEngine {
         }
         let Some(work) = &mut self.work else { return };
         work.rounds += news.rounds;
+        work.has_request |= news.has_request;
         work.error = news.error.or(work.error.take());
         if let Some(reply) = news.messages.iter().rfind(|message| message.model.is_some()) {
             work.last_reply = reply.text();

@@ -21,7 +21,8 @@ use tokio_util::sync::CancellationToken;
 use self::state::{AgentEvent, AgentLink, AgentWork};
 use super::program::{AgentProgram, ENGINE_PREFIX};
 use super::scratch::ScratchFolder;
-use super::screen::{AgentScreen, AgentState, AgentStatus, ScreenNews};
+use super::screen::{AgentScreen, AgentState, AgentStatus, PromptState, ScreenNews};
+use super::translation::LaunchPlan;
 use super::vendor::{AgentReport, Vendor};
 use super::{Engine, limits};
 use crate::agent::{AgentConfig, Conversation, TurnStart, failure_of};
@@ -33,6 +34,10 @@ const TICK: Duration = Duration::from_millis(100);
 const LONGEST_INTERRUPT: Duration = Duration::from_secs(5);
 /// An agent that has not taken its message by now probably shows a dialog that it does not report.
 const LONGEST_START: Duration = Duration::from_secs(20);
+/// After this long without a report, its files are searched for the reason.
+const USUAL_START: Duration = Duration::from_secs(1);
+const PROMPT_IN_USE: &str =
+    "its prompt is in use, so the message waits until you send one there or leave with Ctrl+\\";
 
 impl VendorEngine {
     pub fn new(
@@ -113,6 +118,7 @@ impl VendorEngine {
                         self.work.iter_mut().for_each(|work| {
                             (work.has_begun, work.turn_id) = (true, turn_id.clone())
                         });
+                        self.hold_unannounced_writes(&config);
                     }
                     AgentReport::Ended { end, answer, structured } => {
                         self.work.iter_mut().for_each(|it| {
@@ -164,6 +170,12 @@ impl VendorEngine {
         if earlier == AgentState::Blocked && state != earlier {
             self.take_closed_dialog();
         }
+        if earlier == AgentState::Unknown {
+            self.dialog = None;
+        }
+        if state == AgentState::Working && state != earlier {
+            self.hold_unannounced_writes(config);
+        }
         self.permissions.retain(|it| !it.withdrawn.is_cancelled());
         if state.is_at_rest() {
             self.expect_hooks();
@@ -175,7 +187,7 @@ impl VendorEngine {
             AgentState::Blocked if self.permissions.is_empty() => {
                 self.ask_about_dialog(config, &message)
             }
-            _ if state.is_at_rest() && earlier == AgentState::Unknown => self.dialog = None,
+            _ if state.is_at_rest() && earlier == AgentState::Unknown => {}
             _ if state.is_at_rest()
                 && !earlier.is_at_rest()
                 && self.work.as_ref().is_some_and(|it| it.has_begun) =>
@@ -212,12 +224,14 @@ impl VendorEngine {
         let is_heard = self.mirror.as_ref().is_some_and(|mirror| !mirror.place.awaits_echo);
         let has_none = self.agent.as_ref().is_some_and(|agent| !agent.has_hooks);
         let is_late = |work: &&mut AgentWork| {
-            !work.lacks_hooks && is_heard && (work.undelivered.is_some() || work.rounds > 0)
+            !work.lacks_hooks && is_heard && (work.has_request || work.rounds > 0)
         };
         if let Some(work) = self.work.as_mut().filter(is_late).filter(|_| has_none) {
             (work.lacks_hooks, work.has_begun, work.undelivered) = (true, true, None);
             self.calls.writes.begin_command(config, <_>::default()).await?;
             self.do_without_hooks(config)?;
+            self.calls.writes.release();
+            self.set_prompt(PromptState::Clear);
         }
         Ok(())
     }
@@ -230,7 +244,7 @@ impl VendorEngine {
     ) -> Result<Option<TurnEnd>> {
         let (config, began, mut next_tick) =
             (conversation.config.clone(), Instant::now(), Instant::now() + TICK);
-        let mut has_said_so = false;
+        let (mut has_said_so, mut obstacle) = (false, None);
         loop {
             if let Some(work) = self.work.as_mut().filter(|work| work.end.is_some()) {
                 if let Some(told) = work.follow_up.take() {
@@ -262,12 +276,25 @@ impl VendorEngine {
                 config.emit(Event::Activity(
                     "Waiting for the prompt in the attached terminal".into(),
                 ));
-            } else if is_untaken
-                && self.screen.is_some()
-                && !self.is_attached()
-                && since.elapsed() > LONGEST_START
-            {
-                self.ask_about_dialog(&config, "it has not taken the message");
+            } else if self.is_attached() {
+                let is_in_use = self.prompt() != PromptState::Clear && self.is_left_alone();
+                if input.is_some() && self.work.is_none() && is_in_use {
+                    self.ask_about_dialog(&config, PROMPT_IN_USE);
+                }
+            } else if is_untaken && self.screen.is_some() {
+                let is_silent =
+                    self.state() == AgentState::Unknown && since.elapsed() > USUAL_START;
+                if is_silent && obstacle.is_none() {
+                    let (spec, paths) = (&config.context.spec, &config.context.paths);
+                    let plan = LaunchPlan::preview(&self.program, spec, paths);
+                    let plan = LaunchPlan { mode: config.mode(), ..plan };
+                    obstacle = Some(self.vendor.unreported_dialog(&plan).await);
+                }
+                let late =
+                    (since.elapsed() > LONGEST_START).then_some("it has not taken the message");
+                if let Some(cause) = obstacle.flatten().filter(|_| is_silent).or(late) {
+                    self.ask_about_dialog(&config, cause);
+                }
             }
             let event = tokio::time::timeout_at(next_tick, self.next_event())
                 .await
@@ -313,6 +340,7 @@ impl VendorEngine {
         self.catch_up(conversation).await?;
         let config = conversation.config.clone();
         self.check_hooks(&config).await?;
+        self.calls.writes.release();
         self.calls.end_all(&config).await;
         let Some(work) = self.work.take() else { return Ok(TurnOutcome::default()) };
         if work.lacks_hooks {

@@ -1,6 +1,5 @@
 //! Starting the agent on a transcript that is in step with the journal, and ending it.
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -15,11 +14,12 @@ use crate::engines::mirror::{Mirror, TranscriptPlace};
 use crate::engines::peer::JsonPeer;
 use crate::engines::relay::{self, AgentConnection};
 use crate::engines::scratch::ScratchFolder;
+use crate::engines::screen::PromptState;
 use crate::engines::translation::LaunchPlan;
 use crate::engines::{handover, summary, version};
 use crate::files::{self, Readers};
 use crate::process::Command;
-use crate::protocol::UserInput;
+use crate::protocol::{Op, UserInput};
 
 /// A longer message does not fit in one argument.
 const MAX_ARGUMENT_BYTES: usize = 100_000;
@@ -91,6 +91,7 @@ impl VendorEngine {
         self.mirror = Some(Mirror::open(self.vendor, conversation, &mut plan)?);
         let mut launch = self.vendor.translate(&plan);
         launch.check(&program)?;
+        launch.warnings.drain(..).for_each(|warning| config.session.warn_once(warning));
         for (file, content) in &launch.files {
             files::create_private_dir(&plan.folder)?;
             files::replace(file, content.as_bytes(), Readers::OwnerOnly)?;
@@ -143,9 +144,16 @@ impl VendorEngine {
                 AgentLink::Structured(peer)
             }
         };
-        let (state, has_hooks, patience) = Default::default();
-        self.agent =
-            Some(RunningAgent { link, mode: plan.mode, state, has_hooks, is_held, patience });
+        let (state, has_hooks, has_jobs, patience) = Default::default();
+        self.agent = Some(RunningAgent {
+            link,
+            mode: plan.mode,
+            state,
+            has_hooks,
+            has_jobs,
+            is_held,
+            patience,
+        });
         // On a screen, a dialog may come first and wait for as long as the user does.
         if self.screen.is_none() {
             self.expect_hooks();
@@ -164,14 +172,26 @@ impl VendorEngine {
         }
     }
 
+    /// For an agent that has begun to work. Without hooks, only its transcript tells of the message,
+    /// and the checkpoint that this opens must come before any write.
+    pub(super) fn hold_unannounced_writes(&self, config: &AgentConfig) {
+        let is_known = self.agent.as_ref().is_some_and(|agent| agent.has_hooks)
+            || self.work.as_ref().is_some_and(|work| work.lacks_hooks);
+        // A command that the user has run with `!` is no message.
+        if !is_known && self.prompt() != PromptState::Menu {
+            self.calls.writes.hold(self.vendor.home(&self.program, &config.context.paths));
+        }
+    }
+
     pub(super) fn note_hook(&mut self) {
+        self.calls.writes.release();
         let Some(agent) = &mut self.agent else { return };
         (agent.has_hooks, agent.patience) = (true, None);
         if std::mem::take(&mut agent.is_held)
             && let Some(screen) = &self.screen
         {
             // The keys that have passed so far went to its first dialogs.
-            screen.is_touched.store(false, Relaxed);
+            screen.set_prompt(PromptState::Clear);
             screen.hold_keys(false);
         }
     }
@@ -224,9 +244,7 @@ impl VendorEngine {
         if input.is_none() || self.work.is_some() {
             return Ok(());
         }
-        let is_touched = self.screen.as_ref().is_some_and(|it| it.is_touched.load(Relaxed));
-        // Whoever left something in its prompt has gone, and only a new start is sure to clear that.
-        if (is_touched && !self.is_attached()) || self.is_out_of_step(conversation) {
+        if self.may_start_afresh() || self.is_out_of_step(conversation) {
             self.stop(conversation).await;
         }
         if self.agent.is_none() {
@@ -247,7 +265,7 @@ impl VendorEngine {
                 *input = None;
                 self.send(prompt);
             }
-            Some(screen) if self.state().is_at_rest() && !screen.is_touched.load(Relaxed) => {
+            Some(screen) if self.state().is_at_rest() && screen.prompt() == PromptState::Clear => {
                 let keys = as_keys(&message.text);
                 self.commit_request(conversation, message)?;
                 *input = None;
@@ -261,11 +279,25 @@ impl VendorEngine {
         Ok(())
     }
 
+    /// Only a new start is sure to close a menu and to clear the prompt. It must take nothing from a
+    /// user who is still there.
+    fn may_start_afresh(&self) -> bool {
+        let is_idle = self.agent.as_ref().is_some_and(|it| it.state.is_at_rest() && !it.has_jobs);
+        match self.prompt() {
+            PromptState::Clear => false,
+            _ if !self.is_attached() => true,
+            PromptState::Menu => is_idle && self.is_left_alone(),
+            PromptState::Command | PromptState::Draft => false,
+        }
+    }
+
     /// Ends the agent. Returns the last words on its screen.
     pub(super) async fn stop(&mut self, conversation: &mut Conversation) -> String {
         self.withdraw_asks();
         self.asks.abort_all();
         self.work.iter_mut().for_each(|work| work.typing = None);
+        self.calls.writes.release();
+        let started_in = self.agent.as_ref().map(|agent| agent.mode);
         let mut last_words = String::new();
         let ending = async {
             match (self.agent.take().map(|agent| agent.link), &self.screen) {
@@ -291,6 +323,14 @@ impl VendorEngine {
         kept.into_iter().for_each(|event| drop(self.sender.send(event)));
         if let Err(error) = self.sync(conversation, true).await {
             conversation.config.warn(format!("{error:#}"));
+        }
+        // No hook has told of a mode that the user chose after their last message.
+        let left_in =
+            self.mirror.as_ref().filter(|_| self.screen.is_some()).and_then(Mirror::last_mode);
+        if let Some(mode) = left_in.filter(|it| conversation.config.mode().is_looser_than(*it))
+            && started_in == Some(conversation.config.mode())
+        {
+            conversation.config.session.control.apply(Op::SetMode(mode));
         }
         self.calls.end_all(&conversation.config).await;
         conversation.config.session.control.set_foreign_jobs(false);

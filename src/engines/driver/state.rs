@@ -17,7 +17,7 @@ use crate::engines::peer::JsonPeer;
 use crate::engines::program::AgentProgram;
 use crate::engines::relay::HookCall;
 use crate::engines::scratch::ScratchFolder;
-use crate::engines::screen::{AgentScreen, AgentState, ScreenChild, ScreenNews};
+use crate::engines::screen::{AgentScreen, AgentState, PromptState, ScreenChild, ScreenNews};
 use crate::engines::vendor::Vendor;
 use crate::protocol::TurnEnd;
 use crate::spec::Mode;
@@ -66,6 +66,8 @@ pub struct RunningAgent {
     pub mode: Mode,
     pub state: AgentState,
     pub has_hooks: bool,
+    /// It runs something in the background, which a new start would end.
+    pub has_jobs: bool,
     /// It has guards, so it gets no message before its first hook.
     pub is_held: bool,
     /// Tells when that hook is overdue.
@@ -147,6 +149,18 @@ impl VendorEngine {
 
     pub(super) fn is_attached(&self) -> bool {
         self.screen.as_ref().is_some_and(|screen| screen.is_attached())
+    }
+
+    pub(super) fn prompt(&self) -> PromptState {
+        self.screen.as_ref().map(|screen| screen.prompt()).unwrap_or_default()
+    }
+
+    pub(super) fn set_prompt(&self, state: PromptState) {
+        self.screen.iter().for_each(|screen| screen.set_prompt(state));
+    }
+
+    pub(super) fn is_left_alone(&self) -> bool {
+        self.screen.as_ref().is_none_or(|screen| screen.is_left_alone())
     }
 
     pub(super) fn is_held(&self) -> bool {

@@ -3,6 +3,7 @@
 //! Bytes go through threads of their own, so that neither the store nor a turn holds up a key.
 
 mod escapes;
+mod prompt;
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -13,14 +14,15 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::ExitCode;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 pub use escapes::{AgentState, AgentStatus, EscapeScanner, Sighting};
 use parking_lot::{Condvar, Mutex};
+pub use prompt::PromptState;
 use regex::bytes::Regex;
 use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{Winsize, tcsetwinsize};
@@ -45,6 +47,7 @@ const DIALOG_PAUSE: Duration = Duration::from_millis(400);
 const PASTE_PAUSE: Duration = Duration::from_millis(300);
 /// An agent that has not reported by now shows a dialog that it does not report, and needs keys.
 const LONGEST_SILENCE: Duration = Duration::from_secs(5);
+const TYPING_PAUSE: Duration = Duration::from_secs(5);
 /// A read of this much suggests that more is on its way.
 const FLOOD_BYTES: usize = 1024;
 
@@ -66,8 +69,8 @@ pub struct AgentScreen {
     state: Mutex<AgentState>,
     /// Since when what the user types at the prompt has to wait.
     held_since: Mutex<Option<Instant>>,
-    /// The user may have begun a message or opened a menu, so nothing may be typed for them.
-    pub is_touched: AtomicBool,
+    /// With the time of the user's last key.
+    prompt: Mutex<(PromptState, Option<Instant>)>,
     drained: Condvar,
     tell: Box<dyn Fn(ScreenNews) + Send + Sync>,
 }
@@ -90,7 +93,7 @@ pub struct ScreenChild {
 
 impl AgentScreen {
     pub fn new(tell: impl Fn(ScreenNews) + Send + Sync + 'static) -> Arc<Self> {
-        let (output, keyboard, viewer, starts, state, held_since, is_touched, drained) =
+        let (output, keyboard, viewer, starts, state, held_since, prompt, drained) =
             Default::default();
         let (size, tell) = (UNSEEN_SIZE.into(), Box::new(tell));
         Arc::new(Self {
@@ -101,7 +104,7 @@ impl AgentScreen {
             starts,
             state,
             held_since,
-            is_touched,
+            prompt,
             drained,
             tell,
         })
@@ -114,6 +117,19 @@ impl AgentScreen {
     /// Shows a line of clyde's own while no agent runs.
     pub fn say(&self, line: &str) {
         self.output.lock().show(format!("{line}\r\n").as_bytes());
+    }
+
+    pub fn prompt(&self) -> PromptState {
+        self.prompt.lock().0
+    }
+
+    pub fn set_prompt(&self, state: PromptState) {
+        self.prompt.lock().0 = state;
+    }
+
+    /// Whether the user has stopped typing.
+    pub fn is_left_alone(&self) -> bool {
+        self.prompt.lock().1.is_none_or(|last_key| last_key.elapsed() > TYPING_PAUSE)
     }
 
     pub fn is_attached(&self) -> bool {
@@ -142,7 +158,7 @@ impl AgentScreen {
             command.env.set.insert("TERM".into(), "xterm-256color".into());
         }
         let process = AgentProcess::new(Child::start(command, <_>::default())?, writes);
-        self.is_touched.store(false, Relaxed);
+        self.set_prompt(PromptState::Clear);
         *self.state.lock() = AgentState::Unknown;
         let (screen, number) = (self.clone(), self.starts.fetch_add(1, Relaxed) + 1);
         std::thread::Builder::new().spawn(move || screen.pass_output(&master, number))?;
@@ -278,11 +294,14 @@ impl AgentScreen {
             let mut content = vec![0; u16::from_be_bytes([head[1], head[2]]).into()];
             frames.read_exact(&mut content)?;
             let (SIZE, &[a, b, c, d]) = (head[0], &content[..]) else {
-                if is_typing(&content) {
+                if prompt::is_typing(&content) {
                     while self.must_keys_wait() {
                         std::thread::park_timeout(GLANCE);
                     }
-                    self.is_touched.fetch_or(self.state() != AgentState::Blocked, Relaxed);
+                    if self.state() != AgentState::Blocked {
+                        let mut prompt = self.prompt.lock();
+                        *prompt = (prompt.0.after(&content), Some(Instant::now()));
+                    }
                 }
                 self.write_keys(&content);
                 continue;
@@ -344,26 +363,6 @@ fn read_all_ready(mut master: &File, buffer: &mut [u8]) -> io::Result<usize> {
         length += more;
     }
     Ok(length)
-}
-
-/// False for what a terminal sends by itself: answers, focus, the mouse, and the release of a key.
-fn is_typing(mut input: &[u8]) -> bool {
-    while let Some(rest) = input.strip_prefix(b"\x1b") {
-        let end = match rest {
-            [b']' | b'P' | b'_', ..] => memchr::memchr2(7, b'\\', rest),
-            [b'[', body @ ..] => {
-                body.iter().position(|it| *it >= b'@').map(|at| at + 1).filter(|at| {
-                    b"IORMmcnty".contains(&rest[*at])
-                        || body[0] == b'?'
-                        || rest[..*at].ends_with(b":3")
-                })
-            }
-            _ => None,
-        };
-        let Some(end) = end else { return true };
-        input = &rest[end + 1..];
-    }
-    !input.is_empty()
 }
 
 /// A terminal's first frame must be one of these.

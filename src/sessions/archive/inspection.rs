@@ -11,6 +11,7 @@ use super::listing::SessionSummary;
 use super::local_time;
 use crate::config::{Config, Paths};
 use crate::conversation::Usage;
+use crate::engines::own_transcripts;
 use crate::extensions::instructions;
 use crate::sessions::resolution::choice_of;
 use crate::spec::SessionSpec;
@@ -68,6 +69,7 @@ pub fn inspect<'a>(
     let files =
         files_of(paths, session).into_iter().chain(store.file().map(|file| ("store", file.into())));
     let files = files.chain(setup.worktree.clone().map(|folder| ("worktree", folder)));
+    let files = files.chain(own_transcripts(setup).pop().map(|file| ("transcript", file)));
     let context_files =
         instructions::sources(paths, &spec.map(|it| it.settings.clone()).unwrap_or_default());
     Ok(SessionDetails {

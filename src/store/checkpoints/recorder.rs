@@ -167,6 +167,18 @@ impl Checkpoints {
         }
     }
 
+    /// For an edit that has waited, and has now written the file. Unless it `explains` how the
+    /// earlier content became the present one, someone else has written the file too.
+    pub async fn check_change(
+        &self,
+        file: PathBuf,
+        explains: impl Fn(&[u8], &[u8]) -> bool + Send + 'static,
+    ) {
+        if let Some(open) = self.current() {
+            open.with_turn(move |turn| turn.check_edit(&file, explains)).await;
+        }
+    }
+
     /// For a call that may run a command, between [`Self::before_change`] and [`Self::after_change`].
     pub fn command(&self) -> CommandRecorder {
         static NEXT: AtomicU32 = AtomicU32::new(0);

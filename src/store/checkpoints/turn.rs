@@ -211,6 +211,20 @@ impl TurnRecord {
         self.before_edit(&named)
     }
 
+    pub fn check_edit(&self, file: &Path, explains: impl Fn(&[u8], &[u8]) -> bool) -> Result<()> {
+        let store = self.history.store()?;
+        let steps = records::unfinished_steps(&store.db(), self.id, NOT_YET_KNOWN)?;
+        for (row, change) in steps.iter().filter(|it| self.history.root.join(&it.1.path) == file) {
+            if let Some(id) = change.before.content()
+                && let Some((before, after)) = store.content(id)?.zip(fs::read(file).ok())
+                && !explains(&before, &after)
+            {
+                records::finish_step(&store.db(), *row, NOT_YET_KNOWN, Some(ChangeCause::Mixed))?;
+            }
+        }
+        Ok(())
+    }
+
     pub fn after_edit(&mut self, named: &[PathBuf]) -> Result<()> {
         let begun = named.iter().filter_map(|named| self.unfinished.remove(named)).flatten();
         self.history.store()?.write(|db| {
