@@ -230,12 +230,12 @@ SCRIPTS := tests/editors/client.mjs $(wildcard tests/web/*.cjs src/frontend/web/
 .PHONY: lint-scripts
 lint-scripts: $(NODE_TOOLS) $(CHECKERS) $(ACTIONLINT)
 	shellcheck .ci/run src/provider/catalogue/generate.sh tests/real_model/run.sh completions/clyde.bash tests/cluster/install.sh
-	"$(dir $(CHECKERS))bin/ruff" check --no-cache tests/cluster
-	"$(dir $(CHECKERS))bin/mypy" --strict --cache-dir "$(TARGET)/mypy" tests/cluster/*.py
+	"$(dir $(CHECKERS))bin/ruff" check --no-cache tests/cluster tests/support
+	"$(dir $(CHECKERS))bin/mypy" --strict --cache-dir "$(TARGET)/mypy" tests/cluster/*.py tests/support/*.py
 	shellcheck install.sh tests/release/run.sh
 	"$(ACTIONLINT)" .github/workflows/*.yml docs/up-in-ci.yml
 	"$(dir $(CHECKERS))bin/ruff" check --no-cache src/maintenance tests/release
-	"$(dir $(CHECKERS))bin/mypy" --strict --cache-dir "$(TARGET)/mypy" src/maintenance/*.py tests/release/*.py
+	"$(dir $(CHECKERS))bin/mypy" --strict --cache-dir "$(TARGET)/mypy" src/maintenance/*.py tests/release/*.py tests/support/*.py
 	"$(<D)/node_modules/.bin/oxlint" --deny-warnings -D correctness -D suspicious $(SCRIPTS)
 	cp $(SCRIPTS) "$(<D)/"
 	cd "$(<D)" && node_modules/.bin/tsc --allowJs --checkJs --strict --noEmit --skipLibCheck \

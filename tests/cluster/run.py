@@ -45,7 +45,7 @@ def main() -> int:
     tools = Path(os.environ["CLUSTER_DIR"]).resolve()
     with tempfile.TemporaryDirectory(prefix="clyde-cluster-") as folder:
         scratch = Path(folder)
-        for script in Path(__file__).parent.glob("*.py"):
+        for script in [*Path(__file__).parent.glob("*.py"), Path(__file__).parents[1] / "support/reply_stream.py"]:
             shutil.copy(script, scratch)
         shutil.copy(Path(__file__).parents[2] / "docs/up-in-ci.yml", scratch)
         if "IMAGE" in os.environ:

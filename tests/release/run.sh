@@ -20,7 +20,7 @@ rm -rf "${root:?}/home" "$root/release"
 mkdir -p "$root/home/user" "$root/outside"
 chroot "$root" chown user /home/user
 cp -r "$release" "$root/release"
-cp "$(dirname "$0")/scenes.py" "$root/opt/"
+cp "$(dirname "$0")/scenes.py" "$(dirname "$0")/../support/reply_stream.py" "$root/opt/"
 
 # Inside a mere chroot the kernel allows no user namespace, and the sandbox is to be tried with one.
 # shellcheck disable=SC2016

@@ -8,9 +8,10 @@ import shutil
 import subprocess
 import threading
 import time
-import uuid
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+
+import reply_stream
 
 SITE = Path("/home/user/site")
 ADDRESS = "http://127.0.0.1:8080"
@@ -23,23 +24,10 @@ class Handler(SimpleHTTPRequestHandler):
         messages = json.loads(self.rfile.read(int(self.headers["content-length"])))["messages"]
         commands = [it["text"] for it in messages[-1]["content"] if it.get("text", "").startswith("echo ")]
         results = [it["content"] for message in messages for it in message["content"] if it["type"] == "tool_result"]
-        block: dict[str, object] = {"type": "text", "text": ""}
-        delta = {"type": "text_delta", "text": json.dumps(results)}
         if commands:
-            block = {"type": "tool_use", "id": f"toolu_{uuid.uuid4().hex}", "name": "Bash", "input": {}}
-            delta = {"type": "input_json_delta", "partial_json": json.dumps({"command": commands[0]})}
-        events: list[dict[str, object]] = [
-            {"type": "message_start", "message": {"id": "msg", "role": "assistant", "usage": {"input_tokens": 1}}},
-            {"type": "content_block_start", "index": 0, "content_block": block},
-            {"type": "content_block_delta", "index": 0, "delta": delta},
-            {"type": "content_block_stop", "index": 0},
-            {"type": "message_delta", "delta": {"stop_reason": "tool_use" if commands else "end_turn"}},
-            {"type": "message_stop"},
-        ]
-        self.send_response(200)
-        self.send_header("content-type", "text/event-stream")
-        self.end_headers()
-        self.wfile.write("".join(f"event: {it['type']}\ndata: {json.dumps(it)}\n\n" for it in events).encode())
+            reply_stream.run(self, commands[0])
+        else:
+            reply_stream.say(self, json.dumps(results))
 
     def log_message(self, format: str, *args: object) -> None:
         pass
