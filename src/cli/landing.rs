@@ -36,7 +36,7 @@ impl LandingQueue<'_> {
     pub async fn run(mut self, names: &[String]) -> Result<()> {
         let (store, mut sessions) = (archive::open(self.paths)?, Vec::<Session>::new());
         for name in names {
-            sessions.extend(self.sessions_named(&store, name)?);
+            sessions.extend(self.sessions_named(&store, name).await?);
         }
         let mut seen = HashSet::new();
         sessions.retain(|session| seen.insert(session.uuid.clone()));
@@ -77,12 +77,25 @@ impl LandingQueue<'_> {
         }
     }
 
-    /// The name of a family stands for those of its sessions that are done.
-    fn sessions_named(&self, store: &Store, name: &str) -> Result<Vec<Session>> {
+    /// The name of a family stands for those of its sessions that are declared and done.
+    async fn sessions_named(&self, store: &Store, name: &str) -> Result<Vec<Session>> {
         let project = &self.paths.project.main;
         let mut family = declared::members(store, project, name)?;
         if family.is_empty() || store.find(project, name)?.is_some() {
             return Ok(vec![store.require(project, name)?]);
+        }
+        let declared = declared::declared_names(self.paths, name, self.flags.trust_project).await;
+        let declared = declared.with_context(|| {
+            format!("name the sessions, since the items of {name} cannot be found")
+        })?;
+        let is_dropped =
+            |it: &mut Session| declared.as_ref().is_some_and(|all| !all.contains(&it.name));
+        let dropped = Vec::from_iter(family.extract_if(.., is_dropped).map(|it| it.name));
+        if !dropped.is_empty() {
+            output::say(format_args!(
+                "Leaving out what is no longer declared, unless you name it: {}",
+                one_line(&dropped.join(", "), 1_000)
+            ));
         }
         let (all, quoted) = (family.len(), shlex::try_quote(name)?);
         family.retain(|it| AssignmentRecord::of(it).is_some_and(|record| record.is_done()));

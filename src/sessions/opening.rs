@@ -213,7 +213,12 @@ impl ResolvedSession {
         }
         // A fork's conversation is about its parent's files, so only the flag gives it others.
         let base = base.or(self.source.as_ref().map(|_| String::new()));
-        let mut request = WorktreeRequest { name: name.into(), base, branch, at: None };
+        let way_to_start_clean = match self.opening.is_assigned() {
+            true => self.source.is_none().then_some("worktrees.base = \"HEAD\""),
+            false => Some("--base HEAD"),
+        };
+        let mut request =
+            WorktreeRequest { name: name.into(), base, branch, way_to_start_clean, at: None };
         if let (Some(parent), OpenTarget::Fork { at: Some(number), .. }) = (&self.source, target) {
             numbered_request(store, parent, number)?;
             request.at = Some((parent.clone(), number));

@@ -198,6 +198,26 @@ fn pruning_what_has_landed_does_not_have_it_done_again() {
 }
 
 #[test]
+fn landing_a_family_leaves_out_items_that_are_no_longer_declared() {
+    let family = |items: &str| {
+        format!("[sessions.s]\neach = {items}\nworktree = true\nprompt = 'run: touch {{item}}'")
+    };
+    let world = declaring(&family("['a', 'b']"));
+    world.run("up").ok();
+    declare(&world, &family("['a']"));
+    world.run("land s --yes").ok().says("no longer declared, unless you name it: s/b");
+    assert!(world.path("a").exists() && !world.path("b").exists());
+    world.run("land s/b --yes").ok();
+}
+
+#[test]
+fn up_names_the_setting_that_leaves_out_uncommitted_files() {
+    let world = declaring("sessions.s = { prompt = 'hi', worktree = true }");
+    world.write("draft", "");
+    world.run("up").ok().says("came along; `worktrees.base = \"HEAD\"` starts");
+}
+
+#[test]
 fn landing_a_family_ends_by_naming_those_that_failed() {
     let world = declaring(PORT);
     world.sh("mkdir -p packages/{a,b}; touch packages/{a,b}/old; git add .; git commit -qm more");

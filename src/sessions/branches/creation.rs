@@ -33,6 +33,8 @@ pub struct WorktreeRequest {
     /// files.
     pub base: Option<String>,
     pub branch: Option<String>,
+    /// What the user could give to start without uncommitted files, if there is anything.
+    pub way_to_start_clean: Option<&'static str>,
     /// For the files from before a message: its session, and its number, which must be valid.
     pub at: Option<(Session, usize)>,
 }
@@ -96,7 +98,7 @@ fn fill(
     paths: &Paths,
     spec: &SessionSpec,
     store: &Store,
-    WorktreeRequest { name, base, branch, at }: WorktreeRequest,
+    WorktreeRequest { name, base, branch, way_to_start_clean, at }: WorktreeRequest,
 ) -> Result<(NewWorktree, Snapshot, Vec<PathBuf>)> {
     let (settings, source) = (&spec.settings.worktrees, &paths.project);
     let history = |root: &Path| history_at(paths, spec, "", root);
@@ -149,8 +151,11 @@ fn fill(
         match (Worktree { root: plan.root.clone() }).uncommitted_count()? {
             0 => worktree.summary += ", with no uncommitted file",
             files => worktree.remarks.push(format!(
-                "{} came along; `--base HEAD` starts without them.",
-                count(files, "uncommitted file")
+                "{} came along{}.",
+                count(files, "uncommitted file"),
+                String::from_iter(
+                    way_to_start_clean.map(|way| format!("; `{way}` starts without them"))
+                )
             )),
         }
     }

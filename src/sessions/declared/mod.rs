@@ -21,5 +21,5 @@ pub(super) use budgets::budget_of;
 pub(super) use folders::lock_folder;
 pub use queue::{LockedQueue, QueueEntry, QueuedSession, hand_on, queued};
 pub use schedule::{Scheduler, set_aside};
-pub use selection::{AssignmentChoice, member_names, members, select};
+pub use selection::{AssignmentChoice, declared_names, member_names, members, select};
 pub use trials::{TrialRequest, is_trial, rivals, trials};

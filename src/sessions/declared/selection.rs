@@ -100,6 +100,21 @@ pub fn members(store: &Store, project: &Path, name: &str) -> Result<Vec<Session>
     Ok(members)
 }
 
+/// The names that a family's items give today. Returns `None` if there is no such declaration.
+pub async fn declared_names(
+    paths: &Paths,
+    name: &str,
+    trust_project: bool,
+) -> Result<Option<HashSet<String>>> {
+    let paths = Paths::find(&paths.project.main)?;
+    let config = Config::load(&paths, trust_project)?;
+    let Some(declaration) = config.declaration(name) else { return Ok(None) };
+    let Some(each) = &declaration.each else { return Ok(None) };
+    let checked = CheckedDeclaration::new(&config, name, &declaration, trust_project)?;
+    let items = items_of(each, &paths, &checked.spec).await?;
+    Ok(Some(items.iter().map(|item| family::member_name(name, item)).collect()))
+}
+
 /// The sessions, queued or begun, that the name of a family stands for. A session's name gives none.
 pub fn member_names(paths: &Paths, store: &Store, name: &str) -> Result<BTreeSet<String>> {
     let (project, prefix) = (&paths.project.main, format!("{name}/"));
