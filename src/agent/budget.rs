@@ -10,7 +10,11 @@ use serde::{Deserialize, Serialize};
 use crate::files;
 
 #[derive(Debug)]
-pub struct SharedBudget(BalancePlace);
+pub struct SharedBudget {
+    place: BalancePlace,
+    /// It is one pod's part of a larger budget.
+    pub is_share: bool,
+}
 
 #[derive(Debug)]
 enum BalancePlace {
@@ -26,12 +30,21 @@ struct Balance {
 
 impl SharedBudget {
     pub fn new(limit: f64) -> Arc<Self> {
-        Arc::new(Self(BalancePlace::Memory(Mutex::new(Balance { limit, spent: 0.0 }))))
+        Self::in_memory(limit, false)
+    }
+
+    pub fn share(limit: f64) -> Arc<Self> {
+        Self::in_memory(limit, true)
+    }
+
+    fn in_memory(limit: f64, is_share: bool) -> Arc<Self> {
+        let place = BalancePlace::Memory(Mutex::new(Balance { limit, spent: 0.0 }));
+        Arc::new(Self { place, is_share })
     }
 
     /// Sessions in different processes share this one. If the file cannot be read, nothing is left.
     pub fn in_file(file: PathBuf) -> Arc<Self> {
-        Arc::new(Self(BalancePlace::File(file)))
+        Arc::new(Self { place: BalancePlace::File(file), is_share: false })
     }
 
     pub fn limit(&self) -> f64 {
@@ -54,14 +67,14 @@ impl SharedBudget {
     }
 
     fn balance(&self) -> Balance {
-        match &self.0 {
+        match &self.place {
             BalancePlace::Memory(balance) => *balance.lock(),
             BalancePlace::File(file) => files::read_json(file, Into::into).unwrap_or_default(),
         }
     }
 
     fn change(&self, edit: impl FnOnce(&mut Balance)) -> Result<()> {
-        match &self.0 {
+        match &self.place {
             BalancePlace::Memory(balance) => edit(&mut balance.lock()),
             BalancePlace::File(file) => files::update_json(file, Into::into, edit)?,
         }

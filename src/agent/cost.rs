@@ -135,7 +135,10 @@ impl CostTracker {
 
     pub fn over_cost(&self, settings: &Settings) -> Option<TurnEnd> {
         if let Some(budget) = self.0.lock().budget.as_ref().filter(|it| it.left() == 0.0) {
-            let text = format!("spent the {} that --max-cost allows it", money(budget.limit()));
+            let text = match (budget.is_share, money(budget.limit())) {
+                (true, share) => format!("spent its pod's share of --max-cost, {share}"),
+                (false, limit) => format!("spent the {limit} that --max-cost allows it"),
+            };
             return Some(stopped(TurnLimit::Cost, &text));
         }
         let spent = self.0.lock().run_cost;

@@ -195,7 +195,9 @@ impl Store {
             if (state, session.state) == (SessionState::Stopped, SessionState::Idle) {
                 summary.detail = "its last turn was cut off, and can be carried on".into();
             }
-            if session.running.is_none() && session.is_in_pod() {
+            if session.pod_hold().is_some() {
+                summary.detail = "held, since its pod was lost; `clyde up` says more".into();
+            } else if session.running.is_none() && session.is_in_pod() {
                 summary.detail = "left in its pod; `clyde up` takes it up again".into();
             }
             if session.running.is_some() || session.state != SessionState::Idle {

@@ -72,8 +72,24 @@ impl Session {
         self.setup.marks.contains_key(POD_MARK)
     }
 
+    /// Why it may not run again, if its pod was lost with work or may still be at work.
+    pub fn pod_hold(&self) -> Option<&str> {
+        self.setup.marks.get(POD_MARK)?["hold"].as_str()
+    }
+
+    pub fn require_no_hold(&self) -> Result<()> {
+        let Some(why) = self.pod_hold() else { return Ok(()) };
+        bail!(
+            "{} is held, since {why}. `clyde up --release {}` gives up what is lost, so that the \
+             next run does it again",
+            self.name,
+            shlex::try_quote(&self.name)?
+        )
+    }
+
     /// A pod works on while no process here holds the session's lock.
     pub fn require_no_pod(&self) -> Result<()> {
+        self.require_no_hold()?;
         let (name, quoted) = (&self.name, shlex::try_quote(&self.name)?);
         match (self.is_in_pod(), self.running) {
             (false, _) => Ok(()),

@@ -1,18 +1,21 @@
 """A model that has each item take two steps, and can be held before the second."""
 
-import contextlib
 import json
 import re
+import select
 import threading
-import uuid
 from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import reply_stream
 
 KEY = "sk-only-the-secret-has-this"
 PORT = 8080
 may_go_on = threading.Event()
 # How often each item has asked for each step. The third is its answer.
 asked: Counter[tuple[str, int]] = Counter()
+# How often each item has been given each step, which is what a provider would bill.
+answered: Counter[tuple[str, int]] = Counter()
 
 
 def items_at(step: int) -> int:
@@ -31,26 +34,14 @@ class Handler(BaseHTTPRequestHandler):
         asked[item, step] += 1
         if step == 2:
             may_go_on.wait()
-        command = json.dumps({"command": f'echo "$CLYDE_ITEM" >> step{step}; echo took step $(({step}))'})
-        block: dict[str, object] = {"type": "tool_use", "id": f"toolu_{uuid.uuid4().hex}", "name": "Bash", "input": {}}
-        delta = {"type": "input_json_delta", "partial_json": command}
+        # A pod that has ended meanwhile has closed its side.
+        if select.select([self.connection], [], [], 0)[0]:
+            return
         if step > 2:
-            block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": f"Ported {item}."}
-        end = {"stop_reason": "end_turn" if step > 2 else "tool_use"}
-        events: list[dict[str, object]] = [
-            {"type": "message_start", "message": {"id": "msg", "role": "assistant", "usage": {"input_tokens": 100}}},
-            {"type": "content_block_start", "index": 0, "content_block": block},
-            {"type": "content_block_delta", "index": 0, "delta": delta},
-            {"type": "content_block_stop", "index": 0},
-            {"type": "message_delta", "delta": end, "usage": {"output_tokens": 10}},
-            {"type": "message_stop"},
-        ]
-        # Its pod may have been deleted meanwhile.
-        with contextlib.suppress(OSError):
-            self.send_response(200)
-            self.send_header("content-type", "text/event-stream")
-            self.end_headers()
-            self.wfile.write("".join(f"event: {it['type']}\ndata: {json.dumps(it)}\n\n" for it in events).encode())
+            reply_stream.say(self, f"Ported {item}.")
+        else:
+            reply_stream.run(self, f'echo "$CLYDE_ITEM" >> step{step}; echo took step $(({step}))')
+        answered[item, step] += 1
 
     def log_message(self, format: str, *args: object) -> None:
         pass

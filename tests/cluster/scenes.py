@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 import statistics
 import subprocess
 import sys
@@ -48,6 +49,7 @@ class Project:
         node.until_it_works(f"{self.kubectl} get serviceaccount default")
         self.declare()
         model.asked.clear()
+        model.answered.clear()
         model.may_go_on.set()
 
     def declare(self, program: Path = HERE / "bin/clyde", **changes: object) -> None:
@@ -102,7 +104,21 @@ class Project:
     def require_empty(self) -> None:
         assert sh(f"{self.kubectl} get jobs,pods -o name") == ""
 
-    def require_done(self, rows: list[Any]) -> None:
+    def halfway(self) -> "subprocess.Popen[str]":
+        """Runs until each first step has come back, and each second request is held."""
+        model.may_go_on.clear()
+        up = self.spawn(UP)
+        self.until_halfway(up, len(self.items))
+        self.until_first_steps_are_back()
+        return up
+
+    def until_finished_alone(self) -> None:
+        model.may_go_on.set()
+        for pod in self.pods():
+            node.until_it_works(f"{self.kubectl} exec {pod['metadata']['name']} -- grep '\"requests\":3' spent")
+
+    def require_done(self, rows: list[Any], repeated: int = 0) -> None:
+        """Each item's last `repeated` replies were lost, and have been paid for twice."""
         assert [row["item"] for row in rows] == self.items
         for row in rows:
             item, worktree = row["item"], Path(row["worktree"])
@@ -111,8 +127,8 @@ class Project:
             journal = json.loads(self.clyde(f"export port/{item}"))["journal"]
             said = re.findall(r"Port \w+\.|took step \d|Ported \w+\.", json.dumps(journal["entries"]))
             assert said == [f"Port {item}.", "took step 1", "took step 2", f"Ported {item}."], said
-            assert sum(it["usage"]["outputTokens"] for it in journal["charges"]) == 30, journal["charges"]
-            assert (model.asked[item, 1], model.asked[item, 3]) == (1, 1), model.asked
+            assert sum(it["usage"]["outputTokens"] for it in journal["charges"]) == 10 * (3 + repeated), journal["charges"]
+            assert [model.answered[item, step] for step in (1, 2, 3)] == [1] * (3 - repeated) + [2] * repeated
         self.require_empty()
 
 
@@ -145,10 +161,7 @@ def survives() -> None:
     """50 sessions finish, though 5 pods are deleted in mid-turn and the client is killed."""
     count = int(os.environ.get("SESSIONS", "50"))
     project, deleted = Project("survives", count), min(5, count)
-    model.may_go_on.clear()
-    up = project.spawn(UP)
-    project.until_halfway(up, count)
-    project.until_first_steps_are_back()
+    up = project.halfway()
     print(f"  peak memory with {count} running:", ", ".join(f"{it} {size >> 10} MB" for it, size in memory_of_tree(up.pid)))
     names = [pod["metadata"]["name"] for pod in project.pods()]
     assert len(names) == count
@@ -182,24 +195,53 @@ def cancels() -> None:
     project.require_done(json.loads(project.clyde(UP)))
 
 
+def evicts() -> None:
+    """A pod that is evicted hands over the replies that it alone has, so none is asked for again."""
+    project = Project("evicts", 1)
+    up = project.halfway()
+    up.send_signal(signal.SIGSTOP)
+    sh("kill -KILL $(pgrep --full '^clyde --pod-link')")
+    project.until_finished_alone()
+    name = project.pods()[0]["metadata"]["name"]
+    eviction = json.dumps({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}})
+    sh(f"echo '{eviction}' | kubectl create --raw /api/v1/namespaces/evicts/pods/{name}/eviction -f -; sleep 2")
+    up.send_signal(signal.SIGCONT)
+    out, errors = up.communicate(timeout=900)
+    assert up.returncode == 0, errors
+    project.require_done(json.loads(out))
+
+
+def holds() -> None:
+    """Work that is lost with its pod is counted, and is done again only once the user has released its session."""
+    project = Project("holds", 1)
+    up = project.halfway()
+    up.kill()
+    up.communicate()
+    project.until_finished_alone()
+    sh("kill -KILL $(pgrep --full '^clyde --pod ')")
+    for _ in range(2):
+        project.clyde(UP, 1, "with the work of 2 requests")
+        project.require_empty()
+    project.clyde("up --release", 0, "released")
+    project.require_done(json.loads(project.clyde(UP)), repeated=2)
+
+
 def fences() -> None:
-    """A pod that is deleted by force while the client is away is told of, and has ended before its successor starts."""
+    """A pod that is deleted by force, and does not end, has no successor until the user has released its session."""
     project = Project("fences", 1)
-    model.may_go_on.clear()
-    with container_lives() as lives:
-        up = project.spawn(UP)
-        project.until_halfway(up, 1)
-        project.until_first_steps_are_back()
-        up.kill()
-        up.communicate()
-        # A process that is stopped cannot heed SIGTERM, so it lasts until its node kills it.
-        sh(f"kill -STOP $(pgrep --full '^clyde --pod '); {project.kubectl} delete pods --all --force")
-        model.may_go_on.set()
-        rows = json.loads(project.clyde(UP, 0, "ended while no `clyde up` followed it"))
-    project.require_done(rows)
-    (_, first_exit), (second_start, _) = lives
-    assert first_exit < second_start, lives
-    print(f"  the second started {second_start - first_exit:.1f} s after the first had ended")
+    up = project.halfway()
+    up.kill()
+    up.communicate()
+    # A process that is stopped cannot heed SIGTERM, so it lasts until it is killed.
+    process = sh("pgrep --full '^clyde --pod '").strip()
+    sh(f"kill -STOP {process}; {project.kubectl} delete pods --all --force")
+    for line in (UP, "up --cancel", "resume port/item0 -p hello"):
+        project.clyde(line, 1, "nothing shows that it has stopped")
+    project.require_empty()
+    sh(f"kill -KILL {process} || true")
+    project.clyde("up --release port", 0, "released")
+    model.may_go_on.set()
+    project.require_done(json.loads(project.clyde(UP)))
 
 
 def workflow() -> None:
@@ -267,7 +309,7 @@ def life() -> None:
     print(f"  of which its session worked: median {statistics.median(row['seconds'] for row in rows):.2f} s")
 
 
-SCENES = {scene.__name__: scene for scene in (survives, cancels, fences, workflow, refuses, life)}
+SCENES = {scene.__name__: scene for scene in (survives, cancels, evicts, holds, fences, workflow, refuses, life)}
 if __name__ == "__main__":
     chosen = [SCENES[name] for name in sys.argv[1:] or SCENES]
     node.start()

@@ -2,7 +2,6 @@
 
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
@@ -12,7 +11,6 @@ use crate::support::terminal::{Terminal, ctrl};
 use crate::support::{CLYDE, KEY, Run, World, call, say, wait_until};
 
 const POD_KEY: &str = "sk-the-key-in-the-secret";
-const UNSEEN: &str = "ended while no `clyde up` followed it";
 const UP: &str = "up --on kubernetes --json";
 
 /// The cluster is first, so that its pods end before their folders go.
@@ -77,6 +75,23 @@ impl Scene {
                 && scene.run("log s --full").stdout.contains("STEP1")
         });
         (scene, up)
+    }
+
+    fn script_second_step(&self) {
+        self.world.model.script([call("Bash", json!({"command": "echo 2 >> two"})), say("Done.")]);
+    }
+
+    /// Nothing runs `s` until it is released.
+    #[track_caller]
+    fn is_held(&self, told: &str) {
+        self.script_second_step();
+        for line in [UP, "up", "up --cancel", "resume s -p hi", "up --fresh"] {
+            self.run(line).exits(1).says(told).says("`clyde up --release s`");
+        }
+        self.run("ps").ok().prints("held");
+        assert_eq!((self.cluster.job_count(), self.world.model.request_count()), (0, 0));
+        assert_eq!(self.cluster.state().manifests.len(), 1);
+        self.run("up --release s").ok().says("s: released");
     }
 
     #[track_caller]
@@ -217,20 +232,19 @@ fn a_sub_agents_conversation_comes_back() {
 fn an_evicted_pod_is_replaced_by_one_that_carries_on() {
     let (scene, up) = Scene::halfway();
     assert_eq!(scene.run("ps --json").ok().json()[0]["state"], "working");
-    scene.world.model.script([call("Bash", json!({"command": "echo 2 >> two"})), say("Done.")]);
+    scene.script_second_step();
     scene
         .cluster
         .kill_pods(&json!({"phase": "Failed", "reason": "Evicted", "message": "low on disk"}));
     let run = finish(up).ok().says("its pod was evicted (low on disk)");
     scene.has_both_steps(&run);
-    assert!(!run.stderr.contains(UNSEEN));
     assert!(scene.world.model.last_request().body.to_string().contains("STEP1"));
 }
 
 #[test]
 fn the_model_of_a_pod_that_is_ended_is_not_told_that_the_user_did_it() {
     let (scene, up) = Scene::halfway();
-    scene.world.model.script([call("Bash", json!({"command": "echo 2 >> two"})), say("Done.")]);
+    scene.script_second_step();
     scene.cluster.terminate_pods();
     finish(up).ok();
     let told = scene.world.model.last_request().body["messages"].to_string();
@@ -238,31 +252,99 @@ fn the_model_of_a_pod_that_is_ended_is_not_told_that_the_user_did_it() {
 }
 
 #[test]
-fn what_a_pod_may_have_spent_unseen_is_told_and_counts_against_max_cost() {
-    for (limit, outcome, requests) in [(4.0, "failed", 0), (4.5, "failed", 1), (6.0, "done", 2)] {
-        let (scene, up) = Scene::halfway_with(PRICED, &format!("{UP} --max-cost 5"));
-        signal(up, libc::SIGKILL);
-        scene.cluster.kill_pods(&json!({"phase": "Failed", "reason": "Evicted"}));
-        let second = call("Bash", json!({"command": "echo 2 >> two"})).usage(1_000, 1);
-        scene.world.model.script([second, say("Done.")]);
-        let run = scene.run(&format!("{UP} --max-cost {limit}")).says(UNSEEN).says("up to $4.00");
-        assert_eq!(
-            (column(&run, "outcome"), scene.world.model.request_count(), scene.cluster.job_count()),
-            (json!([outcome]), requests, 0)
-        );
-    }
+fn a_pod_that_ended_unseen_holds_its_session_and_none_of_a_later_runs_money() {
+    let (scene, up) = Scene::halfway_with(PRICED, &format!("{UP} --max-cost 5"));
+    signal(up, libc::SIGKILL);
+    scene.cluster.kill_pods(&json!({"phase": "Failed", "reason": "Evicted"}));
+    let settings = scene.world.read("~/.clyde/settings.toml") + "\n[sessions.t]\nprompt = 'hi'";
+    scene.world.write("~/.clyde/settings.toml", settings);
+    scene.world.model.script([say("Hello.")]);
+    let run = scene.run(&format!("{UP} --jobs 1 --max-cost 2")).exits(1);
+    let run = run.says("ended while no `clyde up` was in touch with it").says("up to $4.00");
+    assert_eq!(column(&run, "outcome"), json!(["failed", "done"]));
 }
 
 #[test]
-fn a_pod_that_was_deleted_by_force_has_no_successor_within_its_grace_period() {
-    let grace = "kubernetes.podTemplate.spec.terminationGracePeriodSeconds = 4";
-    let (scene, up) = Scene::halfway_with(grace, UP);
+fn a_pod_that_may_still_be_at_work_has_no_successor_until_the_user_says_so() {
+    let (scene, up) = Scene::halfway();
     signal(up, libc::SIGKILL);
     scene.cluster.force_delete_pods();
-    let killed_by = Instant::now() + Duration::from_secs(4);
-    scene.world.model.script([call("Bash", json!({"command": "echo 2 >> two"})), say("Done.")]);
+    scene.is_held("its node node-7 is either ready or switched off");
     scene.has_both_steps(&scene.run(UP).ok());
-    assert!(scene.cluster.state().last_made > Some(killed_by));
+}
+
+#[test]
+fn a_pod_that_the_cluster_has_only_given_up_on_is_not_taken_to_have_stopped() {
+    let (scene, up) = Scene::halfway();
+    let collected =
+        json!({"type": "DisruptionTarget", "status": "True", "reason": "DeletionByPodGC"});
+    scene.script_second_step();
+    scene.cluster.kill_pods(&json!({"phase": "Failed", "conditions": [collected]}));
+    finish(up).exits(1).says("nothing shows that it has stopped");
+}
+
+#[test]
+fn work_that_was_lost_with_its_pod_is_counted_and_not_paid_for_again_unasked() {
+    let (scene, up) = Scene::halfway();
+    signal(up, libc::SIGKILL);
+    scene.world.model.release();
+    wait_until("the pod to finish", || scene.world.read("../k/0/spent").contains("\"requests\":3"));
+    scene.cluster.crash_pods();
+    scene.is_held("with the work of 2 requests");
+    assert_eq!(scene.run(UP).ok().json()[0]["usage"]["requests"], 5);
+}
+
+#[test]
+fn a_pod_that_was_killed_unseen_with_nothing_more_spent_is_replaced() {
+    let (scene, up) = Scene::halfway();
+    signal(up, libc::SIGKILL);
+    scene.cluster.crash_pods();
+    scene.script_second_step();
+    scene.has_both_steps(&scene.run(UP).ok().says("perhaps for using more than"));
+}
+
+#[test]
+fn a_pod_that_is_being_deleted_hands_its_work_to_a_new_run() {
+    let (scene, up) = Scene::halfway();
+    signal(up, libc::SIGKILL);
+    scene.world.model.script([say("Never.").held()]);
+    scene.world.model.release();
+    wait_until("the third request", || scene.world.model.request_count() == 1);
+    scene.cluster.terminate_pods();
+    scene.world.model.script([say("Done.")]);
+    let run = scene.run(UP).ok().says("its pod was deleted");
+    assert_eq!((column(&run, "verify"), scene.world.model.request_count()), (json!(["passed"]), 1));
+}
+
+#[test]
+fn a_drained_pod_whose_command_once_ran_out_of_memory_is_replaced() {
+    let (scene, up) = Scene::halfway();
+    scene.script_second_step();
+    let state = json!({"terminated": {"reason": "OOMKilled", "exitCode": 143}});
+    scene.cluster.kill_pods(&json!({"containerStatuses": [{"name": "clyde", "state": state}]}));
+    scene.has_both_steps(&finish(up).ok());
+}
+
+#[test]
+fn a_file_that_is_edited_here_and_in_the_pod_is_set_aside() {
+    let scene = Scene::new("sessions.s.prompt = 'hi'");
+    scene.world.sh("touch plain");
+    let bash = |command: &str| call("Bash", json!({"command": command}));
+    let (model, last) = (&scene.world.model, bash("echo pod | tee a b plain README.md").held());
+    model.script([bash("echo first | tee a b"), last, say("Done.")]);
+    let up = scene.spawn(UP);
+    wait_until("the second request", || model.request_count() == 2);
+    let worktree = scene.worktree("s");
+    let read = |name: &str| std::fs::read_to_string(worktree.join(name)).unwrap_or_default();
+    wait_until("the first files", || read("a") == "first\n" && read("b") == "first\n");
+    ["a", "README.md"].iter().for_each(|name| std::fs::write(worktree.join(name), name).unwrap());
+    model.release();
+    let told = finish(up).ok().stderr;
+    let mut kept =
+        Vec::from_iter(told.lines().filter_map(|it| Some(read(it.split_once("kept at ")?.1))));
+    kept.sort();
+    assert_eq!((kept, read("a")), (vec!["README.md".to_owned(), "a".into()], "pod\n".into()));
+    scene.run("delete s").exits(1).says("README.md as it was before");
 }
 
 #[test]
@@ -390,7 +472,7 @@ fn pods_that_were_left_can_be_cancelled_and_the_work_finished_here() {
     assert_eq!(scene.cluster.job_count(), 1);
     scene.run("up --cancel").ok().says("s: interrupted");
     assert_eq!(scene.cluster.job_count(), 0);
-    scene.world.model.script([call("Bash", json!({"command": "echo 2 >> two"})), say("Done.")]);
+    scene.script_second_step();
     assert_eq!(column(&scene.run("up --json").ok(), "verify"), json!(["passed"]));
     assert_eq!(scene.cluster.state().manifests.len(), 1);
 }
@@ -440,7 +522,7 @@ fn max_cost_is_shared_out_among_pods() {
     let run = scene
         .run(&format!("{UP} --jobs 2 --max-cost 2"))
         .exits(1)
-        .says("the $1.00 that --max-cost");
+        .says("its pod's share of --max-cost, $1.00");
     assert_eq!(column(&run, "outcome"), json!(["failed", "failed", "blocked"]));
     assert_eq!(scene.world.model.request_count(), 2);
 }

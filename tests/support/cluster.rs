@@ -45,8 +45,6 @@ pub struct ClusterState {
     pub manifests: Vec<Value>,
     /// Of each pod that is gone.
     pub lives: Vec<Duration>,
-    /// When the newest Job was made.
-    pub last_made: Option<Instant>,
     jobs: BTreeMap<String, Job>,
     forgotten: Vec<Pod>,
     clyde: PathBuf,
@@ -64,6 +62,9 @@ struct Pod {
     folder: PathBuf,
     process: Option<Child>,
     status: Option<Value>,
+    is_deleted: bool,
+    /// The file that the manifest names for its termination message.
+    message: PathBuf,
     began: Instant,
 }
 
@@ -110,6 +111,16 @@ impl Cluster {
         }
     }
 
+    /// Kills every pod with no warning. Its node reports that, with its termination message.
+    pub fn crash_pods(&self) {
+        let mut state = self.state();
+        for process in state.jobs.values_mut().filter_map(|job| job.pod.as_mut()?.process.as_mut())
+        {
+            process.kill().unwrap();
+            process.wait().unwrap();
+        }
+    }
+
     /// The cluster forgets every pod before its process has ended, as after `delete --force`.
     pub fn force_delete_pods(&self) {
         let state = &mut *self.state();
@@ -121,8 +132,9 @@ impl Cluster {
 
     /// Asks every pod to end, as a node does before it kills one.
     pub fn terminate_pods(&self) {
-        let state = self.state();
-        for process in state.jobs.values().filter_map(|job| job.pod.as_ref()?.process.as_ref()) {
+        for pod in self.state().jobs.values_mut().filter_map(|job| job.pod.as_mut()) {
+            pod.is_deleted = true;
+            let process = pod.process.as_ref().unwrap();
             // SAFETY: a running pod has not been waited for, so the id is still its own.
             unsafe { libc::kill(process.id() as i32, libc::SIGTERM) };
         }
@@ -152,13 +164,20 @@ impl Pod {
 
     fn described(&mut self, name: &str) -> Value {
         let exit = self.process.as_mut().and_then(|process| process.try_wait().unwrap());
-        let said = || fs::read_to_string(self.folder.with_extension("log")).unwrap();
-        let state = match exit {
-            Some(exit) => json!({"terminated": {"exitCode": exit.code(), "message": said()}}),
+        let said = || match fs::read_to_string(&self.message) {
+            Ok(message) if !message.is_empty() => message,
+            _ => fs::read_to_string(self.folder.with_extension("log")).unwrap(),
+        };
+        let state = match exit.map(|exit| exit.code().unwrap_or(137)) {
+            Some(code) => json!({"terminated": {"exitCode": code, "message": said()}}),
             None => json!({"running": {}}),
         };
         let own = json!({"containerStatuses": [{"name": "clyde", "state": state}]});
-        json!({"metadata": {"name": name}, "status": self.status.clone().unwrap_or(own)})
+        json!({
+            "metadata": {"name": name, "deletionTimestamp": self.is_deleted.then_some("now")},
+            "spec": {"nodeName": "node-7"},
+            "status": self.status.clone().unwrap_or(own),
+        })
     }
 }
 
@@ -184,7 +203,10 @@ impl ClusterState {
         }
         command.envs(self.secret.clone()).stdout(log.try_clone().unwrap()).stderr(log);
         let process = self.status.is_none().then(|| command.spawn().unwrap());
-        Pod { folder, process, status: self.status.clone(), began: Instant::now() }
+        let message = container["terminationMessagePath"].as_str().unwrap_or_default();
+        let message = message.replace("/work", folder.to_str().unwrap()).into();
+        let (status, began) = (self.status.clone(), Instant::now());
+        Pod { folder, process, status, is_deleted: false, message, began }
     }
 
     fn answer(&mut self, method: &str, rest: &str, body: Value) -> Option<Value> {
@@ -198,7 +220,6 @@ impl ClusterState {
                     self.quota.is_none_or(|most| pods < most).then(|| self.start_pod(container));
                 let job = Job { pod, has_failed: false };
                 let earlier = self.jobs.insert(body["metadata"]["name"].as_str()?.into(), job);
-                self.last_made = Some(Instant::now());
                 assert!(earlier.is_none(), "a session was given a second Job");
                 self.manifests.push(body.clone());
                 body

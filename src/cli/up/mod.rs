@@ -19,7 +19,7 @@ use crate::frontend::output;
 use crate::frontend::signals::{Signals, StopSignal};
 use crate::host;
 use crate::sessions::branches::operations::require_no_ask;
-use crate::sessions::declared::kubernetes::Fleet;
+use crate::sessions::declared::kubernetes::{Fleet, HeldSessions};
 use crate::sessions::declared::{
     self, Assignment, AssignmentAction, AssignmentChoice, AssignmentEvent, AssignmentOutcome,
     AssignmentSummary, LockedQueue, Scheduler, TrialRequest,
@@ -62,6 +62,9 @@ pub struct UpArgs {
     /// Stop the pods that an earlier run has left, and bring back what they have done
     #[arg(long, conflicts_with_all = ["dry_run", "json", "bg", "fresh", "limit", "max_cost"])]
     cancel: bool,
+    /// Let sessions that are held for a lost pod run again, and pay again for the work that was lost
+    #[arg(long, conflicts_with_all = ["dry_run", "json", "bg", "fresh", "limit", "max_cost", "cancel"])]
+    release: bool,
     /// Start what --bg has queued and can run now
     #[arg(long, hide = true)]
     next: bool,
@@ -90,8 +93,9 @@ pub async fn run(args: UpArgs, paths: Paths) -> Result<()> {
     // A declaration means the same in every folder of the project.
     let paths = Paths::find(&paths.project.main)?;
     let mut config = Config::load(&paths, trust_project)?;
-    if args.cancel {
-        return pods::cancel(&paths, &config, &names).await;
+    if args.cancel || args.release {
+        let held = if args.release { HeldSessions::Release } else { HeldSessions::Keep };
+        return pods::cancel(&paths, &config, &names, held).await;
     }
     if args.next {
         let store = Store::open_existing(&config.store_dir())?;

@@ -13,7 +13,7 @@ use crate::config::{Config, Paths};
 use crate::error::Exit;
 use crate::frontend::output;
 use crate::frontend::signals::StopSignal;
-use crate::sessions::declared::kubernetes::{self, Fleet};
+use crate::sessions::declared::kubernetes::{self, Fleet, HeldSessions};
 use crate::sessions::declared::{Assignment, AssignmentEvent};
 use crate::spec::family::family_of;
 use crate::store::{Session, Store};
@@ -70,7 +70,8 @@ pub async fn leave_or_cancel(
     signal: StopSignal,
 ) -> Result<()> {
     let names = Vec::from_iter(assignments.iter().map(|it| it.name.clone()));
-    let left = in_pods(paths, &Store::open_existing(&config.store_dir())?, &names)?.len();
+    let lent = in_pods(paths, &Store::open_existing(&config.store_dir())?, &names)?;
+    let left = lent.iter().filter(|session| session.pod_hold().is_none()).count();
     if left == 0 {
         return Ok(());
     }
@@ -78,7 +79,7 @@ pub async fn leave_or_cancel(
     let choices = ["Leave them to carry on", "Cancel them, and keep what they have done"];
     let asks = signal == StopSignal::Interrupt && output::can_ask();
     if asks && output::select(&question, &choices).is_ok_and(|chosen| chosen == 1) {
-        return cancel(paths, config, &names).await;
+        return cancel(paths, config, &names, HeldSessions::Keep).await;
     }
     output::say(format_args!(
         "Left {} at work. `clyde up --cancel` stops them.",
@@ -87,16 +88,21 @@ pub async fn leave_or_cancel(
     Ok(())
 }
 
-pub async fn cancel(paths: &Paths, config: &Config, names: &[String]) -> Result<()> {
+/// A release is only for those that are held, so it stops no pod.
+pub async fn cancel(
+    paths: &Paths,
+    config: &Config,
+    names: &[String],
+    held: HeldSessions,
+) -> Result<()> {
     let (store, spec) = (Store::open_existing(&config.store_dir())?, Arc::new(config.base()?));
-    let (sessions, fleet) =
+    let (mut sessions, fleet) =
         (in_pods(paths, &store, names)?, Fleet::new(false, CANCELS_AT_ONCE, None));
+    sessions.retain(|session| held == HeldSessions::Keep || session.pod_hold().is_some());
     if sessions.is_empty() {
-        output::say(if names.is_empty() {
-            "No session is in a pod."
-        } else {
-            "None of those is in a pod."
-        });
+        let subject = if names.is_empty() { "No session" } else { "None of those" };
+        let state = if held == HeldSessions::Keep { "in a pod" } else { "held" };
+        output::say(format_args!("{subject} is {state}."));
     }
     let cancel_one = async |session: &Session| {
         let say = |text: &str| output::say(format_args!("{}: {text}", session.name));
@@ -105,8 +111,13 @@ pub async fn cancel(paths: &Paths, config: &Config, names: &[String]) -> Result<
                 say(&text);
             }
         };
-        let ended = kubernetes::cancel(paths, &store, &fleet, session, spec.clone(), &report).await;
-        say(&ended.as_ref().map_or_else(|error| format!("{error:#}"), |row| word(&row.outcome)));
+        let ended =
+            kubernetes::cancel(paths, &store, &fleet, session, spec.clone(), held, &report).await;
+        say(&match (&ended, held) {
+            (Ok(row), HeldSessions::Keep) => word(&row.outcome),
+            (Ok(_), HeldSessions::Release) => "released; the next run carries on with it".into(),
+            (Err(error), _) => format!("{error:#}"),
+        });
         ended.is_ok()
     };
     let all = futures::stream::iter(&sessions).map(cancel_one).buffer_unordered(CANCELS_AT_ONCE);

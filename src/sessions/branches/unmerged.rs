@@ -89,7 +89,8 @@ impl UnmergedWork {
         let committed = committed_content(&session.project, &Vec::from_iter(paths));
         overwritten.retain(|it| !committed.contains(&it.content));
         for file in &overwritten {
-            let why = format!("{} as it was before a rewind overwrote it", file.path.display());
+            let why =
+                format!("{} as it was before a rewind or a pod overwrote it", file.path.display());
             self.losses.add(&file.place, why);
         }
         let undone =

@@ -143,7 +143,8 @@ impl Scheduler<'_> {
     ) -> Result<()> {
         let (project, name) = (&self.paths.project.main, &assignment.name);
         if assignment.is_in_pod
-            && let Some(session) = self.store.find(project, name)?.filter(|it| it.running.is_some())
+            && let Some(session) = self.store.find(project, name)?
+            && (session.running.is_some() || session.pod_hold().is_some())
         {
             session.require_no_pod()?;
         }

@@ -226,6 +226,16 @@ impl FileHistory {
         self.store()?.steps(record.id)
     }
 
+    /// What the session's latest change to each path left there.
+    pub fn last_written(&self) -> Result<HashMap<PathBuf, Item>> {
+        let mut written = HashMap::new();
+        for record in self.records_of(&self.session)? {
+            let changes = self.steps(&record)?.into_iter().map(|step| step.change);
+            written.extend(changes.map(|change| (change.path, change.after)));
+        }
+        Ok(written)
+    }
+
     /// What the session has changed in all.
     pub fn net_changes(&self) -> Result<NetChanges> {
         let mut net = BTreeMap::<PathBuf, PathChange>::new();

@@ -5,8 +5,6 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 
 use super::fleet::Fleet;
-use super::frames::ToPod;
-use super::job_state::{JobState, observe};
 use super::lease::PodLease;
 use super::lent::{LentSession, NotStored};
 use crate::config::Paths;
@@ -15,12 +13,20 @@ use crate::sessions::declared::assignment::{AssignmentEvent, AssignmentSummary};
 use crate::spec::SessionSpec;
 use crate::store::{Session, Store};
 
+/// What becomes of a session that is held for a lost pod.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum HeldSessions {
+    Keep,
+    Release,
+}
+
 pub async fn cancel(
     paths: &Paths,
     store: &Store,
     fleet: &Fleet,
     session: &Session,
     spec: Arc<SessionSpec>,
+    held: HeldSessions,
     report: &dyn Fn(AssignmentEvent<'_>),
 ) -> Result<AssignmentSummary> {
     let mut session = session.clone();
@@ -31,29 +37,16 @@ pub async fn cancel(
     let lease = PodLease::of(journal.session()).context("it has no pod")?;
     let api = fleet.api(paths, &lease.place).await?;
     let mut session = LentSession::new(paths, api, journal, lease, spec, report);
-    match observe(&session.api, &session.lease.job).await?.0 {
-        _ if session.lease.has_ended => {}
-        JobState::Running(pod) => match fetch(&mut session, &pod).await {
-            Ok(()) => {}
-            Err(error) if error.is::<NotStored>() => bail!(
-                "{error:#}. Its pod has stopped and keeps the work. Mend that and cancel it \
-                 again, or give up the work with `{}`",
-                session.lease.removal_command()
-            ),
-            Err(error) => {
-                session.notice(format!("the last of its work has not come back: {error:#}"));
-            }
-        },
-        _ => _ = session.tell_of_unseen_work(),
+    match session.remove_job().await {
+        Err(error) if error.is::<NotStored>() => bail!(
+            "{error:#}. Its pod has stopped and keeps the work. Mend that and cancel it again, or \
+             give up the work with `{}`",
+            session.lease.removal_command()
+        ),
+        removed => removed?,
     }
-    session.remove_job().await?;
+    if held == HeldSessions::Keep {
+        session.journal.session().require_no_hold()?;
+    }
     session.take_back(None).await
-}
-
-async fn fetch(session: &mut LentSession<'_>, pod: &str) -> Result<()> {
-    if let (mut link, true) = session.greet(pod).await? {
-        link.send(&ToPod::Stop).await?;
-        session.follow(&mut link, None).await?;
-    }
-    Ok(())
 }

@@ -18,10 +18,13 @@ use crate::text;
 use crate::workspace::MAX_FILE_BYTES;
 
 /// Both sides must have the same version. Its last number counts the changes to this file's messages.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+1");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+2");
 /// The flag of a pod's main process, which the version follows, and that of the `exec` that leads to it.
 pub const POD_FLAG: &str = "--pod";
 pub const LINK_FLAG: &str = "--pod-link";
+/// A pod keeps what it has spent in this file of its working folder. However the pod ends, its node
+/// puts that in its status.
+pub const TALLY_FILE: &str = "spent";
 /// A pod sends an update at least this often, since a silent connection is dropped on the way.
 pub const HEARTBEAT: Duration = Duration::from_secs(20);
 const MAX_MESSAGE_BYTES: u64 = 256 << 20;
@@ -48,6 +51,8 @@ pub enum FromPod {
     /// Files come before the entries that tell of them.
     File(FileFrame),
     Update(Box<PodUpdate>),
+    /// Why it cannot send its work.
+    Fault(String),
 }
 
 #[derive(Serialize, Deserialize)]

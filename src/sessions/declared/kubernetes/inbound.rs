@@ -1,7 +1,6 @@
 //! Taking in what a pod sends. It has run whatever the model wrote, so nothing of it is trusted.
 
-use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::collections::{BTreeMap, HashSet};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
@@ -9,11 +8,12 @@ use anyhow::{Result, ensure};
 use jiff::Timestamp;
 
 use super::frames::{FileForm, FileFrame};
+use super::lease::PodLease;
 use crate::conversation::Usage;
 use crate::files;
 use crate::store::checkpoints::{FileEdit, FileHistory, RecordKind};
 use crate::store::{Charge, EntryId};
-use crate::workspace::{ContentId, Item, PathChange, add_missing_folders};
+use crate::workspace::{ContentId, Item, PathChange, add_missing_folders, clock};
 
 /// Git and clyde take settings from these, wherever in the worktree they are run.
 const GUARDED_NAMES: [&str; 4] = [".git", ".clyde", ".claude", ".mcp.json"];
@@ -47,12 +47,12 @@ impl InboundFiles {
     }
 
     /// Writes them as changes of the turn of `message`, so a rewind takes them back. Returns remarks
-    /// on those that are left out.
+    /// on those that are left out, and on the user's versions that are set aside.
     pub fn write(
         mut self,
         history: &FileHistory,
         message: EntryId,
-        withheld: &[OsString],
+        lease: &PodLease,
     ) -> Result<Vec<String>> {
         let (root, mut remarks) = (history.root(), Vec::new());
         let guarded = linked_settings(root);
@@ -63,7 +63,7 @@ impl InboundFiles {
             let is_setting = path.components().any(is_guarded)
                 || guarded.iter().any(|it| root.join(path).starts_with(it));
             let displaces = |it: &&Path| it.starts_with(path) || path.starts_with(it);
-            let why = match withheld.iter().map(Path::new).find(displaces) {
+            let why = match lease.withheld_files.iter().map(Path::new).find(displaces) {
                 _ if is_setting => "a pod brings no settings".into(),
                 Some(own) => format!("the pod was not given your {}", own.display()),
                 None => return true,
@@ -77,16 +77,42 @@ impl InboundFiles {
         let (links, others): (Vec<_>, Vec<_>) =
             self.files.into_iter().partition(|(_, (form, _))| *form == FileForm::Link);
         for batch in [others].into_iter().chain(links.into_iter().map(|link| vec![link])) {
-            let edit = edit_of(root, batch);
-            if !edit.changes.is_empty() {
-                let failed = history.prepare(RecordKind::Turn, message, &edit)?.carry_out();
-                if let Some((path, why)) = failed.first() {
-                    anyhow::bail!("cannot write {}: {why}", path.display());
-                }
+            let mut edit = edit_of(root, batch);
+            if edit.changes.is_empty() {
+                continue;
             }
+            edit.overwritten = changed_here(history, &edit.changes, lease.given_at)?;
+            let prepared = history.prepare(RecordKind::Turn, message, &edit)?;
+            if let Some((path, why)) = prepared.carry_out().first() {
+                anyhow::bail!("cannot write {}: {why}", path.display());
+            }
+            remarks.extend(prepared.set_aside().iter().map(|place| {
+                format!(
+                    "the pod has replaced a file of yours, which is kept at {}",
+                    place.display()
+                )
+            }));
         }
         Ok(remarks)
     }
+}
+
+/// The files that hold neither what the pod was given nor what it last sent.
+fn changed_here(
+    history: &FileHistory,
+    changes: &[PathChange],
+    given_at: i64,
+) -> Result<HashSet<PathBuf>> {
+    let is_newer = |change: &&PathChange| {
+        let about = history.root().join(&change.path).symlink_metadata();
+        change.before.has_bytes() && about.is_ok_and(|it| clock::changed_at(&it) >= given_at)
+    };
+    let mut newer = Vec::from_iter(changes.iter().filter(is_newer));
+    if !newer.is_empty() {
+        let sent = history.last_written()?;
+        newer.retain(|change| sent.get(&change.path) != Some(&change.before));
+    }
+    Ok(newer.into_iter().map(|change| change.path.clone()).collect())
 }
 
 /// Where the worktree's settings really are, if links lead to them.

@@ -1,11 +1,14 @@
 //! What has become of a Job, from what the cluster says of it and its pod.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use serde_json::Value;
 
 use super::api::ClusterApi;
 use super::frames::VERSION;
 use super::manifest::{CONTAINER, JOB_LABEL};
+use crate::conversation::Usage;
 use crate::spec::tree::items;
 use crate::text::one_line;
 
@@ -28,6 +31,48 @@ pub enum JobFault {
     Failed(String),
     /// Every session with these settings would fail alike.
     Misconfigured(String),
+}
+
+impl JobFault {
+    pub fn cause(&self) -> &str {
+        match self {
+            Self::Expired => "its pod has passed its deadline",
+            Self::Lost(why)
+            | Self::QuotaFull(why)
+            | Self::Failed(why)
+            | Self::Misconfigured(why) => why,
+        }
+    }
+}
+
+/// What a pod's node has said of clyde's process in it. The cluster also marks a pod as failed when
+/// its node stops answering, so the phase alone shows nothing.
+pub enum PodProcess {
+    /// It holds the pod's name.
+    Running(String),
+    /// It holds all that the pod had spent, by model, unless the node has lost that.
+    Ended(Option<BTreeMap<String, Usage>>),
+    Unknown,
+}
+
+impl PodProcess {
+    pub fn of(pod: &Value) -> Self {
+        let (status, state) = (&pod["status"], &own_container(pod)["state"]);
+        let is_evicted = status["phase"] == "Failed" && status["reason"] == "Evicted";
+        if is_evicted || !state["terminated"].is_null() {
+            let tally = state["terminated"]["message"].as_str().unwrap_or_default();
+            Self::Ended(serde_json::from_str(tally).ok())
+        } else if state["running"].is_null() {
+            Self::Unknown
+        } else {
+            Self::Running(text(&pod["metadata"]["name"]))
+        }
+    }
+}
+
+fn own_container(pod: &Value) -> &Value {
+    let all = items(&pod["status"]["containerStatuses"]);
+    all.iter().find(|it| it["name"] == CONTAINER).unwrap_or(&Value::Null)
 }
 
 pub fn pods_query(job: &str) -> String {
@@ -101,13 +146,15 @@ fn text(value: &Value) -> String {
 fn state_of(pod: &Value, kubectl: &str) -> JobState {
     let status = &pod["status"];
     let containers = [&status["containerStatuses"], &status["initContainerStatuses"]].map(items);
-    let own = containers[0].iter().find(|it| it["name"] == CONTAINER).unwrap_or(&Value::Null);
+    let own = own_container(pod);
     let condition = |kind: &str, holds: &str| {
         items(&status["conditions"]).iter().find(|it| it["type"] == kind && it["status"] == holds)
     };
     let lost = |why: String| JobState::Over(JobFault::Lost(why));
     let ended = &own["state"]["terminated"];
-    if ended["reason"] == "OOMKilled" {
+    // A runtime also gives this reason to a container that was asked to end, if any of its processes
+    // was ever killed for memory.
+    if ended["reason"] == "OOMKilled" && ended["exitCode"] != 0 && ended["exitCode"] != 143 {
         return JobState::Over(JobFault::Failed(
             "its pod was killed for using too much memory. Raise \
              `kubernetes.resources.limits.memory`, and run `clyde up --on kubernetes` again"
@@ -164,6 +211,11 @@ fn fault_of_exit(ended: &Value, image: &str) -> JobFault {
                 "clyde cannot start in the image {image}: {said}. {next}"
             ))
         }
+        // A runtime does not always report a kill for memory as one.
+        Some(137) => JobFault::Lost(
+            "its pod was killed, perhaps for using more than `kubernetes.resources` gives it"
+                .into(),
+        ),
         Some(0 | 129..) | None => JobFault::Lost("its pod was stopped".into()),
         Some(code) => JobFault::Failed(format!(
             "its pod exited with {code}: {said}. `clyde up --on kubernetes` carries on in another"

@@ -19,8 +19,14 @@ pub struct PodLease {
     /// The worktree's files that its present pod was not given, and so may not replace.
     #[serde(default)]
     pub withheld_files: Vec<OsString>,
-    /// This is set from when a pod is given its work until it is known to have stopped.
+    /// When that pod was given the worktree's files, by the clock of `workspace`.
+    #[serde(default)]
+    pub given_at: i64,
+    pub node: Option<String>,
+    /// This is set from when a pod is given its work until all that it has spent is known.
     pub at_work: Option<PodTerms>,
+    /// Why the session may not run again until the user says so. [`Session::pod_hold`] reads it too.
+    pub hold: Option<String>,
     /// Only the Job is left to remove.
     pub has_ended: bool,
 }
@@ -30,8 +36,6 @@ pub struct PodLease {
 pub struct PodTerms {
     /// What it may spend in all.
     pub limit: Option<f64>,
-    /// Its node kills it this long after its deletion.
-    pub grace_seconds: u64,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -52,6 +56,11 @@ impl PodLease {
         Self::deserialize(session.setup.marks.get(POD_MARK)?).ok()
     }
 
+    /// Whether its pod has yet to be accounted for.
+    pub(super) fn is_unsettled(&self) -> bool {
+        self.at_work.is_some() && self.hold.is_none()
+    }
+
     /// The command with which the user stops the pod and gives up its work.
     pub fn removal_command(&self) -> String {
         let job = shlex::try_quote(&self.job).unwrap_or_default();
@@ -63,7 +72,7 @@ impl PodLease {
         Some(format!(
             "the pod of {} may still be at work, and spending; `{}` stops it",
             session.name,
-            Self::of(session)?.removal_command()
+            Self::of(session).filter(|lease| lease.hold.is_none())?.removal_command()
         ))
     }
 }

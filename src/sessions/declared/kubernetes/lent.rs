@@ -2,9 +2,8 @@
 
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::task::spawn_blocking;
@@ -12,7 +11,6 @@ use tokio::task::spawn_blocking;
 use super::api::ClusterApi;
 use super::frames::{CheckProgress, FromPod, HEARTBEAT, PodEnd, PodUpdate, ToPod};
 use super::inbound::{InboundFiles, new_charges};
-use super::job_state::pods_query;
 use super::lease::{PodLease, PodTerms, ReceivedWork};
 use super::link::PodLink;
 use crate::config::Paths;
@@ -27,9 +25,8 @@ use crate::spec::{SessionSpec, tree};
 use crate::store::{
     Activity, ActivitySummary, EntryId, Journal, JournalPlace, POD_MARK, SessionState,
 };
-use crate::text::{clip, money, one_line};
+use crate::text::{clip, one_line};
 
-const LONGEST_REMOVAL: Duration = Duration::from_secs(120);
 const MAX_TEXT_CHARACTERS: usize = 4_000;
 
 /// The fault may be this machine's, as with a full disk, so the pod must keep its work.
@@ -49,8 +46,9 @@ pub struct LentSession<'a> {
     /// The checkpoints are made under this spec.
     pub spec: Arc<SessionSpec>,
     since: Timestamp,
-    /// When this process last heard from the pod. The wall clock also runs while a machine sleeps.
-    last_heard: Option<Timestamp>,
+    /// When a connection broke that had just been heard from, with no files under way. The wall
+    /// clock also runs while a machine sleeps.
+    pub followed_until: Option<Timestamp>,
 }
 
 impl<'a> LentSession<'a> {
@@ -63,7 +61,7 @@ impl<'a> LentSession<'a> {
         report: &'a dyn Fn(AssignmentEvent<'_>),
     ) -> Self {
         let (spent, since) = (Usage::default(), Timestamp::now());
-        Self { paths, api, journal, lease, report, spent, spec, since, last_heard: None }
+        Self { paths, api, journal, lease, report, spent, spec, since, followed_until: None }
     }
 
     /// Also returns whether the pod has been given its work.
@@ -79,24 +77,8 @@ impl<'a> LentSession<'a> {
     pub fn note_start(&mut self, entries: usize, terms: PodTerms) -> Result<()> {
         let journal = JournalPlace { entries, ..JournalPlace::default() };
         self.lease.received = ReceivedWork { journal, ..ReceivedWork::default() };
-        (self.lease.at_work, self.last_heard) = (Some(terms), Some(Timestamp::now()));
+        (self.lease.at_work, self.followed_until) = (Some(terms), None);
         self.save_lease()
-    }
-
-    /// Tells the user if a pod that has ended may have worked on unseen. Returns the most that it
-    /// can have spent on that, where it had a limit.
-    pub fn tell_of_unseen_work(&self) -> Option<f64> {
-        let is_recent = |at| Timestamp::now().duration_since(at).unsigned_abs() < 2 * HEARTBEAT;
-        let terms = self.lease.at_work.filter(|_| !self.last_heard.is_some_and(is_recent))?;
-        let most = terms.limit.map(|limit| (limit - self.lease.received.cost()).max(0.0));
-        let bound = most.map(|most| format!(" (up to {}, its share of --max-cost)", money(most)));
-        self.notice(format!(
-            "the pod of {} ended while no `clyde up` followed it. Whatever it did in that time is \
-             lost, and was billed by the provider{} but is not in the session's cost",
-            self.lease.job,
-            bound.unwrap_or_default()
-        ));
-        most
     }
 
     pub fn save_lease(&mut self) -> Result<()> {
@@ -145,13 +127,22 @@ impl<'a> LentSession<'a> {
         }
         link.send(&ToPod::Follow { place: received.journal, notices: received.notices, limit })
             .await?;
-        let mut files = InboundFiles::default();
+        let (mut files, mut up_to_date_at) = (InboundFiles::default(), None);
         loop {
-            let update = match link.receive().await? {
+            let frame = link.receive().await.inspect_err(|_| {
+                let now = Timestamp::now();
+                let is_recent = |at| now.duration_since(at).unsigned_abs() < 2 * HEARTBEAT;
+                self.followed_until = up_to_date_at.is_some_and(is_recent).then_some(now);
+            })?;
+            let update = match frame {
                 (FromPod::Update(update), _) => Some(update),
                 (FromPod::File(file), content) => files.add(file, content).map(|()| None)?,
+                (FromPod::Fault(why), _) => {
+                    bail!("it cannot send its work: {}", one_line(&why, 600))
+                }
                 (FromPod::Hello { .. }, _) => bail!("it has said hello twice"),
             };
+            up_to_date_at = update.is_some().then(Timestamp::now);
             if files.is_full() || (update.is_some() && !files.is_empty()) {
                 self.write(std::mem::take(&mut files)).await.map_err(NotStored)?;
             }
@@ -166,14 +157,14 @@ impl<'a> LentSession<'a> {
         let message = self.journal.store().requests(session.head)?.pop().map(|it| it.id);
         let message = message.or(session.head).unwrap_or(EntryId(0));
         let history = history_of(self.paths, &self.spec, session)?;
-        let withheld = self.lease.withheld_files.clone();
-        let remarks = spawn_blocking(move || files.write(&history, message, &withheld)).await??;
+        let lease = self.lease.clone();
+        let remarks = spawn_blocking(move || files.write(&history, message, &lease)).await??;
         remarks.into_iter().for_each(|remark| self.notice(remark));
         Ok(())
     }
 
     /// Of the pod's marks only some numbers and words are kept, and of its settings nothing.
-    fn take_in(&mut self, update: PodUpdate) -> Result<Option<PodEnd>> {
+    pub fn take_in(&mut self, update: PodUpdate) -> Result<Option<PodEnd>> {
         let PodUpdate { mut journal, usage, doing, notices, check, end } = update;
         let (session, mut lease) = (self.journal.session(), self.lease.clone());
         let (mut setup, mut record) =
@@ -210,44 +201,10 @@ impl<'a> LentSession<'a> {
         if setup != session.setup {
             self.journal.extend(journal, setup).map_err(NotStored)?;
         }
-        (self.lease, self.spent, self.last_heard) = (lease, spent, Some(Timestamp::now()));
+        (self.lease, self.spent) = (lease, spent);
         notices.iter().for_each(|notice| self.notice(clip(notice, MAX_TEXT_CHARACTERS)));
         self.show(&one_line(&doing, 80));
         Ok(end)
-    }
-
-    /// Returns once its pod is gone, so that no two ever work for the session.
-    pub async fn remove_job(&mut self) -> Result<()> {
-        // The pod has the only other copy.
-        self.journal.sync()?;
-        let query = pods_query(&self.lease.job);
-        // The cluster forgets a pod that is deleted by force before its node has killed it.
-        if let Some(PodTerms { grace_seconds, .. }) = self.lease.at_work
-            && tree::items(&self.api.get(&query).await?["items"]).is_empty()
-        {
-            self.show("waiting until its lost pod must have ended");
-            tokio::time::sleep(Duration::from_secs(grace_seconds)).await;
-        }
-        self.show("removing its pod");
-        self.api.delete_job(&self.lease.job).await?;
-        self.until_no_pod(&query).await?;
-        self.lease.at_work.take().map_or(Ok(()), |_| self.save_lease())
-    }
-
-    async fn until_no_pod(&self, query: &str) -> Result<()> {
-        let began = Instant::now();
-        loop {
-            let pods = self.api.get(query).await?;
-            let Some(pod) = tree::items(&pods["items"]).first() else { return Ok(()) };
-            ensure!(
-                began.elapsed() < LONGEST_REMOVAL,
-                "its pod does not end, and may still be at work. Once its node is known to be down, \
-                 run `{} delete pod {} --force`",
-                self.api.place.kubectl(),
-                pod["metadata"]["name"].as_str().unwrap_or_default()
-            );
-            self.api.until_changed(query, &pods, 5).await;
-        }
     }
 
     /// Makes it an ordinary session again, once its Job is gone.

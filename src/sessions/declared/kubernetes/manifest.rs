@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::frames::{POD_FLAG, VERSION};
+use super::frames::{POD_FLAG, TALLY_FILE, VERSION};
 use crate::config::POD_VARIABLE;
 use crate::error::usage;
 use crate::sessions::declared::assignment::{Assignment, AssignmentAction};
@@ -15,13 +15,6 @@ const FOLDER: &str = "/work";
 const DEFAULT_DEADLINE_SECONDS: u64 = 24 * 60 * 60;
 /// A Job whose pod has died stays this long, to say why.
 const KEPT_SECONDS: u64 = 60 * 60;
-/// Kubernetes gives a pod this long to end, unless its template says otherwise.
-const DEFAULT_GRACE_SECONDS: u64 = 30;
-
-pub fn grace_seconds(assignment: &Assignment) -> u64 {
-    let template = json!(assignment.cluster.pod_template);
-    template["spec"]["terminationGracePeriodSeconds"].as_u64().unwrap_or(DEFAULT_GRACE_SECONDS)
-}
 
 /// These are for `--dry-run`. A Job's name ends in its session's id, which a new one does not have yet.
 pub fn manifests(assignments: &[Assignment]) -> Result<Vec<Value>> {
@@ -75,6 +68,7 @@ pub fn job(assignment: &Assignment, name: &str) -> Result<Value> {
             "resources": settings.resources,
             "volumeMounts": [{"name": "work", "mountPath": FOLDER}],
             "securityContext": {"runAsNonRoot": true, "allowPrivilegeEscalation": false},
+            "terminationMessagePath": format!("{FOLDER}/{TALLY_FILE}"),
             "terminationMessagePolicy": "FallbackToLogsOnError",
         }),
     );

@@ -15,10 +15,11 @@ mod link;
 mod manifest;
 mod outbound;
 mod pod;
+mod removal;
 mod run;
 mod shares;
 
-pub use cancellation::cancel;
+pub use cancellation::{HeldSessions, cancel};
 pub use fleet::Fleet;
 pub use lease::PodLease;
 pub use manifest::manifests;

@@ -25,6 +25,7 @@ use crate::sessions::declared::assignment::{
 use crate::sessions::declared::planning::{message_to_carry_on, was_asked};
 use crate::sessions::{resolve, verify};
 use crate::store::{Session, SessionRecord, SessionState, Store};
+use crate::workspace::clock;
 
 const MAX_LOST_PODS: u32 = 5;
 const MAX_BREAKS_IN_A_ROW: u32 = 8;
@@ -40,6 +41,8 @@ pub struct PodRun<'a> {
     share: BudgetShare<'a>,
     /// An earlier run made the Job, if there is one.
     is_inherited: bool,
+    /// A pod has been told that it may spend this run's share.
+    has_lent_share: bool,
 }
 
 impl<'a> PodRun<'a> {
@@ -74,7 +77,10 @@ impl<'a> PodRun<'a> {
                 job: manifest::job_name(assignment, &journal.session().uuid),
                 received: ReceivedWork::default(),
                 withheld_files: Vec::new(),
+                given_at: 0,
+                node: None,
                 at_work: None,
+                hold: None,
                 has_ended: false,
             },
         };
@@ -83,7 +89,7 @@ impl<'a> PodRun<'a> {
         let mut session = LentSession::new(paths, api, journal, lease, spec, report);
         session.save_lease()?;
         remarks.into_iter().for_each(|remark| session.notice(remark));
-        Ok(Self { fleet, assignment, session, parcel, share, is_inherited })
+        Ok(Self { fleet, assignment, session, parcel, share, is_inherited, has_lent_share: false })
     }
 
     pub fn worktree(&self) -> &std::path::Path {
@@ -97,13 +103,16 @@ impl<'a> PodRun<'a> {
         let mut row = AssignmentRecord::of(self.session.journal.session()).unwrap_or_default().last;
         match ended {
             Some(Ok(row)) => return row,
+            Some(Err(error)) if self.session.journal.session().pod_hold().is_some() => {
+                row.end(AssignmentOutcome::Failed, format!("{error:#}"));
+            }
             Some(Err(error)) => row.end(
                 AssignmentOutcome::Failed,
                 format!("{error:#}. Its pod is left as it is; `clyde up` takes it up again"),
             ),
             None => row.outcome = AssignmentOutcome::Interrupted,
         }
-        if self.session.lease.at_work.is_some() {
+        if self.has_lent_share && self.session.lease.at_work.is_some() {
             self.share.leave_to_pod();
         }
         self.session.record(SessionState::Stopped, "left in its pod");
@@ -116,20 +125,24 @@ impl<'a> PodRun<'a> {
             let counted = self.fleet.count_job();
             let fault =
                 if self.session.lease.has_ended { None } else { self.with_one_pod().await? };
-            self.share.spent = self.session.spent.cost;
-            if let Some(unseen) = self.session.tell_of_unseen_work() {
-                self.share.write_off(unseen);
-            }
             self.session.remove_job().await?;
+            self.share.spent = self.session.spent.cost;
+            if let Err(held) = self.session.journal.session().require_no_hold() {
+                fault.iter().for_each(|fault| self.session.notice(fault.cause()));
+                return Err(held);
+            }
             let was_inherited = std::mem::take(&mut self.is_inherited);
             let why = match fault {
                 None => break None,
-                Some(JobFault::Lost(why)) => why,
-                Some(JobFault::Expired) if was_inherited => {
-                    "its pod has passed its deadline".into()
+                // It had finished, and handed that over as it went.
+                Some(JobFault::Lost(_) | JobFault::Expired) if self.session.lease.has_ended => {
+                    break None;
                 }
-                Some(JobFault::Expired) => {
-                    break Some("its pod has passed its deadline. Raise `kubernetes.deadline`, or run it again to carry on".into());
+                Some(JobFault::Lost(why)) => why,
+                Some(expired @ JobFault::Expired) if was_inherited => expired.cause().into(),
+                Some(expired @ JobFault::Expired) => {
+                    let next = "Raise `kubernetes.deadline`, or run it again to carry on";
+                    break Some(format!("{}. {next}", expired.cause()));
                 }
                 Some(JobFault::Failed(why)) => break Some(why),
                 Some(JobFault::QuotaFull(why)) => {
@@ -157,7 +170,6 @@ impl<'a> PodRun<'a> {
                 ));
             }
             drop(counted);
-            self.share.renew().await;
             if self.share.is_spent() {
                 break Some(format!("{why}, and {OVER_BUDGET}. Run it again to carry on"));
             }
@@ -212,6 +224,7 @@ impl<'a> PodRun<'a> {
                     continue;
                 }
             };
+            self.session.lease.node = pods["items"][0]["spec"]["nodeName"].as_str().map(Into::into);
             let error = match self.attach(&pod, &mut breaks).await {
                 Ok(PodEnd { is_misconfigured: true, .. }) => {
                     return Ok(Some(JobFault::Misconfigured(
@@ -245,6 +258,7 @@ impl<'a> PodRun<'a> {
     async fn attach(&mut self, pod: &str, breaks: &mut u32) -> Result<PodEnd> {
         let (mut link, has_started) = self.session.greet(pod).await?;
         self.share.spent = self.session.spent.cost;
+        self.has_lent_share = true;
         let limit = self.share.left();
         if !has_started {
             self.start(&mut link, limit).await?;
@@ -261,6 +275,7 @@ impl<'a> PodRun<'a> {
         let _copying = self.fleet.copying.acquire().await?;
         self.session.show("sending its files");
         self.session.lease.withheld_files.clear();
+        self.session.lease.given_at = clock::now();
         for (path, why) in self.parcel.send_files(link).await? {
             self.session.notice(why);
             self.session.lease.withheld_files.push(path.into());
@@ -280,8 +295,7 @@ impl<'a> PodRun<'a> {
         };
         let journal =
             SessionRecord { entries: store.log(session.head)?, ..SessionRecord::default() };
-        let terms = PodTerms { limit, grace_seconds: manifest::grace_seconds(self.assignment) };
-        self.session.note_start(journal.entries.len(), terms)?;
+        self.session.note_start(journal.entries.len(), PodTerms { limit })?;
         let Session { uuid, name, mut setup, .. } = session;
         setup
             .marks

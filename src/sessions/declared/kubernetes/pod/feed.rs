@@ -1,6 +1,6 @@
 //! Sending a pod's journal and changed files to whoever is connected.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use tokio::time::timeout;
 
 use super::session::{PodSession, StoredWork};
 use crate::conversation::Role;
-use crate::sessions::declared::assignment::{AssignmentEvent, AssignmentOutcome};
+use crate::sessions::declared::assignment::AssignmentEvent;
 use crate::sessions::declared::kubernetes::frames::{
     self, CheckProgress, FileForm, FileFrame, FromPod, HEARTBEAT, PodUpdate, ToPod,
 };
@@ -30,6 +30,8 @@ pub struct PodFeed<'a> {
     latest: RefCell<Option<Arc<Snapshot>>>,
     /// All that has ever changed. A new connection gets each again, since the last may have broken.
     changed: RefCell<BTreeSet<PathBuf>>,
+    /// A connection has been sent all that there is to send, and has closed.
+    pub has_handed_over: Cell<bool>,
 }
 
 /// How far one connection has got.
@@ -52,7 +54,8 @@ impl FeedReader {
 
 impl<'a> PodFeed<'a> {
     pub fn new(session: &'a PodSession) -> Self {
-        Self { session, latest: RefCell::default(), changed: RefCell::default() }
+        let (latest, changed, has_handed_over) = Default::default();
+        Self { session, latest, changed, has_handed_over }
     }
 
     /// Ends when the other side has had the session's end, or has gone.
@@ -75,14 +78,7 @@ impl<'a> PodFeed<'a> {
                 Ok(false) => {}
                 Err(error) => {
                     // If it is the connection that has failed, this goes nowhere.
-                    let mut end =
-                        frames::PodEnd { summary: <_>::default(), is_misconfigured: false };
-                    end.summary.end(
-                        AssignmentOutcome::Failed,
-                        format!("its pod cannot send its work: {error:#}"),
-                    );
-                    let update = PodUpdate { end: Some(end), ..PodUpdate::default() };
-                    reader.send(FromPod::Update(update.into()), &[]).await?;
+                    reader.send(FromPod::Fault(format!("{error:#}")), &[]).await?;
                     break;
                 }
             }
@@ -91,6 +87,7 @@ impl<'a> PodFeed<'a> {
         }
         // A pod that ended now could cut off what is still on its way.
         let _ = frames::read::<ToPod>(&mut reader.connection).await;
+        self.has_handed_over.set(true);
         Ok(())
     }
 
@@ -99,9 +96,10 @@ impl<'a> PodFeed<'a> {
         let end = self.session.progress.borrow().end.clone();
         let mut update = PodUpdate::default();
         if let Some(stored @ StoredWork { store, .. }) = self.session.stored.get() {
+            // This is read first, so that a reply which counts as sent is among the entries.
+            update.usage = store.usage_of(&self.session.uuid)?;
             let session = store.find_by_uuid(&self.session.uuid)?.context("the session is gone")?;
             update.journal = store.record(&session)?.since(&reader.place);
-            update.usage = store.usage_of(&session.uuid)?;
             update.check = Verification::of(&session).map(|it| CheckProgress {
                 retries: it.retries,
                 is_owed: it.is_owed,

@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use futures::FutureExt;
+use futures::future::{Fuse, FusedFuture, join};
 use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::signal::unix::{SignalKind, signal};
@@ -19,7 +20,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use self::feed::PodFeed;
 use self::project::ProjectImport;
 use self::session::PodSession;
-use super::frames::{self, FromPod, LINK_FLAG, POD_FLAG, PodStart, ToPod, VERSION};
+use super::frames::{self, FromPod, LINK_FLAG, POD_FLAG, PodStart, TALLY_FILE, ToPod, VERSION};
 use crate::{files, process};
 
 /// This path is relative to the working folder. It is among clyde's own sockets, which confined commands cannot reach.
@@ -27,7 +28,8 @@ const SOCKET: &str = "state/run/pod";
 const PROJECT: &str = "project";
 /// Whoever made a pod that has got no work by then has gone.
 const LONGEST_IDLE: Duration = Duration::from_secs(15 * 60);
-/// This is less than the time that Kubernetes gives a pod to end.
+/// A pod that is asked to end waits this long for somebody to take its work. That is less than the
+/// time that Kubernetes gives it.
 const LONGEST_FAREWELL: Duration = Duration::from_secs(20);
 
 pub fn run_if_pod() -> Option<ExitCode> {
@@ -81,6 +83,7 @@ async fn serve() -> Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     files::create_private_dir(std::path::Path::new(SOCKET).parent().context("no folder")?)?;
     let listener = UnixListener::bind(SOCKET)?;
+    let _ = std::fs::write(TALLY_FILE, "{}");
     let (connection, start, import) = tokio::select! {
         given = tokio::time::timeout(LONGEST_IDLE, receive_work(&listener)) => match given {
             Ok(given) => given?,
@@ -90,29 +93,28 @@ async fn serve() -> Result<()> {
     };
     let session = PodSession::new(&start);
     let feed = PodFeed::new(&session);
-    let mut working = session.run(start, import).boxed_local().fuse();
+    let mut working = join(session.run(start, import), session.keep_tally()).boxed_local().fuse();
     let mut feeding = feed.serve(connection).boxed_local().fuse();
+    let mut farewell = Fuse::terminated();
     loop {
         tokio::select! {
-            () = &mut working => {}
+            _ = &mut working => {}
             _ = &mut feeding => {}
             // The newest connection is the only one, since an older one may be dead unnoticed.
             accepted = listener.accept() => {
                 let (socket, feed) = (accepted?.0, &feed);
                 feeding = async move { feed.serve(hello(socket, true).await?).await }.boxed_local().fuse();
             }
-            _ = terminate.recv() => break,
+            _ = terminate.recv(), if farewell.is_terminated() => {
+                session.stop.cancel();
+                farewell = tokio::time::sleep(LONGEST_FAREWELL).boxed_local().fuse();
+            }
+            () = &mut farewell => return Ok(()),
         }
-    }
-    session.stop.cancel();
-    let farewell = futures::future::join(unless_ended(working), unless_ended(feeding));
-    let _ = tokio::time::timeout(LONGEST_FAREWELL, farewell).await;
-    Ok(())
-}
-
-async fn unless_ended(future: impl futures::future::FusedFuture) {
-    if !future.is_terminated() {
-        future.await;
+        let is_idle = working.is_terminated() && feeding.is_terminated();
+        if !farewell.is_terminated() && is_idle && feed.has_handed_over.get() {
+            return Ok(());
+        }
     }
 }
 

@@ -1,9 +1,12 @@
 //! Running the one session of a pod, as `up` runs any.
 
 use std::cell::OnceCell;
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use serde_json::json;
 use tokio::sync::watch;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
@@ -16,13 +19,16 @@ use crate::sessions::branches::{history_at, set_up};
 use crate::sessions::declared::assignment::{
     AssignmentEvent, AssignmentOutcome, AssignmentRecord, AssignmentSummary,
 };
-use crate::sessions::declared::kubernetes::frames::{PodEnd, PodStart};
+use crate::sessions::declared::kubernetes::frames::{PodEnd, PodStart, TALLY_FILE};
 use crate::sessions::declared::kubernetes::outbound::in_json;
 use crate::sessions::declared::work::follow;
 use crate::sessions::{OpenRequest, OpenTarget, resolve};
 use crate::store::checkpoints::FileHistory;
 use crate::store::{NewSession, SessionSetup, Store};
 use crate::workspace::Snapshot;
+
+/// Some charges, such as a sub-agent's, come with no event.
+const TALLY_INTERVAL: Duration = Duration::from_millis(200);
 
 pub struct PodSession {
     pub uuid: String,
@@ -49,7 +55,7 @@ pub struct StoredWork {
 impl PodSession {
     pub fn new(start: &PodStart) -> Self {
         let (stop, progress, stored) = Default::default();
-        let budget = SharedBudget::new(start.limit.unwrap_or(f64::INFINITY));
+        let budget = SharedBudget::share(start.limit.unwrap_or(f64::INFINITY));
         Self { uuid: start.uuid.clone(), stop, budget, progress, stored }
     }
 
@@ -59,6 +65,24 @@ impl PodSession {
             AssignmentEvent::Notice(notice) => progress.notices.push(notice),
             AssignmentEvent::Began | AssignmentEvent::Ended(_) => {}
         });
+    }
+
+    /// Keeps [`TALLY_FILE`] up to date until the session has ended.
+    pub async fn keep_tally(&self) {
+        let (mut progress, mut written) = (self.progress.subscribe(), BTreeMap::new());
+        loop {
+            let has_ended = progress.borrow_and_update().end.is_some();
+            if let Some(Ok(usage)) = self.stored.get().map(|it| it.store.usage_of(&self.uuid))
+                && usage != written
+                && std::fs::write(TALLY_FILE, json!(usage).to_string()).is_ok()
+            {
+                written = usage;
+            }
+            if has_ended {
+                return;
+            }
+            let _ = tokio::time::timeout(TALLY_INTERVAL, progress.changed()).await;
+        }
     }
 
     pub async fn run(&self, start: PodStart, import: ProjectImport) {
