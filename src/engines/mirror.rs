@@ -238,7 +238,7 @@ impl Mirror {
         let (inherited, place) = (self.vendor.inherited(&self.place.file), &mut self.place);
         let text = [inherited.as_str(), &read_from(&place.file, 0)?].concat();
         (place.cursor, place.awaits_echo) = Default::default();
-        let TranscriptPart { mut entries, bytes, .. } =
+        let TranscriptPart { mut entries, bytes, is_damaged, .. } =
             self.vendor.read(&text, &mut place.cursor, is_final);
         place.offset = bytes.saturating_sub(inherited.len()) as u64;
         entries.drain(..last_compaction(&entries).map_or(0, |kept| kept.start));
@@ -262,7 +262,7 @@ impl Mirror {
             entries.drain(..theirs.get(agreed).map_or(entries.len(), |(_, at)| *at));
         }
         show_anew(conversation);
-        self.commit(conversation, TranscriptPart { entries, ..TranscriptPart::default() })
+        self.commit(conversation, TranscriptPart { entries, is_damaged, ..<_>::default() })
     }
 
     fn commit(
@@ -270,9 +270,15 @@ impl Mirror {
         conversation: &mut Conversation,
         part: TranscriptPart,
     ) -> Result<MirrorNews> {
-        let TranscriptPart { entries, charges, error, unknown, .. } = part;
+        let TranscriptPart { entries, charges, error, unknown, is_damaged, .. } = part;
         let mut news = MirrorNews { error, rounds: charges.len() as u32, ..MirrorNews::default() };
         let (config, mut charges) = (conversation.config.clone(), charges.into_iter());
+        if is_damaged {
+            config.session.warn_once(format!(
+                "{} has a damaged line, so the session lacks what that held",
+                self.place.file.display()
+            ));
+        }
         for kind in unknown {
             config.session.warn_once(format!(
                 "clyde does not know the rows of the kind `{}` in {}, so only that file has them",

@@ -160,6 +160,8 @@ pub struct TranscriptPart {
     pub error: Option<(String, String)>,
     /// The kinds of the rows that hold a part of the conversation, and were not understood.
     pub unknown: Vec<String>,
+    /// A line could not be read at all.
+    pub is_damaged: bool,
 }
 
 /// Each whole line, and where the next begins.

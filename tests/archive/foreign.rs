@@ -305,3 +305,31 @@ fn the_last_line_of_a_codex_session_needs_no_line_end() {
     world.run("import --from codex").ok();
     world.run("log fix-the-bug").ok().prints("It is fixed.");
 }
+
+#[test]
+fn a_long_transcript_is_read_in_little_memory_and_its_damage_is_told() {
+    let world = World::plain();
+    transcript(&world, &world.project, "long", &[("1", "", asked("Fix the bug"))]);
+    let item = |payload: Value| json!({"type": "response_item", "payload": payload}).to_string();
+    let request = json!([{"type": "input_text", "text": "Add a test"}]);
+    let mut rows = vec![
+        json!({"type": "session_meta", "payload": {"id": "one", "cwd": world.project}}).to_string(),
+        item(json!({"type": "message", "role": "user", "content": request})),
+    ];
+    // These calls and their results lie on both sides of where the reader stops.
+    for id in ["a", "b", "c"] {
+        let arguments = json!({"text": "x".repeat(600_000)}).to_string();
+        rows.push(item(
+            json!({"type": "function_call", "name": "t", "call_id": id, "arguments": arguments}),
+        ));
+        rows.push(item(json!({"type": "function_call_output", "call_id": id, "output": format!("result-{id}")})));
+    }
+    world.write("~/.codex/sessions/2026/05/04/rollout-one.jsonl", rows.join("\n") + "\n");
+    world.sh("truncate -s 700M ~/.claude/projects/*/long.jsonl ~/.codex/sessions/*/*/*/*.jsonl");
+    for (agent, told) in [("claude", "long.jsonl:2."), ("codex", "rollout-one.jsonl:9.")] {
+        let in_little_memory = format!("ulimit -d 600000; exec \"$0\" import --from {agent}");
+        let run = Run::of(world.program("bash").args(["-c", &in_little_memory, CLYDE]));
+        run.ok().says("Left out 1 line that cannot be read").says(told);
+    }
+    assert_eq!(world.run("log add-a-test").ok().stdout.matches("Result: result-").count(), 3);
+}

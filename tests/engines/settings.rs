@@ -214,3 +214,13 @@ fn a_crash_does_not_quote_the_agents_interface() {
     terminal.wait_for("SPINNER").press("\r").wait_for("ended early");
     assert!(!terminal.text().contains("SPINNER"), "{}", terminal.text());
 }
+
+#[test]
+fn a_damaged_line_of_a_transcript_is_reported() {
+    let world = world_with(
+        r#"read -r; file=~/.claude/projects/$(echo -n $PWD | tr -c 'a-zA-Z0-9' -)/$2.jsonl
+        mkdir -p ${file%/*}; printf '%s\n' >> $file '{"type":"user","message":{"content":"go"}}' '{"type":"assi'
+        echo '{"type":"result","subtype":"success","is_error":false,"result":"ANSWER"}'; read -r"#,
+    );
+    world.run("start s --engine claude -p go").ok().says(".jsonl has a damaged line");
+}

@@ -80,7 +80,9 @@ pub fn read(text: &str, cursor: &mut TranscriptCursor, is_final: bool) -> Transc
     let (mut lines, mut open) = (Vec::new(), HashSet::new());
     let (mut settled, mut part, mut is_in_reply) = (0, TranscriptPart::default(), false);
     for (line, end) in lines_with_ends(text) {
-        if let Some(line) = ClaudeRecord::parse(line).filter(|it| it.is_sidechain != Some(true)) {
+        let record = ClaudeRecord::parse(line);
+        part.is_damaged |= record.is_none() && !line.trim().is_empty();
+        if let Some(line) = record.filter(|it| it.is_sidechain != Some(true)) {
             for block in line.message["content"].as_array().into_iter().flatten() {
                 let call = block["id"].as_str().filter(|_| block["type"] == "tool_use");
                 open.extend(call.map(String::from));

@@ -58,6 +58,7 @@ pub fn read(text: &str, cursor: &mut TranscriptCursor, is_final: bool) -> Transc
         (TranscriptPart::default(), OpenReply::default(), Vec::new());
     for (line, end) in lines_with_ends(text) {
         let row: Value = serde_json::from_str(line).unwrap_or_default();
+        part.is_damaged |= row.is_null() && !line.trim().is_empty();
         let (payload, mut next) = (&row["payload"], None);
         let field = |name: &str| payload[name].as_str().unwrap_or_default();
         let mut ends_reply = false;

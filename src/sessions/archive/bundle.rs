@@ -90,11 +90,6 @@ impl SessionExport {
     }
 }
 
-/// Like `text::read`, for another agent's record of a conversation.
-pub(super) fn read_transcript(path: &Path) -> Result<String> {
-    read_long(path, |_| Ok(())).with_context(|| format!("cannot read {}", path.display()))
-}
-
 fn too_large() -> String {
     format!("it is larger than the limit of {}", text::size(MAX_IMPORT_BYTES))
 }
@@ -126,4 +121,6 @@ pub(super) struct ForeignSession {
     /// The name or id there of the session that it was forked from.
     pub parent: Option<String>,
     pub bundle: SessionExport,
+    /// What the user should know if it is imported.
+    pub remarks: Vec<String>,
 }

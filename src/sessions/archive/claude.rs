@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
 
-use super::bundle::{ForeignSession, SessionExport, open_within_limit, read_transcript};
+use super::bundle::{ForeignSession, SessionExport};
+use super::transcript_lines::each_line;
 use crate::config::Paths;
 use crate::conversation::Role;
 use crate::engines::claude::transcript::{ClaudeRecord, entries};
@@ -21,6 +22,8 @@ pub struct ClaudeTranscript {
     pub record: SessionRecord,
     /// The name that the user gave it, else one made from its title or first words.
     name: String,
+    /// A remark on the lines that could not be read.
+    pub damage: Option<String>,
 }
 
 pub fn projects_folder(paths: &Paths) -> PathBuf {
@@ -38,7 +41,7 @@ pub(super) fn sessions(paths: &Paths) -> Result<impl Iterator<Item = Result<Fore
             .count()
     });
     let read_one = move |file: PathBuf| {
-        let ClaudeTranscript { record, name } = match read(&file) {
+        let ClaudeTranscript { record, name, damage } = match read(&file) {
             Ok(transcript) if !transcript.record.entries.iter().any(is_conversation) => {
                 return None;
             }
@@ -48,22 +51,26 @@ pub(super) fn sessions(paths: &Paths) -> Result<impl Iterator<Item = Result<Fore
         let bundle =
             SessionExport { name, journal: record, interactive: true, ..SessionExport::default() };
         let source = id_of(&file);
-        Some(Ok(ForeignSession { parent: parents.get(&source).cloned(), source, bundle }))
+        let (parent, remarks) = (parents.get(&source).cloned(), Vec::from_iter(damage));
+        Some(Ok(ForeignSession { parent, source, bundle, remarks }))
     };
     Ok(files.into_iter().filter_map(read_one))
 }
 
 /// A fork starts with a copy of its parent's lines, of which the latest still name that session.
 fn parent_of(file: &Path) -> Option<String> {
-    let own = id_of(file);
-    let lines = BufReader::new(open_within_limit(file).ok()?).lines();
-    let named = lines
-        .map_while(Result::ok)
-        .filter(|it| it.contains("requestSessionId") || it.contains("forkedFrom"));
+    let (own, mut parent) = (id_of(file), None);
     let session = |line: ClaudeRecord| {
         line.forked_from["sessionId"].as_str().map(String::from).or(line.request_session_id)
     };
-    named.filter_map(|line| session(ClaudeRecord::parse(&line)?)).filter(|id| *id != own).last()
+    let read = each_line(file, |line| {
+        if line.contains("requestSessionId") || line.contains("forkedFrom") {
+            let named = ClaudeRecord::parse(line).and_then(session).filter(|id| *id != own);
+            parent = named.or(parent.take());
+        }
+        true
+    });
+    read.ok().and(parent)
 }
 
 /// Claude Code also keeps the sessions in which only a command such as `/login` was run.
@@ -125,10 +132,14 @@ fn working_folder(file: &Path) -> Option<PathBuf> {
 }
 
 pub fn read(file: &Path) -> Result<ClaudeTranscript> {
-    let text = read_transcript(file)?;
-    let mut lines: Vec<_> = text.lines().filter_map(ClaudeRecord::parse).collect();
-    ensure!(!lines.is_empty() || text.trim().is_empty(), "{} is not a transcript", file.display());
-    lines.retain(|line| line.is_sidechain != Some(true));
+    let (mut lines, mut has_record) = (Vec::new(), false);
+    let damage = each_line(file, |line| {
+        let Some(record) = ClaudeRecord::parse(line) else { return false };
+        has_record = true;
+        lines.extend((record.is_sidechain != Some(true)).then_some(record));
+        true
+    })?;
+    ensure!(has_record || damage.is_none(), "{} is not a transcript", file.display());
 
     let entries = entries(&lines);
     let (created, last_used) = (entries.first().map(|it| it.at), entries.last().map(|it| it.at));
@@ -142,6 +153,7 @@ pub fn read(file: &Path) -> Result<ClaudeTranscript> {
     let name = given.unwrap_or_else(|| name_from(&made.unwrap_or_default(), "claude"));
     Ok(ClaudeTranscript {
         name,
+        damage,
         record: SessionRecord { created, last_used, entries, ..SessionRecord::default() },
     })
 }

@@ -96,7 +96,7 @@ fn session(
     metadata: ClotildeMetadata,
     folder: &Path,
 ) -> Result<ForeignSession> {
-    let journal = journal(transcripts, &metadata)?;
+    let (journal, remarks) = journal(transcripts, &metadata)?;
     let mut settings = respelled(read_json(paths, &folder.join("settings.json"))?);
     if let Some(prompt) = read(paths, &folder.join("system-prompt.md"))? {
         let replaces = metadata.system_prompt_mode == "replace";
@@ -128,7 +128,7 @@ fn session(
         interactive: true,
         ..SessionExport::default()
     };
-    Ok(ForeignSession { source, parent: metadata.parent_session, bundle })
+    Ok(ForeignSession { source, parent: metadata.parent_session, bundle, remarks })
 }
 
 /// Where clyde's settings differ from Claude Code's, which these are.
@@ -142,30 +142,36 @@ fn respelled(mut settings: Map<String, Value>) -> Map<String, Value> {
     settings
 }
 
-fn journal(transcripts: &[PathBuf], metadata: &ClotildeMetadata) -> Result<SessionRecord> {
+/// Also returns remarks on what could not be read.
+fn journal(
+    transcripts: &[PathBuf],
+    metadata: &ClotildeMetadata,
+) -> Result<(SessionRecord, Vec<String>)> {
     let by_id = |id: &String| transcripts.iter().find(|file| claude::id_of(file) == *id);
     // A session that was never spoken to has no transcript, and Claude Code removes old ones.
     let current = by_id(&metadata.session_id)
         .or(metadata.transcript_path.as_ref().filter(|it| claude::is_transcript(it)));
-    let mut entries = Vec::<LoggedEntry>::new();
+    let (mut entries, mut remarks) = (Vec::<LoggedEntry>::new(), Vec::new());
     for file in metadata.previous_session_ids.iter().map(by_id).chain([current]) {
         let next = |entries: &[LoggedEntry]| EntryId(entries.len() as i64);
         if let Some(last) = entries.last().filter(|last| last.entry != Entry::Clear) {
             entries.push(LoggedEntry { id: next(&entries), at: last.at, entry: Entry::Clear });
         }
         let Some(file) = file else { continue };
-        let first = next(&entries);
-        for mut logged in claude::read(file)?.record.entries {
+        let (first, transcript) = (next(&entries), claude::read(file)?);
+        remarks.extend(transcript.damage);
+        for mut logged in transcript.record.entries {
             logged.renumber(|id| EntryId(first.0 + id.0));
             entries.push(logged);
         }
     }
-    Ok(SessionRecord {
+    let record = SessionRecord {
         created: metadata.created.or(entries.first().map(|first| first.at)),
         last_used: metadata.last_accessed.max(entries.last().map(|last| last.at)),
         entries,
         ..SessionRecord::default()
-    })
+    };
+    Ok((record, remarks))
 }
 
 /// The user's profiles, with the project's taking the place of any of the same name.

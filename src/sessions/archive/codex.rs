@@ -4,15 +4,20 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use jiff::Timestamp;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::bundle::{ForeignSession, SessionExport, read_transcript};
+use super::bundle::{ForeignSession, SessionExport};
 use super::claude::{is_conversation, name_from};
+use super::transcript_lines::each_line;
 use crate::config::Paths;
 use crate::engines::codex::{HOME_VARIABLE, rollout};
 use crate::env;
-use crate::store::{EntryId, LoggedEntry, SessionRecord};
+use crate::store::{Entry, EntryId, LoggedEntry, SessionRecord};
 use crate::workspace::Project;
+
+/// Lines are turned into entries once there are this many bytes of them.
+const BATCH_BYTES: usize = 1 << 20;
 
 /// The sessions that were begun in this project, oldest first, so that each comes after its parent.
 pub(super) fn sessions(paths: &Paths) -> impl Iterator<Item = Result<ForeignSession>> + use<> {
@@ -38,13 +43,34 @@ pub(super) fn sessions(paths: &Paths) -> impl Iterator<Item = Result<ForeignSess
     found.into_iter().filter_map(|(file, header)| session(&file, &header).transpose())
 }
 
+/// Also returns a remark on the lines that could not be read.
+fn entries_of(file: &Path) -> Result<(Vec<Entry>, Option<String>)> {
+    let (mut entries, mut cursor) = (Vec::new(), Default::default());
+    let (mut unread, mut enough) = (rollout::inherited(file), BATCH_BYTES);
+    let damage = each_line(file, |line| {
+        if serde_json::from_str::<IgnoredAny>(line).is_err() {
+            return false;
+        }
+        // The reader takes a line with no end for one that Codex is still writing.
+        unread.extend([line.trim_end(), "\n"]);
+        if unread.len() > enough {
+            let part = rollout::read(&unread, &mut cursor, false);
+            entries.extend(part.entries);
+            unread.drain(..part.bytes);
+            // A reply that is still open is read again, so a long one must not be read often.
+            enough = BATCH_BYTES.max(2 * unread.len());
+        }
+        true
+    })?;
+    entries.extend(rollout::read(&unread, &mut cursor, true).entries);
+    Ok((entries, damage))
+}
+
 fn session(file: &Path, header: &Value) -> Result<Option<ForeignSession>> {
-    // The reader takes a line with no end for one that Codex is still writing.
-    let own = read_transcript(file)? + "\n";
-    let read = rollout::read(&(rollout::inherited(file) + &own), &mut <_>::default(), true);
+    let (entries, damage) = entries_of(file)?;
     let text = |name: &str| header[name].as_str().map(String::from);
     let at = text("timestamp").and_then(|time| time.parse().ok()).unwrap_or_else(Timestamp::now);
-    let entries = read.entries.into_iter().zip(0..);
+    let entries = entries.into_iter().zip(0..);
     let entries =
         Vec::from_iter(entries.map(|(entry, id)| LoggedEntry { id: EntryId(id), at, entry }));
     if !entries.iter().any(is_conversation) {
@@ -56,5 +82,6 @@ fn session(file: &Path, header: &Value) -> Result<Option<ForeignSession>> {
     let journal =
         SessionRecord { created: Some(at), last_used, entries, ..SessionRecord::default() };
     let bundle = SessionExport { name, journal, interactive: true, ..SessionExport::default() };
-    Ok(text("id").map(|source| ForeignSession { source, parent: text("forked_from_id"), bundle }))
+    let (parent, remarks) = (text("forked_from_id"), Vec::from_iter(damage));
+    Ok(text("id").map(|source| ForeignSession { source, parent, bundle, remarks }))
 }

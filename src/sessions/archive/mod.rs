@@ -17,6 +17,7 @@ pub mod work_status;
 pub mod claude;
 mod clotilde;
 mod codex;
+mod transcript_lines;
 
 use anyhow::Result;
 use jiff::tz::TimeZone;

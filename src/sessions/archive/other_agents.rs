@@ -76,37 +76,48 @@ impl Importer<'_> {
             mirrored.iter().any(|file| file.to_string_lossy().contains(&foreign.source))
         };
         for foreign in sessions.filter(|foreign| !foreign.as_ref().is_ok_and(is_mirrored)) {
-            let added = foreign.and_then(|ForeignSession { source, parent, mut bundle }| {
-                let (old_name, copies) =
-                    (bundle.name.clone(), earlier.remove(&source).unwrap_or_default());
-                let progress = match (agent, copies.first()) {
-                    (ImportSource::Clotilde, Some(copy)) => ImportProgress::Nothing(copy.clone()),
-                    _ => self.catch_up(&copies, &bundle.journal.entries)?,
-                };
-                let session = match progress {
-                    ImportProgress::Nothing(session) => {
-                        repeats += 1;
-                        session
-                    }
-                    ImportProgress::Extended(session) => imported.push_mut(session).clone(),
-                    ImportProgress::NeedsSession => {
-                        bundle.name = self.store.free_name(project, &old_name)?;
-                        let parent =
-                            copies.first().or(parent.and_then(|parent| known.get(&parent)));
-                        if let Some(Session { name, .. }) = copies.first() {
-                            self.notes.push(format!(
-                                "{name} has gone its own way, so the later turns are in {}.",
-                                bundle.name
-                            ));
+            let added =
+                foreign.and_then(|ForeignSession { source, parent, mut bundle, remarks }| {
+                    let (old_name, copies) =
+                        (bundle.name.clone(), earlier.remove(&source).unwrap_or_default());
+                    let progress = match (agent, copies.first()) {
+                        (ImportSource::Clotilde, Some(copy)) => {
+                            ImportProgress::Nothing(copy.clone())
                         }
-                        imported
-                            .push_mut(self.add(&config, bundle, parent, Some(source.clone()))?)
-                            .clone()
+                        _ => self.catch_up(&copies, &bundle.journal.entries)?,
+                    };
+                    if !matches!(progress, ImportProgress::Nothing(_)) {
+                        self.notes.extend(remarks);
                     }
-                };
-                known.extend([(old_name, session.clone()), (source, session)]);
-                Ok(())
-            });
+                    let session = match progress {
+                        ImportProgress::Nothing(session) => {
+                            repeats += 1;
+                            session
+                        }
+                        ImportProgress::Extended(session) => imported.push_mut(session).clone(),
+                        ImportProgress::NeedsSession => {
+                            bundle.name = self.store.free_name(project, &old_name)?;
+                            let parent =
+                                copies.first().or(parent.and_then(|parent| known.get(&parent)));
+                            if let Some(Session { name, .. }) = copies.first() {
+                                self.notes.push(format!(
+                                    "{name} has gone its own way, so the later turns are in {}.",
+                                    bundle.name
+                                ));
+                            }
+                            imported
+                                .push_mut(self.add(
+                                    &config,
+                                    bundle,
+                                    parent,
+                                    Some(source.clone()),
+                                )?)
+                                .clone()
+                        }
+                    };
+                    known.extend([(old_name, session.clone()), (source, session)]);
+                    Ok(())
+                });
             match added {
                 Err(error) if error.is::<Exit>() => return Err(error),
                 Err(error) => self.notes.push(format!("Skipped a session: {error:#}")),
