@@ -51,7 +51,12 @@ pub fn listen<T: Send + 'static>(
     std::thread::Builder::new().spawn(move || {
         let mut stdin = io::stdin().lock();
         while let Some(line) = read(&mut stdin) {
+            let is_cut = matches!(line, Err(BadLine::TooLong));
             take(line).map(|message| sender.send(message));
+            // The refusal comes first, since the line may never end.
+            if is_cut && stdin.skip_until(b'\n').is_err() {
+                break;
+            }
         }
     })?;
     Ok(receiver)
@@ -65,7 +70,6 @@ fn read(input: &mut impl BufRead) -> Option<Result<Value, BadLine>> {
         limited.read_until(b'\n', &mut line).ok().filter(|read| *read > 0)?;
     }
     if line.len() as u64 == MAX_LINE_BYTES && !line.ends_with(b"\n") {
-        input.skip_until(b'\n').ok()?;
         return Some(Err(BadLine::TooLong));
     }
     Some(serde_json::from_str(&text::decode(&line)).map_err(BadLine::NotJson))

@@ -14,6 +14,7 @@ use crate::error::usage;
 use crate::process::Command;
 use crate::{files, text};
 
+const MAX_PRINTED_BYTES: usize = 1 << 20;
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(120);
 /// A request must not set out with a token that ends on its way.
 const EXPIRY_MARGIN: Duration = Duration::from_secs(180);
@@ -128,9 +129,13 @@ pub async fn run_for_credentials(command: Command, name: &str) -> Result<String>
     if which::which_in(&command.program, command.env.get("PATH"), &command.cwd).is_err() {
         bail!("{} is not on the PATH, so install it", command.program.display());
     }
-    let ran = command.capture(&[], COMMAND_TIMEOUT).await;
+    let ran = command.capture_up_to(MAX_PRINTED_BYTES, COMMAND_TIMEOUT).await;
     let ran = ran.with_context(|| format!("cannot run {name}"))?;
     match ran.code {
+        _ if ran.stdout.len() >= MAX_PRINTED_BYTES => {
+            let limit = text::size(MAX_PRINTED_BYTES as u64);
+            bail!("{name} printed over {limit}, where it should print only a key")
+        }
         Some(0) => Ok(ran.stdout.trim().into()),
         _ if ran.timed_out => bail!("{name} gave no key in {} s", COMMAND_TIMEOUT.as_secs()),
         _ => bail!("{name} failed: {}", text::one_line(&ran.stderr, 200)),

@@ -172,3 +172,10 @@ fn a_failure_names_its_cause_and_hides_secrets() {
     world.converse("", &["/mcp reconnect missing"], []).ok().says("MCP server missing: ");
     assert!(!world.files_holding("no such program").is_empty(), "the trace has the error");
 }
+
+#[test]
+fn a_server_whose_line_does_not_end_is_disconnected() {
+    let world = world_with(json!({"s": {"command": "cat", "args": ["/dev/zero"]}}));
+    let report = list(&world).to_string();
+    assert!(report.contains("it sent a line of over 64"), "{report}");
+}

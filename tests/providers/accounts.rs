@@ -121,6 +121,8 @@ fn a_key_from_a_command_is_fetched_again_when_it_is_refused() {
         &settings(&world, json!({"apiKeyCommand": "echo vault is locked >&2; exit 1"})),
     );
     world.run("resume a -p hi").exits(1).says("apiKeyCommand failed: vault is locked");
+    configure(&world, &settings(&world, json!({"apiKeyCommand": "yes"})));
+    world.run("resume a -p hi").exits(1).says("apiKeyCommand printed over 1");
 }
 
 #[test]

@@ -11,6 +11,7 @@ use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig
 use rmcp::transport::{AuthClient, StreamableHttpClientTransport};
 use rmcp::{ClientLifecycleMode, ClientServiceExt, RoleClient, ServiceError};
 use tokio::sync::oneshot;
+use tokio_util::io::InspectReader;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::endpoint::{McpEndpoint, RemoteEndpoint, Transport};
@@ -28,6 +29,8 @@ pub(super) type McpClient = RunningService<RoleClient, McpHandler>;
 
 /// How much of a server's stderr is kept, to say why it stopped.
 const STDERR_TAIL_BYTES: usize = 600;
+/// rmcp skips a line that is too long for it, and would wait for ever for the end of one that has none.
+const MAX_LINE_BYTES: usize = 64 << 20;
 /// How long after a server closes its output its exit is waited for.
 const EXIT_WAIT: Duration = Duration::from_secs(1);
 
@@ -115,15 +118,26 @@ async fn over_stdio(
     let (output, input) = pipes.context("the server has no pipes")?;
     let (stop, (report, ended)) = (CancellationToken::new(), oneshot::channel());
     let mut process = ServerProcess { ended, _stop: stop.clone().drop_guard() };
+    let (overflow, mut length) = (CancellationToken::new(), 0);
+    let overflowed = overflow.clone().cancelled_owned();
+    let output = InspectReader::new(output, move |bytes: &[u8]| {
+        length = memchr::memrchr(b'\n', bytes).map_or(length + bytes.len(), |at| bytes.len() - at);
+        if length > MAX_LINE_BYTES {
+            overflow.cancel();
+        }
+    });
     tokio::spawn(stop.run_until_cancelled_owned(async move {
         let mut tail = Vec::new();
         let mut keep = |_, bytes: &[u8]| {
             tail.extend_from_slice(bytes);
             tail.drain(..tail.len().saturating_sub(STDERR_TAIL_BYTES));
         };
-        let how = match child.read_to_exit(&mut keep).await {
-            Ok(status) => format!("it stopped ({status})"),
-            Err(error) => format!("{error:#}"),
+        let how = tokio::select! {
+            exit = child.read_to_exit(&mut keep) => match exit {
+                Ok(status) => format!("it stopped ({status})"),
+                Err(error) => format!("{error:#}"),
+            },
+            () = overflowed => format!("it sent a line of over {}", text::size(MAX_LINE_BYTES as u64)),
         };
         let words = text::one_line(&text::decode(&tail), STDERR_TAIL_BYTES);
         let _ = report.send(if words.is_empty() { how } else { format!("{how}: {words}") });
