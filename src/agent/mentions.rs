@@ -71,6 +71,11 @@ impl Agent<'_> {
                 None => ("Read", json!({"file_path": path})),
             };
             let result = self.call(tool, input, cancel).await;
+            // A front end with somebody at it shows the call itself.
+            if result.is_error && !self.config.session.control.attended {
+                let why = one_line(&result.text, 300);
+                self.config.warn(format!("@{written} is not attached: {why}"));
+            }
             self.conversation.attach(&format!("file {written}"), result);
         }
         missing

@@ -84,14 +84,15 @@ fn assemble(
     let (skills, settings) = (Skills::new(installed), &context.spec.settings);
 
     let warned = session.clone();
-    let python = Arc::new(PythonTools::new(&context, move |it| warned.warn_once(it)));
+    let warn = move |it| warned.warn_once(it);
+    let python = Arc::new(PythonTools::new(&context, policy.clone(), warn.clone()));
     let mut shared = SharedTools {
         tools: vec![
             Arc::new(DataTool),
             Arc::new(WebSearch(agent::provider_search::of(itself.clone()))),
         ],
         sources: vec![python.clone()],
-        context_sources: vec![Arc::new(Instructions::new(policy.clone()))],
+        context_sources: vec![Arc::new(Instructions::new(policy.clone(), warn))],
     };
     if is_own_loop
         && settings.map.enabled

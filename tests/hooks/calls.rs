@@ -252,3 +252,11 @@ fn an_async_hook_does_not_stand_in_for_a_guard_with_its_command() {
     turn(&world, "", bash("echo made"));
     assert!(result(&world).contains("refused"));
 }
+
+#[test]
+fn an_async_hook_that_fails_is_a_warning() {
+    let hook = json!({"command": "echo oops$((1)) >&2; exit 3", "async": true});
+    let world = world_with(json!({"UserPromptSubmit": hook}));
+    world.model.script([say("Never.").held()]);
+    world.terminal("start s go").wait_for("oops1");
+}

@@ -1,8 +1,11 @@
 //! `-p` and its output formats.
 
+use std::io::Write;
+use std::process::Stdio;
+
 use serde_json::{Value, json};
 
-use crate::support::{Reply, Run, World, call, say};
+use crate::support::{Reply, Run, World, call, say, wait_until};
 
 fn write_and_finish() -> [Reply; 2] {
     [
@@ -104,7 +107,7 @@ fn a_run_that_loses_its_reader_exits_with_0_only_if_it_is_done() {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
         let mut command = world.command(&format!("-p go --output-format {flags}"));
-        command.stdin(std::process::Stdio::null()).stdout(writer).output().unwrap().status.code()
+        command.stdin(Stdio::null()).stdout(writer).output().unwrap().status.code()
     };
     for flags in ["text", "json", "json --verbose"] {
         assert_eq!(unread(flags, say("Done.")), Some(0), "{flags}");
@@ -176,4 +179,26 @@ fn partial_messages_start_again_when_a_reply_is_retried() {
         text.push_str(event["delta"]["text"].as_str().unwrap_or_default());
     }
     assert_eq!(text, "Half and whole");
+}
+
+#[test]
+fn a_file_that_cannot_be_given_to_the_model_is_a_warning() {
+    let world = World::new();
+    world.write("CLYDE.md", "x".repeat(300 << 10));
+    world.write("data.bin", [0, 159, 146, 150].repeat(100));
+    let run = world.chat("-p 'See @data.bin'", [say("ok")]).ok();
+    let told = ["CLYDE.md is left out: memory files may hold", "@data.bin is not attached"];
+    assert_eq!(told.map(|it| run.stderr.contains(it)), [true; 2], "{}", run.stderr);
+}
+
+#[test]
+fn a_line_of_input_that_does_not_end_is_refused_at_the_limit() {
+    let world = World::new();
+    let mut command = world.command("-p --input-format stream-json --output-format stream-json");
+    let out = std::fs::File::create(world.path("out")).unwrap();
+    let mut child =
+        command.stdin(Stdio::piped()).stdout(out).stderr(Stdio::null()).spawn().unwrap();
+    child.stdin.as_mut().unwrap().write_all(&vec![b'x'; 65 << 20]).unwrap();
+    wait_until("the refusal", || world.read("out").contains("a message is over 64"));
+    child.wait().unwrap();
 }

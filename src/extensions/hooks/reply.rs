@@ -100,6 +100,28 @@ fn is_garbled(stdout: &str) -> bool {
     stdout.trim_start().starts_with('{') && HookReply::parse(stdout).is_none()
 }
 
+fn described(hook: &Hook, paths: &Paths) -> String {
+    let source =
+        hook.origin.file.as_ref().map_or(hook.origin.to_string(), |file| paths.shown(file));
+    let command = text::one_line(&hook.command, 100);
+    format!("the {} hook `{command}` from {source}", hook.event_name())
+}
+
+fn exit_failure(code: i32, stderr: &str) -> String {
+    let said = clipped(stderr).map(|said| format!(": {said}"));
+    format!("failed with exit code {code}{}", said.unwrap_or_default())
+}
+
+/// The warning for a hook in the background that has failed, which is too late to block anything.
+pub(super) fn late_failure(
+    hook: &Hook,
+    result: &Result<Captured>,
+    paths: &Paths,
+) -> Option<String> {
+    let exit = || result.as_ref().ok().and_then(|ran| Some(exit_failure(ran.code?, &ran.stderr)));
+    Some(format!("{} {}", described(hook, paths), failure(hook, result).or_else(exit)?))
+}
+
 impl HookOutcome {
     pub(super) fn add_result(
         &mut self,
@@ -108,10 +130,7 @@ impl HookOutcome {
         result: &Result<Captured>,
         paths: &Paths,
     ) {
-        let source =
-            hook.origin.file.as_ref().map_or(hook.origin.to_string(), |file| paths.shown(file));
-        let command = text::one_line(&hook.command, 100);
-        let who = format!("the {} hook `{command}` from {source}", hook.event_name());
+        let who = described(hook, paths);
         match (failure(hook, result), result) {
             (Some(cause), _)
                 if matches!(
@@ -168,8 +187,7 @@ impl HookOutcome {
             self.notices.push(format!("{who} {verb}: {reason}{}", aside.unwrap_or_default()));
             self.add_block(reason);
         } else if let Some(code @ 1..) = ran.code {
-            let stderr = stderr.map(|stderr| format!(": {stderr}")).unwrap_or_default();
-            self.notices.push(format!("{who} failed with exit code {code}{stderr}"));
+            self.notices.push(format!("{who} {}", exit_failure(code, &ran.stderr)));
         }
         if let HookEvent::PreToolUse { input, .. } | HookEvent::PermissionRequest { input, .. } =
             event

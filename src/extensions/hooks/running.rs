@@ -7,7 +7,7 @@ use std::time::Instant;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{HookEvent, HookOutcome, HookSession, Hooks, exports, handlers};
+use super::{HookEvent, HookOutcome, HookSession, Hooks, exports, handlers, reply};
 use crate::process::{Captured, Command};
 use crate::spec::{Hook, HookKind};
 
@@ -15,15 +15,16 @@ impl Hooks {
     /// Takes the reply of a background hook, which is too late to decide anything but can still
     /// tell the model something.
     pub(super) fn take_late_reply(&self, hook: &Hook, result: &Result<Captured>) {
-        let (mut outcome, Some(listener), Ok(ran)) =
-            (HookOutcome::default(), &self.listener, result)
-        else {
+        let (mut outcome, Some(listener)) = (HookOutcome::default(), &self.listener) else {
             return;
         };
-        let event = HookEvent::Other { point: hook.event, subject: None, fields: &Value::Null };
-        let wakes = hook.async_rewake && ran.code == Some(2);
-        if ran.code == Some(0) || wakes {
+        let code = result.as_ref().ok().and_then(|ran| ran.code);
+        let wakes = hook.async_rewake && code == Some(2);
+        if code == Some(0) || wakes {
+            let event = HookEvent::Other { point: hook.event, subject: None, fields: &Value::Null };
             outcome.add_result(hook, event, result, &self.paths);
+        } else {
+            outcome.notices.extend(reply::late_failure(hook, result, &self.paths));
         }
         if wakes || outcome.block.is_none() {
             outcome.notices.iter().for_each(|notice| listener.warn(notice));

@@ -29,6 +29,7 @@ const MATCHED: &str = "matchedRules";
 
 pub struct Instructions {
     policy: Arc<Policy>,
+    warn: Box<dyn Fn(String) + Send + Sync>,
     state: Mutex<InstructionState>,
 }
 
@@ -66,8 +67,8 @@ impl ScopedRule {
 }
 
 impl Instructions {
-    pub fn new(policy: Arc<Policy>) -> Self {
-        Self { policy, state: Mutex::default() }
+    pub fn new(policy: Arc<Policy>, warn: impl Fn(String) + Send + Sync + 'static) -> Self {
+        Self { policy, warn: Box::new(warn), state: Mutex::default() }
     }
 
     /// Sets aside the rules that wait for a file, and returns the others.
@@ -106,6 +107,7 @@ impl Instructions {
                     .is_some_and(|it| it.as_encoded_bytes().starts_with(b"CLYDE"))
         };
         files.iter().filter(is_wanted).for_each(|file| reader.include(file, &redact));
+        reader.left_out.into_iter().for_each(&self.warn);
         let mut state = self.state.lock();
         for (file, importer) in reader.included {
             if state.announced.insert(file.path.clone()) {

@@ -25,12 +25,14 @@ pub struct MemoryReader<'a> {
     pub text: String,
     /// Each file that the text has, and the one that imported it.
     pub included: Vec<(MemoryFile, Option<PathBuf>)>,
+    /// A sentence on each file that it lacks.
+    pub left_out: Vec<String>,
 }
 
 impl<'a> MemoryReader<'a> {
     pub fn new(paths: &'a Paths, policy: &'a Policy) -> Self {
-        let (seen, contents, text, included) = Default::default();
-        Self { paths, policy, seen, contents, text, included }
+        let (seen, contents, text, included, left_out) = Default::default();
+        Self { paths, policy, seen, contents, text, included, left_out }
     }
 
     /// The `paths` of a rule. It has none if it always applies.
@@ -64,10 +66,13 @@ impl<'a> MemoryReader<'a> {
             Ok(content) if self.text.len() + content.len() <= MAX_BYTES => content,
             Ok(_) => {
                 let limit = text::size(MAX_BYTES as u64);
-                let why = format!("memory files may hold {limit} in all. Read it if you need it");
-                return self.text.push_str(&format!("{shown} is not included: {why}.\n\n"));
+                self.leave_out(&shown, format!("memory files may hold {limit} in all"));
+                return self.text.push_str(" Read it if you need it.\n\n");
             }
-            Err(why) => return self.text.push_str(&format!("{shown} is not included: {why}.\n\n")),
+            Err(why) => {
+                self.leave_out(&shown, why.to_string());
+                return self.text.push_str("\n\n");
+            }
         };
         if !content.is_empty() && self.contents.insert(blake3::hash(content.as_bytes())) {
             let sent = if importer.is_some() { &redact(&content) } else { &content };
@@ -83,6 +88,11 @@ impl<'a> MemoryReader<'a> {
                 self.include_from(&imported, Some(&file.path), hops + 1, redact);
             }
         }
+    }
+
+    fn leave_out(&mut self, shown: &str, why: String) {
+        self.text.push_str(&format!("{shown} is not included: {why}."));
+        self.left_out.push(format!("the memory file {shown} is left out: {why}"));
     }
 
     fn load(&self, real: &Path, reach: &MemoryReach) -> Result<String> {

@@ -15,10 +15,10 @@ use serde_json::{Value, json};
 use crate::conversation::ToolDefinition;
 use crate::extensions::mcp::schema;
 use crate::files::{self, Readers};
-use crate::policy::Touch;
+use crate::policy::{Policy, Touch};
 use crate::process::{Captured, Command, Confinement};
 use crate::text;
-use crate::tools::shell::{CommandGuard, confinement, read_only_confinement, reading_confinement};
+use crate::tools::shell::{CommandGuard, confinement, reading_confinement};
 use crate::tools::{Tool, ToolContext, ToolInvocation, ToolOutput, ToolSource};
 
 const SHIM: &str = include_str!("shim.py");
@@ -50,6 +50,7 @@ struct PythonToolSpec {
 
 pub struct PythonTools {
     context: ToolContext,
+    policy: Arc<Policy>,
     warn: Box<dyn Fn(String) + Send + Sync>,
     /// Files that Python has yet to describe, each with the file that is to cache its spec.
     undescribed: tokio::sync::Mutex<Vec<(PathBuf, PathBuf)>>,
@@ -64,9 +65,13 @@ struct PythonToolList {
 }
 
 impl PythonTools {
-    pub fn new(context: &ToolContext, warn: impl Fn(String) + Send + Sync + 'static) -> Self {
+    pub fn new(
+        context: &ToolContext,
+        policy: Arc<Policy>,
+        warn: impl Fn(String) + Send + Sync + 'static,
+    ) -> Self {
         let (undescribed, list) = Default::default();
-        Self { context: context.clone(), warn: Box::new(warn), undescribed, list }
+        Self { context: context.clone(), policy, warn: Box::new(warn), undescribed, list }
     }
 
     /// Adds the tools of these files, but none that has one of the `taken` names.
@@ -91,7 +96,11 @@ impl PythonTools {
         if let Some(spec) = cached_spec(cache_file) {
             return Ok(spec);
         }
-        let confinement = read_only_confinement(&self.context.spec.settings.sandbox);
+        // Importing the file runs its code, and whatever that puts in the spec goes to the model.
+        let mut confinement = reading_confinement(&self.context, &self.policy);
+        if let Some(confinement) = confinement.as_mut().filter(|it| it.supervised) {
+            CommandGuard::attach_unattended(confinement, &self.context, &self.policy, None);
+        }
         let ran = run_shim(file, json!({}), &self.context, confinement, DESCRIBE_TIMEOUT).await?;
         if ran.code != Some(0) {
             bail!("{}", ran.stderr.trim().lines().last().unwrap_or("Python ended without a word"));
