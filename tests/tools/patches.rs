@@ -123,6 +123,28 @@ fn a_part_that_cannot_apply_leaves_every_file_as_it_was() {
 }
 
 #[test]
+fn every_file_that_does_not_fit_is_named() {
+    let world = World::new();
+    world.sh("echo a > a; echo b > b; echo c > c");
+    let parts = "*** Update File: a\n-x\n+new\n*** Update File: b\n-b\n+new
+*** Update File: c\n-y\n+new\n*** Delete File: d";
+    let [refused] = results(&world, [patch(parts)]);
+    for words in ["a was not changed", "c was not changed", "d does not exist", UNAPPLIED] {
+        holds(&refused, words);
+    }
+    assert_eq!(world.read("b"), "b\n");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_file_that_is_changed_and_moved_is_checked_at_its_new_place() {
+    let world = World::new();
+    world.write("a.py", "f(1)\n");
+    let [moved] = results(&world, [patch("*** Update File: a.py\n*** Move to: b.py\n-f(1)\n+f(1")]);
+    holds(&moved, "b.py:1: syntax error");
+}
+
+#[test]
 fn a_part_that_depends_on_an_earlier_one_is_tried_before_anything_changes() {
     let world = World::new();
     world.sh("echo a > a; mkdir d; touch d/e; ln -s d link; git add .; git commit -qm more");

@@ -53,10 +53,10 @@ impl Gate<'_> {
         };
         let is_one_step = steps.len() == 1;
         let judged = self.judge_steps(steps, &call.id, origin).await;
-        let refused = judged.iter().position(|it| it.admitted.is_err());
-        let outcomes = match refused {
-            Some(at) => vec![self.refuse_steps(judged, at).await],
-            None => self.apply_despite_interrupt(judged).await,
+        let is_refused = judged.iter().any(|it| it.admitted.is_err());
+        let outcomes = match is_refused {
+            true => self.refuse_steps(judged).await,
+            false => self.apply_despite_interrupt(judged).await,
         };
         let (mut said, mut is_error, mut effects) = (Vec::new(), false, CallEffects::default());
         for outcome in outcomes {
@@ -66,29 +66,29 @@ impl Gate<'_> {
             effects.refused_by_user |= outcome.effects.refused_by_user;
             effects.halt = effects.halt.or(outcome.effects.halt);
         }
-        if refused.is_some() && !is_one_step {
+        if is_refused && !is_one_step {
             said.push("No part of the patch was applied.".into());
         }
         let (call_id, text, images) = (call.id, said.join("\n"), Vec::new());
         CallOutcome { result: ToolResult { call_id, text, images, is_error, diff: None }, effects }
     }
 
-    /// Admits the steps and tries them in memory, up to the first that fails.
+    /// Admits the steps and tries them in memory, until every failure that can be foreseen is known.
     async fn judge_steps(
         &self,
-        mut steps: Vec<PatchStep>,
+        steps: Vec<PatchStep>,
         call_id: &str,
         origin: CallOrigin,
     ) -> Vec<JudgedStep> {
-        // A step that is bound to fail goes first, so that nobody is asked in vain.
-        if steps.len() > 1
-            && let Some(at) = steps.iter().position(|it| !it.follows_another && self.would_fail(it))
-        {
-            steps[..=at].rotate_right(1);
-        }
+        // The steps that are bound to fail go first, so that nobody is asked in vain.
+        let are_several = steps.len() > 1;
+        let (failing, others): (Vec<_>, Vec<_>) = steps
+            .into_iter()
+            .partition(|it| are_several && !it.follows_another && self.would_fail(it));
+        let (foreseen, mut has_failed) = (failing.len(), false);
         let (mut judged, mut pending) = (Vec::new(), PendingFiles::default());
         let context = &self.config.context;
-        for (index, step) in steps.into_iter().enumerate() {
+        for (index, step) in failing.into_iter().chain(others).enumerate() {
             // After parking, the patch would start again from its first file.
             let (id, parking) = match index {
                 0 => (call_id.into(), self.parking),
@@ -99,9 +99,10 @@ impl Gate<'_> {
             let admitted = gate.admit(&mut started, Some(&pending)).await;
             let admitted =
                 admitted.and_then(|it| pending.apply(&step, &started.call, context).map(|()| it));
-            let has_failed = admitted.is_err();
+            has_failed |= admitted.is_err();
+            let is_stopped = started.effects.refused_by_user || started.effects.halt.is_some();
             judged.push(JudgedStep { step, started, admitted, real_paths });
-            if has_failed {
+            if has_failed && (is_stopped || index + 1 >= foreseen) {
                 return judged;
             }
         }
@@ -127,15 +128,21 @@ impl Gate<'_> {
         }
     }
 
-    /// Finishes every step without running it. The outcome is that of the one that was refused.
-    async fn refuse_steps(&self, mut judged: Vec<JudgedStep>, refused: usize) -> CallOutcome {
-        let JudgedStep { mut started, admitted, .. } = judged.remove(refused);
+    /// Finishes every step without running it. The outcomes are those of the ones that were refused.
+    async fn refuse_steps(&self, judged: Vec<JudgedStep>) -> Vec<CallOutcome> {
+        let (mut refused, others): (Vec<_>, Vec<_>) =
+            judged.into_iter().partition(|it| it.admitted.is_err());
         let gate = Gate { checks_now: false, ..self.clone() };
-        for mut other in judged {
-            started.effects.context.extend(take(&mut other.started.effects.context));
+        for mut other in others {
+            refused[0].started.effects.context.extend(take(&mut other.started.effects.context));
             gate.finish(other.started, Err(not_run(&other.step))).await;
         }
-        self.finish(started, admitted).await
+        let (count, mut outcomes) = (refused.len(), Vec::new());
+        for JudgedStep { started, admitted, .. } in refused {
+            let gate = if outcomes.len() + 1 == count { self } else { &gate };
+            outcomes.push(gate.finish(started, admitted).await);
+        }
+        outcomes
     }
 
     /// The steps are quick, so after an interrupt they get a moment in which to end together.
