@@ -31,13 +31,7 @@ impl ChangedFiles {
 
     /// Called before a command writes the file.
     pub fn note_write(&self, path: &Path, root: &Path) {
-        let mut folders = path.ancestors().skip(1).take_while(|folder| *folder != root);
-        if Language::of(path).is_none()
-            || !path.starts_with(root)
-            || self.0.lock().len() >= MAX_FROM_COMMANDS
-            || is_installed(path)
-            || folders.any(is_generated_folder)
-        {
+        if !is_own_source(path, root) || self.0.lock().len() >= MAX_FROM_COMMANDS {
             return;
         }
         let before = read(path);
@@ -46,11 +40,24 @@ impl ChangedFiles {
         }
     }
 
-    /// The changes since this was last called, as the files now stand.
+    /// What is only moved has no new problems of its own, but what used it may have.
+    fn note_move(&self, from: &Path, to: &Path, root: &Path) {
+        if let Some(source) = source_at(from, root) {
+            self.note_write(&source, root);
+        }
+        let mut noted = self.0.lock();
+        if let Some(before) = noted.get(from).cloned().filter(|_| is_own_source(to, root)) {
+            noted.entry(to.into()).or_insert(before);
+        }
+    }
+
+    /// The changes since this was last called, as the files now stand. One that is gone is empty.
     pub fn take(&self, context: &ToolContext) -> Vec<Arc<FileChange>> {
         let noted = std::mem::take(&mut *self.0.lock());
         let change = |(path, before): (PathBuf, Option<String>)| {
-            let after = read(&path).filter(|after| before.as_ref() != Some(after))?;
+            let is_gone = before.is_some() && !path.exists();
+            let after = read(&path).filter(|after| before.as_ref() != Some(after));
+            let after = after.or_else(|| is_gone.then(String::new))?;
             Some(Arc::new(FileChange { path, before, after }))
         };
         let changes: Vec<_> = noted.into_iter().filter_map(change).collect();
@@ -76,6 +83,20 @@ impl ChangedFiles {
     }
 }
 
+fn is_own_source(path: &Path, root: &Path) -> bool {
+    let mut folders = path.ancestors().skip(1).take_while(|folder| *folder != root);
+    Language::of(path).is_some()
+        && path.starts_with(root)
+        && !is_installed(path)
+        && !folders.any(is_generated_folder)
+}
+
+/// The source file at the path, or one in the folder there, which is enough to tell the compiler.
+pub(super) fn source_at(path: &Path, root: &Path) -> Option<PathBuf> {
+    let inside = path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    [path.to_owned()].into_iter().chain(inside).find(|it| is_own_source(it, root) && it.is_file())
+}
+
 fn read(path: &Path) -> Option<String> {
     read_plain_file(path, MAX_BYTES).ok().map(|bytes| text::decode(&bytes))
 }
@@ -89,8 +110,11 @@ struct ChangeObserver {
 impl WriteObserver for ChangeObserver {
     fn before(&self, write: &PendingWrite) -> Option<PathBuf> {
         match write {
-            // A file that is only moved has no new problems.
-            PendingWrite::Rename { from, to } if Language::of(from).is_some() && !to.exists() => {}
+            PendingWrite::Rename { from, to }
+                if !to.exists() && (Language::of(from).is_some() || from.is_dir()) =>
+            {
+                self.changed.note_move(from, to, &self.root)
+            }
             PendingWrite::Open(path)
             | PendingWrite::Modify(path)
             | PendingWrite::Remove(path)

@@ -55,6 +55,21 @@ fn the_projects_compiler_reports_new_problems_in_any_file_if_bash_may_run_it() {
     assert!(!world.path("~/escaped").exists());
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn what_a_move_or_a_removal_breaks_is_reported_and_what_moves_along_is_not() {
+    for command in ["mv lib/a.ts lib/c.ts", "git mv lib/a.ts c.ts", "mv lib other", "rm lib/a.ts"] {
+        let world = World::new();
+        let compiler = "#!/bin/sh\n[ -e lib/a.ts ] || echo 'b.ts(1,1): error TS2307: No module.'
+            for file in $(find . -name '[ac].ts'); do echo \"$file(1,1): error TS1: Old.\"; done\n";
+        world.write("node_modules/.bin/tsc", compiler);
+        world.sh("chmod +x node_modules/.bin/tsc; echo {} > tsconfig.json; mkdir lib
+            echo 'let a;' | tee lib/a.ts > b.ts; git add lib");
+        let [result] = results(&world, [("Bash", json!({"command": command}))]);
+        holds(&result, "1 problem:\nb.ts:1: tsc: error TS2307");
+    }
+}
+
 /// A stand-in for tsc that, like most compilers, says nothing more once a type is wrong.
 #[cfg(target_os = "linux")]
 fn with_halting_compiler() -> World {

@@ -9,6 +9,7 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 
 use super::{Gate, ParkPermission, asks_by_itself};
+use crate::agent::changed_files::source_at;
 use crate::conversation::ToolCall;
 use crate::files;
 use crate::policy::Touch;
@@ -51,13 +52,22 @@ impl ToolHost for CallHost<'_> {
     async fn before_command(&self, command: &str, cwd: &Path, sandbox: &mut Option<Confinement>) {
         let (Some(recorder), config) = (&self.command, self.gate.config) else { return };
         let changes = config.policy().foreseen_changes(command, cwd, &RealFilesystem);
-        // A command that is not watched announces nothing, but its text may name files.
-        if self.is_checked && sandbox.as_ref().is_none_or(|it| it.watched.is_empty()) {
-            for named in &changes.named {
-                if let NamedWrite::Write(path) = named {
-                    self.gate.changed.note_write(path, &config.context.paths.project.root);
-                }
+        let root = &config.context.paths.project.root;
+        let (mut written, mut removed) = (Vec::new(), Vec::new());
+        for named in changes.named.iter().filter(|_| self.is_checked) {
+            match named {
+                NamedWrite::Write(path) => written.push(path.clone()),
+                NamedWrite::Remove(path) => removed.extend(source_at(path, root)),
             }
+        }
+        // What a move or a removal breaks lies in other files, where only the old problems tell it apart.
+        self.gate.prepare_checks(&removed).await;
+        // A command that is not watched announces nothing, but its text may name files.
+        if sandbox.as_ref().is_none_or(|it| it.watched.is_empty()) {
+            written
+                .iter()
+                .chain(&removed)
+                .for_each(|path| self.gate.changed.note_write(path, root));
         }
         recorder.begin(changes, sandbox).await;
     }

@@ -132,11 +132,16 @@ impl Compilers {
         for needs_line in [true, false] {
             new.retain(|it| {
                 let is_same = |old: &Diagnostic| {
-                    (&old.file, &old.message) == (&it.file, &it.message)
+                    // A file that is gone may have been moved, with its problems.
+                    old.message == it.message
+                        && (old.file == it.file || !old.file.exists())
                         && (!needs_line || old.line == it.line)
                 };
                 let old = gone.iter().position(is_same).map(|at| gone.swap_remove(at));
-                old.map(|old| standing.push(Diagnostic { line: it.line, ..old })).is_none()
+                old.map(|old| {
+                    standing.push(Diagnostic { is_introduced: old.is_introduced, ..it.clone() })
+                })
+                .is_none()
             });
         }
         // A compiler that gets past an old error reports what lay behind it for the first time.

@@ -92,6 +92,11 @@ impl Checks {
         let (mut found, mut notices) = (Vec::new(), Vec::new());
         let (mut compilers, mut has_syntax_error) = (Vec::new(), false);
         for change in changes.iter().filter(|change| !policy.hides(&change.path)) {
+            compilers
+                .extend(Compiler::of(&change.path, scope).filter(|it| !compilers.contains(it)));
+            if !change.path.exists() {
+                continue;
+            }
             let (language, shared) = (Language::of(&change.path), change.clone());
             let mut problems = match language {
                 Some(language) => {
@@ -111,8 +116,6 @@ impl Checks {
                 notices.extend(skipped.filter_map(|notice| self.unless_reported(notice)));
             }
             found.extend(problems);
-            compilers
-                .extend(Compiler::of(&change.path, scope).filter(|it| !compilers.contains(it)));
             notices.extend(commands::failures(&change.path, context, policy).await);
         }
         let all: Vec<_> = changes.iter().map(|change| &**change).collect();
