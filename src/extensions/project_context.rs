@@ -90,8 +90,7 @@ impl ProjectSurvey {
             let _ = rustix::process::setpriority_process(None, 19);
             let Self { paths, policy, status, .. } = &*survey.upgrade()?;
             let words = ["status", "--porcelain", "-z", "--no-renames", "--ignore-submodules"];
-            let root = Some(&paths.project.root).filter(|root| is_free_of_own_filters(root))?;
-            let listed = workspace::run_git(root, &words).ok()?;
+            let listed = workspace::run_git(&paths.project.root, &words).ok()?;
             let changes = listed.split(|&byte| byte == 0).filter_map(|record| {
                 let path = Path::new(std::ffi::OsStr::from_bytes(record.get(3..)?));
                 Some((str::from_utf8(&record[..2]).ok()?, path.to_owned()))
@@ -111,15 +110,6 @@ impl ProjectSurvey {
             status.set(lines.join("\n")).ok()
         });
     }
-}
-
-/// `git status` runs the filters that a repository's own settings name, and nobody has trusted those.
-fn is_free_of_own_filters(root: &Path) -> bool {
-    let is_own_filter = |line: &str| {
-        ["local\tfilter.", "worktree\tfilter."].iter().any(|start| line.starts_with(start))
-    };
-    let listed = workspace::run_git(root, &["config", "--list", "--show-scope", "--name-only"]);
-    listed.is_ok_and(|listed| !text::decode(&listed).lines().any(is_own_filter))
 }
 
 fn described(what: &str, changes: Vec<(&str, PathBuf)>, paths: &Paths, policy: &Policy) -> String {

@@ -24,7 +24,8 @@ pub fn blame(root: &Path, path: &Path, lines: Range<usize>) -> HashMap<usize, Ar
     let args =
         ["-c", "core.quotePath=false", "blame", "--incremental", "--no-textconv", &range, "--"];
     let args = [&args.map(OsStr::new)[..], &[path.as_os_str()]].concat();
-    let printed = git::text(root, &args).unwrap_or_default();
+    let printed = git::run_inert(root, &args).unwrap_or_default();
+    let printed = String::from_utf8_lossy(&printed);
     let (mut commits, mut blamed) = (HashMap::<_, BlamedCommit>::new(), HashMap::new());
     let mut rows = printed.lines();
     // A commit's details come only with its first run of lines, and `filename` ends every run.

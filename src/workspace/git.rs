@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Output, Stdio};
 
@@ -28,13 +29,37 @@ pub(super) fn command(folder: &Path) -> Command {
     git
 }
 
+/// git with the filters and merge drivers of the repository's own settings turned off, since those
+/// come with an archive and nobody has trusted them. A file that needs one may then seem changed.
+pub(super) fn inert_command(folder: &Path) -> Result<Command> {
+    let listed = run(folder, &["config", "--list", "-z", "--show-scope", "--name-only"])?;
+    let mut git = command(folder);
+    git.envs([("NO_FILTER", ""), ("NO_DRIVER", "false")]);
+    for &[scope, key] in Vec::from_iter(records(&listed)).as_chunks().0 {
+        let variable = match key {
+            _ if !matches!(scope, b"local" | b"worktree") => continue,
+            _ if key.starts_with(b"filter.") || key.starts_with(b"lfs.extension.") => "=NO_FILTER",
+            _ if key.starts_with(b"merge.") && key.ends_with(b".driver") => "=NO_DRIVER",
+            _ => continue,
+        };
+        // `-c` would take an equals sign in a filter's name for the end of the key.
+        git.arg(OsStr::from_bytes(&[b"--config-env=", key, variable.as_bytes()].concat()));
+    }
+    Ok(git)
+}
+
+/// What git printed, where the user has not asked for git's work.
+pub fn run_inert(folder: &Path, args: &[impl AsRef<OsStr>]) -> Result<Vec<u8>> {
+    checked(folder, inert_command(folder)?.args(args).output())
+}
+
 /// The start of a git command that the user can paste, to run it in this folder.
 pub fn git_in(folder: &Path) -> Result<String> {
     Ok(format!("git -C {}", shlex::try_quote(&folder.to_string_lossy())?))
 }
 
-/// What git printed.
-pub fn run(folder: &Path, args: &[impl AsRef<OsStr>]) -> Result<Vec<u8>> {
+/// What git printed. It may run the repository's filters, as the user's own git would.
+pub(super) fn run(folder: &Path, args: &[impl AsRef<OsStr>]) -> Result<Vec<u8>> {
     checked(folder, command(folder).args(args).output())
 }
 

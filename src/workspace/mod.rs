@@ -33,7 +33,7 @@ pub use blame::{BlamedCommit, blame};
 pub use events::{FileEvent, FileEvents};
 pub use git::{
     Blobs, REPOSITORY_VARIABLES, committed_content, committed_content_with, git_in,
-    is_large_and_committed, run as run_git,
+    is_large_and_committed, run_inert as run_git,
 };
 pub use gitignore::IgnoreCheck;
 pub use guard::{LossConsent, Losses, Permit, permit};

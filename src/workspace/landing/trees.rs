@@ -108,7 +108,7 @@ impl Checkout {
     /// Those of the branches whose merge into `target` would change nothing. A git older than 2.39
     /// cannot say.
     pub fn absorbed_by<'a>(&self, target: &str, branches: &[&'a str]) -> Result<Vec<&'a str>> {
-        let (scratch, mut merging) = (tempfile::tempdir()?, git::command(&self.root));
+        let (scratch, mut merging) = (tempfile::tempdir()?, git::inert_command(&self.root)?);
         let objects = self.git_dirs()?.common.join("objects");
         merging.args(
             "merge-tree --stdin --name-only --no-messages --allow-unrelated-histories".split(' '),
