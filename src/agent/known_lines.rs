@@ -1,24 +1,31 @@
 //! Not sending lines again that the window still holds.
 
 use std::collections::{HashMap, HashSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::AgentConfig;
+use super::line_numbers::{lines_in, numbered};
 use crate::conversation::{Message, ToolCall, ToolResult};
 use crate::tools::builtin::CUT_LINE;
+use crate::tools::condense::{gives_totals, is_about_failure_above, starts_failure};
 use crate::tools::outputs::split_at_pointer;
 
-/// A shorter run of lines is not worth a note.
+/// A shorter page, or run of a command's lines, is not worth a note.
 const MIN_REPEAT_BYTES: usize = 200;
+/// Nor is a shorter run within a page.
+const MIN_RUN_BYTES: usize = 100;
 /// So many known lines are shown again beside a new one.
 const CONTEXT_LINES: usize = 3;
-/// A command's output is compared with this many shortened ones, among the latest results.
+/// A command's output is compared with this many shortened ones.
 const COMPARED_OUTPUTS: usize = 4;
+/// Searches and commands point back only at results as late as these.
 const RECENT_RESULTS: usize = 30;
-/// The words of the notes for a file's lines and for a command's.
+/// The words of the notes for a file's lines, for a search's and for a command's.
 const FILE_NOTE: &str = "[Lines ";
 const UNCHANGED: &str = " are unchanged since you read them above.]";
+const KNOWN_CONTEXT: &str = "[Context that you have read above is left out.]";
+const LOST_CONTEXT: &str = "[Some context is left out. Search again if you need it.]";
 const AS_SHOWN: &str = ", as shown after that line for ";
 
 /// The call's result with a note in place of each long run of lines that the messages hold already.
@@ -30,6 +37,7 @@ pub(super) fn without_known_lines(
 ) -> Option<String> {
     match call.name.as_str() {
         "Read" => of_file(config, call, text, messages),
+        "Grep" => of_search(config, call, text, messages),
         "Bash" => of_command(text, messages),
         _ => None,
     }
@@ -59,6 +67,7 @@ pub(super) fn without_stale_notes(
                 format!("{lines} are left out. Read them again if you need them.]")
             }
             (_, Some((lines, name))) if lost_outputs.contains(name) => format!("{lines}]"),
+            _ if line == KNOWN_CONTEXT && !lost_files.is_empty() => LOST_CONTEXT.into(),
             _ => line.into(),
         };
         let text = Vec::from_iter(result.text.split('\n').map(mend)).join("\n");
@@ -98,13 +107,7 @@ fn of_file(
 ) -> Option<String> {
     let (lines, footer) = text.rsplit_once('\n').filter(|_| text.len() >= MIN_REPEAT_BYTES)?;
     let lines: Vec<_> = lines.split('\n').map(numbered).collect::<Option<_>>()?;
-    let file = file_read_by(config, call)?;
-    // The latest counts, so lines that changed and changed back are shown again.
-    let known: HashMap<_, _> = reads(config, messages)
-        .into_iter()
-        .filter(|(read, _)| *read == file)
-        .flat_map(|(_, result)| result.text.split('\n').filter_map(numbered))
-        .collect();
+    let known = known_lines(&reads(config, messages), &file_read_by(config, call)?);
     // A line that is cut may have changed past the cut.
     let differs = |(at, line): &(u64, &str)| known.get(at) != Some(line) || line.contains(CUT_LINE);
     let mut is_new: Vec<_> = lines.iter().map(differs).collect();
@@ -118,8 +121,8 @@ fn of_file(
     let mut shown = Vec::new();
     for run in lines.chunk_by(|a, b| a.1 == b.1) {
         let ((&(first, _), is_wanted), (&(last, _), _)) = (*run.first()?, *run.last()?);
-        let texts = run.iter().map(|((_, line), _)| line.to_string());
-        if is_wanted || texts.clone().map(|line| line.len() + 1).sum::<usize>() < MIN_REPEAT_BYTES {
+        let texts = run.iter().map(|((number, line), _)| format!("{number}\t{line}"));
+        if is_wanted || texts.clone().map(|line| line.len() + 1).sum::<usize>() < MIN_RUN_BYTES {
             shown.extend(texts);
         } else {
             shown.push(format!("{FILE_NOTE}{first}-{last}{UNCHANGED}"));
@@ -129,9 +132,46 @@ fn of_file(
     (shown.len() < lines.len()).then(|| shown.join("\n") + end + footer)
 }
 
-/// A line of Read's, with its number.
-fn numbered(line: &str) -> Option<(u64, &str)> {
-    Some((line.split_once('\t')?.0.parse().ok()?, line))
+/// The latest read counts, so lines that changed and changed back are shown again.
+fn known_lines<'a>(reads: &[(PathBuf, &'a ToolResult)], file: &Path) -> HashMap<u64, &'a str> {
+    let of_file = reads.iter().filter(|(read, _)| read == file);
+    of_file.flat_map(|(_, result)| lines_in(&result.text)).collect()
+}
+
+/// Every match is kept. The lines around it are not, if the model has just read them.
+fn of_search(
+    config: &AgentConfig,
+    call: &ToolCall,
+    text: &str,
+    messages: &[Arc<Message>],
+) -> Option<String> {
+    text.split('\n').find_map(context_line)?;
+    let mut results = 0;
+    let too_old = messages.iter().rposition(|message| {
+        results += message.tool_results().count();
+        results > RECENT_RESULTS
+    });
+    let reads = reads(config, &messages[too_old.map_or(0, |at| at + 1)..]);
+    let known_in = |file: &str| known_lines(&reads, &config.context.path(file));
+    // A search of one file has no heading.
+    let mut known = known_in(call.input["path"].as_str().unwrap_or_default());
+    let is_new = |line: &&str| match (context_line(line), line.strip_suffix(':')) {
+        (Some((number, text)), _) => known.get(&number) != Some(&text),
+        (None, heading) => {
+            if let Some(file) = heading.filter(|_| numbered(line).is_none()) {
+                known = known_in(file);
+            }
+            true
+        }
+    };
+    let shown = Vec::from_iter(text.split('\n').filter(is_new).chain([KNOWN_CONTEXT])).join("\n");
+    (shown.len() + KNOWN_CONTEXT.len() < text.len()).then_some(shown)
+}
+
+/// Reads `12-text`, which is how Grep gives a line that does not match.
+fn context_line(line: &str) -> Option<(u64, &str)> {
+    let (number, text) = line.split_once('-')?;
+    Some((number.parse().ok()?, text))
 }
 
 /// Only an output that is saved under a name is shortened further, so nothing is out of reach.
@@ -147,13 +187,34 @@ fn of_command(text: &str, messages: &[Arc<Message>]) -> Option<String> {
         let runs = earlier.iter().rev().map(|it| (it.lines_after(&lines[at..]), it.name));
         let (same, name) = runs.max_by_key(|run| run.0)?;
         at += 1;
-        let folded = &lines[at..at + same.saturating_sub(CONTEXT_LINES)];
+        let same = same.min(lines_that_stand_alone(&lines[at - 1..at + same]).saturating_sub(1));
+        let folded = before_lead_up(&lines[at..at + same], lines.get(at + same).copied());
         if folded.iter().map(|line| line.len() + 1).sum::<usize>() >= MIN_REPEAT_BYTES {
             shown.push(format!("[… {} more lines{AS_SHOWN}{name}]", folded.len()));
             at += folded.len();
         }
     }
     Some(shown.join("\n") + &text[output.len()..])
+}
+
+/// The repeated lines without those that lead up to the `next`, which differs. They are shown again,
+/// from the name of the failure that it is in.
+fn before_lead_up<'a>(same: &'a [&'a str], next: Option<&str>) -> &'a [&'a str] {
+    if next.is_some_and(|next| starts_failure(next) || gives_totals(next)) {
+        return same;
+    }
+    let near = same.len().saturating_sub(CONTEXT_LINES);
+    let earliest = near.saturating_sub(CONTEXT_LINES);
+    let name = (earliest..same.len()).rfind(|at| starts_failure(same[*at]));
+    &same[..name.unwrap_or(near)]
+}
+
+/// How many of the lines come before a note that means a failure which is not wholly among them. That
+/// note may mean something else in the earlier output.
+fn lines_that_stand_alone(lines: &[&str]) -> usize {
+    let names = lines.iter().enumerate().filter(|(_, line)| starts_failure(line));
+    let second = names.map(|(at, _)| at).nth(1).unwrap_or(lines.len());
+    lines[..second].iter().position(|line| is_about_failure_above(line)).unwrap_or(lines.len())
 }
 
 struct EarlierOutput<'a> {

@@ -15,6 +15,7 @@ mod grants;
 mod hook_events;
 mod known_lines;
 mod laya;
+mod line_numbers;
 mod mentions;
 mod model_chain;
 mod old_results;

@@ -56,12 +56,33 @@ fn in_a_large_repository_the_status_follows_from_git() {
     world.run("start --yolo --max-turns 600 -p go").ok().prints("done");
 }
 
-#[test]
-fn asking_for_the_status_runs_no_filter_of_the_repository() {
+/// A repository whose own settings name programs, and whose file `a` git has to compare.
+fn with_programs_for_git() -> World {
     let world = World::new();
-    world.sh("mkdir src; touch src/{1..1200}; echo a > a; echo 'a filter=own' > .gitattributes
-        git add .; git commit -qm more; git config filter.own.clean 'touch ran; cat'; echo b > a");
-    world.chat("start -p go", [bash("sleep 1"), say("done")]).ok();
+    world.sh("mkdir src; touch src/{1..1200}; echo a > a; echo '* filter=o=wn' > .gitattributes
+        git add .; git commit -qm more; echo b > a; git config core.fsmonitor 'touch ran; false'
+        git config filter.o=wn.clean 'touch ran; cat'; git config filter.o=wn.required true");
+    world
+}
+
+#[test]
+fn asking_for_the_status_runs_no_program_of_the_repository() {
+    let world = with_programs_for_git();
+    world.model.respond_with(|request| match request.text().contains("M a") {
+        true => say("done"),
+        false => bash("sleep 0.05"),
+    });
+    world.run("start --max-turns 200 -p go").ok().prints("done");
+    assert!(!world.path("ran").exists());
+}
+
+#[test]
+fn tracing_a_line_and_judging_a_removal_run_no_program_of_the_repository() {
+    let world = with_programs_for_git();
+    world.run("why a:1").ok();
+    assert!(!world.path("ran").exists());
+    world.sh("truncate -s 999M src/large; touch -d @7 src/1");
+    world.chat("start --accept-edits -p go", [bash("rm -r src"), say("done")]);
     assert!(!world.path("ran").exists());
 }
 
@@ -120,6 +141,31 @@ fn a_read_is_compared_with_the_latest_one_however_that_was_made() {
 }
 
 #[test]
+fn a_search_leaves_out_the_context_that_was_just_read() {
+    let world = World::new();
+    world.write("a.txt", hundred_lines());
+    world.write("b.txt", hundred_lines());
+    let search = |path| ("Grep", json!({"pattern": "line 50", "path": path, "-C": 9}));
+    let change = ("Bash", json!({"command": "sed '52s/.*/new/' a.txt > c; mv c a.txt"}));
+    let read = ("Read", json!({"file_path": "a.txt"}));
+    let [_, _, one, both] = results(&world, [read, change, search("a.txt"), search(".")]);
+    assert_eq!(one, "50:this is line 50\n52-new\n[Context that you have read above is left out.]");
+    holds(&both, "a.txt:\n50:this is line 50\n52-new\nb.txt:\n41-this is line 41\n");
+}
+
+#[test]
+fn a_long_page_numbers_every_fifth_line_unless_its_text_could_pass_for_numbers() {
+    let world = World::new();
+    world.write("a.txt", hundred_lines());
+    world.write("a.yml", hundred_lines() + "200: fine\n");
+    let part = ("Read", json!({"file_path": "a.txt", "offset": 9, "limit": 50}));
+    let [part, alike] = results(&world, [part, ("Read", json!({"file_path": "a.yml"}))]);
+    assert!(part.starts_with("9:this is line 9\n10:this is line 10\nthis is line 11\n"), "{part}");
+    holds(&part, "\nthis is line 57\n58:this is line 58\n[Lines 9-58 of 100.");
+    holds(&alike, "\n99\tthis is line 99\n100\tthis is line 100\n101\t200: fine");
+}
+
+#[test]
 fn a_line_that_is_cut_is_not_called_unchanged() {
     let world = World::new();
     world.write("a.txt", format!("{}A\n{}", "x".repeat(3_000), hundred_lines()));
@@ -134,14 +180,19 @@ fn a_line_that_is_cut_is_not_called_unchanged() {
 fn same_work_twice(world: &World) -> [Reply; 2] {
     world.write("a.txt", hundred_lines());
     let tests = "seq -f '--- FAIL: Test%g (0.00s)' 90";
-    [(); 2].map(|()| bash(tests).and_call("Read", json!({"file_path": "a.txt"})))
+    [(); 2].map(|()| {
+        let read = bash(tests).and_call("Read", json!({"file_path": "a.txt"}));
+        read.and_call("Grep", json!({"pattern": "line 50", "path": "a.txt", "-C": 9}))
+    })
 }
 
 #[track_caller]
 fn assert_notes_point_nowhere(text: &str) {
     holds(text, "[Lines 1-100 are left out. Read them again");
-    holds(text, "Test1\n[… 86 more lines]\n");
-    lacks(text, "unchanged since");
+    holds(text, "Test1\n[… 88 more lines]\n");
+    holds(text, "[Some context is left out.");
+    lacks(text, "read them above");
+    lacks(text, "have read above");
 }
 
 #[test]

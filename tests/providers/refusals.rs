@@ -64,7 +64,7 @@ fn lines_of_a_refused_result_do_not_count_as_read() {
     world.run("resume a -p 'Read bad.txt'").ok().says("leaving out the new results");
     let harmless = call("Read", json!({"file_path": "bad.txt", "limit": 50}));
     world.chat("resume a -p again", [harmless, say("Fine.")]).ok();
-    assert!(world.model.last_request().last_result().contains("50\ta harmless line"));
+    assert!(world.model.last_request().last_result().contains("50:a harmless line"));
 }
 
 #[test]

@@ -54,10 +54,69 @@ fn a_command_that_fails_as_before_shows_what_differs() {
     let [first, second] = run(&World::plain(), [&script(0), &script(20)].map(String::as_str));
     holds(&first, "Test10\n");
     let name = saved_name(&first);
-    holds(&second, &format!("Test1\n[… 35 more lines, as shown after that line for {name}]\n"));
+    holds(&second, &format!("Test1\n[… 37 more lines, as shown after that line for {name}]\n"));
     holds(&second, "Test20\na_test.go:20: got 0\n");
     holds(&second, "got 40\nFAIL\n");
     lacks(&second, "Test10\n");
+}
+
+/// What pytest prints for the cases of one test, which fail with these values.
+fn pytest_failures(values: [u32; 6]) -> String {
+    let rule = "=".repeat(30);
+    let (mut failures, mut summary) = (String::new(), String::new());
+    for (case, value) in values.iter().enumerate() {
+        failures += &format!(
+            "______ Group.test_it[{case} - a] ______\ntests/test_a.py:7: in test_it
+    assert the_function(under, test) == 'x'\nE   AssertionError: assert '{value}' == 'x'
+E     \nE     - x\nE     + {value}\n"
+        );
+        summary += &format!("FAILED tests/test_a.py::Group::test_it[{case} - a] - Asser...\n");
+    }
+    format!(
+        "printf %s \"collected 6 items\n\ntests/test_a.py FFFFFF [100%]\n
+{rule} FAILURES {rule}\n{failures}{rule} short test summary info {rule}\n{summary}{rule} 6 failed in 1s {rule}\""
+    )
+}
+
+#[test]
+fn a_failure_is_named_once_and_says_only_what_the_one_before_has_not() {
+    let [shown] = run(&World::plain(), [&*pytest_failures([1, 2, 2, 3, 4, 5])]);
+    let start = "== FAILURES ==
+FAILED tests/test_a.py::Group::test_it[0 - a]
+tests/test_a.py:7
+    assert the_function(under, test) == 'x'
+E   AssertionError: assert '1' == 'x'
+FAILED ::Group::test_it[1 - a]
+[first 2 lines as above]
+E   AssertionError: assert '2' == 'x'
+FAILED ::Group::test_it[2 - a]
+[same as above]
+FAILED ::Group::test_it[3 - a]\n";
+    assert!(shown.starts_with(start), "{shown}");
+    holds(&shown, "'5' == 'x'\n== 6 failed in 1s ==\n[Shortened.");
+}
+
+#[test]
+fn a_note_that_means_a_changed_failure_is_not_called_as_shown_before() {
+    let scripts = [[1, 1, 1, 1, 1, 1], [2, 2, 2, 2, 2, 2]].map(pytest_failures);
+    let scripts = scripts.map(|it| it.replace("test_it", &"a_long_name".repeat(9)));
+    let [_, second] = run(&World::plain(), scripts.each_ref().map(String::as_str));
+    assert_eq!(second.matches("[same as above]").count(), 5, "{second}");
+}
+
+#[test]
+fn of_many_excerpts_of_source_only_the_lines_that_failed_are_kept() {
+    let script = |count: usize| {
+        format!(
+            "for i in $(seq {count}); do echo \" FAIL  a.test.ts > case $i
+Error: expected '$i' to be 'x'\n\nExpected: \\\"x\\\"\nReceived: \\\"$i\\\"\n
+  ${{i}}0| before($i)\n  ${{i}}1| failing($i)\n    | ^\n  ${{i}}2| after($i)\n\n{}[$i/9]⎯\"; done",
+            "⎯".repeat(60)
+        )
+    };
+    let [few, many] = run(&World::plain(), [&*script(3), &*script(9)]);
+    holds(&few, "'2' to be 'x'\n\n  20| before(2)\n");
+    holds(&many, "'7' to be 'x'\n\n  71| failing(7)\n FAIL  a.test.ts > case 8\n");
 }
 
 #[test]
@@ -97,10 +156,10 @@ fn one_long_line_that_fits_stays_whole() {
 fn hundreds_of_failures_keep_their_names_and_past_that_the_rest_is_counted() {
     let script = |count: usize| {
         format!(
-            "echo '=== FAILURES ==='; for i in $(seq {count}); do echo \"___ test_$i ___\"; seq $i $((i+9))
+            "echo '=== FAILURES ==='; for i in $(seq {count}); do echo \"___ test_$i[a - b] ___\"; seq $i $((i+9))
             echo \"E   AssertionError: assert $i == the value that was expected\"; done
             echo '=== short test summary info ==='
-            for i in $(seq {count}); do echo \"FAILED tests/test_of_a_module.py::test_$i[a - b] \"; done"
+            for i in $(seq {count}); do echo \"FAILED tests/test_of_a_module.py::test_$i[a - b]\"; done"
         )
     };
     let [many, too_many] = run(&World::plain(), [&script(180), &script(900)].map(String::as_str));
@@ -110,6 +169,8 @@ fn hundreds_of_failures_keep_their_names_and_past_that_the_rest_is_counted() {
     }
     assert_eq!(many.matches("test_of_a_module.py").count(), 1);
     lacks(&many, "Left out");
+    holds(&many, "::test_170[a - b]\nE   AssertionError: assert 170 ==");
+    holds(&many, "[From here on, only the name and message of each failure.]");
     holds(&too_many, "more lines that report failures.]");
     assert!(too_many.len() < 30_000);
 }

@@ -162,7 +162,7 @@ fn searches_see_every_tracked_file_and_name_each_once() {
     );
     assert!(files.starts_with("gen/kept.py\n[Skipped") && files.ends_with("crash.log]"), "{files}");
     assert_eq!([lines, one], ["gen/kept.py:\n1:needle\n3:needle", "2:hay"]);
-    holds(&listed, "gen/kept.py\nsrc/{0.py,1.py,");
+    holds(&listed, "gen/kept.py\nsrc/{0,1,");
     holds(&shallow, "No files match");
 }
 

@@ -46,7 +46,8 @@ fn a_long_file_comes_in_pages_with_nothing_cut_from_the_middle() {
     let [page] = results(&world, [read("long.txt")]);
     let (lines, note) = page.rsplit_once('\n').unwrap();
     let count = lines.lines().count();
-    assert!(lines.lines().zip(1..).all(|(line, n)| line == format!("{n}\t{n:0100}")));
+    let texts = lines.lines().map(|line| line.rsplit(':').next().unwrap());
+    assert!(texts.zip(1..).all(|(text, n)| text == format!("{n:0100}")));
     assert_eq!(note, format!("[Lines 1-{count} of 1500. Continue with offset {}.]", count + 1));
 }
 

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::{AuthorizedCall, CallOutcome, Gate, StartedCall};
 use crate::agent::StreamDetail;
 use crate::agent::known_lines::without_known_lines;
+use crate::agent::line_numbers;
 use crate::conversation::{RecordedDiff, ToolResult};
 use crate::extensions::hooks::claude_response;
 use crate::protocol::{CallOrigin, Event, FileChange};
@@ -53,6 +54,9 @@ impl Gate<'_> {
         let mut text = redact(output.text).await;
         if info.origin != CallOrigin::User && output.images.is_empty() {
             text = without_known_lines(config, &call, &text, self.seen).unwrap_or(text);
+            if call.name == "Read" {
+                text = line_numbers::thinned(&text).unwrap_or(text);
+            }
         }
         let is_whole = output.is_instructions && text.len() <= MAX_INSTRUCTION_BYTES;
         let diff = match &output.change {

@@ -124,15 +124,20 @@ pub fn under_headings(rows: &[(String, &str)]) -> Vec<String> {
     rows.chunk_by(|a, b| a.0 == b.0).map(file).collect()
 }
 
-/// The files of one folder share a line, as in `src/{a.rs,b.rs}`.
+/// The files of one folder share a line, as in `src/{a.rs,b.md}` and `src/{a,b}.rs`.
 pub fn by_folder(rows: &[(String, &str)]) -> Vec<String> {
     let split = |path: &'_ str| {
         path.rfind('/').map(|slash| slash + 1).filter(|_| !path.contains([',', '{', '}']))
     };
     let folder = |rows: &[(String, &str)]| match split(&rows[0].0).filter(|_| rows.len() > 1) {
         Some(at) => {
-            let names: Vec<_> = rows.iter().map(|row| &row.0[at..]).collect();
-            format!("{}{{{}}}", &rows[0].0[..at], names.join(","))
+            let (folder, first) = rows[0].0.split_at(at);
+            let names = || rows.iter().map(|row| &row.0[at..]);
+            let is_shared = |end: &&str| names().all(|name| name.ends_with(end) && name != *end);
+            let extension =
+                first.rfind('.').map(|dot| &first[dot..]).filter(is_shared).unwrap_or("");
+            let stems = Vec::from_iter(names().map(|name| &name[..name.len() - extension.len()]));
+            format!("{folder}{{{}}}{extension}", stems.join(","))
         }
         None => rows[0].0.clone(),
     };

@@ -55,7 +55,7 @@ impl Tool for Read {
         });
         define(
             self.name(),
-            "Read a text file as numbered lines (up to 2000 at a time), an image, a PDF or a notebook.",
+            "Read up to 2000 lines (a long page numbers every fifth), an image, a PDF or a notebook.",
             object(&["file_path"], properties),
         )
     }

@@ -1,12 +1,17 @@
 //! Making a command's output small, without losing what it says of failures.
 
+mod cut;
+mod failures;
+mod pytest;
 mod runners;
 mod terminal;
 
-use std::collections::BTreeMap;
+use std::borrow::Cow;
 use std::ops::Range;
 
-use runners::{is_only_frame, is_parent_test, is_routine, joined, names_failure, without_padding};
+pub use failures::is_about_failure_above;
+use runners::{TestRun, is_only_frame, is_parent_test, names_failure, without_padding};
+pub use runners::{gives_totals, starts_failure};
 use rustc_hash::FxHashMap;
 use terminal::PlainLine;
 pub use terminal::as_displayed;
@@ -15,21 +20,32 @@ use crate::text;
 
 /// About the most that the model is sent of what a program reports.
 pub const REPORT_BYTES: usize = 8_000;
-/// Where very much has failed, the names and messages alone may take this much.
-const FAILURE_BYTES: usize = 28_000;
+/// Where that is too little for all failures in full, those within this much keep their details.
+const DETAIL_BYTES: usize = 2_000;
 /// Below this, no fold saves much more than its note costs.
 const SMALL_BYTES: usize = 500;
 const MIN_FOLDED_BYTES: usize = 120;
-const MAX_LINE_BYTES: usize = 1_000;
-const MAX_DETAIL_BYTES: usize = 300;
-/// About what a note of left-out lines takes.
-const GAP_BYTES: usize = 22;
 
 /// One line of the output, or a note that stands for several.
-struct Row {
+#[derive(Clone)]
+struct Row<'a> {
     /// Counted from 0.
     lines: Range<usize>,
-    text: String,
+    text: Cow<'a, str>,
+    /// It gives a failed test's message, or stands for it.
+    is_message: bool,
+}
+
+impl<'a> Row<'a> {
+    fn new(lines: Range<usize>, text: impl Into<Cow<'a, str>>) -> Self {
+        Self { lines, text: text.into(), is_message: false }
+    }
+
+    /// A note in place of these rows, of which there is at least one.
+    fn instead_of(rows: &[Self], note: String) -> Self {
+        let lines = rows[0].lines.start..rows[rows.len() - 1].lines.end;
+        Self { is_message: rows.iter().any(|row| row.is_message), ..Self::new(lines, note) }
+    }
 }
 
 /// The output with its routine and repeated lines folded, and cut to size. `None` if
@@ -40,155 +56,84 @@ pub fn report(output: &str) -> Option<String> {
     }
     let mut lines = terminal::plain_lines(output);
     lines.pop_if(|last| last.text.is_empty());
-    let (rows, whole) = (fold(&lines), lines.iter().map(|it| it.text.len() + 1).sum::<usize>());
-    let size = size_of(&rows);
+    let whole = lines.iter().map(|it| it.text.len() + 1).sum::<usize>();
+    let width = if whole <= REPORT_BYTES { REPORT_BYTES } else { REPORT_BYTES / 2 };
+    let rows = without_routine(&lines);
+    let with_details = |bytes| without_repeats(&failures::in_short(&rows, bytes), width);
+    let full = with_details(usize::MAX);
+    let size = size_of(&full);
+    let rows = if size <= REPORT_BYTES { full } else { with_details(DETAIL_BYTES) };
     // A small gain is not worth a text that differs from the real one.
     let gains = size + SMALL_BYTES / 4 < whole || size > REPORT_BYTES;
-    gains.then(|| cut(&rows, REPORT_BYTES))
+    gains.then(|| pytest::with_each_file_once(cut::to_size(&rows, REPORT_BYTES)))
 }
 
-fn size_of(rows: &[Row]) -> usize {
+fn size_of(rows: &[Row<'_>]) -> usize {
     rows.iter().map(|row| row.text.len() + 1).sum()
 }
 
-fn fold(plain: &[PlainLine<'_>]) -> Vec<Row> {
+fn without_routine<'a>(plain: &'a [PlainLine<'_>]) -> Vec<Row<'a>> {
     let lines: Vec<&str> = plain.iter().map(|line| &*line.text).collect();
-    let (mut rows, mut at) = (Vec::new(), 0);
-    // Where each pair of lines first stood.
-    let mut pairs = FxHashMap::default();
-    let is_recapped = runners::is_recapped(&lines);
-    let says_little = |at: &usize| {
-        is_routine(lines[*at], is_recapped)
-            || plain[*at].is_overwritten && !names_failure(lines[*at])
+    let (run, recap) = (TestRun::of(&lines), pytest::Recap::of(&lines));
+    let says_little = |at: usize| {
+        run.is_routine(lines[at], at) || plain[at].is_overwritten && !names_failure(lines[at])
     };
-    let fits = lines.iter().map(|line| line.len() + 1).sum::<usize>() <= REPORT_BYTES;
-    let width = if fits { REPORT_BYTES } else { REPORT_BYTES / 2 };
+    let (mut rows, mut at) = (Vec::new(), 0);
     while let Some(&line) = lines.get(at) {
-        let rest = &lines[at..];
-        let bytes = |count: usize| rest[1..count].iter().map(|line| line.len() + 1).sum::<usize>();
-        if is_only_frame(line) || is_parent_test(rest) {
+        if is_only_frame(line) || is_parent_test(&lines[at..]) || recap.repeats(at) {
             at += 1;
             continue;
         }
-        if says_little(&at) {
-            let run = (at..lines.len()).take_while(|at| lines[*at].is_empty() || says_little(at));
-            let length = run.count();
-            let count = rest[..length].iter().filter(|line| !line.is_empty()).count();
-            if count > 1 && line.len() + bytes(length) >= MIN_FOLDED_BYTES / 2 {
-                let text = format!("[… {count} lines of passes or progress]");
-                rows.push(Row { lines: at..at + length, text });
-                at += length;
+        if says_little(at) {
+            let ends_run = |at: &usize| !lines[*at].is_empty() && !says_little(*at);
+            let end = (at..lines.len()).find(ends_run).unwrap_or(lines.len());
+            let count = lines[at..end].iter().filter(|line| !line.is_empty()).count();
+            let bytes = lines[at..end].iter().map(|line| line.len() + 1).sum::<usize>();
+            // A runner's totals say all that the note would.
+            let is_counted = run.has_totals_after(at);
+            if is_counted || count > 1 && bytes > MIN_FOLDED_BYTES / 2 {
+                let note = format!("[… {count} lines of passes or progress]");
+                rows.extend((!is_counted).then(|| Row::new(at..end, note)));
+                at = end;
                 continue;
             }
         }
-        let same = rest.iter().take_while(|it| **it == line).count();
-        let first = rest.get(1).map_or(at, |next| *pairs.entry((line, *next)).or_insert(at));
-        let echoes = lines[first..at].iter().zip(rest);
-        // Each failure is given in full, even if it reads like the one before.
-        let echoed = echoes.take_while(|(old, new)| old == new && !names_failure(new)).count();
-        let folds = [(same, "the same"), (echoed, "as they follow that line above")];
-        let fold = folds.into_iter().find(|it| it.0 > 2 && bytes(it.0) >= MIN_FOLDED_BYTES);
-        let bare = without_padding(line, lines[..at].last().unwrap_or(&""), is_recapped);
-        let text = text::head_and_tail(&bare, width).into_owned();
-        rows.push(Row { lines: at..at + 1, text });
-        let Some((count, kind)) = fold else {
-            at += 1;
-            continue;
-        };
-        let text = format!("[… {} more lines, {kind}]", count - 1);
-        rows.push(Row { lines: at + 1..at + count, text });
-        at += count;
+        let text = recap.rewritten(&lines, at).unwrap_or_else(|| without_padding(line));
+        rows.push(Row::new(at..at + 1, text));
+        at += 1;
     }
     rows
 }
 
-/// The lower the rank, the more the row at `at` says of a failure.
-fn rank(rows: &[Row], at: usize) -> Option<u8> {
-    let line = &rows[at].text;
-    let before = |back: usize| at.checked_sub(back).map_or("", |at| rows[at].text.as_str());
-    let continues = line.starts_with("E  ") && before(1).starts_with("E  ");
-    let is_place = || {
-        let mut parts = line.trim_start().splitn(3, ':');
-        parts.next().is_some_and(|file| file.contains('.') && !file.contains(' '))
-            && parts.next().is_some_and(|number| number.parse::<u32>().is_ok())
-    };
-    let alarms = ["error", "Error", "fail", "Fail", "warning", "Warning", "Traceback", "denied"];
-    if names_failure(line) && !continues || before(1).contains("panicked at ") {
-        Some(0)
-    } else if is_place() || line.starts_with("__") || line.starts_with('>') || continues {
-        Some(1)
-    } else if (1..=3).any(|back| names_failure(before(back))) && !line.trim().is_empty() {
-        Some(2)
-    } else {
-        alarms.iter().any(|word| line.contains(word)).then_some(3)
+/// Folds runs of one line, and runs that stood before. No row is left wider than `width`.
+fn without_repeats<'a>(rows: &[Row<'a>], width: usize) -> Vec<Row<'a>> {
+    let (mut kept, mut at) = (Vec::new(), 0);
+    // Where each pair of lines first stood.
+    let mut pairs = FxHashMap::default();
+    while let Some(row) = rows.get(at) {
+        let rest = &rows[at..];
+        let same = rest.iter().take_while(|it| it.text == row.text).count();
+        // The note names the run by its first line, so that may not be blank.
+        let next = rest.get(1).filter(|_| !row.text.trim().is_empty());
+        let first = next.map_or(at, |next| *pairs.entry((&row.text, &next.text)).or_insert(at));
+        let echoes = rows[first..at].iter().zip(rest);
+        let is_echo = |(old, new): &(&Row<'_>, &Row<'_>)| {
+            old.text == new.text && !new.is_message && !names_failure(&new.text)
+        };
+        let echoed = echoes.take_while(is_echo).count();
+        let folds = [(same, "the same"), (echoed, "as they follow that line above")];
+        let pays = |count: usize| count > 2 && size_of(&rest[1..count]) >= MIN_FOLDED_BYTES;
+        let text = text::head_and_tail(&row.text, width).into_owned().into();
+        kept.push(Row { text, ..row.clone() });
+        let Some((count, kind)) = folds.into_iter().find(|it| pays(it.0)) else {
+            at += 1;
+            continue;
+        };
+        kept.push(Row::instead_of(
+            &rest[1..count],
+            format!("[… {} more lines, {kind}]", count - 1),
+        ));
+        at += count;
     }
-}
-
-/// Keeps a short head, the rows that report failures, and a longer tail.
-fn cut(rows: &[Row], limit: usize) -> String {
-    if size_of(rows) <= limit {
-        return joined(rows.iter().map(|row| row.text.clone()));
-    }
-    let mut kept = KeptRows { rows, texts: BTreeMap::new(), bytes: GAP_BYTES };
-    kept.take_run(0..rows.len(), limit / 16);
-    kept.take_run((0..rows.len()).rev(), limit / 4);
-    let ranked = (0..rows.len()).filter_map(|at| Some((rank(rows, at)?, at)));
-    let mut seen = FxHashMap::default();
-    // Every different line comes before any second copy of one.
-    let mut ranked: Vec<_> =
-        ranked.map(|(rank, at)| (seen.insert(&rows[at].text, ()).is_some(), rank, at)).collect();
-    ranked.sort_unstable();
-    let mut lost = 0;
-    for (is_copy, rank, at) in ranked {
-        match (is_copy, rank) {
-            (false, 0) => lost += usize::from(!kept.take(at, MAX_LINE_BYTES, FAILURE_BYTES)),
-            _ => _ = kept.take(at, MAX_DETAIL_BYTES, limit),
-        }
-    }
-    kept.take_run((0..rows.len()).rev(), limit);
-    let (mut shown, mut next) = (Vec::new(), 0);
-    for (at, text) in kept.texts {
-        let gap = &rows[next..at];
-        if let Some((first, last)) = gap.first().zip(gap.last()) {
-            let note = format!("[… lines {}-{}]", first.lines.start + 1, last.lines.end);
-            match gap.len() < 4 && size_of(gap) <= note.len() {
-                true => shown.extend(gap.iter().map(|row| row.text.clone())),
-                false => shown.push(note),
-            }
-        }
-        shown.push(text);
-        next = at + 1;
-    }
-    shown
-        .extend((lost > 0).then(|| format!("[Left out: {lost} more lines that report failures.]")));
-    joined(shown)
-}
-
-struct KeptRows<'a> {
-    rows: &'a [Row],
-    texts: BTreeMap<usize, String>,
-    bytes: usize,
-}
-
-impl KeptRows<'_> {
-    /// Returns whether the row is kept, with `limit` bytes for all rows.
-    fn take(&mut self, at: usize, width: usize, limit: usize) -> bool {
-        if self.texts.contains_key(&at) {
-            return true;
-        }
-        let text = text::head_and_tail(&self.rows[at].text, width).replace('\n', " ");
-        let is_alone = ![at.wrapping_sub(1), at + 1].iter().any(|it| self.texts.contains_key(it));
-        let bytes = self.bytes + text.len() + 1 + if is_alone { GAP_BYTES } else { 0 };
-        // The first and the last row are always kept.
-        let fits = bytes <= limit || at == 0 || at + 1 == self.rows.len();
-        if fits {
-            self.bytes = bytes;
-            self.texts.insert(at, text);
-        }
-        fits
-    }
-
-    fn take_run(&mut self, mut order: impl Iterator<Item = usize>, limit: usize) {
-        order.all(|at| self.take(at, MAX_LINE_BYTES, limit));
-    }
+    kept
 }

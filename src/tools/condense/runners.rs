@@ -1,5 +1,9 @@
 //! What the lines of common test runners, compilers and installers mean.
 
+use std::borrow::Cow;
+
+use super::pytest;
+
 /// How lines start and end that say only that a test passed or that a step began.
 const ROUTINE_STARTS: [&str; 22] = [
     "=== RUN ",
@@ -31,26 +35,61 @@ const STEP_VERBS: [&str; 6] =
 const ROUTINE_ENDS: [&str; 4] =
     [" PASSED", " ... ok", ": started", ": finished with status 'done'"];
 
-/// Whether pytest gives each failure in full, and names it again at the end.
-pub fn is_recapped(lines: &[&str]) -> bool {
-    let has_section = |title: &str| lines.iter().any(|it| it.trim_matches('=') == title);
-    has_section(" FAILURES ") && has_section(" short test summary info ")
+/// What a runner says around its tests, which matters only if it never gets to its totals.
+const PREAMBLES: [&str; 5] =
+    ["collected ", "collecting ... collected ", "RUN  v", "Start at  ", "Finished `"];
+
+/// What an output as a whole tells of its lines.
+pub struct TestRun {
+    /// The last line that counts tests.
+    totals: Option<usize>,
+    /// The last line that starts the part in which each failure is given in full.
+    failures: Option<usize>,
 }
 
-pub fn is_routine(line: &str, is_recapped: bool) -> bool {
-    let line = line.trim();
-    // pytest ends a line with how far it has got.
-    let progress = line.strip_suffix("%]").and_then(|it| it.rsplit_once('['));
-    let bare = progress.map_or(line, |(bare, _)| bare.trim_end());
-    let marks = if is_recapped { ".sxF" } else { ".sx" };
-    let last = bare.rsplit(' ').next().unwrap_or_default();
-    let is_marks = last.chars().all(|mark| marks.contains(mark)) || is_recapped && last == "FAILED";
-    ROUTINE_STARTS.iter().any(|start| line.starts_with(start))
-        || ROUTINE_ENDS.iter().any(|end| bare.ends_with(end))
-        || progress.is_some() && is_marks
-        || is_bare_step(line)
-        || line.trim_matches('=') == " test session starts "
-        || line.starts_with("running ") && line.trim_end_matches('s').ends_with(" test")
+impl TestRun {
+    pub fn of(lines: &[&str]) -> Self {
+        let opens_failures = |line: &&str| {
+            let title = line.trim_matches(['=', '⎯']);
+            title == " FAILURES " || title.starts_with(" Failed Tests ")
+        };
+        let has_output = |line: &&str| line.starts_with("---- ") && starts_failure(line);
+        Self {
+            totals: lines.iter().rposition(|line| gives_totals(line)),
+            failures: lines.iter().rposition(|line| opens_failures(line) || has_output(line)),
+        }
+    }
+
+    pub fn has_totals_after(&self, at: usize) -> bool {
+        self.totals > Some(at)
+    }
+
+    pub fn is_routine(&self, line: &str, at: usize) -> bool {
+        let line = line.trim();
+        // pytest ends a line with how far it has got.
+        let progress = line.strip_suffix("%]").and_then(|it| it.rsplit_once('['));
+        let bare = progress.map_or(line, |(bare, _)| bare.trim_end());
+        let is_given_later = self.failures > Some(at);
+        let marks = if is_given_later { ".sxF" } else { ".sx" };
+        let last = bare.rsplit(' ').next().unwrap_or_default();
+        let is_marks =
+            last.chars().all(|it| marks.contains(it)) || is_given_later && last == "FAILED";
+        ROUTINE_STARTS.iter().any(|start| line.starts_with(start))
+            || ROUTINE_ENDS.iter().any(|end| bare.ends_with(end))
+            || progress.is_some() && is_marks
+            || is_bare_step(line)
+            || line.trim_matches('=') == " test session starts "
+            || line.starts_with("running ") && line.trim_end_matches('s').ends_with(" test")
+            || self.has_totals_after(at) && PREAMBLES.iter().any(|start| line.starts_with(start))
+            || is_given_later && (line.starts_with("× ") || line.ends_with(" ... FAILED"))
+    }
+}
+
+/// Whether the line counts the tests that passed or failed, as pytest, cargo, vitest and jest do.
+pub fn gives_totals(line: &str) -> bool {
+    let is_labelled = ["test result: ", "Test Files  ", "Tests  ", "Tests:  ", "Duration  "];
+    let line = line.trim_start();
+    is_labelled.iter().any(|label| line.starts_with(label)) || pytest::gives_totals(line)
 }
 
 /// A verb and a name, with at most a version and a remark in brackets.
@@ -65,22 +104,15 @@ fn is_bare_step(line: &str) -> bool {
         && !["error", "fail"].iter().any(|alarm| line.to_lowercase().contains(alarm))
 }
 
-/// The line without what a runner adds for the eye, or says in full elsewhere.
-pub fn without_padding(line: &str, previous: &str, is_recapped: bool) -> String {
+/// The line without what a runner adds for the eye, or what differs from run to run.
+pub fn without_padding(line: &str) -> Cow<'_, str> {
     let bare = line.trim_start();
     if let Some(framed) = bare.strip_prefix('│').and_then(|it| it.strip_suffix('│')) {
         return framed.trim_end().into();
     }
-    // pytest's heading has just named the test.
-    if let Some((place, function)) = line.split_once(": in ").filter(|_| is_recapped)
-        && previous.starts_with('_')
-        && previous.trim_matches('_').trim().split('[').next() == Some(function)
-    {
-        return place.into();
-    }
     // The name of a subtest in Go holds those of its parents.
     if bare.starts_with("--- FAIL: ") {
-        return bare.trim_end_matches(" (0.00s)").into();
+        return bare.rsplit_once(" (0.").map_or(bare, |(name, _)| name).into();
     }
     if bare.split_once(':').is_some_and(|(file, _)| file.ends_with("_test.go")) {
         return bare.into();
@@ -90,15 +122,19 @@ pub fn without_padding(line: &str, previous: &str, is_recapped: bool) -> String 
         && tests.starts_with("Running ")
         && program.contains("/deps/")
     {
-        return format!("{tests}.rs");
+        return format!("{tests}.rs").into();
     }
-    if is_recapped
-        && line.starts_with("FAILED ")
-        && line.ends_with("...")
-        && let Some((name, _)) = line.split_once(" - ")
-        && name.contains('[') == name.ends_with(']')
+    if bare.starts_with("test result: ") {
+        let is_news = |part: &&str| !part.starts_with("0 ") && !part.starts_with("finished in 0.");
+        return Vec::from_iter(bare.split("; ").filter(is_news)).join("; ").into();
+    }
+    if let Some((thread, rest)) = line.split_once("' (").filter(|_| line.starts_with("thread '"))
+        && let Some((_, place)) = rest.split_once(") panicked at ")
     {
-        return name.into();
+        return format!("{thread}' panicked at {place}").into();
+    }
+    if let Some((duration, _)) = line.split_once(" (transform ").filter(|_| gives_totals(line)) {
+        return duration.into();
     }
     if bare.starts_with(['╭', '┌']) {
         return bare.trim_matches(is_frame).trim().into();
@@ -106,7 +142,7 @@ pub fn without_padding(line: &str, previous: &str, is_recapped: bool) -> String 
     let mark = line.chars().next().filter(|mark| "=_⎯".contains(*mark) && line.ends_with(*mark));
     let title = mark.map(|mark| (mark, line.trim_matches(mark)));
     match title.filter(|(_, title)| title.len() + 12 < line.len() && !title.is_empty()) {
-        Some((mark, title)) => format!("{mark}{mark}{title}{mark}{mark}"),
+        Some((mark, title)) => format!("{mark}{mark}{title}{mark}{mark}").into(),
         None => line.into(),
     }
 }
@@ -119,29 +155,29 @@ pub fn is_parent_test(lines: &[&str]) -> bool {
     rest.is_some_and(|rest| rest.starts_with('/'))
 }
 
-/// Whether the line is only a part of a box that is drawn around a text.
+/// Whether the line is only a rule, or a part of a box that is drawn around a text.
 pub fn is_only_frame(line: &str) -> bool {
     let line = line.trim();
     // A shorter one may point at something in a compiler's message.
     line.len() > 40 && line.chars().all(|it| it == ' ' || is_frame(it))
+        // vitest counts the failures in the rule between them.
+        || line.starts_with('⎯') && line.trim_matches('⎯').starts_with('[')
 }
 
 fn is_frame(character: char) -> bool {
     "─│╭╮╰╯┌┐└┘".contains(character)
 }
 
-/// Joins the lines, and names a file once for a run of its failed tests.
-pub fn joined(lines: impl IntoIterator<Item = String>) -> String {
-    let mut last_file = None;
-    let shorten = |line: String| {
-        let failure = line.split_once("::").filter(|_| line.starts_with("FAILED "));
-        let before = std::mem::replace(&mut last_file, failure.map(|it| it.0.to_owned()));
-        match failure {
-            Some((_, test)) if before == last_file => format!("  ::{test}"),
-            _ => line,
-        }
-    };
-    lines.into_iter().map(shorten).collect::<Vec<_>>().join("\n")
+/// Whether the line names a failed test, and what follows is about that test.
+pub fn starts_failure(line: &str) -> bool {
+    ["FAILED ", "--- FAIL: ", " FAIL  ", "  ● "].iter().any(|start| line.starts_with(start))
+        || line.starts_with("---- ") && line.ends_with(" stdout ----")
+}
+
+/// Whether the line is the gist of a failure, rather than a detail that follows the `previous` one.
+pub fn gives_message(line: &str, previous: &str) -> bool {
+    let continues = line.starts_with("E  ") && previous.starts_with("E  ");
+    names_failure(line) && !continues || previous.contains("panicked at ")
 }
 
 /// Whether the line gives a failure's name or message, in the manner of a common runner or compiler.
