@@ -348,6 +348,17 @@ fn a_file_that_is_edited_here_and_in_the_pod_is_set_aside() {
 }
 
 #[test]
+fn an_ignored_file_that_the_pod_makes_anew_is_set_aside() {
+    let scene = Scene::new(
+        "worktrees.copy = ['local']\nsessions.s.prompt = 'run: rm .gitignore; echo pod > local'",
+    );
+    scene.world.sh("echo local > .gitignore; echo mine > local");
+    let told = scene.run(UP).ok().says("kept at ").stderr;
+    let place = told.lines().find_map(|line| line.split_once("kept at ")).unwrap().1;
+    assert_eq!(std::fs::read_to_string(place).unwrap(), "mine\n");
+}
+
+#[test]
 fn a_worktree_that_was_deleted_is_checked_out_again_for_its_pods_work() {
     for line in [UP, "up --cancel"] {
         let (scene, up) = Scene::halfway();

@@ -18,7 +18,7 @@ use crate::text;
 use crate::workspace::MAX_FILE_BYTES;
 
 /// Both sides must have the same version. Its last number counts the changes to this file's messages.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+2");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+3");
 /// The flag of a pod's main process, which the version follows, and that of the `exec` that leads to it.
 pub const POD_FLAG: &str = "--pod";
 pub const LINK_FLAG: &str = "--pod-link";
@@ -50,6 +50,8 @@ pub enum FromPod {
     },
     /// Files come before the entries that tell of them.
     File(FileFrame),
+    /// A file at a path where the pod began with nothing.
+    NewFile(FileFrame),
     Update(Box<PodUpdate>),
     /// Why it cannot send its work.
     Fault(String),

@@ -23,6 +23,8 @@ const BATCH_BYTES: usize = 4 << 20;
 #[derive(Default)]
 pub struct InboundFiles {
     files: BTreeMap<PathBuf, (FileForm, Vec<u8>)>,
+    /// The paths at which the pod began with nothing. This side may have an ignored file there.
+    new: HashSet<PathBuf>,
     bytes: usize,
 }
 
@@ -36,6 +38,11 @@ impl InboundFiles {
         self.bytes += path.len() + content.len();
         self.files.insert(path.into(), (form, content));
         Ok(())
+    }
+
+    pub fn add_new(&mut self, file: FileFrame, content: Vec<u8>) -> Result<()> {
+        self.new.insert(file.path.clone().into());
+        self.add(file, content)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -81,7 +88,7 @@ impl InboundFiles {
             if edit.changes.is_empty() {
                 continue;
             }
-            edit.overwritten = changed_here(history, &edit.changes, lease.given_at)?;
+            edit.overwritten = changed_here(history, &edit.changes, &self.new, lease.given_at)?;
             let prepared = history.prepare(RecordKind::Turn, message, &edit)?;
             if let Some((path, why)) = prepared.carry_out().first() {
                 anyhow::bail!("cannot write {}: {why}", path.display());
@@ -101,18 +108,20 @@ impl InboundFiles {
 fn changed_here(
     history: &FileHistory,
     changes: &[PathChange],
+    new: &HashSet<PathBuf>,
     given_at: i64,
 ) -> Result<HashSet<PathBuf>> {
-    let is_newer = |change: &&PathChange| {
-        let about = history.root().join(&change.path).symlink_metadata();
-        change.before.has_bytes() && about.is_ok_and(|it| clock::changed_at(&it) >= given_at)
+    let was_given = |path: &PathBuf| {
+        let about = history.root().join(path).symlink_metadata();
+        !new.contains(path) && about.is_ok_and(|it| clock::changed_at(&it) < given_at)
     };
-    let mut newer = Vec::from_iter(changes.iter().filter(is_newer));
-    if !newer.is_empty() {
+    let mut others =
+        Vec::from_iter(changes.iter().filter(|it| it.before.has_bytes() && !was_given(&it.path)));
+    if !others.is_empty() {
         let sent = history.last_written()?;
-        newer.retain(|change| sent.get(&change.path) != Some(&change.before));
+        others.retain(|change| sent.get(&change.path) != Some(&change.before));
     }
-    Ok(newer.into_iter().map(|change| change.path.clone()).collect())
+    Ok(others.into_iter().map(|change| change.path.clone()).collect())
 }
 
 /// Where the worktree's settings really are, if links lead to them.

@@ -60,14 +60,17 @@ impl PodProcess {
         let (status, state) = (&pod["status"], &own_container(pod)["state"]);
         let is_evicted = status["phase"] == "Failed" && status["reason"] == "Evicted";
         if is_evicted || !state["terminated"].is_null() {
-            let tally = state["terminated"]["message"].as_str().unwrap_or_default();
-            Self::Ended(serde_json::from_str(tally).ok())
+            Self::Ended(tally_in(&state["terminated"]))
         } else if state["running"].is_null() {
             Self::Unknown
         } else {
             Self::Running(text(&pod["metadata"]["name"]))
         }
     }
+}
+
+fn tally_in(ended: &Value) -> Option<BTreeMap<String, Usage>> {
+    serde_json::from_str(ended["message"].as_str()?).ok()
 }
 
 fn own_container(pod: &Value) -> &Value {
@@ -196,7 +199,7 @@ fn state_of(pod: &Value, kubectl: &str) -> JobState {
 }
 
 fn fault_of_exit(ended: &Value, image: &str) -> JobFault {
-    let said = text(&ended["message"]);
+    let said = text(&ended[if tally_in(ended).is_some() { "reason" } else { "message" }]);
     let next = "Build it from this version's Containerfile, under a new tag";
     match ended["exitCode"].as_i64() {
         Some(2) => {

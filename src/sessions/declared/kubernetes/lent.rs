@@ -137,6 +137,7 @@ impl<'a> LentSession<'a> {
             let update = match frame {
                 (FromPod::Update(update), _) => Some(update),
                 (FromPod::File(file), content) => files.add(file, content).map(|()| None)?,
+                (FromPod::NewFile(file), content) => files.add_new(file, content).map(|()| None)?,
                 (FromPod::Fault(why), _) => {
                     bail!("it cannot send its work: {}", one_line(&why, 600))
                 }

@@ -163,11 +163,11 @@ impl<'a> PodFeed<'a> {
                 .await?;
         }
         for path in there {
+            let is_new = stored.first_files.item(&path) == Item::Absent;
             let remark = match read_file(&root.join(&path)) {
                 Ok(Some((form, content))) => {
-                    reader
-                        .send(FromPod::File(FileFrame { path: path.into(), form }), &content)
-                        .await?;
+                    let kind = if is_new { FromPod::NewFile } else { FromPod::File };
+                    reader.send(kind(FileFrame { path: path.into(), form }), &content).await?;
                     continue;
                 }
                 Ok(None) => too_large(&path, "does not come back"),
@@ -175,7 +175,7 @@ impl<'a> PodFeed<'a> {
             };
             self.session.report(AssignmentEvent::Notice(remark));
             // The start of a new file may have been sent already, and would pass for the whole.
-            if stored.first_files.item(&path) == Item::Absent {
+            if is_new {
                 let gone = FileFrame { path: path.into(), form: FileForm::Gone };
                 reader.send(FromPod::File(gone), &[]).await?;
             }
