@@ -52,7 +52,13 @@ pub fn run(bench: &Bench) -> Result<()> {
         command.current_dir(&bench.project).env("HOME", &bench.home).env("PATH", "/usr/bin:/bin");
         command
     };
-    let (alone, hosted) = (measure("alone", alone)?, measure("under clyde", hosted)?);
+    // They take turns, since the cost of waking a processor drifts, and a terminal is mostly that.
+    let [mut by_itself, mut under_clyde]: [Timings; 2] = Default::default();
+    for _ in 0..RUNS {
+        by_itself.add_run(alone())?;
+        under_clyde.add_run(hosted())?;
+    }
+    let (alone, hosted) = (by_itself.report("alone"), under_clyde.report("under clyde"));
     let added = |at: usize| hosted[at].saturating_sub(alone[at]).as_secs_f64() * 1e3;
     let speed = 100.0 * alone[2].as_secs_f64() / hosted[2].as_secs_f64();
     println!("  clyde adds {:.1} ms to the launch and {:.3} ms to a key", added(0), added(1));
@@ -77,19 +83,29 @@ pub fn run(bench: &Bench) -> Result<()> {
     output(&mut bench.command("stop --all")).map(drop)
 }
 
-/// The medians for the launch, a key and the output.
-fn measure(how: &str, command: impl Fn() -> Command) -> Result<[Duration; 3]> {
-    let (mut launches, mut keys, mut outputs) = (Vec::new(), Vec::new(), Vec::new());
-    for run in 0..RUNS {
-        let mut terminal = Terminal::start(command())?;
-        launches.push(terminal.wait_for("READY")?);
+#[derive(Default)]
+struct Timings {
+    launches: Vec<Duration>,
+    keys: Vec<Duration>,
+    outputs: Vec<Duration>,
+}
+
+impl Timings {
+    fn add_run(&mut self, command: Command) -> Result<()> {
+        let mut terminal = Terminal::start(command)?;
+        self.launches.push(terminal.wait_for("READY")?);
         for _ in 0..20 {
-            keys.push(terminal.answer("k", "DONE")?);
+            self.keys.push(terminal.answer("k", "DONE")?);
         }
-        outputs.extend((run < 5).then(|| terminal.answer("o", "DONE")).transpose()?);
+        self.outputs.push(terminal.answer("o", "DONE")?);
         terminal.answer("q", "")?;
         terminal.read_for(Duration::from_millis(100));
+        Ok(())
     }
-    let all = [("launch", launches), ("a key", keys), ("the output", outputs)];
-    Ok(all.map(|(what, times)| report(&format!("{what}, {how}"), times)))
+
+    /// Returns the medians for the launch, a key and the output.
+    fn report(self, how: &str) -> [Duration; 3] {
+        let all = [("launch", self.launches), ("a key", self.keys), ("the output", self.outputs)];
+        all.map(|(what, times)| report(&format!("{what}, {how}"), times))
+    }
 }

@@ -24,6 +24,7 @@ pub use escapes::{AgentState, AgentStatus, EscapeScanner, Sighting};
 use parking_lot::{Condvar, Mutex};
 pub use prompt::PromptState;
 use regex::bytes::Regex;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{Winsize, tcsetwinsize};
 
@@ -355,9 +356,14 @@ impl ScreenOutput {
 
 /// A terminal gives at most 4 kB to a read. Passing each on alone would wake the viewer for each.
 fn read_all_ready(mut master: &File, buffer: &mut [u8]) -> io::Result<usize> {
+    // Unlike a count of the bytes, a poll lets the kernel first move up those that it has queued.
+    let has_more = move || {
+        let mut watched = [PollFd::new(master, PollFlags::IN)];
+        poll(&mut watched, Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
+    };
     let mut length = master.read(buffer)?;
     while (FLOOD_BYTES..buffer.len()).contains(&length)
-        && rustix::io::ioctl_fionread(master).is_ok_and(|ready| ready > 0)
+        && has_more()
         && let Ok(more @ 1..) = master.read(&mut buffer[length..])
     {
         length += more;
