@@ -202,6 +202,18 @@ fn a_file_of_secrets_counts_however_deep_it_lies() {
 }
 
 #[test]
+fn a_deep_file_of_secrets_counts_at_once_when_it_appears_later() {
+    let world = World::plain();
+    world.write("a/b/c/d/e/main.py", "");
+    let make =
+        "sleep 0.1; mkdir -p $1; echo APP_SECRET=made-$((6 * 7))-in-$2 > $1/.env; cat $1/.env";
+    world.write("make.sh", make);
+    let calls = ["sleep 0.1", "sh make.sh a/b/c/d/e old", "sh make.sh a/b/c/d/e/f/g new"];
+    let [_, made @ ..] = results(&world, calls.map(bash));
+    made.iter().for_each(|shown| holds(shown, "APP_SECRET=[clyde-redacted:APP_SECRET:"));
+}
+
+#[test]
 fn all_in_lets_a_command_use_the_projects_secrets_and_shows_none() {
     let world = World::new();
     world.write(".env", format!("DB_PASSWORD={PASSWORD}\n"));

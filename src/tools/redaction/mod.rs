@@ -1,23 +1,27 @@
 //! Keeping secrets out of what tools tell the model.
 
+mod files;
 mod fixtures;
 mod sources;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use files::{SearchBounds, SecretFiles};
 use parking_lot::Mutex;
 use sources::SecretSources;
 use tokio::task::spawn_blocking;
 
 use super::shell::{private_files_met, shell_folder};
 use super::{RealFilesystem, ToolContext};
+use crate::config::Paths;
 use crate::conversation::{Block, Message};
 use crate::policy::Policy;
 use crate::process::Privacy;
 use crate::redact::{self, Evidence, SecretSpan, Suspicion, placeholder};
+use crate::workspace::Priority;
 
 /// How long a search for guarded files is good for.
 const SEARCH_LIFE: Duration = Duration::from_secs(2);
@@ -34,8 +38,7 @@ const NOTE: &str = "[Secrets were replaced here; files and variables still hold 
 #[derive(Default)]
 pub struct Redaction {
     sources: Mutex<Option<(Instant, SecretSources)>>,
-    /// The files of secrets that the project had before any call changed it.
-    first_files: Arc<OnceLock<BTreeSet<PathBuf>>>,
+    project: Arc<Mutex<SecretFiles>>,
     /// Whether each text that has been looked for is among the project's tests and examples.
     in_fixtures: Mutex<HashMap<String, bool>>,
 }
@@ -79,17 +82,10 @@ impl Redaction {
         if self.sources.lock().is_some() {
             return;
         }
-        let (files, paths) = (Arc::downgrade(&self.first_files), context.paths.clone());
+        let (project, paths) = (Arc::downgrade(&self.project), context.paths.clone());
         tokio::spawn(async move {
             tokio::time::sleep(LOOK_AHEAD_DELAY).await;
-            spawn_blocking(move || {
-                Some(
-                    files
-                        .upgrade()?
-                        .get_or_init(|| SecretSources::all_files(&paths, &policy))
-                        .len(),
-                )
-            });
+            spawn_blocking(move || project.upgrade().map(|it| search(&it, &paths, &policy)));
         });
     }
 
@@ -143,11 +139,11 @@ impl Redaction {
             let known = self.sources.lock().as_ref().map(|(_, it)| it.files.clone());
             let (context, policy) = (scope.context.clone(), scope.policy.clone());
             let keys = (scope.provider_keys)();
-            let first_files = (!scope.call.changed_files).then(|| self.first_files.clone());
+            let project = self.project.clone();
             let search = move || {
-                let all = || SecretSources::all_files(&context.paths, &policy);
-                let first = || first_files.unwrap_or_default().get_or_init(all).clone();
-                SecretSources::search(&context, &policy, &keys, known.unwrap_or_else(first))
+                let mut known = known.unwrap_or_default();
+                known.extend(search(&project, &context.paths, &policy));
+                SecretSources::search(&context, &policy, &keys, known)
             };
             let found = spawn_blocking(search).await.unwrap_or_default();
             *self.sources.lock() = Some((Instant::now(), found));
@@ -156,6 +152,7 @@ impl Redaction {
         let (_, sources) =
             sources.get_or_insert_with(|| (Instant::now(), SecretSources::default()));
         if scope.call.changed_files {
+            sources.files.extend(search(&self.project, &scope.context.paths, &scope.policy));
             sources.read_again(scope.context, &scope.policy, &scope.call.files_read);
         }
         scope.call.files.iter().for_each(|file| sources.add_file(file));
@@ -197,6 +194,15 @@ impl Redaction {
             self.in_fixtures.lock().extend(found.unwrap_or_default());
         }
     }
+}
+
+/// The project's files of secrets, as they are now.
+fn search(project: &Mutex<SecretFiles>, paths: &Paths, policy: &Policy) -> BTreeSet<PathBuf> {
+    let (mut project, _priority) = (project.lock(), Priority::for_search());
+    let is_broad = paths.home.starts_with(&paths.project.root);
+    let bounds = if is_broad { SearchBounds::NEAR } else { SearchBounds::WHOLE };
+    project.search(&paths.project.root, bounds, policy);
+    project.found.clone()
 }
 
 /// Redacts text that a request is waiting for, such as an imported file or a hook's context, so no
