@@ -16,7 +16,7 @@ pub type Phrase = Vec<QueryWord>;
 pub struct QueryWord {
     folded: String,
     stem: String,
-    is_prefix: bool,
+    pub is_prefix: bool,
 }
 
 impl Query {

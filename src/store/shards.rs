@@ -162,8 +162,7 @@ impl<'a> ShardSearch<'a> {
 
     /// Until a word has been looked up it counts as rare, and a beginning a little less so.
     fn commonness(&self, word: &QueryWord) -> usize {
-        let (first, last) = word.bounds();
-        self.bytes.get(word).copied().unwrap_or(usize::from(first != last))
+        self.bytes.get(word).copied().unwrap_or(usize::from(word.is_prefix))
     }
 
     /// The positions at which the phrase begins, in rising order.

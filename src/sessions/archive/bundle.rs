@@ -46,7 +46,7 @@ pub struct SessionExport {
     pub journal: SessionRecord,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ExportHeader {
     format: String,
@@ -83,10 +83,15 @@ impl SessionExport {
             ensure!(is_json_so_far && is_ours, NOT_AN_EXPORT);
             Ok(())
         })?;
-        let header: ExportHeader = serde_json::from_str(&json).context(NOT_AN_EXPORT)?;
+        let export = serde_json::from_str::<Self>(&json);
+        // A newer export may have another shape, and only its header can say so.
+        let header = match &export {
+            Ok(export) => export.header.clone(),
+            Err(_) => serde_json::from_str(&json).context(NOT_AN_EXPORT)?,
+        };
         ensure!(header.format == FORMAT, NOT_AN_EXPORT);
         ensure!(header.version <= VERSION, "a newer clyde exported it; run `clyde update`");
-        serde_json::from_str(&json).context(NOT_AN_EXPORT)
+        export.context(NOT_AN_EXPORT)
     }
 }
 
