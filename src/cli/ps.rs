@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::interrupt::until_interrupted;
 use crate::config::Paths;
-use crate::frontend::output;
+use crate::frontend::{output, session_rows};
 use crate::host::ActivityWatch;
 use crate::sessions::{archive, status};
 use crate::store::ActiveSession;
@@ -37,7 +37,7 @@ pub async fn run(args: PsArgs, paths: Paths) -> Result<()> {
         (true, _) => output::json(&json(&active)),
         (false, false) => output::report(args.table(&active, &paths)),
         (false, true) => {
-            output::say(status::NOTHING_ACTIVE);
+            output::say(session_rows::NOTHING_ACTIVE);
             Ok(())
         }
     }
@@ -51,12 +51,12 @@ impl PsArgs {
     fn table(&self, active: &[ActiveSession], paths: &Paths) -> String {
         let size = crossterm::terminal::size().ok().filter(|_| std::io::stdout().is_terminal());
         let width = size.map(|(columns, _)| columns.into()).filter(|width| *width > 0);
-        status::table(active, self.all.then_some(paths), width)
+        session_rows::table(active, self.all.then_some(paths), width)
     }
 }
 
 fn json(active: &[ActiveSession]) -> Value {
-    active.iter().map(status::to_json).collect()
+    active.iter().map(session_rows::to_json).collect()
 }
 
 async fn watch(args: &PsArgs, paths: &Paths) -> Result<()> {
@@ -66,7 +66,7 @@ async fn watch(args: &PsArgs, paths: &Paths) -> Result<()> {
         let active = args.read(paths)?;
         let now = match (args.json, active.is_empty()) {
             (true, _) => json(&active).to_string(),
-            (false, true) => status::NOTHING_ACTIVE.into(),
+            (false, true) => session_rows::NOTHING_ACTIVE.into(),
             (false, false) => args.table(&active, paths),
         };
         if now != shown {
@@ -74,7 +74,7 @@ async fn watch(args: &PsArgs, paths: &Paths) -> Result<()> {
             output::write(format!("{clear}{}\n", printable(now.trim_end())).as_bytes())?;
             shown = now;
         }
-        let next = status::next_tick(&active).filter(|_| redraws).unwrap_or(Duration::MAX);
+        let next = session_rows::next_tick(&active).filter(|_| redraws).unwrap_or(Duration::MAX);
         let _ = tokio::time::timeout(next, watch.changed()).await;
     }
 }

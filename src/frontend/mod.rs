@@ -7,6 +7,7 @@ mod json_lines;
 pub mod menu;
 pub mod output;
 pub mod print;
+pub mod session_rows;
 pub mod signals;
 pub mod terminal;
 pub mod web;

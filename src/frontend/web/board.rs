@@ -9,6 +9,7 @@ use tokio::time::{sleep, timeout};
 
 use super::feed;
 use super::registry::{RegistryState, SessionRegistry, project_name};
+use crate::frontend::session_rows;
 use crate::sessions::status;
 use crate::store::ActiveSession;
 use crate::text;
@@ -38,7 +39,7 @@ pub async fn follow(State(registry): RegistryState) -> impl IntoResponse {
 async fn read(registry: &SessionRegistry) -> Value {
     let reading = registry.read(|paths, store| {
         let row = |active: &ActiveSession| {
-            let (mut row, cost) = (status::to_json(active), active.summary.cost);
+            let (mut row, cost) = (session_rows::to_json(active), active.summary.cost);
             row["isHere"] = json!(active.session.project == paths.project.main);
             row["project"] = json!(project_name(&active.session.project));
             row["cost"] = json!((cost > 0.0).then(|| text::money(cost)));

@@ -18,7 +18,7 @@ use super::draw::screen::{Screen, Size};
 use super::input::dialog::Dialog;
 use super::input::keys::KeyPress;
 use crate::config::Paths;
-use crate::frontend::output;
+use crate::frontend::{output, session_rows};
 use crate::host::ActivityWatch;
 use crate::protocol::Ask;
 use crate::sessions::{OpenRequest, archive, status};
@@ -95,7 +95,7 @@ impl Board {
                 screen = Screen::of_stdout();
             }
             screen.draw(&[], self.frame(size), size)?;
-            let tick = status::next_tick(&self.rows[self.rows_on_screen(size)])
+            let tick = session_rows::next_tick(&self.rows[self.rows_on_screen(size)])
                 .map(|wait| Instant::now() + wait);
             let mut done = Ok(());
             tokio::select! {

@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::{Board, Pager};
 use crate::config::Paths;
 use crate::conversation::Role;
+use crate::frontend::session_rows::{self, COLUMNS};
 use crate::frontend::terminal::draw::line::{
     BOLD, CYAN, DIM, GREEN, Line, MAGENTA, PLAIN, RED, TextStyle, YELLOW,
 };
@@ -15,7 +16,7 @@ use crate::frontend::terminal::draw::screen::{Frame, Size};
 use crate::frontend::terminal::preview;
 use crate::protocol::Ask;
 use crate::sessions::archive::transcript::{self, ItemContent};
-use crate::sessions::status::{self, COLUMNS, StoredStatus};
+use crate::sessions::status::StoredStatus;
 use crate::store::{Session, SessionState, Store};
 use crate::text;
 
@@ -112,7 +113,8 @@ impl Board {
             false => self.paths.project.main.file_name().unwrap_or_default().to_string_lossy(),
         };
         let mut title = Line::spaces(2).with("clyde ", CYAN | BOLD).with(place, BOLD);
-        let rows = Vec::from_iter(self.rows.iter().filter(|it| !status::is_only_seen(&it.session)));
+        let rows =
+            Vec::from_iter(self.rows.iter().filter(|it| !session_rows::is_only_seen(&it.session)));
         for same in rows.chunk_by(|a, b| a.session.state == b.session.state) {
             let state = same[0].session.state;
             title.push(&format!("  {} {}", same.len(), state.name()), style_of(state));
@@ -122,7 +124,8 @@ impl Board {
 
     fn table(&self, width: usize, shown: Range<usize>) -> Vec<Line> {
         let projects = self.covers_all.then_some(&self.paths);
-        let cells: Vec<_> = self.rows.iter().map(|row| status::cells(row, projects)).collect();
+        let cells: Vec<_> =
+            self.rows.iter().map(|row| session_rows::cells(row, projects)).collect();
         let widths: Vec<_> = (0..COLUMNS.len())
             .map(|at| match cells.iter().map(|row| Line::of(&row[at], PLAIN).width()).max() {
                 None | Some(0) => 0,
