@@ -179,6 +179,12 @@ impl Policy {
             || self.limits.iter().any(|(limit, _)| limit.hides(path))
     }
 
+    /// The texts of the deny and ask rules. While they stay the same, no further path becomes hidden.
+    pub fn guard_texts(&self) -> Vec<String> {
+        let of_limits = self.limits.iter().flat_map(|(limit, _)| limit.guard_texts());
+        self.guards().map(|rule| rule.source.text.clone()).chain(of_limits).collect()
+    }
+
     /// Like [`Self::hides`], but also looks for credentials inside a personal file that no list or
     /// rule names.
     pub fn hides_file(&self, path: &Path, disk: &dyn Filesystem) -> bool {

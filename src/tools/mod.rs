@@ -10,6 +10,7 @@ pub mod map;
 pub mod near_forms;
 pub mod outputs;
 pub mod redaction;
+mod secret_files;
 pub mod shell;
 mod state;
 mod unsaved;

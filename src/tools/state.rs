@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::outputs::SavedOutputs;
+use super::secret_files::SecretFiles;
 
 /// It lasts across resume, compaction and `/clear`, is copied by a fork, and rewinds with the
 /// conversation.
@@ -21,6 +22,7 @@ struct StateValues {
     changed: BTreeSet<String>,
     exports: BTreeMap<String, String>,
     outputs: Arc<SavedOutputs>,
+    secret_files: Arc<Mutex<SecretFiles>>,
 }
 
 impl ToolState {
@@ -72,6 +74,11 @@ impl ToolState {
     /// The saved outputs last only as long as the process.
     pub fn outputs(&self) -> Arc<SavedOutputs> {
         self.values().outputs.clone()
+    }
+
+    /// What this process has found in the project so far.
+    pub(super) fn secret_files(&self) -> Arc<Mutex<SecretFiles>> {
+        self.values().secret_files.clone()
     }
 
     fn values(&self) -> MutexGuard<'_, StateValues> {

@@ -272,11 +272,11 @@ fn the_output_of_a_job_a_hook_and_the_users_own_command_is_redacted_too() {
 #[test]
 fn what_a_hook_adds_to_a_session_or_a_message_is_redacted_and_not_repeated() {
     let world = World::plain();
-    world.write(".env", format!("DB_PASSWORD={PASSWORD}\n"));
+    world.write("api/.env", format!("DB_PASSWORD={PASSWORD}\n"));
     world.write("key.txt", TOKEN);
     world.write(
         "~/.clyde/settings.toml",
-        "[hooks]\nSessionStart = 'cat .env'\nUserPromptSubmit = 'echo prompt saw $(cat key.txt)'",
+        "[hooks]\nSessionStart = 'cat api/.env'\nUserPromptSubmit = 'echo prompt saw $(cat key.txt)'",
     );
     world.chat("start s -p go", [say("done")]).ok();
     world.chat("resume s -p again", [say("done")]).ok();
@@ -337,7 +337,7 @@ fn a_script_reads_neither_a_databases_login_nor_another_projects_secrets() {
 fn a_file_that_a_memory_file_imports_is_sent_without_its_secrets_and_only_once() {
     let world = World::plain();
     world.write("CLAUDE.md", "The settings are in @config.py");
-    world.write(".env", format!("DB_PASSWORD={PASSWORD}\n"));
+    world.write("api/.env", format!("DB_PASSWORD={PASSWORD}\n"));
     world.write("config.py", format!("PORT = 8123\nGITHUB = '{TOKEN}'\nlogin('{PASSWORD}')\n"));
     world.chat("start s -p go", [say("done")]).ok();
     world.chat("resume s -p again", [say("done")]).ok();

@@ -1,7 +1,5 @@
 //! Keeping secrets out of what tools tell the model.
 
-mod files;
-mod fixtures;
 mod sources;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -9,19 +7,17 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use files::{SearchBounds, SecretFiles};
 use parking_lot::Mutex;
 use sources::SecretSources;
 use tokio::task::spawn_blocking;
 
+use super::secret_files::fixtures;
 use super::shell::{private_files_met, shell_folder};
 use super::{RealFilesystem, ToolContext};
-use crate::config::Paths;
 use crate::conversation::{Block, Message};
 use crate::policy::Policy;
 use crate::process::Privacy;
 use crate::redact::{self, Evidence, SecretSpan, Suspicion, placeholder};
-use crate::workspace::Priority;
 
 /// How long a search for guarded files is good for.
 const SEARCH_LIFE: Duration = Duration::from_secs(2);
@@ -38,7 +34,6 @@ const NOTE: &str = "[Secrets were replaced here; files and variables still hold 
 #[derive(Default)]
 pub struct Redaction {
     sources: Mutex<Option<(Instant, SecretSources)>>,
-    project: Arc<Mutex<SecretFiles>>,
     /// Whether each text that has been looked for is among the project's tests and examples.
     in_fixtures: Mutex<HashMap<String, bool>>,
 }
@@ -82,10 +77,10 @@ impl Redaction {
         if self.sources.lock().is_some() {
             return;
         }
-        let (project, paths) = (Arc::downgrade(&self.project), context.paths.clone());
+        let context = context.clone();
         tokio::spawn(async move {
             tokio::time::sleep(LOOK_AHEAD_DELAY).await;
-            spawn_blocking(move || project.upgrade().map(|it| search(&it, &paths, &policy)));
+            spawn_blocking(move || sources::in_project(&context, &policy));
         });
     }
 
@@ -139,12 +134,8 @@ impl Redaction {
             let known = self.sources.lock().as_ref().map(|(_, it)| it.files.clone());
             let (context, policy) = (scope.context.clone(), scope.policy.clone());
             let keys = (scope.provider_keys)();
-            let project = self.project.clone();
-            let search = move || {
-                let mut known = known.unwrap_or_default();
-                known.extend(search(&project, &context.paths, &policy));
-                SecretSources::search(&context, &policy, &keys, known)
-            };
+            let search =
+                move || SecretSources::search(&context, &policy, &keys, known.unwrap_or_default());
             let found = spawn_blocking(search).await.unwrap_or_default();
             *self.sources.lock() = Some((Instant::now(), found));
         }
@@ -152,7 +143,6 @@ impl Redaction {
         let (_, sources) =
             sources.get_or_insert_with(|| (Instant::now(), SecretSources::default()));
         if scope.call.changed_files {
-            sources.files.extend(search(&self.project, &scope.context.paths, &scope.policy));
             sources.read_again(scope.context, &scope.policy, &scope.call.files_read);
         }
         scope.call.files.iter().for_each(|file| sources.add_file(file));
@@ -196,20 +186,11 @@ impl Redaction {
     }
 }
 
-/// The project's files of secrets, as they are now.
-fn search(project: &Mutex<SecretFiles>, paths: &Paths, policy: &Policy) -> BTreeSet<PathBuf> {
-    let (mut project, _priority) = (project.lock(), Priority::for_search());
-    let is_broad = paths.home.starts_with(&paths.project.root);
-    let bounds = if is_broad { SearchBounds::NEAR } else { SearchBounds::WHOLE };
-    project.search(&paths.project.root, bounds, policy);
-    project.found.clone()
-}
-
-/// Redacts text that a request is waiting for, such as an imported file or a hook's context, so no
-/// folder is searched but the project's top. The placeholders are the same in every run, which keeps
-/// the prompt as it is.
+/// Redacts text that joins the prompt, such as an imported file or a hook's context. The
+/// placeholders are the same in every run, which keeps the prompt as it is.
 pub fn before_request(text: &str, context: &ToolContext, policy: &Policy) -> String {
-    let mut spans = SecretSources::at_top(context, policy).redactor.find(text, Suspicion::Low);
+    let sources = SecretSources::search(context, policy, &[], BTreeSet::new());
+    let mut spans = sources.redactor.find(text, Suspicion::Low);
     let root = &context.paths.project.root;
     spans.retain(|it| !policy.shows_secret(&it.name) && !root.ends_with(&text[it.range.clone()]));
     redact::replace(text, &spans, |span| placeholder::unmarked(&span.name))

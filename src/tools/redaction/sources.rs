@@ -4,10 +4,11 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::files::{MAX_FILES, SearchBounds, SecretFiles, is_local_settings};
 use crate::policy::{Policy, home_secrets};
 use crate::redact::Redactor;
 use crate::tools::ToolContext;
+use crate::tools::secret_files::{MAX_FILES, SearchBounds, SecretFiles, is_local_settings};
+use crate::workspace::Priority;
 use crate::{env, text};
 
 /// A larger file holds data, not settings.
@@ -25,22 +26,8 @@ pub struct SecretSources {
 }
 
 impl SecretSources {
-    /// `known` are files found already. The nearest folders are read anyway, as rules may have changed.
+    /// `known` are the files that an earlier search found.
     pub fn search(
-        context: &ToolContext,
-        policy: &Policy,
-        provider_keys: &[String],
-        known: BTreeSet<PathBuf>,
-    ) -> Self {
-        Self::within(SearchBounds::NEAR, context, policy, provider_keys, known)
-    }
-
-    pub fn at_top(context: &ToolContext, policy: &Policy) -> Self {
-        Self::within(SearchBounds::TOP, context, policy, &[], BTreeSet::new())
-    }
-
-    fn within(
-        bounds: SearchBounds,
         context: &ToolContext,
         policy: &Policy,
         provider_keys: &[String],
@@ -65,7 +52,7 @@ impl SecretSources {
         provider_keys.iter().for_each(|key| redactor.add("provider-key", key));
 
         let project = &context.paths.project;
-        sources.files = SecretFiles::below(&project.root, bounds, policy);
+        sources.files = in_project(context, policy);
         sources.files.extend(known.into_iter().filter(|file| file.exists()));
         // Libraries look for one in each folder above.
         let above =
@@ -85,6 +72,7 @@ impl SecretSources {
     /// This is quick enough to follow every command. What the files held before stays secret.
     pub fn read_again(&mut self, context: &ToolContext, policy: &Policy, read: &[PathBuf]) {
         let root = &context.paths.project.root;
+        self.files.extend(in_project(context, policy));
         for folder in read.iter().filter(|path| !path.starts_with(root) && path.is_dir()) {
             self.files.extend(SecretFiles::below(folder, SearchBounds::NEAR, policy));
         }
@@ -110,6 +98,15 @@ impl SecretSources {
             self.redactor.add_file(&name.to_string_lossy(), &content);
         }
     }
+}
+
+/// The project's files of secrets, as they are now.
+pub fn in_project(context: &ToolContext, policy: &Policy) -> BTreeSet<PathBuf> {
+    let (files, root) = (context.state.secret_files(), &context.paths.project.root);
+    let (mut files, _priority) = (files.lock(), Priority::for_search());
+    let is_broad = context.paths.home.starts_with(root);
+    files.search(root, if is_broad { SearchBounds::NEAR } else { SearchBounds::WHOLE }, policy);
+    files.found.clone()
 }
 
 pub fn read(file: &Path) -> Option<String> {

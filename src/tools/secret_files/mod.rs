@@ -1,5 +1,7 @@
 //! Finding the files that may hold secrets below a folder.
 
+pub mod fixtures;
+
 use std::cell::LazyCell;
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::ffi::{OsStr, OsString};
@@ -8,7 +10,6 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-use super::fixtures;
 use crate::policy::Policy;
 use crate::workspace::generated::{is_mark, is_named_as_generated};
 use crate::workspace::{FileStatus, IgnoreCheck, clock};
@@ -45,7 +46,6 @@ pub struct SearchBounds {
 impl SearchBounds {
     pub const WHOLE: Self = Self { depth: usize::MAX, entries: 200_000 };
     pub const NEAR: Self = Self { depth: 3, entries: 3_000 };
-    pub const TOP: Self = Self { depth: 0, entries: 3_000 };
 }
 
 /// What has been found below one folder. Another search reads only the folders that have changed.
@@ -54,6 +54,8 @@ pub struct SecretFiles {
     pub found: BTreeSet<PathBuf>,
     folders: HashMap<OsString, SearchedFolder>,
     entries: usize,
+    /// The rules by which those folders were searched.
+    rules: Vec<String>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -79,7 +81,10 @@ impl SecretFiles {
     }
 
     pub fn search(&mut self, root: &Path, bounds: SearchBounds, policy: &Policy) {
-        let began = clock::now();
+        let (began, rules) = (clock::now(), policy.guard_texts());
+        if rules != self.rules {
+            (self.folders, self.entries, self.rules) = (HashMap::new(), 0, rules);
+        }
         let stamp = |folder: &Path| FileStatus::of(&folder.metadata().ok()?).stamp(began);
         self.folders.entry(root.into()).or_default();
         let changed = |&(path, known): &(&OsString, &SearchedFolder)| {
