@@ -2,6 +2,7 @@
 
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 
@@ -159,4 +160,11 @@ pub fn resolve(path: &Path) -> PathBuf {
     let absolute = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
     let mut links_left = MAX_LINKS;
     walk(PathBuf::new(), &absolute, &mut links_left).unwrap_or_else(|| NOWHERE.into())
+}
+
+/// The rest of a path that was made by joining onto `folder`. This is asked of every file in a
+/// search, where `Path::strip_prefix` would take a tenth of the time.
+pub fn below<'a>(path: &'a Path, folder: &Path) -> &'a Path {
+    let rest = path.as_os_str().as_bytes().get(folder.as_os_str().len()..).unwrap_or_default();
+    std::ffi::OsStr::from_bytes(rest.strip_prefix(b"/").unwrap_or(rest)).as_ref()
 }

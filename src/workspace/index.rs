@@ -91,10 +91,13 @@ impl<'a> Tracked<'a> {
         self.files.iter().map(move |file| self.path_of(file))
     }
 
-    /// The place of a path among [`Self::paths`].
-    pub fn position(self, path: &[u8]) -> Option<usize> {
-        let rest = self.starting_at(path);
-        rest.first().filter(|it| self.path_of(it) == path).map(|_| self.files.len() - rest.len())
+    /// The place among [`Self::paths`] that a path has, or would have.
+    pub fn position(self, path: &[u8]) -> usize {
+        self.files.len() - self.starting_at(path).len()
+    }
+
+    pub fn has_at(self, position: usize, path: &[u8]) -> bool {
+        self.files.get(position).is_some_and(|it| self.path_of(it) == path)
     }
 
     pub fn id_of(self, path: &[u8]) -> Option<ContentId> {

@@ -10,6 +10,7 @@ use super::gitignore::{IgnoreFile, IgnoreRules};
 use super::index::{self, GitIndex, Tracked};
 use super::item::as_path;
 use super::{ContentId, FileKind, FileStatus, GitDirs, read_plain_file};
+use crate::files;
 
 /// An index of this size holds about 600 files, which take a millisecond to look at.
 const MAX_QUICK_INDEX_BYTES: u64 = 64 << 10;
@@ -39,11 +40,20 @@ impl TrackedFiles {
         Self { top: top.into(), prefix, index, marks }
     }
 
-    pub fn mark(&self, path: &Path) {
-        let inside =
-            path.as_os_str().as_bytes().get(self.top.as_os_str().len()..).unwrap_or_default();
-        if let Some(at) = self.index.all().position(inside.strip_prefix(b"/").unwrap_or(inside)) {
-            self.marks[at].store(true, Ordering::Relaxed);
+    /// Ticks off paths. A folder's files come together, so it keeps that folder's part of the index.
+    pub fn marker(&self) -> impl FnMut(&Path) + Send {
+        let all = self.index.all();
+        let (mut folder, mut first, mut below) = (Vec::new(), 0, all);
+        move |path| {
+            let inside = files::below(path, &self.top).as_os_str().as_bytes();
+            let prefix = &inside[..memchr::memrchr(b'/', inside).map_or(0, |slash| slash + 1)];
+            if prefix != folder {
+                (folder, first, below) = (prefix.into(), all.position(prefix), all.below(prefix));
+            }
+            let at = below.position(inside);
+            if below.has_at(at, inside) {
+                self.marks[first + at].store(true, Ordering::Relaxed);
+            }
         }
     }
 

@@ -81,8 +81,7 @@ impl Tool for Glob {
                         search.may_reveal(path)
                             && (!kind.is_symlink() || search.may_reveal(&files::resolve(path)))
                     };
-                    let below = path.strip_prefix(&search.root).unwrap_or(path);
-                    if globs.is_match(below) && may_reveal() {
+                    if globs.is_match(files::below(path, &search.root)) && may_reveal() {
                         let line = (search.room_for(path) > 0).then(|| search.shown(path));
                         search.add(path, line.into_iter().collect(), 1);
                     }

@@ -254,7 +254,7 @@ impl GrepInput {
             let (matcher, mut searcher) = (matcher.clone(), self.searcher(!search.root.is_dir()));
             move |path, kind| {
                 // The gate has judged a file that the call names.
-                let is_named = path == search.root;
+                let is_named = path.as_os_str() == search.root.as_os_str();
                 if kind.is_file()
                     && (is_named || (is_wanted(path) && search.may_reveal(path)))
                     && self.search_file(search, &mut searcher, &matcher, path).is_err()

@@ -74,7 +74,8 @@ impl FileSearch {
         let in_git = call.context.paths.project.git.is_some();
         builder.hidden(false).require_git(in_git).current_dir(&call.context.paths.cwd);
         builder.filter_entry(|entry| {
-            ![".git", ".hg", ".svn", ".jj"].iter().any(|name| entry.file_name() == *name)
+            let path = entry.path().as_os_str().as_encoded_bytes();
+            !["/.git", "/.hg", "/.svn", "/.jj"].iter().any(|end| path.ends_with(end.as_bytes()))
         });
         Ok(Self {
             root,
@@ -127,7 +128,7 @@ impl FileSearch {
     ) -> bool {
         let is_empty = &AtomicBool::new(true);
         builder.build_parallel().run(|| {
-            let mut visit = visitor();
+            let (mut visit, mut mark) = (visitor(), tracked.marker());
             Box::new(move |entry| {
                 let is_folder = |entry: &DirEntry| entry.file_type().is_some_and(|it| it.is_dir());
                 let is_root = entry.as_ref().is_ok_and(|it| it.depth() == 0 && is_folder(it));
@@ -137,7 +138,7 @@ impl FileSearch {
                 match entry {
                     Ok(entry) if is_folder(&entry) => {}
                     Ok(entry) => {
-                        tracked.mark(entry.path());
+                        mark(entry.path());
                         entry.file_type().into_iter().for_each(|kind| visit(entry.path(), kind));
                     }
                     Err(error) if error.is_io() => self.note_unreadable(),
