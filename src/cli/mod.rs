@@ -255,6 +255,7 @@ enum CliCommand {
 }
 
 pub fn main() -> ExitCode {
+    crate::process::huge_pages::advise_for_own_code();
     if let Some(code) = crate::process::run_if_keeper().or_else(crate::host::run_if_host) {
         return code;
     }

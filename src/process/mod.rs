@@ -7,6 +7,7 @@ mod child;
 mod daemon;
 mod descendants;
 mod desktop;
+pub mod huge_pages;
 mod keeper;
 mod launch;
 mod paths;
