@@ -92,6 +92,7 @@ dist: portable
 	$(call copy_to_prefix,$(PORTABLE),$(DIST)/tree)
 	cp LICENSE "$(DIST)/tree/lib/clyde/LICENSE"
 	cp "$(DUCKDB_LIB_DIR)/LICENSE" "$(DIST)/tree/lib/clyde/LICENSE-duckdb"
+	python3 src/maintenance/licenses.py > "$(DIST)/tree/lib/clyde/LICENSE-packages"
 	python3 src/maintenance/pack.py "$(DIST)/tree" "$(DIST)" --glibc $(GLIBC) --address "$(DIST_ADDRESS)" --version "$(DIST_VERSION)"
 	cd "$(DIST)" && rm -r tree && sha256sum clyde-* install.sh > SHA256SUMS
 	@echo "The release is in $(DIST)."
