@@ -150,6 +150,22 @@ fn sign_in_waits_to_be_asked_for_refreshes_and_is_forgotten() {
 }
 
 #[test]
+fn tokens_that_the_first_release_stored_are_sent_and_refreshed() {
+    let (issuer, url) = start();
+    let world = world_with(json!({"s": {"url": url}}));
+    let stored = include_str!("../config/released/mcp_oauth.json");
+    let origin = issuer.lock().unwrap().origin.clone();
+    world.write("~/.clyde/mcp_oauth.json", stored.replace("http://127.0.0.1:46363", &origin));
+    issuer.lock().unwrap().generation = 1;
+    for is_expired in [false, true] {
+        issuer.lock().unwrap().is_expired = is_expired;
+        assert_eq!(echo(&world), r#""echo" {}"#);
+    }
+    let issuer = issuer.lock().unwrap();
+    assert_eq!((issuer.generation, issuer.sign_ins), (2, 0));
+}
+
+#[test]
 fn a_session_signs_in_and_a_revoked_token_needs_sign_in_again() {
     let (issuer, url) = start();
     let world = world_with(json!({"s": {"type": "http", "url": url}}));
