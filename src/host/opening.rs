@@ -89,7 +89,18 @@ pub async fn open(
         let launch = LaunchRequest { opening: opening.clone(), hello: hello.clone() };
         host.map_or_else(|| HostProcess::start(paths), Ok)?.launch(paths, launch).await
     };
-    retrying(|| attempt(host.take())).await
+    match (retrying(|| attempt(host.take())).await, resolution.resumed()) {
+        (Err(error), Some(session)) if failure_of(&error).kind == FailureKind::Held => {
+            let name = shlex::try_quote(&session.name)?;
+            let holder =
+                session.running.map_or("another process".into(), |it| format!("process {it}"));
+            bail!(
+                "{name} is open in {holder}, which does not answer and may be an older clyde. Close it \
+                 there, or branch off with `clyde fork {name} NEW`"
+            )
+        }
+        (opened, _) => opened,
+    }
 }
 
 /// Tries again for as long as the session passes from one process to another.

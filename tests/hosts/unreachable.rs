@@ -1,5 +1,7 @@
 //! Hosts that are suspended, or whose socket is gone.
 
+use clyde::internals::store::Store;
+
 use super::started;
 use crate::support::{World, say, wait_until};
 
@@ -50,4 +52,16 @@ fn a_host_with_no_socket_is_said_to_be_out_of_reach_and_stop_ends_it() {
     assert_eq!(world.ps("demo")["state"], "stopped");
     world.run("send demo /continue").ok();
     world.run("wait demo").ok().prints("More.");
+}
+
+/// A clyde of the first release holds a session in this way, with no socket.
+#[test]
+fn a_session_that_its_holder_does_not_serve_names_a_step_that_works() {
+    let world = World::new();
+    world.chat("start demo -p go", [say("Done."), say("Forked.")]).ok();
+    let store = Store::open(&world.path("~/.clyde")).unwrap();
+    let session = store.find(&world.project, "demo").unwrap().unwrap();
+    let _journal = store.resume(&session).unwrap();
+    world.run("send demo more").exits(1).says("does not answer").says("`clyde fork demo NEW`");
+    world.run("fork demo new -p more").ok().prints("Forked.");
 }
