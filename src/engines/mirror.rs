@@ -38,7 +38,7 @@ pub struct TranscriptPlace {
     pub cursor: TranscriptCursor,
     /// The journal has a message of the user's that the transcript has yet to show.
     pub awaits_echo: bool,
-    /// A digest of the instructions that it began with.
+    /// A digest of the settings that the agent would restore from it. Empty if there are none.
     pub basis: String,
 }
 
@@ -101,9 +101,10 @@ impl Mirror {
         conversation: &mut Conversation,
         plan: &mut LaunchPlan<'_>,
     ) -> Result<Self> {
-        let instructions = plan.instructions().filter(|_| vendor.keeps_first_instructions());
-        let basis =
-            instructions.map(|it| blake3::hash(it.as_bytes()).to_string()).unwrap_or_default();
+        let lasting = Some(vendor.lasting_settings(plan)).filter(|it| !it.is_empty());
+        let basis = lasting.map(|it| blake3::hash(it.join("\0").as_bytes()).to_string());
+        let is_replaced = basis.is_some() && vendor.flags_beat_transcript();
+        let basis = basis.unwrap_or_default();
         let home = vendor.home(plan.program, plan.paths);
         let mut earlier =
             Self::resume(conversation, |name| (name == vendor.name()).then_some(vendor));
@@ -112,11 +113,15 @@ impl Mirror {
         }
         let can_go_on = |Self { place, .. }: &Self| {
             !place.awaits_echo
-                && place.basis == basis
+                && (is_replaced || place.basis == basis)
                 && place.file.starts_with(&home)
                 && place.last.is_some()
         };
-        if let Some(mirror) = earlier.filter(can_go_on) {
+        if let Some(mut mirror) = earlier.filter(can_go_on) {
+            if mirror.place.basis != basis {
+                mirror.place.basis = basis;
+                mirror.place.store(conversation)?;
+            }
             plan.transcript_id.clone_from(&mirror.place.id);
             plan.transcript = Some(mirror.place.file.clone());
             return Ok(mirror);

@@ -71,8 +71,11 @@ pub trait Vendor: Send + Sync {
         true
     }
 
-    /// Whether it keeps the instructions that a transcript began with.
-    fn keeps_first_instructions(&self) -> bool;
+    /// The settings of this launch that it would restore when it next opens the transcript.
+    fn lasting_settings(&self, plan: &LaunchPlan<'_>) -> Vec<String>;
+
+    /// Whether a flag replaces such a setting. If not, only a new transcript can.
+    fn flags_beat_transcript(&self) -> bool;
 
     /// The path and content of a new transcript. It writes an empty one itself.
     fn write(&self, plan: &LaunchPlan<'_>, turns: &[WireTurn<'_>]) -> (PathBuf, String);

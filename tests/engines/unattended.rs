@@ -407,3 +407,33 @@ fn claude_code_gets_no_powers_from_a_checkout_that_nobody_has_trusted() {
         assert!(has_run(""));
     });
 }
+
+#[test]
+fn the_flags_of_a_resume_hold_for_that_run_and_no_longer() {
+    with_agents(|world| {
+        // Claude Code restores a transcript's model only if no variable names one.
+        world.run("config unset engines.claude.env.ANTHROPIC_MODEL").ok();
+        for (engine, other) in [("codex", "gpt-5.4"), ("claude", "claude-haiku-4-5")] {
+            let run = |line: String| {
+                world.run(&format!("{line} -p 'SAY so'")).ok();
+                sent(world).body["model"].clone()
+            };
+            let usual = run(format!("start {engine} --engine {engine}"));
+            assert_eq!(run(format!("resume {engine} --model {other}")), other);
+            assert_eq!(run(format!("resume {engine}")), usual);
+        }
+        world.run(&format!("start s --engine codex {YOLO} -p 'RUN touch free'")).ok();
+        world.run("resume s --plan -p 'RUN touch planned'").ok();
+        assert!(world.path("free").exists() && !world.path("planned").exists());
+    });
+}
+
+#[test]
+fn codex_takes_the_effort_and_its_newest_model_without_its_interface() {
+    with_agents(|world| {
+        world.run("--engine codex --effort low -p 'SAY so'").ok();
+        assert_eq!(sent(world).body["reasoning"]["effort"], "low");
+        let run = world.run("--engine codex --model gpt-6-sol -p 'SAY so'").ok();
+        assert!(!run.stderr.contains("does not know"), "{}", run.stderr);
+    });
+}

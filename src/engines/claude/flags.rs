@@ -117,7 +117,7 @@ pub fn aside(plan: &LaunchPlan<'_>) -> Vec<String> {
     args.chain(plan.program.args.iter().cloned()).collect()
 }
 
-fn own_name(model: &str) -> Option<&str> {
+pub fn own_name(model: &str) -> Option<&str> {
     match model.split_once(':') {
         Some(("anthropic", id)) => Some(id),
         _ if model.contains("anthropic.") || model.starts_with("arn:") => Some(model),

@@ -124,8 +124,12 @@ impl Vendor for ClaudeCode {
         !prompt.starts_with(transcript::TASK_NOTICE)
     }
 
-    fn keeps_first_instructions(&self) -> bool {
-        false
+    fn lasting_settings(&self, plan: &LaunchPlan<'_>) -> Vec<String> {
+        Vec::from_iter(plan.settings().model.as_deref().and_then(flags::own_name).map(Into::into))
+    }
+
+    fn flags_beat_transcript(&self) -> bool {
+        true
     }
 
     fn write(&self, plan: &LaunchPlan<'_>, turns: &[WireTurn<'_>]) -> (PathBuf, String) {

@@ -34,23 +34,9 @@ pub fn translate(plan: &LaunchPlan<'_>) -> AgentLaunch {
         Some(effort) => set("model_reasoning_effort", json!(effort.min(Effort::Xhigh))),
         None => {}
     }
-    let (approval, mut sandbox) = plan
-        .chosen_mode()
-        .map(|mode| match mode {
-            Mode::Plan => ("never", "read-only"),
-            Mode::Default | Mode::DontAsk => ("on-request", "read-only"),
-            Mode::AcceptEdits | Mode::AllIn => ("on-request", "workspace-write"),
-            Mode::BypassPermissions => ("never", "workspace-write"),
-        })
-        .unzip();
-    match plan.chosen_sandbox() {
-        // Its sandbox is all that makes it ask, or keeps it to reading.
-        Some(false) if sandbox == Some("read-only") => {
-            launch.go_without(plan, &["sandbox.enabled"])
-        }
-        Some(false) => sandbox = Some("danger-full-access"),
-        Some(true) => sandbox = sandbox.or(Some("workspace-write")),
-        None => {}
+    let (approval, sandbox) = confinement(plan);
+    if plan.chosen_sandbox() == Some(false) && sandbox == Some("read-only") {
+        launch.go_without(plan, &["sandbox.enabled"]);
     }
     approval.into_iter().for_each(|it| set("approval_policy", it.into()));
     sandbox.into_iter().for_each(|it| set("sandbox_mode", it.into()));
@@ -98,6 +84,24 @@ pub fn translate(plan: &LaunchPlan<'_>) -> AgentLaunch {
     launch.args.extend(plan.extra_args().cloned());
     launch.args.extend((!plan.has_screen).then(|| "app-server".into()));
     launch
+}
+
+/// Its approval policy and its sandbox, as far as a layer has chosen them.
+pub fn confinement(plan: &LaunchPlan<'_>) -> (Option<&'static str>, Option<&'static str>) {
+    let of_mode = |mode| match mode {
+        Mode::Plan => ("never", "read-only"),
+        Mode::Default | Mode::DontAsk => ("on-request", "read-only"),
+        Mode::AcceptEdits | Mode::AllIn => ("on-request", "workspace-write"),
+        Mode::BypassPermissions => ("never", "workspace-write"),
+    };
+    let (approval, sandbox) = plan.chosen_mode().map(of_mode).unzip();
+    let sandbox = match plan.chosen_sandbox() {
+        // A read-only sandbox is all that makes it ask, or keeps it to reading.
+        Some(false) if sandbox != Some("read-only") => Some("danger-full-access"),
+        Some(true) => sandbox.or(Some("workspace-write")),
+        _ => sandbox,
+    };
+    (approval, sandbox)
 }
 
 /// Its hooks have no session to reach there, so they deny any call.

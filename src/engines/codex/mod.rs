@@ -36,6 +36,14 @@ const SET_UP: [&str; 8] = [
     "rules",
     "skills",
 ];
+/// A thread that has had a turn keeps these.
+const LASTING_KEYS: [&str; 5] = [
+    "approval_policy=",
+    "developer_instructions=",
+    "model=",
+    "model_reasoning_effort=",
+    "sandbox_",
+];
 const TURN_REQUEST: &str = "turn";
 const LONGEST_LOGIN_CHECK: Duration = Duration::from_secs(3);
 
@@ -126,8 +134,17 @@ impl Vendor for Codex {
         false
     }
 
-    fn keeps_first_instructions(&self) -> bool {
-        true
+    fn lasting_settings(&self, plan: &LaunchPlan<'_>) -> Vec<String> {
+        let mut args = flags::translate(plan).args;
+        args.retain(|arg| {
+            LASTING_KEYS.iter().any(|key| arg.starts_with(key))
+                || plan.extra_args().any(|extra| extra == arg)
+        });
+        args
+    }
+
+    fn flags_beat_transcript(&self) -> bool {
+        false
     }
 
     fn write(&self, plan: &LaunchPlan<'_>, turns: &[WireTurn<'_>]) -> (PathBuf, String) {
@@ -166,7 +183,14 @@ impl Vendor for Codex {
 
     async fn open_transcript(&self, server: &mut JsonPeer, plan: &LaunchPlan<'_>) -> Result<()> {
         let cwd = plan.paths.cwd.to_string_lossy();
-        let thread = json!({"threadId": plan.transcript_id, "cwd": cwd, "excludeTurns": true});
+        // The thread may have been loosened in Codex itself.
+        let (approval, sandbox) = flags::confinement(plan);
+        // Unless a provider is named, it ignores the effort in its settings and flags.
+        let provider = flags::model_provider(plan, &self.home(plan.program, plan.paths));
+        let thread = json!({
+            "threadId": plan.transcript_id, "cwd": cwd, "excludeTurns": true,
+            "modelProvider": provider, "approvalPolicy": approval, "sandbox": sandbox,
+        });
         server.request("thread/resume", thread).await.map(drop)
     }
 

@@ -30,7 +30,8 @@ const NOT_TYPED: [&str; 8] = [
 /// How it starts the record of a command that the user has run with `!`.
 const USERS_COMMAND: &str = "<user_shell_command>";
 /// These items are of no use to another agent.
-const ITS_OWN: [&str; 7] = [
+const ITS_OWN: [&str; 8] = [
+    "additional_tools",
     "message",
     "reasoning",
     "compaction",

@@ -36,8 +36,7 @@ const LONGEST_INTERRUPT: Duration = Duration::from_secs(5);
 const LONGEST_START: Duration = Duration::from_secs(20);
 /// After this long without a report, its files are searched for the reason.
 const USUAL_START: Duration = Duration::from_secs(1);
-const PROMPT_IN_USE: &str =
-    "its prompt is in use, so the message waits until you send one there or leave with Ctrl+\\";
+const PROMPT_IN_USE: &str = "its prompt is in use, so the message waits until you send one there";
 
 impl VendorEngine {
     pub fn new(
