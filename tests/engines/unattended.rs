@@ -413,13 +413,16 @@ fn the_flags_of_a_resume_hold_for_that_run_and_no_longer() {
     with_agents(|world| {
         // Claude Code restores a transcript's model only if no variable names one.
         world.run("config unset engines.claude.env.ANTHROPIC_MODEL").ok();
-        for (engine, other) in [("codex", "gpt-5.4"), ("claude", "claude-haiku-4-5")] {
+        for (engine, flag, field, other) in [
+            ("codex", "--effort", "/reasoning/effort", "low"),
+            ("claude", "--model", "/model", "claude-haiku-4-5"),
+        ] {
             let run = |line: String| {
                 world.run(&format!("{line} -p 'SAY so'")).ok();
-                sent(world).body["model"].clone()
+                sent(world).body.pointer(field).unwrap().clone()
             };
             let usual = run(format!("start {engine} --engine {engine}"));
-            assert_eq!(run(format!("resume {engine} --model {other}")), other);
+            assert_eq!(run(format!("resume {engine} {flag} {other}")), other);
             assert_eq!(run(format!("resume {engine}")), usual);
         }
         world.run(&format!("start s --engine codex {YOLO} -p 'RUN touch free'")).ok();
