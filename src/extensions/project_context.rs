@@ -7,6 +7,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
+use parking_lot::Mutex;
 
 use super::ContextSource;
 use crate::config::Paths;
@@ -31,18 +32,21 @@ struct ProjectSurvey {
     /// What the index tells at once.
     quick_status: OnceLock<String>,
     /// git is asked in a large repository, and about staged changes. No request waits for it.
-    status: OnceLock<String>,
+    status: Mutex<Option<String>>,
 }
 
 impl ProjectContext {
-    /// Where a request follows at once, it looks while the rest of the launch goes on.
+    /// Where a request follows at once, it looks while the rest of the launch goes on. Otherwise git
+    /// is asked about a large repository while the user types, and again at the first request.
     pub fn new(paths: Arc<Paths>, policy: Arc<Policy>, is_urgent: bool) -> Self {
         let (listing, quick_status, status) = Default::default();
         let survey = Arc::new(ProjectSurvey { paths, policy, listing, quick_status, status });
-        if is_urgent {
-            let survey = survey.clone();
-            let _ = thread::Builder::new().spawn(move || survey.listing().len());
-        }
+        let ahead = survey.clone();
+        let _ = thread::Builder::new().spawn(move || match is_urgent {
+            true => _ = ahead.listing(),
+            false if ahead.is_large() => ahead.ask_git(),
+            false => {}
+        });
         Self(survey)
     }
 }
@@ -50,6 +54,12 @@ impl ProjectContext {
 impl ProjectSurvey {
     fn listing(self: &Arc<Self>) -> &str {
         self.listing.get_or_init(|| self.look())
+    }
+
+    fn is_large(&self) -> bool {
+        let project = &self.paths.project;
+        let is_large = |git| !workspace::is_quick_to_compare(&project.root, git);
+        project.git.as_ref().is_some_and(is_large)
     }
 
     fn look(self: &Arc<Self>) -> String {
@@ -107,7 +117,7 @@ impl ProjectSurvey {
             }
             let parts = [(UNSTAGED, unstaged), ("Staged", staged)];
             let lines = parts.map(|(what, changes)| described(what, changes, paths, policy));
-            status.set(lines.join("\n")).ok()
+            status.lock().replace(lines.join("\n"))
         });
     }
 }
@@ -135,7 +145,7 @@ fn bounded(items: &[String], limit: usize) -> String {
 impl ContextSource for ProjectContext {
     fn topics(&self, _: &ToolContext, _: Option<&str>) -> Result<Vec<Context>> {
         let listing = Context::new("files", self.0.listing());
-        let status = self.0.status.get().or(self.0.quick_status.get());
+        let status = self.0.status.lock().clone().or_else(|| self.0.quick_status.get().cloned());
         let status = status.map(|status| Context::new("git status", status));
         Ok([listing].into_iter().chain(status).collect())
     }

@@ -52,7 +52,7 @@ pub use scan::SnapshotScan;
 pub use snapshot::{Copies, PathChange, Snapshot};
 pub use staging::{EarlierIndex, IndexChanges, IndexReversal};
 pub use status::{FileKind, FileStatus};
-pub use tracked::{TrackedFiles, may_have_staged_changes, short_status};
+pub use tracked::{TrackedFiles, is_quick_to_compare, may_have_staged_changes, short_status};
 pub use trash::TrashEntry;
 pub use walk::files_not_ignored;
 pub use worktree::{

@@ -6,14 +6,19 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use rustc_hash::FxHashSet;
+
 use super::gitignore::{IgnoreFile, IgnoreRules};
 use super::index::{self, GitIndex, Tracked};
 use super::item::as_path;
 use super::{ContentId, FileKind, FileStatus, GitDirs, read_plain_file};
 use crate::files;
 
-/// An index of this size holds about 600 files, which take a millisecond to look at.
 const MAX_QUICK_INDEX_BYTES: u64 = 64 << 10;
+/// This many files are compared in about a millisecond.
+const MAX_QUICK_FILES: usize = 400;
+/// Listing a folder takes as long as looking at this many files.
+const FILES_PER_FOLDER: usize = 3;
 const MAX_HASHED_BYTES: u64 = 256 << 10;
 const MAX_FOLDER_ENTRIES: usize = 1_000;
 
@@ -70,6 +75,20 @@ impl TrackedFiles {
     }
 }
 
+/// Whether [`short_status`] has the time to look at all that the index holds.
+pub fn is_quick_to_compare(top: &Path, git: &GitDirs) -> bool {
+    small_index(top, git).is_some()
+}
+
+fn small_index(top: &Path, git: &GitDirs) -> Option<GitIndex> {
+    FileStatus::at(&git.own.join("index")).filter(|it| it.bytes <= MAX_QUICK_INDEX_BYTES)?;
+    let index = GitIndex::read(top, git);
+    let folders =
+        index.all().paths().flat_map(|path| memchr::memchr_iter(b'/', path).map(|at| &path[..at]));
+    let work = index.all().paths().len() + FILES_PER_FOLDER * FxHashSet::from_iter(folders).len();
+    (work <= MAX_QUICK_FILES).then_some(index)
+}
+
 /// How the files differ from the index, as the letters and paths of `git status --short`. `None` if
 /// that would take more than a moment. Only the usual place of the user's ignore file is known.
 pub fn short_status(
@@ -83,6 +102,7 @@ pub fn short_status(
     if index::may_hide_changes(git) || index::id_bytes(git) != 20 {
         return None;
     }
+    let tracked = small_index(top, git)?;
     let (mut changes, mut room) = (Vec::new(), MAX_HASHED_BYTES);
     let known = index::parse(&bytes, 20, |at, path, id| {
         let number = |field: usize| {
@@ -120,7 +140,7 @@ pub fn short_status(
     let rules =
         IgnoreRules { file: &IgnoreFile::parse(&shared.join(&b'\n'), 0, false), outer: None };
     let mut untracked = BTreeSet::new();
-    find_untracked(top, b"", GitIndex::read(top, git).all(), &rules, &mut untracked)?;
+    find_untracked(top, b"", tracked.all(), &rules, &mut untracked)?;
     changes.extend(untracked.into_iter().map(|path| ("??", path)));
     Some(changes)
 }

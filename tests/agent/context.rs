@@ -56,6 +56,21 @@ fn in_a_large_repository_the_status_follows_from_git() {
     world.run("start --yolo --max-turns 600 -p go").ok().prints("done");
 }
 
+#[test]
+fn in_a_large_repository_git_is_asked_while_the_user_types() {
+    let world = World::new();
+    world.sh("mkdir d{1..200}; touch d{1..200}/a; git add .; git commit -qm more");
+    let git = r#"#!/bin/sh
+        case "$*" in *" status "*) touch "$TMPDIR/asked"; esac
+        PATH=${PATH#*:} exec git "$@""#;
+    world.write("~/bin/git", git);
+    world.sh("chmod +x ~/bin/git");
+    let path = format!("{}:/usr/bin:/bin", world.path("~/bin").display());
+    let wait = r#"!for _ in $(seq 400); do [ -e "$TMPDIR/asked" ] || sleep 0.05; done"#;
+    Run::with_stdin(world.command("start").env("PATH", path), format!("{wait}\n")).ok();
+    assert!(world.tmp.join("asked").exists() && world.model.requests().is_empty());
+}
+
 /// A repository whose own settings name programs, and whose file `a` git has to compare.
 fn with_programs_for_git() -> World {
     let world = World::new();
