@@ -81,6 +81,7 @@ portable: $(SYSROOT) $(DUCKDB_LIBRARY)
 	RUSTFLAGS="$(addprefix -Clink-arg=,$(OLD_GLIBC_FLAGS)) --remap-path-prefix=$(or $(CARGO_HOME),$(HOME)/.cargo)=cargo" \
 		cargo build --locked --release --bins --features data --timings --target-dir "$(dir $(PORTABLE))"
 	ln -f "$(DUCKDB_LIBRARY)" "$(PORTABLE)/"
+	python3 src/maintenance/licenses.py > "$(PORTABLE)/LICENSE-packages"
 	@set -e; for file in clyde clyde-data libduckdb.so; do \
 		needed=$$(objdump -T "$(PORTABLE)/$$file" | grep -o 'GLIBC_[0-9.]*[0-9]' | sort -V | tail -n 1); \
 		echo "$$file needs $${needed:?}"; printf '%s\n' "$$needed" GLIBC_$(GLIBC) | sort -V -C; done
@@ -92,7 +93,7 @@ dist: portable
 	$(call copy_to_prefix,$(PORTABLE),$(DIST)/tree)
 	cp LICENSE "$(DIST)/tree/lib/clyde/LICENSE"
 	cp "$(DUCKDB_LIB_DIR)/LICENSE" "$(DIST)/tree/lib/clyde/LICENSE-duckdb"
-	python3 src/maintenance/licenses.py > "$(DIST)/tree/lib/clyde/LICENSE-packages"
+	cp "$(PORTABLE)/LICENSE-packages" "$(DIST)/tree/lib/clyde/"
 	python3 src/maintenance/pack.py "$(DIST)/tree" "$(DIST)" --glibc $(GLIBC) --address "$(DIST_ADDRESS)" --version "$(DIST_VERSION)"
 	cd "$(DIST)" && rm -r tree && sha256sum clyde-* install.sh > SHA256SUMS
 	@echo "The release is in $(DIST)."

@@ -47,7 +47,7 @@ impl Site {
     fn publish(&self, version: &str, script: &str) {
         let world = &self.world;
         world.write("built/clyde", format!("#!/bin/sh\n{script}\n"));
-        world.sh("cd built; chmod +x clyde; cp clyde clyde-data; touch libduckdb.so LICENSE");
+        world.sh("cd built; chmod +x clyde; cp clyde clyde-data; touch libduckdb.so LICENSE LICENSE-packages");
         let mut make = world.program("make");
         make.args(["-C", env!("CARGO_MANIFEST_DIR"), "--assume-old=portable", "dist"]);
         make.args(
