@@ -107,11 +107,13 @@ impl Store {
     }
 
     /// Takes the news of a session that has ended its turn off the board. Returns whether it had any.
+    /// A session stays there while it is in a pod, which may be spending.
     pub fn mark_seen(&self, session: &Session) -> Result<bool> {
         use SessionState::{Done, Failed, Stopped};
         let mark = format!("UPDATE activity SET seen = 1 WHERE NOT seen AND {OF_UUID}");
         let mark = |db: &rusqlite::Connection| Ok(db.execute(&mark, [&session.uuid])? > 0);
-        Ok(matches!(session.state, Done | Failed | Stopped) && self.database.write(mark)?)
+        let is_over = matches!(session.state, Done | Failed | Stopped) && !session.is_in_pod();
+        Ok(is_over && self.database.write(mark)?)
     }
 
     pub fn activity<T: DeserializeOwned + Default>(

@@ -80,7 +80,7 @@ impl Session {
     pub fn require_no_hold(&self) -> Result<()> {
         let Some(why) = self.pod_hold() else { return Ok(()) };
         bail!(
-            "{} is held, since {why}. `clyde up --release {}` gives up what is lost, so that the \
+            "{} is held, since {why}. `clyde up --unhold {}` gives up what is lost, so that the \
              next run does it again",
             self.name,
             shlex::try_quote(&self.name)?

@@ -132,11 +132,12 @@ class Project:
         self.require_empty()
 
 
-def memory_of_tree(pid: int) -> list[tuple[str, int]]:
-    """The peak resident kilobytes of a process and of each of its descendants."""
+def memory_of_tree(pid: int) -> list[tuple[str, int, int]]:
+    """The name, peak resident kilobytes and present private kilobytes of a process and of each of its descendants."""
     status = dict(re.findall(r"(\w+):\s+(\S+)", Path(f"/proc/{pid}/status").read_text()))
     children = subprocess.run(["pgrep", "-P", str(pid)], capture_output=True, text=True, check=False).stdout.split()
-    return [(status["Name"], int(status.get("VmHWM", 0))), *(it for child in children for it in memory_of_tree(int(child)))]
+    own = (status["Name"], int(status.get("VmHWM", 0)), int(status.get("RssAnon", 0)))
+    return [own, *(it for child in children for it in memory_of_tree(int(child)))]
 
 
 @contextmanager
@@ -162,7 +163,9 @@ def survives() -> None:
     count = int(os.environ.get("SESSIONS", "50"))
     project, deleted = Project("survives", count), min(5, count)
     up = project.halfway()
-    print(f"  peak memory with {count} running:", ", ".join(f"{it} {size >> 10} MB" for it, size in memory_of_tree(up.pid)))
+    memory = memory_of_tree(up.pid)
+    print(f"  peak memory with {count} running:", ", ".join(f"{name} {peak >> 10} MB" for name, peak, _ in memory))
+    print(f"  private memory of them all: {sum(private for *_, private in memory) / 1024:.0f} MB")
     names = [pod["metadata"]["name"] for pod in project.pods()]
     assert len(names) == count
     published = sh(f"{project.kubectl} get jobs,pods,events -o json")
@@ -212,7 +215,7 @@ def evicts() -> None:
 
 
 def holds() -> None:
-    """Work that is lost with its pod is counted, and is done again only once the user has released its session."""
+    """Work that is lost with its pod is counted, and is done again only once the user has lifted the hold."""
     project = Project("holds", 1)
     up = project.halfway()
     up.kill()
@@ -222,12 +225,12 @@ def holds() -> None:
     for _ in range(2):
         project.clyde(UP, 1, "with the work of 2 requests")
         project.require_empty()
-    project.clyde("up --release", 0, "released")
+    project.clyde("up --unhold", 0, "no longer held")
     project.require_done(json.loads(project.clyde(UP)), repeated=2)
 
 
 def fences() -> None:
-    """A pod that is deleted by force, and does not end, has no successor until the user has released its session."""
+    """A pod that is deleted by force, and does not end, has no successor until the user has lifted the hold."""
     project = Project("fences", 1)
     up = project.halfway()
     up.kill()
@@ -239,7 +242,7 @@ def fences() -> None:
         project.clyde(line, 1, "nothing shows that it has stopped")
     project.require_empty()
     sh(f"kill -KILL {process} || true")
-    project.clyde("up --release port", 0, "released")
+    project.clyde("up --unhold port", 0, "no longer held")
     model.may_go_on.set()
     project.require_done(json.loads(project.clyde(UP)))
 

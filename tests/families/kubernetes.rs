@@ -81,17 +81,28 @@ impl Scene {
         self.world.model.script([call("Bash", json!({"command": "echo 2 >> two"})), say("Done.")]);
     }
 
-    /// Nothing runs `s` until it is released.
+    /// What a node reports of the first pod, if that ends halfway.
+    fn ended_status(&self, reason: &str, code: u8) -> Value {
+        let tally = || self.world.read("../k/0/spent");
+        wait_until("the tally", || tally().contains("\"requests\":1"));
+        let ended = json!({"reason": reason, "exitCode": code, "message": tally()});
+        let own = json!({"name": "clyde", "state": {"terminated": ended}});
+        json!({"phase": "Failed", "containerStatuses": [own]})
+    }
+
+    /// Nothing runs `s` until its hold is lifted.
     #[track_caller]
     fn is_held(&self, told: &str) {
         self.script_second_step();
         for line in [UP, "up", "up --cancel", "resume s -p hi", "up --fresh"] {
-            self.run(line).exits(1).says(told).says("`clyde up --release s`");
+            self.run(line).exits(1).says(told).says("`clyde up --unhold s`");
         }
+        self.run("up --dry-run").ok().prints("held");
+        assert!(!self.run("up --on kubernetes --dry-run").ok().stdout.contains("Job"));
         self.run("ps").ok().prints("held");
         assert_eq!((self.cluster.job_count(), self.world.model.request_count()), (0, 0));
         assert_eq!(self.cluster.state().manifests.len(), 1);
-        self.run("up --release s").ok().says("s: released");
+        self.run("up --unhold s").ok().says("s: no longer held");
     }
 
     #[track_caller]
@@ -233,9 +244,9 @@ fn an_evicted_pod_is_replaced_by_one_that_carries_on() {
     let (scene, up) = Scene::halfway();
     assert_eq!(scene.run("ps --json").ok().json()[0]["state"], "working");
     scene.script_second_step();
-    scene
-        .cluster
-        .kill_pods(&json!({"phase": "Failed", "reason": "Evicted", "message": "low on disk"}));
+    let mut status = scene.ended_status("Error", 137);
+    (status["reason"], status["message"]) = ("Evicted".into(), "low on disk".into());
+    scene.cluster.kill_pods(&status);
     let run = finish(up).ok().says("its pod was evicted (low on disk)");
     scene.has_both_steps(&run);
     assert!(scene.world.model.last_request().body.to_string().contains("STEP1"));
@@ -260,8 +271,41 @@ fn a_pod_that_ended_unseen_holds_its_session_and_none_of_a_later_runs_money() {
     scene.world.write("~/.clyde/settings.toml", settings);
     scene.world.model.script([say("Hello.")]);
     let run = scene.run(&format!("{UP} --jobs 1 --max-cost 2")).exits(1);
-    let run = run.says("ended while no `clyde up` was in touch with it").says("up to $4.00");
+    let run = run.says("has not reported what it spent").says("up to $4.00");
     assert_eq!(column(&run, "outcome"), json!(["failed", "done"]));
+}
+
+#[test]
+fn a_pod_whose_spending_is_not_reported_holds_its_session_though_it_was_followed() {
+    let (scene, up) = Scene::halfway();
+    scene.script_second_step();
+    scene.cluster.kill_pods(&json!({"phase": "Failed", "reason": "Evicted"}));
+    finish(up).exits(1).says("s is held");
+    assert_eq!(scene.world.model.request_count(), 0);
+}
+
+#[test]
+fn taking_a_pod_up_again_leaves_the_users_edit_of_a_file_that_had_come_back() {
+    let (scene, up) = Scene::halfway();
+    signal(up, libc::SIGKILL);
+    let worktree = scene.worktree("s");
+    std::fs::write(worktree.join("one"), "mine\n").unwrap();
+    scene.world.model.release();
+    scene.run(UP).ok();
+    let read = |name| std::fs::read_to_string(worktree.join(name)).unwrap();
+    assert_eq!([read("one"), read("two")], ["mine\n", "2\n"]);
+}
+
+#[test]
+fn a_session_that_another_run_has_done_meanwhile_is_skipped() {
+    let scene = Scene::new("[sessions.s]\neach = ['a', 'b']\nprompt = 'hi'");
+    scene.world.model.script([say("One.").held(), say("Two.")]);
+    let up = scene.spawn(&format!("{UP} --jobs 1"));
+    wait_until("the request", || scene.world.model.request_count() == 1);
+    scene.run(&format!("{UP} s/b")).ok();
+    scene.world.model.release();
+    assert_eq!(column(&finish(up).ok(), "outcome"), json!(["done", "skipped"]));
+    assert_eq!(scene.world.model.request_count(), 2);
 }
 
 #[test]
@@ -320,8 +364,7 @@ fn a_pod_that_is_being_deleted_hands_its_work_to_a_new_run() {
 fn a_drained_pod_whose_command_once_ran_out_of_memory_is_replaced() {
     let (scene, up) = Scene::halfway();
     scene.script_second_step();
-    let state = json!({"terminated": {"reason": "OOMKilled", "exitCode": 143}});
-    scene.cluster.kill_pods(&json!({"containerStatuses": [{"name": "clyde", "state": state}]}));
+    scene.cluster.kill_pods(&scene.ended_status("OOMKilled", 143));
     scene.has_both_steps(&finish(up).ok());
 }
 
@@ -413,6 +456,7 @@ fn a_session_keeps_its_name_in_a_pod_so_that_it_is_not_run_twice() {
 fn a_pod_that_nobody_follows_is_not_shown_as_cut_off() {
     let (scene, up) = Scene::halfway();
     signal(up, libc::SIGKILL);
+    scene.run("log s").ok();
     scene.run("ps").ok().prints("left in its pod");
     scene.run("wait s").exits(1).says("s is in a pod. `clyde up` takes it up again");
 }

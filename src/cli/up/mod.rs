@@ -64,7 +64,7 @@ pub struct UpArgs {
     cancel: bool,
     /// Let sessions that are held for a lost pod run again, and pay again for the work that was lost
     #[arg(long, conflicts_with_all = ["dry_run", "json", "bg", "fresh", "limit", "max_cost", "cancel"])]
-    release: bool,
+    unhold: bool,
     /// Start what --bg has queued and can run now
     #[arg(long, hide = true)]
     next: bool,
@@ -93,8 +93,8 @@ pub async fn run(args: UpArgs, paths: Paths) -> Result<()> {
     // A declaration means the same in every folder of the project.
     let paths = Paths::find(&paths.project.main)?;
     let mut config = Config::load(&paths, trust_project)?;
-    if args.cancel || args.release {
-        let held = if args.release { HeldSessions::Release } else { HeldSessions::Keep };
+    if args.cancel || args.unhold {
+        let held = if args.unhold { HeldSessions::Unhold } else { HeldSessions::Keep };
         return pods::cancel(&paths, &config, &names, held).await;
     }
     if args.next {

@@ -88,7 +88,7 @@ pub async fn leave_or_cancel(
     Ok(())
 }
 
-/// A release is only for those that are held, so it stops no pod.
+/// `--unhold` is only for those that are held, so it stops no pod.
 pub async fn cancel(
     paths: &Paths,
     config: &Config,
@@ -115,7 +115,9 @@ pub async fn cancel(
             kubernetes::cancel(paths, &store, &fleet, session, spec.clone(), held, &report).await;
         say(&match (&ended, held) {
             (Ok(row), HeldSessions::Keep) => word(&row.outcome),
-            (Ok(_), HeldSessions::Release) => "released; the next run carries on with it".into(),
+            (Ok(_), HeldSessions::Unhold) => {
+                "no longer held; the next run carries on with it".into()
+            }
             (Err(error), _) => format!("{error:#}"),
         });
         ended.is_ok()

@@ -65,12 +65,15 @@ pub fn show_plan(all: &[Assignment], json: bool) -> Result<()> {
             json!({
                 "name": it.name, "item": it.item, "action": it.action, "from": it.from,
                 "after": it.after, "verify": it.verify, "redeclared": it.redeclared,
+                "held": it.is_held,
             })
         };
         return output::json(&Vec::from_iter(all.iter().map(entry)));
     }
     let labels = labels(all);
-    let action = |it: &Assignment| word(&it.action) + redeclared(it.redeclared);
+    let action = |it: &Assignment| {
+        (if it.is_held { "held".into() } else { word(&it.action) }) + redeclared(it.redeclared)
+    };
     let row = |group: Vec<usize>| {
         let shared =
             |cell: fn(&Assignment) -> String| alike(group.iter().map(|at| cell(&all[*at])));

@@ -31,6 +31,8 @@ pub struct Assignment {
     pub verify: Option<String>,
     /// An earlier run has left it in a pod.
     pub is_in_pod: bool,
+    /// That pod was lost, and the session may not run until the user says so.
+    pub is_held: bool,
     /// These are today's settings, so that a session can be given more memory without starting over.
     pub(super) cluster: Arc<KubernetesSettings>,
     /// The engine that is declared, unless that is clyde's own loop.

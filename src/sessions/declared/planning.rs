@@ -102,6 +102,7 @@ impl<'a> CheckedDeclaration<'a> {
             return Ok(assignment);
         };
         assignment.is_in_pod = session.is_in_pod();
+        assignment.is_held = session.pod_hold().is_some();
         if starts_over {
             session.require_no_pod()?;
             return Ok(Assignment { action: AssignmentAction::Restart, ..assignment });
@@ -150,6 +151,7 @@ impl<'a> CheckedDeclaration<'a> {
             redeclared: false,
             verify: verify.clone(),
             is_in_pod: false,
+            is_held: false,
             cluster: self.cluster.clone(),
             engine: self.spec.settings.other_engine().map(Into::into),
             max_cost: self.spec.settings.max_cost,

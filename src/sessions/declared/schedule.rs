@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use futures::FutureExt;
 use futures::future::join_all;
 use tokio::sync::{Semaphore, SetOnce};
@@ -163,13 +163,19 @@ impl Scheduler<'_> {
         else {
             return Ok(());
         };
-        // Another `up` may have seen it through while this one waited for its folder.
-        if assignment.action == AssignmentAction::Resume
-            && let Some(session) = self.store.find(project, name)?.filter(|it| !it.is_in_pod())
-            && let Some(record) = AssignmentRecord::of(&session).filter(AssignmentRecord::is_done)
+        // Another `up` may have taken it on while this one waited.
+        if assignment.action != AssignmentAction::Restart
+            && let Some(session) = self.store.find(project, name)?
+            && let Some(record) = AssignmentRecord::of(&session)
         {
-            *row = AssignmentSummary { outcome: AssignmentOutcome::Skipped, ..record.last };
-            return Ok(());
+            if record.is_done() && !session.is_in_pod() {
+                *row = AssignmentSummary { outcome: AssignmentOutcome::Skipped, ..record.last };
+                return Ok(());
+            }
+            ensure!(
+                assignment.action != AssignmentAction::Start,
+                "another `clyde up` has started it meanwhile. `clyde ps` shows how it stands"
+            );
         }
         let mut share = None;
         let obstacle = match is_for_pod {

@@ -82,6 +82,7 @@ pub async fn trials(
             redeclared: false,
             verify: trial.verify.clone(),
             is_in_pod: false,
+            is_held: false,
             cluster: <_>::default(),
             engine: None,
             max_cost: None,

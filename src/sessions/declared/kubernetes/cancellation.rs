@@ -17,7 +17,7 @@ use crate::store::{Session, Store};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum HeldSessions {
     Keep,
-    Release,
+    Unhold,
 }
 
 pub async fn cancel(

@@ -18,7 +18,7 @@ use crate::text;
 use crate::workspace::MAX_FILE_BYTES;
 
 /// Both sides must have the same version. Its last number counts the changes to this file's messages.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+3");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+4");
 /// The flag of a pod's main process, which the version follows, and that of the `exec` that leads to it.
 pub const POD_FLAG: &str = "--pod";
 pub const LINK_FLAG: &str = "--pod-link";
@@ -38,6 +38,7 @@ pub enum ToPod {
     Follow {
         place: JournalPlace,
         notices: usize,
+        scans: usize,
         limit: Option<f64>,
     },
     Stop,
@@ -95,6 +96,9 @@ pub struct PodUpdate {
     pub usage: BTreeMap<String, Usage>,
     pub doing: String,
     pub notices: Vec<String>,
+    /// The files that this many of the pod's scans found changed have been sent.
+    #[serde(default)]
+    pub scans: usize,
     pub check: Option<CheckProgress>,
     pub end: Option<PodEnd>,
 }

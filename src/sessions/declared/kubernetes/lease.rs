@@ -42,6 +42,8 @@ pub struct PodTerms {
 pub struct ReceivedWork {
     pub journal: JournalPlace,
     pub notices: usize,
+    #[serde(default)]
+    pub scans: usize,
     pub usage: BTreeMap<String, Usage>,
 }
 

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tokio::task::spawn_blocking;
 
 use super::api::ClusterApi;
-use super::frames::{CheckProgress, FromPod, HEARTBEAT, PodEnd, PodUpdate, ToPod};
+use super::frames::{CheckProgress, FromPod, PodEnd, PodUpdate, ToPod};
 use super::inbound::{InboundFiles, new_charges};
 use super::lease::{PodLease, PodTerms, ReceivedWork};
 use super::link::PodLink;
@@ -26,6 +26,7 @@ use crate::store::{
     Activity, ActivitySummary, EntryId, Journal, JournalPlace, POD_MARK, SessionState,
 };
 use crate::text::{clip, one_line};
+use crate::workspace::clock;
 
 const MAX_TEXT_CHARACTERS: usize = 4_000;
 
@@ -46,9 +47,6 @@ pub struct LentSession<'a> {
     /// The checkpoints are made under this spec.
     pub spec: Arc<SessionSpec>,
     since: Timestamp,
-    /// When a connection broke that had just been heard from, with no files under way. The wall
-    /// clock also runs while a machine sleeps.
-    pub followed_until: Option<Timestamp>,
 }
 
 impl<'a> LentSession<'a> {
@@ -61,7 +59,7 @@ impl<'a> LentSession<'a> {
         report: &'a dyn Fn(AssignmentEvent<'_>),
     ) -> Self {
         let (spent, since) = (Usage::default(), Timestamp::now());
-        Self { paths, api, journal, lease, report, spent, spec, since, followed_until: None }
+        Self { paths, api, journal, lease, report, spent, spec, since }
     }
 
     /// Also returns whether the pod has been given its work.
@@ -77,7 +75,7 @@ impl<'a> LentSession<'a> {
     pub fn note_start(&mut self, entries: usize, terms: PodTerms) -> Result<()> {
         let journal = JournalPlace { entries, ..JournalPlace::default() };
         self.lease.received = ReceivedWork { journal, ..ReceivedWork::default() };
-        (self.lease.at_work, self.followed_until) = (Some(terms), None);
+        self.lease.at_work = Some(terms);
         self.save_lease()
     }
 
@@ -125,16 +123,12 @@ impl<'a> LentSession<'a> {
             terms.limit = limit;
             self.save_lease()?;
         }
-        link.send(&ToPod::Follow { place: received.journal, notices: received.notices, limit })
-            .await?;
-        let (mut files, mut up_to_date_at) = (InboundFiles::default(), None);
+        let scans = if self.has_first_worktree() { received.scans } else { 0 };
+        let (place, notices) = (received.journal, received.notices);
+        link.send(&ToPod::Follow { place, notices, scans, limit }).await?;
+        let mut files = InboundFiles::default();
         loop {
-            let frame = link.receive().await.inspect_err(|_| {
-                let now = Timestamp::now();
-                let is_recent = |at| now.duration_since(at).unsigned_abs() < 2 * HEARTBEAT;
-                self.followed_until = up_to_date_at.is_some_and(is_recent).then_some(now);
-            })?;
-            let update = match frame {
+            let update = match link.receive().await? {
                 (FromPod::Update(update), _) => Some(update),
                 (FromPod::File(file), content) => files.add(file, content).map(|()| None)?,
                 (FromPod::NewFile(file), content) => files.add_new(file, content).map(|()| None)?,
@@ -143,7 +137,6 @@ impl<'a> LentSession<'a> {
                 }
                 (FromPod::Hello { .. }, _) => bail!("it has said hello twice"),
             };
-            up_to_date_at = update.is_some().then(Timestamp::now);
             if files.is_full() || (update.is_some() && !files.is_empty()) {
                 self.write(std::mem::take(&mut files)).await.map_err(NotStored)?;
             }
@@ -151,6 +144,13 @@ impl<'a> LentSession<'a> {
                 return Ok(end);
             }
         }
+    }
+
+    /// A worktree that was checked out again has a newer `.git`, and lacks the files that had come back.
+    fn has_first_worktree(&self) -> bool {
+        let root = self.journal.session().setup.worktree.as_ref();
+        let about = root.and_then(|root| root.join(".git").symlink_metadata().ok());
+        about.is_some_and(|about| clock::changed_at(&about) < self.lease.given_at)
     }
 
     async fn write(&self, files: InboundFiles) -> Result<()> {
@@ -166,12 +166,13 @@ impl<'a> LentSession<'a> {
 
     /// Of the pod's marks only some numbers and words are kept, and of its settings nothing.
     pub fn take_in(&mut self, update: PodUpdate) -> Result<Option<PodEnd>> {
-        let PodUpdate { mut journal, usage, doing, notices, check, end } = update;
+        let PodUpdate { mut journal, usage, doing, notices, scans, check, end } = update;
         let (session, mut lease) = (self.journal.session(), self.lease.clone());
         let (mut setup, mut record) =
             (session.setup.clone(), AssignmentRecord::of(session).unwrap_or_default());
         lease.received.journal.advance(&journal)?;
         lease.received.notices += notices.len();
+        lease.received.scans = lease.received.scans.max(scans);
         journal.charges = new_charges(usage, &mut lease.received.usage, &setup.profile);
         let mut spent = self.spent;
         for charge in &journal.charges {

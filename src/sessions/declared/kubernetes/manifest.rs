@@ -18,7 +18,7 @@ const KEPT_SECONDS: u64 = 60 * 60;
 
 /// These are for `--dry-run`. A Job's name ends in its session's id, which a new one does not have yet.
 pub fn manifests(assignments: &[Assignment]) -> Result<Vec<Value>> {
-    let due = assignments.iter().filter(|it| it.action != AssignmentAction::Skip);
+    let due = assignments.iter().filter(|it| it.action != AssignmentAction::Skip && !it.is_in_pod);
     due.map(|it| job(it, &job_name(it, &blake3::hash(it.name.as_bytes()).to_hex()))).collect()
 }
 

@@ -1,14 +1,13 @@
 //! Removing a session's Job, and deciding whether the session may run again.
 //!
 //! It may if its pod is known to have stopped, and to have paid for nothing that has not come back.
-//! Otherwise it is held until the user releases it.
+//! Otherwise it is held until the user lifts the hold.
 
 use std::collections::BTreeMap;
 use std::io;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use jiff::Timestamp;
 use serde_json::Value;
 
 use super::frames::{PodUpdate, ToPod};
@@ -20,8 +19,6 @@ use crate::spec::tree;
 use crate::text::{count, money};
 
 const LONGEST_REMOVAL: Duration = Duration::from_secs(120);
-/// A node reports a pod's end within this.
-const REPORTING: Duration = Duration::from_secs(10);
 
 impl LentSession<'_> {
     /// Takes in whatever its pod can still send, and returns once that pod is gone.
@@ -84,15 +81,11 @@ impl LentSession<'_> {
     /// Settles with a pod that has ended without its last update. `tally` is all that it had spent.
     fn settle(&mut self, tally: Option<BTreeMap<String, Usage>>) -> Result<()> {
         let Some(usage) = tally else {
-            let is_recent = |at| Timestamp::now().duration_since(at).unsigned_abs() < REPORTING;
-            if self.followed_until.is_some_and(is_recent) {
-                self.lease.at_work = None;
-            } else {
-                let unseen = self.unseen_work();
-                self.lease.hold = Some(format!(
-                    "its pod ended while no `clyde up` was in touch with it. {unseen}"
-                ));
-            }
+            // Even a pod that was followed to its end may have had a reply since its last update.
+            self.lease.hold = Some(format!(
+                "its pod has ended, and its node has not reported what it spent. {}",
+                self.unseen_work()
+            ));
             return self.save_lease();
         };
         let mut lost = Usage::default();

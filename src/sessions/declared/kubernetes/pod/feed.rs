@@ -1,7 +1,7 @@
 //! Sending a pod's journal and changed files to whoever is connected.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -28,8 +28,10 @@ const GATHERING: Duration = Duration::from_millis(200);
 pub struct PodFeed<'a> {
     session: &'a PodSession,
     latest: RefCell<Option<Arc<Snapshot>>>,
-    /// All that has ever changed. A new connection gets each again, since the last may have broken.
-    changed: RefCell<BTreeSet<PathBuf>>,
+    /// All that has ever changed, with the number of the last scan that found it so. A file that is
+    /// sent again for no reason would replace what the user has made of it.
+    changed: RefCell<BTreeMap<PathBuf, usize>>,
+    scans: Cell<usize>,
     /// A connection has been sent all that there is to send, and has closed.
     pub has_handed_over: Cell<bool>,
 }
@@ -39,6 +41,7 @@ struct FeedReader {
     connection: BufReader<UnixStream>,
     place: JournalPlace,
     notices: usize,
+    scans: usize,
     has_files: bool,
 }
 
@@ -54,17 +57,17 @@ impl FeedReader {
 
 impl<'a> PodFeed<'a> {
     pub fn new(session: &'a PodSession) -> Self {
-        let (latest, changed, has_handed_over) = Default::default();
-        Self { session, latest, changed, has_handed_over }
+        let (latest, changed, scans, has_handed_over) = Default::default();
+        Self { session, latest, changed, scans, has_handed_over }
     }
 
     /// Ends when the other side has had the session's end, or has gone.
     pub async fn serve(&self, mut connection: BufReader<UnixStream>) -> Result<()> {
         let mut reader = loop {
             match frames::read(&mut connection).await?.0 {
-                ToPod::Follow { place, notices, limit } => {
+                ToPod::Follow { place, notices, scans, limit } => {
                     limit.map(|limit| self.session.budget.set_limit(limit)).transpose()?;
-                    break FeedReader { connection, place, notices, has_files: false };
+                    break FeedReader { connection, place, notices, scans, has_files: false };
                 }
                 ToPod::Stop => self.session.stop.cancel(),
                 ToPod::File(_) | ToPod::Start(_) => {}
@@ -129,6 +132,7 @@ impl<'a> PodFeed<'a> {
             update.doing.clone_from(&progress.doing);
             update.notices = progress.notices.get(reader.notices..).unwrap_or_default().into();
         }
+        update.scans = reader.scans;
         let is_last = end.is_some();
         reader.send(FromPod::Update(PodUpdate { end, ..update }.into()), &[]).await?;
         Ok(is_last)
@@ -144,12 +148,14 @@ impl<'a> PodFeed<'a> {
             let side = if it.after == Item::Absent { &earlier } else { &now };
             it.after != Item::Uncovered && !side.is_ignored(&it.path)
         });
-        let mut paths = BTreeSet::from_iter(changes.into_iter().map(|change| change.path));
-        self.changed.borrow_mut().extend(paths.iter().cloned());
+        let scan = self.scans.get() + 1;
+        self.scans.set(scan);
+        self.changed.borrow_mut().extend(changes.into_iter().map(|change| (change.path, scan)));
         self.latest.replace(Some(now));
-        if !std::mem::replace(&mut reader.has_files, true) {
-            paths = self.changed.borrow().clone();
-        }
+        let unsent =
+            |(path, scan): (&PathBuf, &usize)| (*scan > reader.scans).then(|| path.clone());
+        let paths = Vec::from_iter(self.changed.borrow().iter().filter_map(unsent));
+        (reader.scans, reader.has_files) = (scan, true);
         // What is gone comes first, deepest first, to make room for what takes its place.
         let root = stored.history.root();
         let is_there = |path: &PathBuf| {
