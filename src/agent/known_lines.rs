@@ -8,7 +8,9 @@ use super::AgentConfig;
 use super::line_numbers::{lines_in, numbered};
 use crate::conversation::{Message, ToolCall, ToolResult};
 use crate::tools::builtin::CUT_LINE;
-use crate::tools::condense::{gives_totals, is_about_failure_above, starts_failure};
+use crate::tools::condense::{
+    gives_totals, is_about_failure_above, names_its_file, starts_failure,
+};
 use crate::tools::outputs::split_at_pointer;
 
 /// A shorter page, or run of a command's lines, is not worth a note.
@@ -189,6 +191,7 @@ fn of_command(text: &str, messages: &[Arc<Message>]) -> Option<String> {
         at += 1;
         let same = same.min(lines_that_stand_alone(&lines[at - 1..at + same]).saturating_sub(1));
         let folded = before_lead_up(&lines[at..at + same], lines.get(at + same).copied());
+        let folded = before_file_name(folded, &lines[at + folded.len()..]);
         if folded.iter().map(|line| line.len() + 1).sum::<usize>() >= MIN_REPEAT_BYTES {
             shown.push(format!("[… {} more lines{AS_SHOWN}{name}]", folded.len()));
             at += folded.len();
@@ -207,6 +210,13 @@ fn before_lead_up<'a>(same: &'a [&'a str], next: Option<&str>) -> &'a [&'a str] 
     let earliest = near.saturating_sub(CONTEXT_LINES);
     let name = (earliest..same.len()).rfind(|at| starts_failure(same[*at]));
     &same[..name.unwrap_or(near)]
+}
+
+/// The repeated lines up to the last that names a file of tests, if a failure in the `rest` relies on it.
+fn before_file_name<'a>(same: &'a [&'a str], rest: &[&str]) -> &'a [&'a str] {
+    let is_needed = rest.iter().find_map(|line| names_its_file(line)) == Some(false);
+    let name = same.iter().rposition(|line| is_needed && names_its_file(line) == Some(true));
+    &same[..name.unwrap_or(same.len())]
 }
 
 /// How many of the lines come before a note that means a failure which is not wholly among them. That

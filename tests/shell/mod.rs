@@ -18,6 +18,7 @@ mod output;
 pub mod probing;
 #[cfg(target_os = "linux")]
 mod program_folders;
+mod runners;
 #[cfg(target_os = "linux")]
 mod sandbox;
 #[cfg(target_os = "linux")]

@@ -105,6 +105,20 @@ fn a_note_that_means_a_changed_failure_is_not_called_as_shown_before() {
 }
 
 #[test]
+fn a_rerun_does_not_hide_the_name_of_the_file_that_a_changed_failure_is_in() {
+    let script = |last: usize| {
+        format!(
+            "for file in a b; do for i in $(seq 20); do echo \"FAILED tests/of/a/module/$file.py::test_$file$i\"
+            echo \"E   assert $i == 0\"; done; done; echo 'FAILED tests/of/a/module/b.py::last_{last}'
+            for i in $(seq 20); do echo 'test a ... ok'; done"
+        )
+    };
+    let [_, second] = run(&World::plain(), [&script(1), &script(2)].map(String::as_str));
+    holds(&second, "as shown after that line");
+    holds(&second, "module/b.py::");
+}
+
+#[test]
 fn of_many_excerpts_of_source_only_the_lines_that_failed_are_kept() {
     let script = |count: usize| {
         format!(
@@ -196,7 +210,7 @@ fn failures_survive_a_cut_and_read_and_grep_reach_the_rest() {
         world.run(&format!("{line} -p go")).ok();
         let [cut, read, found] = world.model.last_request().results().try_into().unwrap();
         assert!(cut.len() < 8_500 && cut.starts_with("1\n2\n"), "{cut}");
-        holds(&cut, "-50000]\nFAILED a.py::test_b - boom\n");
+        holds(&cut, "-49999]\n50000\nFAILED a.py::test_b - boom\n");
         holds(&cut, "\n100000\n");
         holds(&read, "60000\t60000\n60001\t60001\n");
         assert_eq!(found, "77777:77777");

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashSet;
 
-use super::runners::{gives_message, names_failure, starts_failure};
+use super::accounts::starts_failure;
+use super::wording::{gives_message, names_failure};
 use super::{Row, size_of};
 use crate::text;
 
@@ -27,11 +28,18 @@ fn rank(rows: &[Row<'_>], at: usize) -> Option<u8> {
             && parts.next().is_some_and(|number| number.parse::<u32>().is_ok())
     };
     let alarms = ["error", "Error", "fail", "Fail", "warning", "Warning", "Traceback", "denied"];
-    if rows[at].is_message || starts_failure(line) || gives_message(line, before(1)) {
+    let precedes_failure = || rows.get(at + 1).is_some_and(|next| names_failure(&next.text));
+    if rows[at].is_aside {
+        None
+    } else if rows[at].is_message || starts_failure(line) || gives_message(line, before(1)) {
         Some(0)
+    } else if line.contains(": warning") {
+        Some(3)
     } else if is_place() || line.starts_with("__") || line.starts_with('>') || names_failure(line) {
         Some(1)
-    } else if (1..=3).any(|back| names_failure(before(back))) && !line.trim().is_empty() {
+    } else if ((1..=3).any(|back| names_failure(before(back))) || precedes_failure())
+        && !line.trim().is_empty()
+    {
         Some(2)
     } else {
         alarms.iter().any(|word| line.contains(word)).then_some(3)
@@ -46,10 +54,17 @@ pub fn to_size(rows: &[Row<'_>], limit: usize) -> Vec<String> {
     let mut kept = KeptRows { rows, texts: BTreeMap::new(), bytes: GAP_BYTES };
     kept.take_run(0..rows.len(), limit / 16);
     kept.take_run((0..rows.len()).rev(), limit / 4);
+    // However many messages there are, one failure keeps its details.
+    let mut names = (0..rows.len()).filter(|&at| starts_failure(&rows[at].text));
+    if let Some((first, second)) = names.next().zip(names.next()) {
+        kept.take_run(first..second, kept.bytes + limit / 8);
+    }
     let ranked = (0..rows.len()).filter_map(|at| Some((rank(rows, at)?, at)));
     let mut seen = FxHashSet::default();
     // Every different line comes before any second copy of one, but each failure has its message.
-    let mut is_copy = |at: usize| !seen.insert(&rows[at].text) && !rows[at].is_message;
+    let mut is_copy = |at: usize| {
+        !seen.insert(&rows[at].text) && !rows[at].is_message && !starts_failure(&rows[at].text)
+    };
     let mut ranked: Vec<_> = ranked.map(|(rank, at)| (is_copy(at), rank, at)).collect();
     ranked.sort_unstable();
     let mut lost = 0;

@@ -1,6 +1,6 @@
 //! Shortening the account of each failed test by what it, or the one before it, has said already.
 
-use super::runners::{gives_message, gives_totals, names_failure, starts_failure};
+use super::accounts::{Runner, is_source, starts_failure};
 use super::{Row, size_of};
 
 /// Up to this many failures keep the source lines around the one that failed.
@@ -20,26 +20,27 @@ pub fn is_about_failure_above(line: &str) -> bool {
 /// Once the failures have taken `detail_bytes`, the rest keep only their messages.
 pub fn in_short<'a>(rows: &[Row<'a>], detail_bytes: usize) -> Vec<Row<'a>> {
     let are_many = rows.iter().filter(|row| starts_failure(&row.text)).count() > FEW;
-    let goes_on = |_: &Row<'_>, row: &Row<'_>| {
-        let is_heading = row.text.starts_with("== ") || ["FAIL", "failures:"].contains(&&*row.text);
-        !(is_heading || starts_failure(&row.text) || gives_totals(&row.text))
-    };
     let (mut kept, mut previous, mut spent) = (Vec::new(), Vec::new(), 0);
-    let (mut parts, mut is_announced) = (rows.chunk_by(goes_on).peekable(), false);
-    while let Some(part) = parts.next() {
-        if !starts_failure(&part[0].text) {
-            kept.extend_from_slice(part);
+    let (mut rest, mut is_announced) = (rows, false);
+    while let Some((name, after)) = rest.split_first() {
+        let Some(runner) = Runner::naming(&name.text) else {
+            kept.push(name.clone());
+            rest = after;
             continue;
-        }
-        let mut account = tidied(&part[1..], are_many);
+        };
+        let goes_on =
+            |row: &&Row<'_>| !starts_failure(&row.text) && !runner.ends_account(&row.text);
+        let (account, after) = after.split_at(after.iter().take_while(goes_on).count());
+        rest = after;
+        let mut account = tidied(account, runner, are_many);
         // The last part may run on into what another program printed.
-        let is_late = are_many && spent > detail_bytes && parts.peek().is_some();
+        let is_late = are_many && spent > detail_bytes && !rest.is_empty();
         if is_late && drop_details(&mut account) && !is_announced {
-            let at = part[0].lines.start;
+            let at = name.lines.start;
             kept.push(Row { is_message: true, ..Row::new(at..at, ONLY_MESSAGES) });
             is_announced = true;
         }
-        let shown = [&part[..1], &without_shared(&account, &previous)].concat();
+        let shown = [std::slice::from_ref(name), &without_shared(&account, &previous)].concat();
         spent += size_of(&shown);
         kept.extend(shown);
         previous = account;
@@ -47,10 +48,10 @@ pub fn in_short<'a>(rows: &[Row<'a>], detail_bytes: usize) -> Vec<Row<'a>> {
     kept
 }
 
-fn tidied<'a>(account: &[Row<'a>], is_among_many: bool) -> Vec<Row<'a>> {
+fn tidied<'a>(account: &[Row<'a>], runner: Runner, is_among_many: bool) -> Vec<Row<'a>> {
     let mut account = account.to_vec();
-    if let Some(message) = account.iter_mut().find(|row| names_failure(&row.text)) {
-        message.is_message = true;
+    for at in runner.message(&Vec::from_iter(account.iter().map(|row| &*row.text))) {
+        account[at].is_message = true;
     }
     drop_restatements(&mut account);
     if is_among_many {
@@ -63,13 +64,9 @@ fn tidied<'a>(account: &[Row<'a>], is_among_many: bool) -> Vec<Row<'a>> {
 
 /// Returns whether it dropped any. An account in which no message is recognised stays whole.
 fn drop_details(account: &mut Vec<Row<'_>>) -> bool {
-    let before = |at: usize| at.checked_sub(1).map_or("", |at| &*account[at].text);
-    let messages = (0..account.len()).filter(|&at| gives_message(&account[at].text, before(at)));
-    let messages = Vec::from_iter(messages.map(|at| account[at].clone()));
-    let drops = !messages.is_empty() && messages.len() < account.len();
-    if drops {
-        *account = messages;
-    }
+    let drops =
+        account.iter().any(|row| row.is_message) && account.iter().any(|row| !row.is_message);
+    account.retain(|row| !drops || row.is_message);
     drops
 }
 
@@ -110,10 +107,7 @@ fn compared_value(line: &str) -> Option<&str> {
 fn drop_source_context(account: &mut Vec<Row<'_>>) {
     let is_caret =
         |row: &Row<'_>| row.text.trim_start().strip_prefix('|').is_some_and(|it| it.trim() == "^");
-    let is_source = |row: &Row<'_>| {
-        let gutter = row.text.split_once('|').map(|it| it.0.trim_matches([' ', '>']));
-        gutter.is_some_and(|number| number.parse::<u32>().is_ok()) || is_caret(row)
-    };
+    let is_source = |row: &Row<'_>| is_source(&row.text) || is_caret(row);
     let excerpts = account.chunk_by(|a, b| is_source(a) && is_source(b));
     let marked = excerpts.flat_map(|rows| match rows.iter().position(is_caret) {
         Some(caret @ 1..) => &rows[caret - 1..caret],

@@ -1,20 +1,27 @@
 //! Making a command's output small, without losing what it says of failures.
 
+mod accounts;
 mod cut;
 mod failures;
+mod go;
+mod javascript;
 mod pytest;
 mod runners;
 mod terminal;
+mod wording;
 
 use std::borrow::Cow;
 use std::ops::Range;
 
+pub use accounts::starts_failure;
 pub use failures::is_about_failure_above;
-use runners::{TestRun, is_only_frame, is_parent_test, names_failure, without_padding};
-pub use runners::{gives_totals, starts_failure};
+pub use pytest::names_its_file;
+use runners::{TestRun, is_filler, is_only_frame, without_frame, without_padding};
 use rustc_hash::FxHashMap;
 use terminal::PlainLine;
 pub use terminal::as_displayed;
+pub use wording::gives_totals;
+use wording::names_failure;
 
 use crate::text;
 
@@ -34,11 +41,26 @@ struct Row<'a> {
     text: Cow<'a, str>,
     /// It gives a failed test's message, or stands for it.
     is_message: bool,
+    /// A test that passed has logged it, so it tells of no failure.
+    is_aside: bool,
 }
+
+/// What becomes of a line, so that each failure is named once and above its message.
+enum Revision {
+    Drop,
+    Replace(String),
+    /// This name goes above it.
+    Title(String),
+    /// It stays, as a row that [`Row::is_aside`].
+    Aside,
+}
+
+/// By the number of the line.
+type Revisions = FxHashMap<usize, Revision>;
 
 impl<'a> Row<'a> {
     fn new(lines: Range<usize>, text: impl Into<Cow<'a, str>>) -> Self {
-        Self { lines, text: text.into(), is_message: false }
+        Self { lines, text: text.into(), is_message: false, is_aside: false }
     }
 
     /// A note in place of these rows, of which there is at least one.
@@ -74,13 +96,21 @@ fn size_of(rows: &[Row<'_>]) -> usize {
 
 fn without_routine<'a>(plain: &'a [PlainLine<'_>]) -> Vec<Row<'a>> {
     let lines: Vec<&str> = plain.iter().map(|line| &*line.text).collect();
-    let (run, recap) = (TestRun::of(&lines), pytest::Recap::of(&lines));
-    let says_little = |at: usize| {
-        run.is_routine(lines[at], at) || plain[at].is_overwritten && !names_failure(lines[at])
+    let (run, is_own) = (TestRun::of(&lines), accounts::own_words(&lines));
+    let mut revisions = Revisions::default();
+    for revise in [pytest::revise, go::revise, javascript::revise] {
+        revise(&lines, &mut revisions);
+    }
+    let says_little = |at: usize| match revisions.get(&at) {
+        Some(revision) => matches!(revision, Revision::Drop),
+        None if plain[at].is_overwritten && !names_failure(lines[at]) => true,
+        None => !is_own[at] && run.is_routine(lines[at], at),
     };
     let (mut rows, mut at) = (Vec::new(), 0);
     while let Some(&line) = lines.get(at) {
-        if is_only_frame(line) || is_parent_test(&lines[at..]) || recap.repeats(at) {
+        let revision = revisions.get(&at);
+        let is_decoration = is_filler(&lines, at) || !is_own[at] && is_only_frame(line);
+        if is_decoration || matches!(revision, Some(Revision::Drop)) {
             at += 1;
             continue;
         }
@@ -98,8 +128,17 @@ fn without_routine<'a>(plain: &'a [PlainLine<'_>]) -> Vec<Row<'a>> {
                 continue;
             }
         }
-        let text = recap.rewritten(&lines, at).unwrap_or_else(|| without_padding(line));
-        rows.push(Row::new(at..at + 1, text));
+        if let Some(Revision::Title(name)) = revision {
+            rows.push(Row::new(at..at, name.clone()));
+        }
+        let text = match revision {
+            Some(Revision::Replace(text)) => text.clone().into(),
+            _ => without_frame(line)
+                .filter(|_| !is_own[at])
+                .map_or_else(|| without_padding(line), Cow::from),
+        };
+        let is_aside = matches!(revision, Some(Revision::Aside));
+        rows.push(Row { is_aside, ..Row::new(at..at + 1, text) });
         at += 1;
     }
     rows
@@ -118,7 +157,8 @@ fn without_repeats<'a>(rows: &[Row<'a>], width: usize) -> Vec<Row<'a>> {
         let first = next.map_or(at, |next| *pairs.entry((&row.text, &next.text)).or_insert(at));
         let echoes = rows[first..at].iter().zip(rest);
         let is_echo = |(old, new): &(&Row<'_>, &Row<'_>)| {
-            old.text == new.text && !new.is_message && !names_failure(&new.text)
+            let is_news = new.is_message || names_failure(&new.text) || starts_failure(&new.text);
+            old.text == new.text && !is_news
         };
         let echoed = echoes.take_while(is_echo).count();
         let folds = [(same, "the same"), (echoed, "as they follow that line above")];

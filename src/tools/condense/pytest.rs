@@ -1,63 +1,56 @@
 //! pytest gives each failure under a heading, and names it again in a summary at the end.
 
-use std::borrow::Cow;
 use std::collections::VecDeque;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
+
+use super::{Revision, Revisions};
 
 const FAILED: &str = "FAILED ";
 const SUMMARY: &str = " short test summary info ";
 
+/// How the headings of errors start. The summary has only the first word.
+const ERRORS: [&str; 2] = ["ERROR at setup of ", "ERROR at teardown of "];
+
 /// Moves each name in the summary up to its failure, so that it stands once, beside its message.
-#[derive(Default)]
-pub struct Recap<'a> {
-    /// The summary's words for the heading on each line.
-    names: FxHashMap<usize, &'a str>,
-    /// The lines of the summary that have nothing left to say.
-    moved: FxHashSet<usize>,
+pub fn revise(lines: &[&str], revisions: &mut Revisions) {
+    let mut summary = None;
+    // By whether they are of errors and by test: the line of each, and the words before the test.
+    let mut headings = FxHashMap::<(bool, String), VecDeque<(usize, &str)>>::default();
+    for (at, &line) in lines.iter().enumerate() {
+        if let Some(title) = title_of(line) {
+            let error = ERRORS.iter().find_map(|&it| Some((it, title.strip_prefix(it)?)));
+            let (start, test) = error.unwrap_or((FAILED, title));
+            headings.entry((error.is_some(), test.into())).or_default().push_back((at, start));
+        } else if line.trim_matches('=') == SUMMARY {
+            summary = Some(at);
+        } else if gives_totals(line) {
+            let is_emptied = |start: &usize| (start + 1..at).all(|it| revisions.contains_key(&it));
+            let emptied = summary.take().filter(is_emptied);
+            revisions.extend(emptied.map(|start| (start, Revision::Drop)));
+            headings.clear();
+        } else if summary.is_some()
+            && let Some((verdict @ ("FAILED" | "ERROR"), rest)) = line.split_once(' ')
+        {
+            // A dash starts the message, unless it is among the test's parameters.
+            let ends = rest.match_indices(" - ").map(|it| it.0).chain([rest.len()]);
+            let found = ends.map(|end| &rest[..end]).find_map(|name| {
+                let key = (verdict == "ERROR", title_for(name)?);
+                Some((headings.get_mut(&key)?.pop_front()?, name))
+            });
+            let Some(((heading, start), name)) = found else { continue };
+            revisions.insert(at, Revision::Drop);
+            revisions.insert(heading, Revision::Replace(format!("{start}{name}")));
+            let place = place_in(name, lines[heading + 1]);
+            revisions.extend(place.map(|it| (heading + 1, Revision::Replace(it.into()))));
+        }
+    }
 }
 
-impl<'a> Recap<'a> {
-    pub fn of(lines: &[&'a str]) -> Self {
-        let (mut recap, mut summary) = (Self::default(), None);
-        let mut headings = FxHashMap::<&str, VecDeque<usize>>::default();
-        for (at, &line) in lines.iter().enumerate() {
-            if let Some(title) = title_of(line) {
-                headings.entry(title).or_default().push_back(at);
-            } else if line.trim_matches('=') == SUMMARY {
-                summary = Some(at);
-            } else if gives_totals(line) {
-                let is_emptied =
-                    |start: &usize| (start + 1..at).all(|it| recap.moved.contains(&it));
-                let emptied = summary.take().filter(is_emptied);
-                recap.moved.extend(emptied);
-                headings.clear();
-            } else if summary.is_some() && line.starts_with(FAILED) {
-                // A dash starts the message, unless it is among the test's parameters.
-                let ends = line.match_indices(" - ").map(|it| it.0).chain([line.len()]);
-                let found = ends.map(|end| &line[..end]).find_map(|name| {
-                    Some((headings.get_mut(&*title_for(name)?)?.pop_front()?, name))
-                });
-                recap.moved.extend(found.map(|_| at));
-                recap.names.extend(found);
-            }
-        }
-        recap
-    }
-
-    pub fn repeats(&self, at: usize) -> bool {
-        self.moved.contains(&at)
-    }
-
-    /// The full name in place of a heading, and the place below it without the name.
-    pub fn rewritten(&self, lines: &[&'a str], at: usize) -> Option<Cow<'a, str>> {
-        let place = || {
-            let test = self.names.get(&at.checked_sub(1)?)?.split('[').next()?;
-            let (place, function) = lines[at].split_once(": in ")?;
-            (test.rsplit("::").next() == Some(function)).then_some(place)
-        };
-        self.names.get(&at).copied().or_else(place).map(Cow::from)
-    }
+/// The place that the line gives, if that is in the test of this name.
+fn place_in<'a>(name: &str, line: &'a str) -> Option<&'a str> {
+    let (place, function) = line.split_once(": in ")?;
+    (name.split('[').next()?.rsplit("::").next() == Some(function)).then_some(place)
 }
 
 fn title_of(heading: &str) -> Option<&str> {
@@ -76,9 +69,14 @@ fn title_for(name: &str) -> Option<String> {
 pub fn gives_totals(line: &str) -> bool {
     line.trim_start_matches(['=', ' ']).split_once(" in ").is_some_and(|(counts, time)| {
         counts.starts_with(|it: char| it.is_ascii_digit())
-            && [" passed", " failed"].iter().any(|word| counts.contains(word))
+            && [" passed", " failed", " error"].iter().any(|word| counts.contains(word))
             && time.starts_with(|it: char| it.is_ascii_digit())
     })
+}
+
+/// Whether the line names a failed test with its file. `None` if it names none of pytest's.
+pub fn names_its_file(line: &str) -> Option<bool> {
+    line.strip_prefix(FAILED)?.split_once("::").map(|(file, _)| !file.is_empty())
 }
 
 /// Joins the lines, and names a file once for a run of its failed tests.
