@@ -101,6 +101,7 @@ pub async fn run(
     let ToolContext { paths, spec, session_uuid, .. } = session;
     let mut context = bare_context(paths, spec);
     context.session_uuid.push_str(session_uuid);
+    shell::set_unattended(&mut context.env);
     let mut command = Command::shell(&format!("exec 2>&1\n{script}"), &paths.cwd, &context.env);
     command.confinement =
         shell::observed_confinement(&context, &Policy::new(spec, paths)?, observer.clone());

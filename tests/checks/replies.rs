@@ -70,6 +70,50 @@ fn what_a_move_or_a_removal_breaks_is_reported_and_what_moves_along_is_not() {
     }
 }
 
+#[test]
+fn an_import_of_a_python_module_that_is_gone_is_reported() {
+    let after = |command: &str| {
+        let world = World::new();
+        for file in ["src/pkg/__init__.py", "src/pkg/util.py", "src/other/util.py"] {
+            world.write(file, "x = 1\n");
+        }
+        world.write("src/pkg/a.py", "import os\nfrom .util import x\nfrom . import util as u\n");
+        world.write("src/other/a.py", "from .util import x\n'import pkg.util'\nimport util\n");
+        world.write("test_a.py", "def f():\n    import os, pkg.util\n");
+        world.sh("git add .");
+        let [result] = results(&world, [("Bash", json!({"command": command}))]);
+        result
+    };
+    let moved = after("git mv src/pkg/util.py src/pkg/tools.py");
+    holds(&moved, "3 problems:\nsrc/pkg/a.py:2: imports src/pkg/util.py, which is gone\n");
+    holds(&moved, "test_a.py:2: ");
+    holds(&after("mv src/pkg src/renamed"), "1 problem:\ntest_a.py:2: ");
+    lacks(&after("mv src/pkg pkg"), "problem");
+    lacks(&after("cd src/pkg; mkdir util; mv util.py util/__init__.py"), "problem");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_compiler_that_was_slow_once_is_said_to_be_skipped_and_is_tried_again() {
+    let world = with_halting_compiler();
+    let warm = world.read("node_modules/.bin/tsc");
+    let cold = warm.replacen('\n', "\n[ -e cache ] || { touch cache; exec sleep 900; }\n", 1);
+    world.write("node_modules/.bin/tsc", cold);
+    let [skipped, checked] =
+        results(&world, [edit("a.ts", "let", "var"), edit("a.ts", "right", "wrong")]);
+    holds(&skipped, "[Self-check skipped: tsc took more than 8 s");
+    holds(&checked, "1 problem:\na.ts:1: tsc: wrong type");
+}
+
+#[test]
+fn verify_is_told_that_an_agent_runs_it() {
+    let world = World::new();
+    world.write("~/.clyde/settings.toml", "verify = 'echo by $AI_AGENT.; false'\nattempts = 2");
+    let replies = [call("Write", write("a.txt", "a").1), say("done"), say("done"), say("done")];
+    world.chat("start --yolo -p go", replies);
+    holds(&world.model.last_request().text(), "by clyde.");
+}
+
 /// A stand-in for tsc that, like most compilers, says nothing more once a type is wrong.
 #[cfg(target_os = "linux")]
 fn with_halting_compiler() -> World {

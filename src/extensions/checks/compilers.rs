@@ -1,9 +1,10 @@
 //! The project's own compiler, which also sees what an edit breaks in other files.
 
 use std::collections::HashMap;
-use std::collections::hash_map::Entry;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+
+use anyhow::{Result, ensure};
 
 use super::CheckScope;
 use super::problems::{NewProblem, is_new_line};
@@ -11,7 +12,7 @@ use crate::process::Command;
 use crate::tools::{FileChange, shell};
 use crate::{files, text};
 
-/// A compiler that takes longer than this is not run again.
+/// A compiler that takes longer than this is stopped.
 const QUICK: Duration = Duration::from_secs(8);
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -32,9 +33,45 @@ struct Diagnostic {
     is_introduced: bool,
 }
 
-/// What each compiler last said. `None` marks one that is too slow, or that a hook refuses.
 #[derive(Default)]
-pub struct Compilers(tokio::sync::Mutex<HashMap<Compiler, Option<Vec<Diagnostic>>>>);
+pub struct Compilers(tokio::sync::Mutex<HashMap<Compiler, History>>);
+
+#[derive(Default)]
+struct History {
+    /// What the compiler last said, if that still holds.
+    last: Option<Vec<Diagnostic>>,
+    /// How many runs in a row were too slow.
+    slow_runs: u32,
+    /// It is left out of this many more checks.
+    pause: u32,
+}
+
+impl History {
+    /// `None` if it is paused or too slow, or a hook refuses it.
+    async fn run(
+        &mut self,
+        compiler: &Compiler,
+        scope: &CheckScope<'_>,
+    ) -> Option<Vec<Diagnostic>> {
+        if self.pause > 0 {
+            return None;
+        }
+        if !scope.judge.hooks_allow(&compiler.line).await {
+            *self = Self { pause: u32::MAX, ..Self::default() };
+            return None;
+        }
+        let found = compiler.run(scope).await;
+        match found {
+            Some(_) => self.slow_runs = 0,
+            // Its cache may only have been cold. If it is always slow, it is tried ever more seldom.
+            None => {
+                let pause = 4_u32.saturating_pow(self.slow_runs);
+                *self = Self { last: None, slow_runs: self.slow_runs + 1, pause };
+            }
+        }
+        found
+    }
+}
 
 impl Compiler {
     /// The one for this file, if the model could run it without a yes.
@@ -67,11 +104,8 @@ impl Compiler {
         scope.may_run(&line, folder).then(|| Self { name, words, line, folder: folder.into() })
     }
 
-    /// `None` if it is too slow, or a hook refuses it.
+    /// `None` if it is too slow.
     async fn run(&self, scope: &CheckScope<'_>) -> Option<Vec<Diagnostic>> {
-        if !scope.judge.hooks_allow(&self.line).await {
-            return None;
-        }
         let mut command =
             Command::new(&self.words[0], &self.folder, &scope.context.env).args(&self.words[1..]);
         command.env.set.insert("GOPROXY".into(), "off".into());
@@ -97,33 +131,37 @@ impl Compilers {
     /// Learns what is wrong already, unless that is known.
     pub async fn prepare(&self, compiler: Compiler, scope: &CheckScope<'_>) {
         let mut known = self.0.lock().await;
-        if let Entry::Vacant(entry) = known.entry(compiler) {
-            let found = entry.key().run(scope).await;
-            entry.insert(found);
+        let history = known.entry(compiler.clone()).or_default();
+        if history.last.is_none() {
+            history.last = history.run(&compiler, scope).await;
         }
     }
 
     /// After other work has come in, what was wrong before is no longer known.
     pub async fn forget(&self) {
-        self.0.lock().await.retain(|_, last| last.is_none());
+        self.0.lock().await.values_mut().for_each(|history| history.last = None);
     }
 
+    /// Fails if the compiler is too slow.
     pub async fn introduced(
         &self,
         compiler: Compiler,
         changes: &[&FileChange],
         scope: &CheckScope<'_>,
-    ) -> Vec<NewProblem> {
+    ) -> Result<Vec<NewProblem>> {
         let mut known = self.0.lock().await;
-        if matches!(known.get(&compiler), Some(None)) {
-            return Vec::new();
-        }
-        let Some(mut new) = compiler.run(scope).await else {
-            known.insert(compiler, None);
-            return Vec::new();
+        let history = known.entry(compiler.clone()).or_default();
+        let Some(mut new) = history.run(&compiler, scope).await else {
+            history.pause = history.pause.saturating_sub(1);
+            let (name, seconds) = (compiler.name, QUICK.as_secs());
+            ensure!(
+                history.slow_runs == 0,
+                "{name} took more than {seconds} s, so it will check only some changes or none"
+            );
+            return Ok(Vec::new());
         };
         let (mut standing, mut gone) = (Vec::new(), Vec::new());
-        match known.remove(&compiler).flatten() {
+        match history.last.take() {
             Some(old) => gone = old,
             None => standing.extend(new.extract_if(.., |it| !it.is_on_new_line(changes))),
         }
@@ -154,7 +192,7 @@ impl Compilers {
         if standing.iter().any(|it| it.is_introduced) {
             standing.extend(gone.into_iter().filter(|it| !it.is_introduced));
         }
-        known.insert(compiler, Some(standing));
+        history.last = Some(standing);
         new.retain(|it| !scope.policy.hides(&it.file));
         let problem = |Diagnostic { file, line, message, is_introduced }| NewProblem {
             file,
@@ -162,7 +200,7 @@ impl Compilers {
             message,
             may_be_old: !is_introduced,
         };
-        new.into_iter().map(problem).collect()
+        Ok(new.into_iter().map(problem).collect())
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod commands;
 mod compilers;
+mod importers;
 pub mod problems;
 mod programs;
 mod python;
@@ -89,12 +90,13 @@ impl Checks {
         if !context.spec.settings.checks.enabled {
             return None;
         }
-        let (mut found, mut notices) = (Vec::new(), Vec::new());
+        let (mut found, mut notices, mut gone) = (Vec::new(), Vec::new(), Vec::new());
         let (mut compilers, mut has_syntax_error) = (Vec::new(), false);
         for change in changes.iter().filter(|change| !policy.hides(&change.path)) {
             compilers
                 .extend(Compiler::of(&change.path, scope).filter(|it| !compilers.contains(it)));
             if !change.path.exists() {
+                gone.extend(importers::is_python(&change.path).then(|| change.path.clone()));
                 continue;
             }
             let (language, shared) = (Language::of(&change.path), change.clone());
@@ -112,15 +114,23 @@ impl Checks {
                 let (more, errors) =
                     self.python.introduced(change, scope, self.trust_project).await;
                 problems = more;
-                let skipped = errors.iter().map(|error| format!("[Self-check skipped: {error:#}]"));
-                notices.extend(skipped.filter_map(|notice| self.unless_reported(notice)));
+                notices.extend(errors.iter().filter_map(|error| self.skipped(error)));
             }
             found.extend(problems);
             notices.extend(commands::failures(&change.path, context, policy).await);
         }
+        if !gone.is_empty() {
+            let paths = context.paths.clone();
+            let broken = tokio::task::spawn_blocking(move || importers::broken(&gone, &paths));
+            let broken = broken.await.unwrap_or_default();
+            found.extend(broken.into_iter().filter(|it| !policy.hides(&it.file)));
+        }
         let all: Vec<_> = changes.iter().map(|change| &**change).collect();
         for compiler in compilers.into_iter().filter(|_| !has_syntax_error) {
-            found.extend(self.compilers.introduced(compiler, &all, scope).await);
+            match self.compilers.introduced(compiler, &all, scope).await {
+                Ok(problems) => found.extend(problems),
+                Err(error) => notices.extend(self.skipped(&error)),
+            }
         }
         found.dedup();
         let (older, own): (Vec<_>, Vec<_>) = found.into_iter().partition(|it| it.may_be_old);
@@ -144,7 +154,9 @@ impl Checks {
         suite::run(context, policy, self.trust_project, starting).await
     }
 
-    fn unless_reported(&self, notice: String) -> Option<String> {
+    /// The notice of why a checker did not run, unless it has been given.
+    fn skipped(&self, error: &anyhow::Error) -> Option<String> {
+        let notice = format!("[Self-check skipped: {error:#}]");
         self.reported.lock().insert(notice.clone()).then_some(notice)
     }
 }

@@ -43,6 +43,17 @@ const UNATTENDED: [(&str, &str); 17] = [
     ("DEBIAN_FRONTEND", "noninteractive"),
 ];
 
+/// Tells the programs of a command that a model reads their output.
+pub fn set_unattended(env: &mut ChildEnv) {
+    for (name, value) in UNATTENDED {
+        env.set.entry(name.into()).or_insert_with(|| value.into());
+    }
+    // By itself pytest prints the whole source of each function on the way to a failure.
+    if env.get("PYTEST_ADDOPTS").is_none() {
+        env.set.insert("PYTEST_ADDOPTS".into(), "--tb=short".into());
+    }
+}
+
 pub struct BashLauncher {
     pub env: ChildEnv,
     pub confinement: Option<Confinement>,
@@ -54,18 +65,12 @@ impl BashLauncher {
     pub fn new(context: &ToolContext) -> Self {
         let mut env = context.env.clone();
         env.set.extend(context.state.exports());
-        for (name, value) in UNATTENDED {
-            env.set.entry(name.into()).or_insert_with(|| value.into());
-        }
+        set_unattended(&mut env);
         // Otherwise a commit leaves a process behind to look after the repository, as a needless job.
         let given = env.get("GIT_CONFIG_PARAMETERS").unwrap_or_default();
         let all =
             format!("{} 'maintenance.autoDetach=false' 'gc.autoDetach=false'", given.display());
         env.set.insert("GIT_CONFIG_PARAMETERS".into(), all.trim_start().into());
-        // By itself pytest prints the whole source of each function on the way to a failure.
-        if env.get("PYTEST_ADDOPTS").is_none() {
-            env.set.insert("PYTEST_ADDOPTS".into(), "--tb=short".into());
-        }
         // The policy takes `$TMPDIR/*` for temporary files. Unset, it would be the root folder's.
         if !env.get("TMPDIR").is_some_and(|folder| Path::new(&folder).is_absolute()) {
             let folder = RealFilesystem.temp_folders()[0].display().to_string();

@@ -30,7 +30,7 @@ pub use credentials::private_files_met;
 pub use folder::{KEY as FOLDER_KEY, current as shell_folder};
 pub use guard::{CONNECTIONS_KEY, CommandGuard, ConnectionRecord};
 pub use jobs::Jobs;
-pub use launcher::prestart;
+pub use launcher::{prestart, set_unattended};
 pub use run::{JOB_ADVICE, TIMEOUT_ADVICE};
 
 use super::Tool;
