@@ -21,6 +21,8 @@ const MAX_QUICK_FILES: usize = 400;
 const FILES_PER_FOLDER: usize = 3;
 const MAX_HASHED_BYTES: u64 = 256 << 10;
 const MAX_FOLDER_ENTRIES: usize = 1_000;
+/// An untracked folder is listed once this many of its entries have shown no file.
+const MAX_UNTRACKED_ENTRIES: usize = 100;
 
 /// The files that git tracks below a folder, each of which can be ticked off.
 #[derive(Default)]
@@ -175,16 +177,29 @@ fn find_untracked(
         let inside = tracked.below(&path);
         if is_folder && inside.paths().len() > 0 {
             find_untracked(top, &path, inside, &rules, found)?;
-        } else if !is_folder || may_hold_files(&entry.path()) {
+        } else if !is_folder || may_hold_files(top, &path, &rules, &mut { MAX_UNTRACKED_ENTRIES }) {
             found.insert(as_path(&path).to_owned());
         }
     }
     Some(())
 }
 
-/// A cache or a virtual environment ignores all of itself.
-fn may_hold_files(folder: &Path) -> bool {
+/// Whether an untracked folder may hold a file that is not ignored. Each entry takes up `room`.
+fn may_hold_files(top: &Path, prefix: &[u8], outer: &IgnoreRules<'_>, room: &mut usize) -> bool {
+    let folder = top.join(as_path(prefix));
     let own = read_plain_file(&folder.join(".gitignore"), 1_000).unwrap_or_default();
-    !own.split(|&byte| byte == b'\n').any(|line| line == b"*")
-        && folder.read_dir().is_ok_and(|mut entries| entries.next().is_some())
+    // A cache or a virtual environment ignores all of itself.
+    if own.split(|&byte| byte == b'\n').any(|line| line == b"*") {
+        return false;
+    }
+    let file = &outer.file.sibling(&folder.join(".gitignore"), prefix.len());
+    let rules = IgnoreRules { file, outer: Some(outer) };
+    folder.read_dir().into_iter().flatten().flatten().any(|entry| {
+        let is_folder = entry.file_type().is_ok_and(|it| it.is_dir());
+        let path = [prefix, entry.file_name().as_bytes()].concat();
+        *room = room.saturating_sub(1);
+        *room == 0
+            || !rules.ignore(&path, is_folder)
+                && (!is_folder || may_hold_files(top, &[&path[..], b"/"].concat(), &rules, room))
+    })
 }

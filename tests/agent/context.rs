@@ -26,10 +26,12 @@ fn the_first_request_has_the_listing_and_the_status_within_bounds() {
     let world = World::new();
     world.sh("mkdir src; echo '*.log' > .gitignore; echo a | tee src/{same,changed,gone} > /dev/null
         git add .; git commit -qm more; touch src/same src/new a.log .env; echo b > src/changed; rm src/gone");
+    world.write("src/stale/only/ignored.log", "");
+    world.write("src/young/deep/file", "");
     world.chat("start -p go", [say("done")]).ok();
     let text = world.model.last_request().text();
     holds(&text, "at the start: README.md, a.log, src/, .gitignore\n");
-    holds(&text, "at the start: M src/changed, D src/gone, ?? src/new\n");
+    holds(&text, "at the start: M src/changed, D src/gone, ?? src/new, ?? src/young/\n");
     (0..300).for_each(|number| world.write(&format!("a-file-with-a-long-name-{number}"), ""));
     world.chat("start -p go", [say("done")]).ok();
     assert!(world.model.last_request().size <= 9_000, "{}", world.model.last_request().size);
