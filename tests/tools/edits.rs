@@ -295,3 +295,13 @@ fn too_many_edits_in_one_call_are_refused() {
     holds(&refused, "at most 500");
     assert_eq!(world.read("README.md"), "# Demo\n");
 }
+
+#[test]
+fn a_line_number_that_was_copied_with_the_text_is_named_as_the_cause() {
+    let world = World::new();
+    world.write("a.txt", "first\nend of it\nsecond\nend of it\n");
+    let copied = ["3:second\nend of it", "3\tsecond\n4\tend of it"];
+    for result in results(&world, copied.map(|old| edit("a.txt", old, "x"))) {
+        holds(&result, "Leave out Read's line numbers");
+    }
+}

@@ -11,6 +11,10 @@ const MAX_DIFFERENCES: usize = 3;
 
 /// Shows the real text that `old` most resembles.
 pub fn advice(text: &str, old: &str, new: &str) -> String {
+    let unnumbered = Vec::from_iter(old.split('\n').map(without_number)).join("\n");
+    if unnumbered != old && !unnumbered.trim().is_empty() && text.contains(&unnumbered) {
+        return "Leave out Read's line numbers. The text without them is there.".into();
+    }
     let lines: Vec<&str> = text.lines().collect();
     let wanted: Vec<&str> = old.trim_matches('\n').lines().take(MAX_LINES).collect();
     let Some(start) = closest(&lines, &wanted) else {
@@ -27,6 +31,11 @@ pub fn advice(text: &str, old: &str, new: &str) -> String {
     });
     let unseen: String = unseen.take(MAX_DIFFERENCES).collect();
     format!("The closest text starts at line {}.{unseen} Exactly:\n{}", start + 1, real.join("\n"))
+}
+
+fn without_number(line: &str) -> &str {
+    let rest = line.trim_start_matches(|it: char| it.is_ascii_digit());
+    rest.strip_prefix([':', '\t']).filter(|_| rest.len() < line.len()).unwrap_or(line)
 }
 
 /// The first difference that a reader could miss: in blanks, or in characters that look alike.
