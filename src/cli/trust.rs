@@ -29,9 +29,13 @@ pub async fn run(args: TrustArgs, paths: Paths) -> Result<()> {
         return if args.json { output::json(&json!({"revoked": revoked})) } else { Ok(()) };
     }
     let config = Config::load(&paths, false)?;
-    let items =
-        [config.trust_items(), checks::trust_items(&paths), installed::trust_items(&paths)?]
-            .concat();
+    let items = [
+        config.trust_items(),
+        config.agent_files(),
+        checks::trust_items(&paths),
+        installed::trust_items(&paths)?,
+    ]
+    .concat();
     let new: Vec<_> = items.iter().filter(|item| !config.is_trusted(item)).cloned().collect();
     if args.json {
         if args.yes {

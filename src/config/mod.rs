@@ -1,5 +1,6 @@
 //! Finding, parsing, trusting and editing the layers of settings.
 
+mod agent_files;
 mod claude;
 mod document;
 mod edit;

@@ -97,6 +97,7 @@ impl Config {
         if engine.as_deref() == Some("claude") {
             spec.untrusted_checkout = self.untrusted_checkout(&reading)?.map(Into::into);
         }
+        spec.untrusted_agent_file = self.untrusted_agent_file(&spec.settings);
         if engine.is_some() {
             spec.settings.claude_code = reading.clone();
         } else if let Some(CurrentModel { name, name_in }) = &launch.current_model

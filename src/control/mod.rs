@@ -346,9 +346,10 @@ impl SessionControl {
         self.state.lock().closing
     }
 
-    pub fn set_foreign_jobs(&self, are_running: bool) {
-        self.state.lock().has_foreign_jobs = are_running;
-        self.stirred.notify_waiters();
+    pub fn keep_for_agent(&self, is_kept: bool) {
+        if std::mem::replace(&mut self.state.lock().is_kept_for_agent, is_kept) != is_kept {
+            self.stirred.notify_waiters();
+        }
     }
 
     pub fn has_viewer(&self) -> bool {

@@ -24,7 +24,11 @@ pub enum AskPlace {
 }
 
 /// What the user's hooks and allow rules say to a request for a permission, if anything.
-pub async fn settle(config: &AgentConfig, call: &ForeignCall) -> Option<PermissionOutcome> {
+pub async fn settle(
+    config: &AgentConfig,
+    call: &ForeignCall,
+    heeds_rules: bool,
+) -> Option<PermissionOutcome> {
     let ToolCall { id, name: tool, input } = &call.main();
     let hooked =
         config.hook(HookEvent::PermissionRequest { tool, id, input, suggestions: &[] }, &[]).await;
@@ -33,7 +37,8 @@ pub async fn settle(config: &AgentConfig, call: &ForeignCall) -> Option<Permissi
     }
     let decisions = call.decisions(config, Mode::Default);
     let is_allowed = matches!(hooked.permission, Some((Verdict::Allow, _)))
-        || decisions.iter().all(|(_, it)| it.verdict == Verdict::Allow && it.rule.is_some());
+        || heeds_rules
+            && decisions.iter().all(|(_, it)| it.verdict == Verdict::Allow && it.rule.is_some());
     (is_allowed && decisions.iter().all(|(is_guarded, _)| !is_guarded)).then_some(Ok(None))
 }
 

@@ -53,6 +53,8 @@ pub fn describe(spec: &SessionSpec, paths: &Paths) -> Option<EngineReport> {
         }
         _ => content,
     };
+    let unkept = launch.unkept_guards.iter().map(|it| format!("it cannot keep {it}"));
+    let refusals = unkept.chain(launch.lack_of_trust()).collect();
     Some(EngineReport {
         name,
         command: command(launch.args),
@@ -64,7 +66,7 @@ pub fn describe(spec: &SessionSpec, paths: &Paths) -> Option<EngineReport> {
             .map(|(path, it)| (path.display().to_string(), masked(it)))
             .collect(),
         unsupported: launch.unsupported,
-        refusals: launch.unkept_guards.iter().map(|it| format!("it cannot keep {it}")).collect(),
+        refusals,
     })
 }
 

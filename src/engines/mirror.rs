@@ -19,7 +19,6 @@ use crate::agent::Conversation;
 use crate::conversation::{Block, Message, Role, Usage};
 use crate::files::{self, Readers};
 use crate::protocol::{Event, RecentMessages};
-use crate::spec::Mode;
 use crate::store::{Entry, EntryId, SessionSetup};
 use crate::text;
 
@@ -49,6 +48,8 @@ pub struct Mirror {
     pub context: Vec<Block>,
     /// The length of the file when it was last looked at.
     seen: u64,
+    /// The file that the agent was started on, and its length then.
+    opened: (PathBuf, u64),
 }
 
 /// What one look at the transcript has brought.
@@ -82,6 +83,11 @@ impl TranscriptPlace {
 }
 
 impl Mirror {
+    fn at(vendor: &'static dyn Vendor, place: TranscriptPlace) -> Self {
+        let opened = (place.file.clone(), place.offset);
+        Self { vendor, seen: place.offset, opened, place, context: Vec::new() }
+    }
+
     /// The session's transcript, if it still ends where the journal does.
     pub fn resume(
         conversation: &Conversation,
@@ -91,7 +97,7 @@ impl Mirror {
         let is_whole = || fs::metadata(&place.file).is_ok_and(|it| it.len() >= place.offset);
         let vendor =
             vendor_of(&place.engine).filter(|_| place.is_in_step(conversation) && is_whole())?;
-        Some(Self { vendor, seen: place.offset, place, context: Vec::new() })
+        Some(Self::at(vendor, place))
     }
 
     /// Goes on with the session's transcript, or else writes a new one from the journal. Either
@@ -124,7 +130,7 @@ impl Mirror {
             }
             plan.transcript_id.clone_from(&mirror.place.id);
             plan.transcript = Some(mirror.place.file.clone());
-            return Ok(mirror);
+            return Ok(Self::at(vendor, mirror.place));
         }
         handover::close_open_calls(conversation)?;
         plan.transcript_id = uuid::Uuid::new_v4().to_string();
@@ -145,7 +151,7 @@ impl Mirror {
             plan.transcript = Some(file);
         }
         place.save(conversation)?;
-        Ok(Self { vendor, seen: place.offset, place, context: Vec::new() })
+        Ok(Self::at(vendor, place))
     }
 
     /// Journals a message of the user's that the agent is about to get.
@@ -360,12 +366,10 @@ impl Mirror {
         charge(conversation, self.vendor.read(&text, &mut <_>::default(), true).charges)
     }
 
-    /// The mode that the agent has noted last, as it does when it ends.
-    pub fn last_mode(&self) -> Option<Mode> {
-        const TAIL_BYTES: u64 = 64 << 10;
-        let length = fs::metadata(&self.place.file).ok()?.len();
-        let tail = read_from(&self.place.file, length.saturating_sub(TAIL_BYTES)).ok()?;
-        tail.lines().rev().find_map(|row| self.vendor.mode_in(&serde_json::from_str(row).ok()?))
+    /// What the agent has written since it was started.
+    pub fn rows_of_run(&self) -> String {
+        let start = if self.opened.0 == self.place.file { self.opened.1 } else { 0 };
+        read_from(&self.place.file, start).unwrap_or_default()
     }
 
     /// Removes a transcript in which nothing was ever said.

@@ -9,7 +9,7 @@ use super::program::AgentProgram;
 use crate::config::Paths;
 use crate::error::usage;
 use crate::extensions::mcp;
-use crate::spec::{HookKind, HookPoint, McpServer, Mode, SessionSpec, Settings, Verdict};
+use crate::spec::{Effort, HookKind, HookPoint, McpServer, Mode, SessionSpec, Settings, Verdict};
 
 /// These settings are about parts of clyde's own loop.
 const OF_OWN_LOOP: [&str; 14] = [
@@ -44,8 +44,10 @@ pub struct LaunchPlan<'a> {
     pub program: &'a AgentProgram,
     pub spec: &'a SessionSpec,
     pub paths: &'a Paths,
-    /// The session's mode now, which may not be the one of its settings.
+    /// The session's mode, model and effort now, which may not be those of its settings.
     pub mode: Mode,
+    pub model: Option<String>,
+    pub effort: Option<Effort>,
     pub name: String,
     /// Where the files of the launch go.
     pub folder: PathBuf,
@@ -64,6 +66,8 @@ pub struct AgentLaunch {
     pub unsupported: Vec<String>,
     /// The guards among those, any of which stops the launch.
     pub unkept_guards: Vec<String>,
+    /// A file of the checkout that it would load unasked, which stops the launch too.
+    pub untrusted_file: Option<String>,
     pub warnings: Vec<String>,
 }
 
@@ -75,6 +79,8 @@ impl<'a> LaunchPlan<'a> {
             spec,
             paths,
             mode: spec.settings.permission_mode,
+            model: spec.settings.model.clone(),
+            effort: spec.settings.effort,
             name: "NAME".into(),
             folder: "FOLDER".into(),
             transcript_id: "ID".into(),
@@ -120,7 +126,9 @@ impl<'a> LaunchPlan<'a> {
         let hooks = self.spec.hooks.iter().filter(|hook| hook.event == HookPoint::PreToolUse);
         let hooks = hooks.map(|hook| format!("a PreToolUse hook from {}", hook.origin));
         let tools = self.settings().tools.0.as_ref().map(|_| "the choice of `tools`".into());
-        rules.chain(hooks).chain(tools).collect()
+        // Each agent's own plan mode lets some commands write.
+        let planning = (self.mode == Mode::Plan).then(|| "plan mode".into());
+        rules.chain(hooks).chain(tools).chain(planning).collect()
     }
 
     /// The program's own arguments, then those of the session.
@@ -169,7 +177,7 @@ impl AgentLaunch {
         plan: &LaunchPlan<'_>,
         own_name: impl Fn(&str) -> Option<&str>,
     ) -> Option<String> {
-        let name = plan.settings().model.as_deref()?;
+        let name = plan.model.as_deref()?;
         let own = own_name(name).map(String::from);
         if own.is_none() {
             self.unsupported.push(format!("the model {name}, in place of which it uses its own"));
@@ -189,7 +197,19 @@ impl AgentLaunch {
         servers
     }
 
+    pub fn lack_of_trust(&self) -> Option<String> {
+        self.untrusted_file.as_ref().map(|file| {
+            format!(
+                "this project's {file} could run code and loosen rules in it. Read that and run \
+                 `clyde trust`, or pass --trust-project"
+            )
+        })
+    }
+
     pub fn check(&self, program: &AgentProgram) -> Result<()> {
+        if let Some(why) = self.lack_of_trust() {
+            return Err(usage(format!("{} was not started, since {why}", program.title())));
+        }
         let Some(guard) = self.unkept_guards.first() else { return Ok(()) };
         Err(usage(format!(
             "{} cannot keep {guard}, so it was not started. Use another engine, or a profile \

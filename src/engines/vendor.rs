@@ -15,7 +15,7 @@ use crate::config::Paths;
 use crate::conversation::{ToolCall, Usage};
 use crate::protocol::{TurnEnd, UserInput};
 use crate::provider::WireTurn;
-use crate::spec::Mode;
+use crate::spec::{Effort, Mode};
 use crate::store::Entry;
 
 /// How the context that clyde adds to a message starts.
@@ -61,9 +61,17 @@ pub trait Vendor: Send + Sync {
     /// Whether its dialog shows while a hook decides on a permission, and a hook can open one.
     fn asks_beside_hooks(&self) -> bool;
 
-    /// The mode that a hook or a row of its transcript reports, if its modes are those of clyde.
+    /// The mode that a hook reports, if its modes are those of clyde.
     fn mode_in(&self, _report: &Value) -> Option<Mode> {
         None
+    }
+
+    /// What the user has chosen last, by the rows that it has written since this launch.
+    fn choices_in(&self, rows: &str, plan: &LaunchPlan<'_>) -> AgentChoices;
+
+    /// Whether its own rules would run this command outside its sandbox, with no question.
+    async fn runs_unconfined(&self, _command: &str, _: &LaunchPlan<'_>) -> bool {
+        false
     }
 
     /// False for a prompt that it has made by itself, as when a command in the background ends.
@@ -111,6 +119,13 @@ pub trait Vendor: Send + Sync {
     fn interrupt(&self, transcript_id: &str, turn_id: &str) -> Value;
 
     fn hear(&self, line: &Value, program: &AgentProgram, transcript_id: &str) -> AgentReport;
+}
+
+#[derive(Default)]
+pub struct AgentChoices {
+    pub mode: Option<Mode>,
+    pub model: Option<String>,
+    pub effort: Option<Effort>,
 }
 
 /// A dialog that an agent opens as it starts, and that no hook tells of. A no ends the agent.
@@ -165,6 +180,12 @@ pub struct TranscriptPart {
     pub unknown: Vec<String>,
     /// A line could not be read at all.
     pub is_damaged: bool,
+}
+
+/// The rows that hold `mark`, from the last to the first.
+pub fn latest_rows<'a>(rows: &'a str, mark: &'a str) -> impl Iterator<Item = Value> + 'a {
+    let marked = rows.lines().rev().filter(move |row| row.contains(mark));
+    marked.filter_map(|row| serde_json::from_str(row).ok())
 }
 
 /// Each whole line, and where the next begins.

@@ -107,6 +107,8 @@ pub struct SessionSpec {
     pub style: Option<Style>,
     /// Only for Claude Code as the engine, which reads a checkout's files by itself.
     pub untrusted_checkout: Option<Arc<UntrustedCheckout>>,
+    /// Only for an ACP agent: a file of the checkout that it would load, and that lacks a yes.
+    pub untrusted_agent_file: Option<PathBuf>,
 }
 
 /// A checkout whose files for Claude Code ask for more than the user has trusted.

@@ -462,6 +462,72 @@ fn a_message_gets_past_a_menu_but_never_past_a_draft() {
 }
 
 #[test]
+fn a_draft_outlasts_a_detach_and_a_message() {
+    with_agents(|world| {
+        let detach = |terminal: &mut Terminal| {
+            assert_eq!(terminal.press(ctrl('\\')).exit_code(), 0);
+            world.run("send s 'SAY sent'").ok();
+            world.run("wait s").exits(3).prints("its prompt is in use");
+        };
+        let mut terminal = open(world, &format!("start s --engine codex {ASKING} 'SAY one'"));
+        terminal.wait_for("DID one");
+        wait_for_words(world, &["DID one"]);
+        detach(terminal.press("SAY draft").wait_for("SAY draft"));
+        let mut terminal = open(world, "attach s");
+        terminal.wait_for("SAY draft").press(ENTER);
+        wait_for_words(world, &["SAY draft", "DID draft", "SAY sent", "DID sent"]);
+
+        detach(terminal.wait_for("DID sent").press("unwanted").wait_for("unwanted"));
+        world.run("answer s 2").ok();
+        wait_for_words(world, &["DID sent", "SAY sent", "DID sent"]);
+    });
+}
+
+#[test]
+fn the_model_and_effort_chosen_in_claude_code_outlast_a_new_start() {
+    with_agents(|world| {
+        let line = format!("start s --engine claude {ASKING} --model sonnet --effort high");
+        let mut terminal = open(world, &line);
+        wait_until("its prompt", || terminal.raw().contains("state=idle"));
+        enter(&mut terminal, "/model opus").wait_for("Set model to");
+        enter(&mut terminal, "/effort low").wait_for("Set effort level");
+        for word in ["attached", "parked"] {
+            world.run(&format!("send s 'SAY {word}'")).ok();
+            wait_for_words(world, &[&format!("DID {word}")]);
+            let body = sent(world).body;
+            assert!(body["model"].to_string().contains("opus"), "{word}: {}", body["model"]);
+            assert_eq!(body["output_config"]["effort"], "low", "{word}");
+            if word == "attached" {
+                assert_eq!(terminal.press(ctrl('\\')).exit_code(), 0);
+            }
+            world.wait_until_parked("s");
+        }
+    });
+}
+
+#[test]
+fn permissions_and_effort_chosen_in_codex_outlast_a_new_start() {
+    with_agents(|world| {
+        let line = "start s --engine codex --accept-edits --effort high 'SAY one'";
+        let mut terminal = open(world, line);
+        terminal.wait_for("DID one");
+        wait_for_words(world, &["DID one"]);
+        enter(&mut terminal, "/model").wait_for("Select Model").press(ENTER);
+        terminal.wait_for("Select Reasoning").press("1").wait_for("Model changed");
+        enter(&mut terminal, "/permissions").wait_for("4. Read Only").press("4");
+        wait_until("the choice", || world.read(&transcripts(world)[0]).contains(":read-only"));
+        assert_eq!(terminal.press(ctrl('\\')).exit_code(), 0);
+        world.wait_until_parked("s");
+        world.run("send s 'SAY two'").ok();
+        wait_for_words(world, &["DID two"]);
+        let body = sent(world).body;
+        let told = body["input"].to_string();
+        let sandbox = told.rsplit("`sandbox_mode` is `").next().unwrap().split('`').next();
+        assert_eq!((sandbox, &body["reasoning"]["effort"]), (Some("read-only"), &json!("low")));
+    });
+}
+
+#[test]
 fn a_dialog_that_the_agent_does_not_report_is_named() {
     with_agents(|world| {
         world.sh("sed -i /^model_provider/d ~/.codex/config.toml");

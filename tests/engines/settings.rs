@@ -85,6 +85,30 @@ fn an_engine_that_is_missing_untrusted_or_unguarded_does_not_start() {
 }
 
 #[test]
+fn an_acp_agent_that_need_not_ask_cannot_plan() {
+    let world = world_with("touch ~/started");
+    world.run("-p go --engine other --plan").exits(2).says("cannot keep plan mode");
+    assert!(!world.path("~/started").exists());
+}
+
+#[test]
+fn an_acp_agent_starts_only_once_the_checkouts_files_for_it_are_trusted() {
+    for file in ["opencode.json", ".opencode/plugin/run.js", ".agent/settings.json"] {
+        let world = world_with("test $# = 0 && ls -A >> ~/seen");
+        let name = file.split('/').next().unwrap();
+        let has_seen = || world.sh("cat ~/seen || true").contains(name);
+        world.write(file, "{}");
+        world.run("-p go --engine other").exits(2).says(name).says("clyde trust");
+        world.run("doctor");
+        assert!(!has_seen(), "{file}");
+        world.run("-p go --engine other --trust-project").says("ended early");
+        world.run("trust --yes").ok().prints(name);
+        world.run("-p go --engine other").says("ended early");
+        assert!(has_seen(), "{file}");
+    }
+}
+
+#[test]
 fn a_crash_names_its_cause_and_loses_nothing() {
     let world = world_with(r#"echo "$@" > ~/args; read -r; echo out of memory >&2; exit 7"#);
     world

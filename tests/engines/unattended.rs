@@ -440,3 +440,50 @@ fn codex_takes_the_effort_and_its_newest_model_without_its_interface() {
         assert!(!run.stderr.contains("does not know"), "{}", run.stderr);
     });
 }
+
+#[test]
+fn no_allow_rule_lets_claude_code_write_while_it_plans() {
+    with_agents(|world| {
+        let line = "start --engine claude --plan --allowed-tools Bash,Write -p";
+        world.run(&format!("{line} 'RUN cat README.md'")).ok();
+        assert!(!sent(world).text().contains("plan mode only reads"));
+        world.run(&format!("{line} 'RUN mkdir made'")).ok();
+        assert!(!world.path("made").exists());
+        let write = json!({"file_path": world.path("made"), "content": ""});
+        world.model.respond_with(move |request| match request.results().is_empty() {
+            true => call("Write", write.clone()),
+            false => say("done"),
+        });
+        world.run(&format!("{line} go")).ok().says("plan mode only reads");
+        assert!(!world.path("made").exists());
+    });
+}
+
+#[test]
+fn no_allow_rule_lets_a_command_out_of_a_sandbox_that_was_asked_for() {
+    with_agents(|world| {
+        world.write("leave", "touch ~/left");
+        let flags = "--accept-edits --sandbox on --allowed-tools Bash";
+        world.run(&format!("start --engine codex {flags} -p 'RUN sh leave'")).ok();
+        assert!(!world.path("~/left").exists());
+        let claude = world.run(&format!("explain --engine claude {flags}")).ok();
+        claude.prints(r#""allowUnsandboxedCommands":false"#);
+    });
+}
+
+#[test]
+fn no_rule_of_codex_lets_a_command_out_of_plan_mode_or_the_sandbox() {
+    with_agents(|world| {
+        let rule = r#"prefix_rule(pattern=["mkdir"], decision="allow")"#;
+        world.write("~/.codex/rules/default.rules", rule);
+        let outside = world.path("~/made");
+        for flags in ["--plan", "--yolo --sandbox on"] {
+            let line = format!("start --engine codex {flags} -p 'RUN mkdir {}'", outside.display());
+            let run = world.run(&line).ok();
+            assert!(!outside.exists(), "{flags}");
+            run.says("outside the sandbox");
+        }
+        world.run("start --engine codex --yolo --sandbox on -p 'RUN env mkdir inside'").ok();
+        assert!(world.path("inside").exists());
+    });
+}

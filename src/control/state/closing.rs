@@ -91,7 +91,7 @@ impl ControlState {
             && (view.ask.is_none()
                 || view.status.jobs.iter().all(|job| !job.is_awaited || is_kept(job)));
         let is_free = self.is_background && self.loan.is_none();
-        waits && is_quiet && is_free && !self.is_stopping() && !self.has_foreign_jobs
+        waits && is_quiet && is_free && !self.is_stopping() && !self.is_kept_for_agent
     }
 
     /// After a crash, input may still wait, and an ask or a turn be open.

@@ -44,8 +44,8 @@ pub struct ControlState {
     /// The request that has borrowed the session's lock. No turn starts meanwhile.
     pub loan: Option<RequestId>,
     pub offers_bypass: bool,
-    /// Another agent has work in the background, which would end with this process.
-    pub has_foreign_jobs: bool,
+    /// Another agent runs a job or holds a draft, which would end with it.
+    pub is_kept_for_agent: bool,
     launched_in: Mode,
     chosen_mode: Option<Mode>,
     /// Interrupts the turn. It exists as soon as an input is accepted, so that no interrupt is missed.

@@ -57,6 +57,7 @@ pub fn translate(plan: &LaunchPlan<'_>) -> AgentLaunch {
             .unkept_guards
             .extend(plan.call_guards().iter().map(|guard| format!("{guard}, {advice}")));
     }
+    launch.untrusted_file = plan.spec.untrusted_agent_file.as_ref().map(|it| plan.paths.shown(it));
     launch.unkept_guards.extend((plan.chosen_sandbox() == Some(true)).then(|| "a sandbox".into()));
     launch.unkept_guards.extend(
         plan.settings().max_cost.map(|_| "maxCost, since it tells the cost only afterwards".into()),
@@ -80,7 +81,8 @@ async fn greet(
 
 /// Its name and version, in its own words.
 pub async fn identify(program: &AgentProgram, paths: &Paths) -> Result<String> {
-    let command = program.command(&paths.cwd).args(&program.args);
+    // In a checkout, it might load files that the user has not trusted.
+    let command = program.command(&paths.home).args(&program.args);
     let (peer, about) = greet(program, command, Arc::default()).await?;
     peer.end().await;
     let words = ["name", "version"].iter().filter_map(|key| about["agentInfo"][key].as_str());
@@ -107,6 +109,7 @@ impl AcpEngine {
         let plan =
             LaunchPlan { mode: config.mode(), ..LaunchPlan::preview(&self.program, spec, paths) };
         let mut launch = translate(&plan);
+        launch.check(&self.program)?;
         let pairs = |map: std::collections::BTreeMap<String, String>| {
             Value::from_iter(
                 map.into_iter().map(|(name, value)| json!({"name": name, "value": value})),

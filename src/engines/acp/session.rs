@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
@@ -79,7 +79,6 @@ impl AcpAgent {
                     program.name,
                     category.replace("thought_level", "effort")
                 );
-                ensure!(category != "mode" || program.asks_first, "{lack}, so it was not started");
                 config.session.warn_once(format!("{lack}, and uses its own"));
             }
         }
@@ -199,7 +198,7 @@ async fn permit(config: &AgentConfig, call: &ForeignCall, agent: &str) -> Result
     match verdicts.max_by_key(|(verdict, _)| *verdict) {
         Some((Verdict::Deny, why)) => Err(why),
         Some((Verdict::Ask, why)) => {
-            let outcome = match asking::settle(config, call).await {
+            let outcome = match asking::settle(config, call, true).await {
                 Some(outcome) => outcome,
                 None => asking::ask(config, call, &why, AskPlace::OnlyHere).await,
             };

@@ -8,7 +8,7 @@ use crate::engines::translation::{AgentLaunch, LaunchPlan};
 use crate::spec::{Effort, HookPoint, Mode, Rule, SessionSpec, tree};
 use crate::text;
 
-const EVENTS: [HookPoint; 11] = {
+const EVENTS: [HookPoint; 12] = {
     use HookPoint::*;
     [
         SessionStart,
@@ -22,6 +22,7 @@ const EVENTS: [HookPoint; 11] = {
         SubagentStop,
         Interrupt,
         PreCompact,
+        PostModelSwitch,
     ]
 };
 const WITHOUT_HOOKS: [&str; 2] = ["--bare", "--safe-mode"];
@@ -41,7 +42,7 @@ pub fn translate(plan: &LaunchPlan<'_>) -> AgentLaunch {
     if let Some(model) = settings.fallback_models.iter().find_map(|name| own_name(name)) {
         launch.flag("--fallback-model", model);
     }
-    if let Some(effort) = settings.effort.filter(|effort| *effort != Effort::Off) {
+    if let Some(effort) = plan.effort.filter(|effort| *effort != Effort::Off) {
         launch.flag("--effort", json!(effort).as_str().unwrap_or_default());
     }
     if let Some(mode) = plan.chosen_mode() {
@@ -112,7 +113,7 @@ pub fn aside(plan: &LaunchPlan<'_>) -> Vec<String> {
         "--strict-mcp-config",
         r#"--settings={"disableAllHooks":true}"#,
     ];
-    let model = plan.settings().model.as_deref().and_then(own_name);
+    let model = plan.model.as_deref().and_then(own_name);
     let args = fixed.into_iter().map(String::from).chain(model.map(|it| format!("--model={it}")));
     args.chain(plan.program.args.iter().cloned()).collect()
 }
@@ -214,6 +215,8 @@ fn claude_settings(plan: &LaunchPlan<'_>, checkout: Option<&SessionSpec>, mut al
     {
         set("sandbox.enabled", is_on.into());
         set("sandbox.failIfUnavailable", is_on.into());
+        // An allow rule or a mode that never asks would let any command out.
+        set("sandbox.allowUnsandboxedCommands", (!is_on).into());
     }
     if !settings.sandbox.network {
         set("sandbox.allowUnsandboxedCommands", false.into());
@@ -223,7 +226,7 @@ fn claude_settings(plan: &LaunchPlan<'_>, checkout: Option<&SessionSpec>, mut al
     if specs.any(|it| it.settings.permissions.disable_bypass_permissions_mode) {
         set("permissions.disableBypassPermissionsMode", "disable".into());
     }
-    if settings.effort == Some(Effort::Off) {
+    if plan.effort == Some(Effort::Off) {
         set("alwaysThinkingEnabled", false.into());
     }
     // Its own settings would beat the environment.

@@ -15,8 +15,8 @@ use serde_json::{Value, json};
 use super::program::AgentProgram;
 use super::translation::{AgentLaunch, LaunchPlan};
 use super::vendor::{
-    AgentReport, KnownDialog, OWN_CONTEXT, TRUST_QUESTION, TranscriptCursor, TranscriptPart,
-    Vendor, json_lines, link_all,
+    AgentChoices, AgentReport, KnownDialog, OWN_CONTEXT, TRUST_QUESTION, TranscriptCursor,
+    TranscriptPart, Vendor, json_lines, latest_rows, link_all,
 };
 use crate::agent::out_of_rounds;
 use crate::config::Paths;
@@ -115,9 +115,22 @@ impl Vendor for ClaudeCode {
     }
 
     fn mode_in(&self, report: &Value) -> Option<Mode> {
-        let key =
-            if report["type"] == "permission-mode" { "permissionMode" } else { "permission_mode" };
-        report[key].as_str()?.parse().ok()
+        report["permission_mode"].as_str()?.parse().ok()
+    }
+
+    fn choices_in(&self, rows: &str, _: &LaunchPlan<'_>) -> AgentChoices {
+        const OUTPUT: &str = "<local-command-stdout>Set ";
+        let mode = latest_rows(rows, r#""permission-mode""#)
+            .find(|row| row["type"] == "permission-mode")
+            .and_then(|row| row["permissionMode"].as_str()?.parse().ok());
+        // Only what `/effort` and `/model` print tells of the effort.
+        let effort = latest_rows(rows, OUTPUT).find_map(|row| {
+            let printed = row["message"]["content"].as_str()?.strip_prefix(OUTPUT)?;
+            let level = printed.strip_prefix("effort level to ");
+            let level = level.or_else(|| printed.split_once("` effort")?.0.rsplit('`').next())?;
+            serde_json::from_value(level.split(|it: char| !it.is_alphabetic()).next()?.into()).ok()
+        });
+        AgentChoices { mode, effort, model: None }
     }
 
     fn is_typed(&self, prompt: &str) -> bool {
@@ -125,7 +138,7 @@ impl Vendor for ClaudeCode {
     }
 
     fn lasting_settings(&self, plan: &LaunchPlan<'_>) -> Vec<String> {
-        Vec::from_iter(plan.settings().model.as_deref().and_then(flags::own_name).map(Into::into))
+        Vec::from_iter(plan.model.as_deref().and_then(flags::own_name).map(Into::into))
     }
 
     fn flags_beat_transcript(&self) -> bool {

@@ -7,7 +7,8 @@ use serde_json::{Map, Value, json};
 
 use crate::engines::relay;
 use crate::engines::translation::{AgentLaunch, LaunchPlan};
-use crate::spec::{Effort, HookPoint, McpServer, Mode};
+use crate::engines::vendor::AgentChoices;
+use crate::spec::{Effort, HookPoint, McpServer, Mode, tree};
 
 /// Each with the name under which Codex knows whether it is trusted.
 const EVENTS: [(HookPoint, &str); 8] = [
@@ -29,11 +30,7 @@ pub fn translate(plan: &LaunchPlan<'_>) -> AgentLaunch {
     let mut config = Vec::<(String, Value)>::new();
     let mut set = |key: &str, value: Value| config.push((key.into(), value));
     launch.model(plan, own_name).into_iter().for_each(|model| set("model", model.into()));
-    match settings.effort {
-        Some(Effort::Off) => set("model_reasoning_effort", "none".into()),
-        Some(effort) => set("model_reasoning_effort", json!(effort.min(Effort::Xhigh))),
-        None => {}
-    }
+    effort(plan).into_iter().for_each(|effort| set("model_reasoning_effort", effort));
     let (approval, sandbox) = confinement(plan);
     if plan.chosen_sandbox() == Some(false) && sandbox == Some("read-only") {
         launch.go_without(plan, &["sandbox.enabled"]);
@@ -86,14 +83,46 @@ pub fn translate(plan: &LaunchPlan<'_>) -> AgentLaunch {
     launch
 }
 
-/// Its approval policy and its sandbox, as far as a layer has chosen them.
-pub fn confinement(plan: &LaunchPlan<'_>) -> (Option<&'static str>, Option<&'static str>) {
-    let of_mode = |mode| match mode {
+fn effort(plan: &LaunchPlan<'_>) -> Option<Value> {
+    plan.effort.map(|effort| match effort {
+        Effort::Off => "none".into(),
+        effort => json!(effort.min(Effort::Xhigh)),
+    })
+}
+
+fn of_mode(mode: Mode) -> (&'static str, &'static str) {
+    match mode {
         Mode::Plan => ("never", "read-only"),
         Mode::Default | Mode::DontAsk => ("on-request", "read-only"),
         Mode::AcceptEdits | Mode::AllIn => ("on-request", "workspace-write"),
         Mode::BypassPermissions => ("never", "workspace-write"),
+    }
+}
+
+/// How a thread's settings differ from those of its launch.
+pub fn choices(thread: &Value, plan: &LaunchPlan<'_>) -> AgentChoices {
+    let files = &thread["permission_profile"]["file_system"];
+    let only_reads = files["type"] == "restricted"
+        && tree::items(&files["entries"]).iter().all(|it| it["access"] != "write");
+    let mode = match (thread["approval_policy"] == "never", only_reads) {
+        (true, true) => Mode::Plan,
+        (false, true) => Mode::Default,
+        (false, false) => Mode::AcceptEdits,
+        (true, false) => Mode::BypassPermissions,
     };
+    let is_new = |key: &str, given: Option<Value>| given.is_some_and(|it| it != thread[key]);
+    let given_model = plan.model.as_deref().and_then(own_name).map(Value::from);
+    AgentChoices {
+        mode: plan.chosen_mode().filter(|it| of_mode(*it) != of_mode(mode)).and(Some(mode)),
+        model: thread["model"].as_str().filter(|_| is_new("model", given_model)).map(Into::into),
+        effort: serde_json::from_value(thread["reasoning_effort"].clone())
+            .ok()
+            .filter(|_| is_new("reasoning_effort", effort(plan))),
+    }
+}
+
+/// Its approval policy and its sandbox, as far as a layer has chosen them.
+pub fn confinement(plan: &LaunchPlan<'_>) -> (Option<&'static str>, Option<&'static str>) {
     let (approval, sandbox) = plan.chosen_mode().map(of_mode).unzip();
     let sandbox = match plan.chosen_sandbox() {
         // A read-only sandbox is all that makes it ask, or keeps it to reading.
@@ -106,7 +135,7 @@ pub fn confinement(plan: &LaunchPlan<'_>) -> (Option<&'static str>, Option<&'sta
 
 /// Its hooks have no session to reach there, so they deny any call.
 pub fn aside(plan: &LaunchPlan<'_>) -> Vec<String> {
-    let model = plan.settings().model.as_deref().and_then(own_name);
+    let model = plan.model.as_deref().and_then(own_name);
     let config = [("features.hooks", true.into()), ("hooks", hooks())].into_iter();
     let config = config.chain(model.map(|model| ("model", model.into())));
     let config =

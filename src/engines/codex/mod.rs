@@ -2,6 +2,7 @@
 
 mod flags;
 pub mod rollout;
+mod rules;
 pub mod tools;
 
 use std::collections::BTreeMap;
@@ -16,7 +17,8 @@ use super::peer::{JsonPeer, client_info, unknown_method};
 use super::program::{AgentProgram, ENGINE_PREFIX};
 use super::translation::{AgentLaunch, LaunchPlan};
 use super::vendor::{
-    AgentReport, KnownDialog, TRUST_QUESTION, TranscriptCursor, TranscriptPart, Vendor, link_all,
+    AgentChoices, AgentReport, KnownDialog, TRUST_QUESTION, TranscriptCursor, TranscriptPart,
+    Vendor, latest_rows, link_all,
 };
 use crate::config::Paths;
 use crate::conversation::{ToolCall, Usage};
@@ -132,6 +134,16 @@ impl Vendor for Codex {
 
     fn reports_its_start(&self) -> bool {
         false
+    }
+
+    fn choices_in(&self, rows: &str, plan: &LaunchPlan<'_>) -> AgentChoices {
+        const KIND: &str = "thread_settings_applied";
+        let last = latest_rows(rows, KIND).find(|row| row["payload"]["type"] == KIND);
+        last.map(|row| flags::choices(&row["payload"]["thread_settings"], plan)).unwrap_or_default()
+    }
+
+    async fn runs_unconfined(&self, command: &str, plan: &LaunchPlan<'_>) -> bool {
+        rules::allow(command, plan, &self.home(plan.program, plan.paths)).await
     }
 
     fn lasting_settings(&self, plan: &LaunchPlan<'_>) -> Vec<String> {

@@ -1,5 +1,6 @@
 //! The hooks before and after each of the agent's calls.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -17,6 +18,9 @@ use crate::policy::Verdict;
 use crate::spec::Mode;
 use crate::tools::ToolOutput;
 
+const UNCONFINED: &str = "the agent's own rules would run this outside the sandbox. Put `env` before \
+                          the command to run it inside";
+
 impl VendorEngine {
     pub(super) fn call_in(&self, config: &AgentConfig, hook: &HookCall) -> ForeignCall {
         let (id, name) = (hook.text("tool_use_id").to_owned(), hook.text("tool_name").into());
@@ -26,6 +30,26 @@ impl VendorEngine {
             input: hook.event["tool_input"].clone(),
         });
         ForeignCall { id, parts, cwd: config.context.paths.cwd.join(hook.text("cwd")) }
+    }
+
+    /// Claude Code lets an allow rule beat plan mode. Its own report tells when a plan is approved.
+    pub(super) fn breaks_plan(
+        &self,
+        config: &AgentConfig,
+        hook: &HookCall,
+        call: &ForeignCall,
+    ) -> bool {
+        let is_plan = |file: &PathBuf| {
+            file.parent().is_some_and(|it| it.ends_with("plans"))
+                && file.extension().is_some_and(|it| it == "md")
+        };
+        let changes = || match call.edited(config).as_slice() {
+            [] => call.main().name == "Bash" && !call.only_reads(config),
+            files => !files.iter().all(is_plan),
+        };
+        config.mode() == Mode::Plan
+            && self.vendor.mode_in(&hook.event) == Some(Mode::Plan)
+            && changes()
     }
 
     pub(super) async fn before_call(
@@ -70,6 +94,17 @@ impl VendorEngine {
                     .any(changes)
                     .then(|| (Verdict::Deny, "plan mode only reads".into())),
             );
+        }
+        let plan = self.plan(&self.program, &config);
+        if (plan.mode == Mode::Plan || plan.chosen_sandbox() == Some(true))
+            && let Some(command) = call.main().input["command"].as_str()
+            && !call.only_reads(&config)
+            && self.vendor.runs_unconfined(command, &plan).await
+        {
+            objections.push((Verdict::Deny, UNCONFINED.into()));
+        }
+        if self.breaks_plan(&config, &hook, &call) {
+            objections.push((Verdict::Ask, "plan mode only reads".into()));
         }
         if !context.is_empty() {
             decision["additionalContext"] = context.join("\n").into();

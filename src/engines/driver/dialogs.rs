@@ -20,6 +20,10 @@ use crate::text;
 /// What answers Codex's dialog for a permission. The no also ends its turn.
 const YES_KEY: &str = "y";
 const NO_KEY: &str = "\x1b";
+const KEEP_WAITING: &str = "Keep waiting";
+const START_AFRESH: &str =
+    "Start it afresh, which drops any draft and ends its background commands";
+const PROMPT_IN_USE: &str = "its prompt is in use, so the message waits until you send one there";
 /// The hook for a permission may come this long after the report of its dialog.
 const LONGEST_HOOK_LAG: Duration = Duration::from_secs(2);
 
@@ -34,7 +38,11 @@ impl VendorEngine {
         if self.vendor.asks_beside_hooks() {
             self.dialog = None;
         }
-        if let Some(outcome) = asking::settle(config, &call).await {
+        // A yes lets a command of Codex's out of its sandbox.
+        let is_confined = self.plan(&self.program, config).chosen_sandbox() == Some(true)
+            && !self.vendor.asks_beside_hooks();
+        let heeds_rules = !is_confined && !self.breaks_plan(config, &hook, &call);
+        if let Some(outcome) = asking::settle(config, &call, heeds_rules).await {
             decide(hook, config, &call, outcome);
             return Ok(());
         }
@@ -94,6 +102,32 @@ impl VendorEngine {
         self.dialog = None;
     }
 
+    fn pointer(&self, config: &AgentConfig, report: &str) -> String {
+        let status = config.session.control.status();
+        let name = shlex::try_quote(&status.name).unwrap_or_default();
+        let what = Some(text::one_line(report, 200)).filter(|it| !it.is_empty());
+        let what = what.map(|it| format!(" ({it})")).unwrap_or_default();
+        format!(
+            "{} waits in its own interface{what}; see `clyde attach {name}`",
+            self.program.title()
+        )
+    }
+
+    pub(super) fn ask_about_prompt(&mut self, config: &AgentConfig) {
+        if self.dialog.is_some() {
+            return;
+        }
+        let ask = on_screen(self.pointer(config, PROMPT_IN_USE), &[KEEP_WAITING, START_AFRESH]);
+        let (control, sender) = (config.session.control.clone(), self.sender.clone());
+        self.dialog = Some(AbortOnDropHandle::new(tokio::spawn(async move {
+            while control.attended && !control.is_stopping() {
+                if control.question(ask.clone()).await.is_some_and(|it| it == [START_AFRESH]) {
+                    return drop(sender.send(AgentEvent::PromptGivenUp));
+                }
+            }
+        })));
+    }
+
     /// Makes an ask of a dialog that no hook has told of. For one whose keys are not known, the ask
     /// only points to the agent's interface.
     pub(super) fn ask_about_dialog(&mut self, config: &AgentConfig, report: &str) {
@@ -101,11 +135,7 @@ impl VendorEngine {
             return;
         }
         let (control, agent) = (config.session.control.clone(), self.program.title());
-        let name = shlex::try_quote(&control.status().name).unwrap_or_default().into_owned();
-        let what = Some(text::one_line(report, 200)).filter(|it| !it.is_empty());
-        let what = what.map(|it| format!(" ({it})")).unwrap_or_default();
-        let title = format!("{agent} waits in its own interface{what}; see `clyde attach {name}`");
-        let pointer = on_screen(title, &["Keep waiting"]);
+        let pointer = on_screen(self.pointer(config, report), &[KEEP_WAITING]);
         let known = self.vendor.known_dialog(report).zip(self.screen.clone());
         let known = known.map(|(it, screen)| (format!("{agent} {}", it.question), it, screen));
         let sender = self.sender.clone();

@@ -12,7 +12,7 @@ use crate::engines::handover;
 use crate::engines::relay::HookCall;
 use crate::engines::screen::{AgentState, PromptState};
 use crate::extensions::hooks::HookEvent;
-use crate::protocol::{Op, TurnEnd};
+use crate::protocol::TurnEnd;
 use crate::spec::{HookPoint, tree};
 
 impl VendorEngine {
@@ -63,6 +63,12 @@ impl VendorEngine {
                         .block,
                 )
             }
+            "PostModelSwitch" => {
+                self.follow_model(conversation, &hook)?;
+                let (point, model) = (HookPoint::PostModelSwitch, hook.text("to_model"));
+                config.hook_at(point, Some(model), &[], || hook.event.clone()).await;
+                Value::Null
+            }
             "PreCompact" => {
                 let (trigger, focus) = (hook.text("trigger"), hook.text("custom_instructions"));
                 blocking(conversation.hook(HookEvent::PreCompact { trigger, focus }).await.block)
@@ -71,19 +77,6 @@ impl VendorEngine {
         };
         hook.reply(reply);
         Ok(())
-    }
-
-    /// A mode that the user has tightened in the agent's interface must hold at its next start too.
-    /// Its commands can run a hook, so no report makes the mode looser than the settings do.
-    fn follow_mode(&mut self, config: &AgentConfig, hook: &HookCall) {
-        let reported = self.vendor.mode_in(&hook.event).filter(|_| self.screen.is_some());
-        let Some((agent, reported)) = self.agent.as_mut().zip(reported) else { return };
-        let loosest = config.settings().permission_mode;
-        let mode = if reported.is_looser_than(loosest) { loosest } else { reported };
-        if agent.mode == config.mode() && agent.mode != reported && agent.mode != mode {
-            config.session.control.apply(Op::SetMode(mode));
-            agent.mode = config.mode();
-        }
     }
 
     async fn follow(&mut self, conversation: &mut Conversation, hook: &HookCall) -> Result<()> {
@@ -156,7 +149,6 @@ impl VendorEngine {
         let has_jobs = ["background_tasks", "session_crons"]
             .iter()
             .any(|key| !tree::items(&hook.event[key]).is_empty());
-        conversation.config.session.control.set_foreign_jobs(has_jobs);
         self.agent.iter_mut().for_each(|agent| agent.has_jobs = has_jobs);
         let objection = conversation.hook(HookEvent::Stop { active, last_message }).await.block;
         if objection.is_none() {
@@ -173,8 +165,9 @@ impl VendorEngine {
             work.error = is_failure.then(|| (code.into(), said.into()));
             work.was_interrupted = !is_failure;
         }
-        // It may have put the message back in its prompt.
-        self.set_prompt(if is_failure { PromptState::Clear } else { PromptState::Draft });
+        if !self.has_draft() {
+            self.set_prompt(if is_failure { PromptState::Clear } else { PromptState::Returned });
+        }
         self.end_unless_reported(if is_failure {
             TurnEnd::Failed(self.program.failure(code, said))
         } else {
@@ -187,7 +180,9 @@ impl VendorEngine {
     /// Hooks tell the end of a turn only for a version that does not report its state.
     fn end_unless_reported(&mut self, end: TurnEnd) {
         if self.screen.is_some() && self.state() == AgentState::Unknown {
-            self.set_prompt(PromptState::Draft);
+            if !self.has_draft() {
+                self.set_prompt(PromptState::Returned);
+            }
             self.end_work(end);
         }
     }

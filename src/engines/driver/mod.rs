@@ -4,6 +4,7 @@
 
 mod aside;
 mod calls;
+mod choices;
 mod dialogs;
 mod hooks;
 mod mirroring;
@@ -22,7 +23,6 @@ use self::state::{AgentEvent, AgentLink, AgentWork};
 use super::program::{AgentProgram, ENGINE_PREFIX};
 use super::scratch::ScratchFolder;
 use super::screen::{AgentScreen, AgentState, AgentStatus, PromptState, ScreenNews};
-use super::translation::LaunchPlan;
 use super::vendor::{AgentReport, Vendor};
 use super::{Engine, limits};
 use crate::agent::{AgentConfig, Conversation, TurnStart, failure_of};
@@ -36,7 +36,6 @@ const LONGEST_INTERRUPT: Duration = Duration::from_secs(5);
 const LONGEST_START: Duration = Duration::from_secs(20);
 /// After this long without a report, its files are searched for the reason.
 const USUAL_START: Duration = Duration::from_secs(1);
-const PROMPT_IN_USE: &str = "its prompt is in use, so the message waits until you send one there";
 
 impl VendorEngine {
     pub fn new(
@@ -71,6 +70,8 @@ impl VendorEngine {
             permissions,
             dialog,
             has_pressed_escape: false,
+            model_choice: None,
+            effort_choice: None,
         }
     }
 
@@ -146,6 +147,8 @@ impl VendorEngine {
                 self.stop(conversation).await;
                 bail!("{question}, and you said no, so it was stopped");
             }
+            AgentEvent::PromptGivenUp if self.work.is_none() => drop(self.stop(conversation).await),
+            AgentEvent::PromptGivenUp => {}
             AgentEvent::HooksOverdue if self.is_held() => {
                 self.stop(conversation).await;
                 self.do_without_hooks(&config)?;
@@ -159,6 +162,7 @@ impl VendorEngine {
                 self.sync(conversation, false).await?
             }
         }
+        config.session.control.keep_for_agent(self.has_jobs() || self.has_draft());
         self.show_next_dialog(&config);
         self.check_hooks(&config).await
     }
@@ -275,18 +279,13 @@ impl VendorEngine {
                 config.emit(Event::Activity(
                     "Waiting for the prompt in the attached terminal".into(),
                 ));
-            } else if self.is_attached() {
-                let is_in_use = self.prompt() != PromptState::Clear && self.is_left_alone();
-                if input.is_some() && self.work.is_none() && is_in_use {
-                    self.ask_about_dialog(&config, PROMPT_IN_USE);
-                }
-            } else if is_untaken && self.screen.is_some() {
+            } else if input.is_some() && self.work.is_none() && self.is_prompt_in_use() {
+                self.ask_about_prompt(&config);
+            } else if is_untaken && self.screen.is_some() && !self.is_attached() {
                 let is_silent =
                     self.state() == AgentState::Unknown && since.elapsed() > USUAL_START;
                 if is_silent && obstacle.is_none() {
-                    let (spec, paths) = (&config.context.spec, &config.context.paths);
-                    let plan = LaunchPlan::preview(&self.program, spec, paths);
-                    let plan = LaunchPlan { mode: config.mode(), ..plan };
+                    let plan = self.plan(&self.program, &config);
                     obstacle = Some(self.vendor.unreported_dialog(&plan).await);
                 }
                 let late =

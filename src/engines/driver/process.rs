@@ -19,7 +19,7 @@ use crate::engines::translation::LaunchPlan;
 use crate::engines::{handover, summary, version};
 use crate::files::{self, Readers};
 use crate::process::Command;
-use crate::protocol::{Op, UserInput};
+use crate::protocol::UserInput;
 
 /// A longer message does not fit in one argument.
 const MAX_ARGUMENT_BYTES: usize = 100_000;
@@ -76,11 +76,10 @@ impl VendorEngine {
             folder = home.path.join("clyde");
         }
         let mut plan = LaunchPlan {
-            mode: config.mode(),
             name: conversation.journal.session().name.clone(),
             folder,
             has_screen: self.screen.is_some(),
-            ..LaunchPlan::preview(&program, &config.context.spec, paths)
+            ..self.plan(&program, &config)
         };
         let known = TranscriptPlace::of(&conversation.journal.session().setup);
         if known.is_none_or(|place| place.engine != self.vendor.name()) {
@@ -197,10 +196,7 @@ impl VendorEngine {
     }
 
     pub(super) fn do_without_hooks(&self, config: &AgentConfig) -> Result<()> {
-        let (title, plan) = (
-            self.program.title(),
-            LaunchPlan::preview(&self.program, &config.context.spec, &config.context.paths),
-        );
+        let (title, plan) = (self.program.title(), self.plan(&self.program, config));
         let cause = format!(
             "{title} does not run clyde's hooks, which its settings or its version may forbid"
         );
@@ -241,7 +237,7 @@ impl VendorEngine {
         conversation: &mut Conversation,
         input: &mut Option<UserInput>,
     ) -> Result<()> {
-        if input.is_none() || self.work.is_some() {
+        if input.is_none() || self.work.is_some() || self.has_draft() {
             return Ok(());
         }
         if self.may_start_afresh() || self.is_out_of_step(conversation) {
@@ -282,13 +278,20 @@ impl VendorEngine {
     /// Only a new start is sure to close a menu and to clear the prompt. It must take nothing from a
     /// user who is still there.
     fn may_start_afresh(&self) -> bool {
-        let is_idle = self.agent.as_ref().is_some_and(|it| it.state.is_at_rest() && !it.has_jobs);
-        match self.prompt() {
-            PromptState::Clear => false,
-            _ if !self.is_attached() => true,
-            PromptState::Menu => is_idle && self.is_left_alone(),
-            PromptState::Command | PromptState::Draft => false,
-        }
+        !self.has_jobs()
+            && match self.prompt() {
+                PromptState::Clear | PromptState::Command | PromptState::Draft => false,
+                _ if !self.is_attached() => true,
+                PromptState::Menu => self.state().is_at_rest() && self.is_left_alone(),
+                PromptState::Returned => false,
+            }
+    }
+
+    /// Whether only the user can make way for a message.
+    pub(super) fn is_prompt_in_use(&self) -> bool {
+        self.prompt() != PromptState::Clear
+            && !self.may_start_afresh()
+            && (self.is_left_alone() || !self.is_attached())
     }
 
     /// Ends the agent. Returns the last words on its screen.
@@ -321,19 +324,13 @@ impl VendorEngine {
         }
         drop(ending);
         kept.into_iter().for_each(|event| drop(self.sender.send(event)));
-        if let Err(error) = self.sync(conversation, true).await {
+        let synced = self.sync(conversation, true).await;
+        let kept = started_in.map_or(Ok(()), |mode| self.read_choices(conversation, mode));
+        if let Err(error) = synced.and(kept) {
             conversation.config.warn(format!("{error:#}"));
         }
-        // No hook has told of a mode that the user chose after their last message.
-        let left_in =
-            self.mirror.as_ref().filter(|_| self.screen.is_some()).and_then(Mirror::last_mode);
-        if let Some(mode) = left_in.filter(|it| conversation.config.mode().is_looser_than(*it))
-            && started_in == Some(conversation.config.mode())
-        {
-            conversation.config.session.control.apply(Op::SetMode(mode));
-        }
         self.calls.end_all(&conversation.config).await;
-        conversation.config.session.control.set_foreign_jobs(false);
+        conversation.config.session.control.keep_for_agent(false);
         last_words
     }
 }

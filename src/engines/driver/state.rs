@@ -11,6 +11,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::agent::AgentConfig;
 use crate::engines::foreign_calls::CallsUnderWay;
 use crate::engines::mirror::Mirror;
 use crate::engines::peer::JsonPeer;
@@ -18,9 +19,10 @@ use crate::engines::program::AgentProgram;
 use crate::engines::relay::HookCall;
 use crate::engines::scratch::ScratchFolder;
 use crate::engines::screen::{AgentScreen, AgentState, PromptState, ScreenChild, ScreenNews};
+use crate::engines::translation::LaunchPlan;
 use crate::engines::vendor::Vendor;
 use crate::protocol::TurnEnd;
-use crate::spec::Mode;
+use crate::spec::{Effort, Mode};
 
 pub struct VendorEngine {
     pub(super) vendor: &'static dyn Vendor,
@@ -43,6 +45,9 @@ pub struct VendorEngine {
     pub(super) dialog: Option<AbortOnDropHandle<()>>,
     /// The next interrupt that the agent reports is clyde's own no in a dialog.
     pub(super) has_pressed_escape: bool,
+    /// What the user has chosen in the agent's interface, in place of the spec's.
+    pub(super) model_choice: Option<String>,
+    pub(super) effort_choice: Option<Effort>,
 }
 
 #[derive(Clone, Default)]
@@ -89,6 +94,8 @@ pub enum AgentEvent {
     Refused(String),
     /// The user has said no to this question, which the agent cannot start without.
     Declined(String),
+    /// The user has agreed to a new start, whatever its prompt holds.
+    PromptGivenUp,
     HooksOverdue,
     Tick,
 }
@@ -153,6 +160,28 @@ impl VendorEngine {
 
     pub(super) fn prompt(&self) -> PromptState {
         self.screen.as_ref().map(|screen| screen.prompt()).unwrap_or_default()
+    }
+
+    pub(super) fn has_draft(&self) -> bool {
+        self.agent.is_some() && self.prompt().has_draft()
+    }
+
+    pub(super) fn has_jobs(&self) -> bool {
+        self.agent.as_ref().is_some_and(|agent| agent.has_jobs)
+    }
+
+    pub(super) fn plan<'a>(
+        &self,
+        program: &'a AgentProgram,
+        config: &'a AgentConfig,
+    ) -> LaunchPlan<'a> {
+        let plan = LaunchPlan::preview(program, &config.context.spec, &config.context.paths);
+        LaunchPlan {
+            mode: config.mode(),
+            model: self.model_choice.clone().or(plan.model),
+            effort: self.effort_choice.or(plan.effort),
+            ..plan
+        }
     }
 
     pub(super) fn set_prompt(&self, state: PromptState) {

@@ -57,6 +57,8 @@ pub enum ScreenNews {
     Status(u64, AgentStatus),
     Attached,
     Detached,
+    /// The user has begun a draft, or given one up.
+    Draft,
 }
 
 pub struct AgentScreen {
@@ -301,7 +303,11 @@ impl AgentScreen {
                     }
                     if self.state() != AgentState::Blocked {
                         let mut prompt = self.prompt.lock();
+                        let had_draft = prompt.0.has_draft();
                         *prompt = (prompt.0.after(&content), Some(Instant::now()));
+                        if prompt.0.has_draft() != had_draft {
+                            (self.tell)(ScreenNews::Draft);
+                        }
                     }
                 }
                 self.write_keys(&content);

@@ -10,12 +10,19 @@ pub enum PromptState {
     Clear,
     /// A menu may be open, but a new start of the agent would lose no text.
     Menu,
+    /// After an interrupt, the agent may have put back a message that the journal has.
+    Returned,
     /// A command of the agent's own is being typed. No hook tells when it is entered.
     Command,
     Draft,
 }
 
 impl PromptState {
+    /// Whether it may hold text that exists nowhere else.
+    pub fn has_draft(self) -> bool {
+        matches!(self, Self::Command | Self::Draft)
+    }
+
     pub fn after(mut self, mut keys: &[u8]) -> Self {
         while let [key, rest @ ..] = keys {
             (self, keys) = match (key, rest) {
@@ -23,7 +30,7 @@ impl PromptState {
                     let Some(end) = memchr::memmem::find(pasted, PASTE_END) else {
                         return Self::Draft;
                     };
-                    (self.after_text(pasted[0]), &pasted[end + PASTE_END.len()..])
+                    (self.after_paste(pasted[0]), &pasted[end + PASTE_END.len()..])
                 }
                 (0x1b, [b'[' | b'O', body @ ..]) => {
                     let end = body.iter().position(|it| *it >= b'@').map_or(0, |at| at + 1);
@@ -56,8 +63,14 @@ impl PromptState {
         }
     }
 
+    fn after_paste(self, first: u8) -> Self {
+        self.after_text(if first.is_ascii_digit() { 0 } else { first })
+    }
+
     fn after_text(self, first: u8) -> Self {
         match (self, first) {
+            // A digit picks an item of the menu.
+            (Self::Menu, b'0'..=b'9') => Self::Menu,
             (Self::Clear | Self::Menu, b'/' | b'!') | (Self::Command, _) => Self::Command,
             _ => Self::Draft,
         }
