@@ -125,6 +125,10 @@ impl SessionRunner {
                 NextWork::Close => break,
             }
         }
+        // An agent tells of a mode that was chosen in it only as it ends, and that must be saved.
+        if self.control.closing() == Some(CloseCause::Park) && self.engine.screen().is_some() {
+            self.engine.close(&mut self.conversation).await;
+        }
         self.stop_recording();
         self.save_last();
         let (control, notifying) = (self.control.clone(), self.recorder.notifying.clone());
