@@ -91,7 +91,8 @@ impl SessionRunner {
             self.opening.this_run = flags.then(stand_in);
             match self.reconfigure(SettingsPatch::default()).await {
                 Ok(()) => {
-                    self.control.warn(format!("{}. {name} takes over.", cause.message));
+                    let cause = cause.message.trim_end_matches('.');
+                    self.control.warn(format!("{cause}. {name} takes over."));
                     return true;
                 }
                 Err(error) => self.control.warn(format!("{name} cannot take over: {error:#}")),
