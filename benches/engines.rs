@@ -58,11 +58,12 @@ pub fn run(bench: &Bench) -> Result<()> {
         by_itself.add_run(alone())?;
         under_clyde.add_run(hosted())?;
     }
-    let (alone, hosted) = (by_itself.report("alone"), under_clyde.report("under clyde"));
-    let added = |at: usize| hosted[at].saturating_sub(alone[at]).as_secs_f64() * 1e3;
-    let speed = 100.0 * alone[2].as_secs_f64() / hosted[2].as_secs_f64();
+    let (without, with) = (by_itself.report("alone"), under_clyde.report("under clyde"));
+    let added = |at: usize| with[at].saturating_sub(without[at]).as_secs_f64() * 1e3;
+    let speed = 100.0 * without[2].div_duration_f64(with[2]);
     println!("  clyde adds {:.1} ms to the launch and {:.3} ms to a key", added(0), added(1));
     println!("  output passes at {speed:.0}% of the speed");
+    output_in_tmux(bench, alone, hosted)?;
 
     let mut command = bench.command("start calls --engine claude --disallowed-tools 'Bash(rm:*)'");
     command.env("CLYDE", &bench.clyde);
@@ -81,6 +82,37 @@ pub fn run(bench: &Bench) -> Result<()> {
         println!("  the host holds {} kB of private memory", kilobytes(pid as u32, "Anonymous"));
     }
     output(&mut bench.command("stop --all")).map(drop)
+}
+
+/// The benchmark's own terminal throws the output away, whereas a real one has to interpret it.
+fn output_in_tmux(
+    bench: &Bench,
+    alone: impl Fn() -> Command,
+    hosted: impl Fn() -> Command,
+) -> Result<()> {
+    let time = |run: usize, inner: Command| {
+        let mut tmux = Command::new("tmux");
+        tmux.args(["-f", "/dev/null", "-S"]).arg(bench.home.join(format!("tmux-{run}")));
+        tmux.args(["new-session", "env"]).arg(inner.get_program()).args(inner.get_args());
+        tmux.envs(inner.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        tmux.current_dir(&bench.project);
+        let mut terminal = Terminal::start(tmux)?;
+        terminal.wait_for("READY")?;
+        let took = terminal.answer("o", "DONE")?;
+        terminal.answer("q", "[exited]").map(|_| took)
+    };
+    let (mut without, mut with) = (Vec::new(), Vec::new());
+    for run in 0..RUNS {
+        without.push(time(2 * run, alone())?);
+        with.push(time(2 * run + 1, hosted())?);
+    }
+    let without = report("the output in tmux, alone", without);
+    let with = report("the output in tmux, under clyde", with);
+    println!(
+        "  in tmux, output passes at {:.0}% of the speed",
+        100.0 * without.div_duration_f64(with)
+    );
+    Ok(())
 }
 
 #[derive(Default)]
